@@ -1,0 +1,1 @@
+"""One file per dataset: native files in, a `DriveLog` out."""

@@ -1,0 +1,79 @@
+"""`DriveLog`: the one form in which the rest of the package sees a dataset."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from jaxtyping import Float64, UInt8
+
+from splatad_ns.drive.sensors import Camera, Lidar
+from splatad_ns.drive.sweep import Sweep
+from splatad_ns.drive.trajectory import Trajectory
+
+
+class LogError(ValueError):
+    """A log cannot be used. The message names the file, the cause and the cure."""
+
+
+@dataclass(frozen=True, eq=False)
+class ImageCapture:
+    """One image, read when it is asked for."""
+
+    sensor: Camera
+    frame: int
+    """Its number among this sensor's captures in the dataset."""
+    time: float
+    """When the middle of the image was exposed."""
+    load: Callable[[], UInt8[np.ndarray, "H W 3"]]
+
+
+@dataclass(frozen=True, eq=False)
+class SweepCapture:
+    """One sweep, read when it is asked for."""
+
+    sensor: Lidar
+    frame: int
+    """Its number among this sensor's captures in the dataset."""
+    time: float
+    """The middle of the sweep."""
+    load: Callable[[], Sweep]
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """An annotated object. Its box frame is centred on the box, with x forward, y left and z up."""
+
+    id: str
+    """The dataset's own name for it."""
+    label: str
+    size: tuple[float, float, float]
+    """Length, width and height."""
+    trajectory: Trajectory
+    """The object exists from the first of these times to the last."""
+    deformable: bool = False
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What was subtracted from the dataset's own times and positions. The axes are the dataset's, with z up."""
+
+    time_ns: int = 0
+    position: tuple[float, float, float] = (0.0, 0.0, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class DriveLog:
+    """A drive, in metres and seconds from `origin`. Captures are ordered by sensor, then by time."""
+
+    name: str
+    ego: Trajectory
+    """The vehicle's frame has x forward, y left and z up."""
+    cameras: tuple[Camera, ...]
+    lidars: tuple[Lidar, ...]
+    images: tuple[ImageCapture, ...]
+    sweeps: tuple[SweepCapture, ...]
+    tracks: tuple[Track, ...] = ()
+    origin: Origin = field(default_factory=Origin)
+
+    def world_from_sensor(self, capture: ImageCapture | SweepCapture) -> Float64[np.ndarray, "4 4"]:
+        return self.ego.at(capture.time) @ capture.sensor.ego_from_sensor

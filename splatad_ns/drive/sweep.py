@@ -1,0 +1,34 @@
+"""One turn of a lidar, as the rays that it fired."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Float32, Int16
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """Returned and dropped rays, each in the frame that the lidar had when it fired that ray."""
+
+    azimuths: Float32[np.ndarray, " R"]
+    elevations: Float32[np.ndarray, " R"]
+    """As seen from the ray's own origin."""
+    heights: Float32[np.ndarray, " R"]
+    """The ray leaves from (0, 0, height)."""
+    times: Float32[np.ndarray, " R"]
+    """Seconds after the capture's time."""
+    rings: Int16[np.ndarray, " R"]
+    ranges: Float32[np.ndarray, " R"]
+    """Metres from the ray's origin; 0 for a dropped ray."""
+    intensities: Float32[np.ndarray, " R"]
+    """From 0 to 1; 0 for a dropped ray."""
+
+    @property
+    def returned(self) -> Bool[np.ndarray, " R"]:
+        return self.ranges > 0
+
+    def points(self) -> Float32[np.ndarray, "R 3"]:
+        """Where each ray ends, without motion compensation."""
+        flat = self.ranges * np.cos(self.elevations)
+        up = self.ranges * np.sin(self.elevations) + self.heights
+        return np.stack([flat * np.cos(self.azimuths), flat * np.sin(self.azimuths), up], axis=-1)

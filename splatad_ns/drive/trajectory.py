@@ -1,0 +1,31 @@
+"""The pose of a rigid body over time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float64
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """Poses at increasing times. Between and beyond them the body moves and turns at a constant rate."""
+
+    times: Float64[np.ndarray, " T"]
+    world_from_body: Float64[np.ndarray, "T 4 4"]
+
+    def at(self, times: ArrayLike) -> Float64[np.ndarray, "*batch 4 4"]:
+        """The poses at any times."""
+        query = np.asarray(times, dtype=np.float64)
+        if len(self.times) == 1 or query.size == 0:
+            return np.broadcast_to(self.world_from_body[0], (*query.shape, 4, 4)).copy()
+        flat = query.ravel()
+        before = np.clip(np.searchsorted(self.times, flat) - 1, 0, len(self.times) - 2)
+        share = ((flat - self.times[before]) / np.diff(self.times)[before])[:, None]
+        rotations, positions = self.world_from_body[:, :3, :3], self.world_from_body[:, :3, 3]
+        turns = Rotation.from_matrix(rotations[:-1].transpose(0, 2, 1) @ rotations[1:]).as_rotvec()
+        poses = np.tile(np.eye(4), (len(flat), 1, 1))
+        poses[:, :3, :3] = rotations[before] @ Rotation.from_rotvec(share * turns[before]).as_matrix()
+        poses[:, :3, 3] = positions[before] + share * np.diff(positions, axis=0)[before]
+        return poses.reshape(*query.shape, 4, 4)
