@@ -1,0 +1,98 @@
+"""Turns a lidar's returns into all the rays that it fired, by finding the dropped ones in the gaps."""
+
+import math
+
+import numpy as np
+from jaxtyping import Float, Float64, Integer
+
+from splatad_ns.drive.sensors import Lidar
+from splatad_ns.drive.sweep import Sweep
+
+
+def sweep_from_points(
+    lidar: Lidar,
+    points: Float[np.ndarray, "N 3"],
+    times: Float[np.ndarray, " N"],
+    rings: Integer[np.ndarray, " N"],
+    intensities: Float[np.ndarray, " N"],
+    ego_extent: tuple[float, float, float] = (0.0, 0.0, 0.0),
+    duration: float | None = None,
+) -> Sweep:
+    """A sweep ordered by ring, then by time.
+
+    Args:
+        lidar: The sensor.
+        points: Returns in any order, each in the frame that the lidar had when it fired.
+        times: Seconds after the middle of the sweep.
+        rings: Indices into the lidar's beam table.
+        intensities: From 0 to 1.
+        ego_extent: Returns within these distances along the lidar's x, y and z hit the vehicle. They are left out,
+            and are not taken for dropped rays.
+        duration: Seconds that this sweep took, if not the lidar's period.
+    """
+    points, times = points.astype(np.float64), times.astype(np.float64)
+    beam_heights = np.asarray(lidar.heights)
+    flat, up = np.hypot(points[:, 0], points[:, 1]), points[:, 2] - beam_heights[rings]
+    azimuths = np.arctan2(points[:, 1], points[:, 0])
+    lost_rings, lost_times, lost_azimuths = _dropped_rays(lidar, azimuths, times, rings, duration or lidar.period)
+
+    kept = (np.abs(points) >= ego_extent).any(axis=1)
+    all_rings, all_times = np.concatenate([rings[kept], lost_rings]), np.concatenate([times[kept], lost_times])
+    order = np.lexsort((all_times, all_rings))
+
+    def merge(returned: np.ndarray, dropped: np.ndarray) -> np.ndarray:
+        return np.concatenate([returned[kept], dropped])[order].astype(np.float32)
+
+    nothing = np.zeros(len(lost_rings))
+    return Sweep(
+        azimuths=merge(azimuths, lost_azimuths),
+        elevations=merge(np.arctan2(up, flat), np.asarray(lidar.elevations)[lost_rings]),
+        heights=beam_heights[all_rings[order]].astype(np.float32),
+        times=merge(times, lost_times),
+        rings=all_rings[order].astype(np.int16),
+        ranges=merge(np.hypot(flat, up), nothing),
+        intensities=merge(intensities, nothing),
+    )
+
+
+def _dropped_rays(
+    lidar: Lidar,
+    azimuths: Float64[np.ndarray, " N"],
+    times: Float64[np.ndarray, " N"],
+    rings: Integer[np.ndarray, " N"],
+    duration: float,
+) -> tuple[Integer[np.ndarray, " D"], Float64[np.ndarray, " D"], Float64[np.ndarray, " D"]]:
+    """The ring, time and azimuth of every firing without a return."""
+    interval = lidar.azimuth_step / abs(lidar.spin_rate)
+    # Where a beam pointed at mid-sweep is nearly constant along its ring, so it interpolates over any gap.
+    phases = azimuths - lidar.spin_rate * times
+    usual_phase = np.angle(np.exp(1j * phases).sum())
+    lost_rings, lost_times, lost_phases = [], [], []
+    for ring in range(len(lidar.elevations)):
+        returns = np.flatnonzero(rings == ring)
+        returns = returns[np.argsort(times[returns])]
+        if len(returns):
+            missed = _missed_firings(times[returns], interval, duration)
+            lost_phases.append(np.interp(missed, times[returns], np.unwrap(phases[returns])))
+        else:
+            missed = (np.arange(round(duration / interval)) + 0.5) * interval - duration / 2
+            lost_phases.append(np.full(len(missed), usual_phase))
+        lost_times.append(missed)
+        lost_rings.append(np.full(len(missed), ring))
+    when = np.concatenate(lost_times)
+    where = np.concatenate(lost_phases) + lidar.spin_rate * when
+    return np.concatenate(lost_rings), when, (where + math.pi) % math.tau - math.pi
+
+
+def _missed_firings(times: Float64[np.ndarray, " N"], interval: float, duration: float) -> Float64[np.ndarray, " D"]:
+    """The firings before, between and after one ring's sorted returns."""
+    # Each gap is rounded by itself. Fixed bins would merge returns and invent drops wherever times are quantised.
+    steps = np.maximum(np.rint(np.diff(times) / interval), 1)
+    # One firing per interval falls in [−duration/2, duration/2). The slack keeps rounding from deciding the ends.
+    slack = 1e-3
+    before = max(math.floor((times[0] + duration / 2) / interval + slack), 0)
+    after = max(math.floor((duration / 2 - times[-1]) / interval - slack), 0)
+    returned = before + np.concatenate([[0], np.cumsum(steps)]).astype(int)
+    missed = np.setdiff1d(np.arange(returned[-1] + after + 1), returned, assume_unique=True)
+    beyond = missed - np.clip(missed, returned[0], returned[-1])
+    return np.interp(missed, returned, times) + beyond * interval

@@ -1,0 +1,58 @@
+"""What a dataset's parser is, and how the installed ones are found."""
+
+import warnings
+from dataclasses import Field
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+from splatad_ns.drive.log import DriveLog, LogError
+
+ENTRY_POINT_GROUP = "splatad_ns.dataparsers"
+
+
+class Parser(Protocol):
+    """A dataclass of options that translates one dataset's files into a `DriveLog`.
+
+    It is not frozen, every field has a default, and each field's docstring is its help text.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
+    data: Path | None
+
+    def read(self) -> DriveLog:
+        """The log at `data`, or a `LogError`."""
+        ...
+
+    @staticmethod
+    def recognises(path: Path) -> bool:
+        """Whether `path` is laid out like this dataset. It looks at names only."""
+        ...
+
+
+def parsers() -> dict[str, type[Parser]]:
+    """The installed parsers by name. One that cannot be imported is reported and does not stop the others."""
+    found = {}
+    for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
+        try:
+            found[entry.name] = entry.load()
+        except (ImportError, AttributeError) as error:
+            warnings.warn(f"The parser '{entry.name}' ({entry.value}) cannot be loaded: {error}", stacklevel=2)
+    return found
+
+
+def recognise(path: Path) -> Parser:
+    """The parser for whatever lies at `path`, with `data` set and its other options at their defaults."""
+    if not path.exists():
+        raise LogError(f"{path} does not exist. Give the folder of a drive or of a dataset.")
+    known = parsers()
+    for parser_type in known.values():
+        if parser_type.recognises(path):
+            parser = parser_type()
+            parser.data = path
+            return parser
+    raise LogError(
+        f"{path} is not in a known layout (parsers: {', '.join(known)}). "
+        "Give the folder of a drive or of a dataset, with its files named as they were published."
+    )

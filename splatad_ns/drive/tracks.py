@@ -1,0 +1,97 @@
+"""Annotated objects: which of them move, where they are beyond their labels, and which points are theirs."""
+
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Bool, Float, Float64
+from scipy.spatial.distance import pdist
+from scipy.spatial.transform import Rotation
+
+from splatad_ns.drive.log import DriveLog, Track
+from splatad_ns.drive.motion import to_child
+from splatad_ns.drive.trajectory import Trajectory
+
+RATE_WINDOW = 0.55
+"""Seconds at each end of a track from which its speed and rate of turn are taken."""
+
+
+def moving_tracks(log: DriveLog, jitter: float = 0.5, drift: float = 0.35) -> tuple[Track, ...]:
+    """The tracks that move between the log's first capture and its last.
+
+    A track moves if, between some two times, it covers more ground than labels that are `jitter` metres off and
+    poses that drift by `drift` metres a second can explain.
+    """
+    moments = [image.time for image in log.images]
+    moments += [sweep.time + side * sweep.sensor.period for sweep in log.sweeps for side in (-0.5, 0.5)]
+    if not moments:
+        return ()
+
+    def moves(trajectory: Trajectory) -> bool:
+        times = np.unique(np.clip(trajectory.times, min(moments), max(moments)))
+        ground = trajectory.at(times)[:, :2, 3]
+        return bool((pdist(ground) > jitter + drift * pdist(times[:, None])).any())
+
+    return tuple(track for track in log.tracks if moves(track.trajectory))
+
+
+def extend(track: Track, seconds: float) -> Track:
+    """The track, begun `seconds` earlier and ended as much later at the rates that it has near each end."""
+    if seconds <= 0:
+        return track
+    times, poses = track.trajectory.times, track.trajectory.world_from_body
+    first, last = _pose_beyond(times[::-1], poses[::-1], -seconds), _pose_beyond(times, poses, seconds)
+    longer = Trajectory(
+        np.concatenate([[times[0] - seconds], times, [times[-1] + seconds]]), np.stack([first, *poses, last])
+    )
+    return replace(track, trajectory=longer)
+
+
+def inside_box(
+    track: Track,
+    points: Float[np.ndarray, "R 3"],
+    times: Float64[np.ndarray, " R"],
+    padding: tuple[float, float, float] = (0.25, 0.25, 0.1),
+) -> tuple[Bool[np.ndarray, " R"], Float64[np.ndarray, "N 3"]]:
+    """Which world points lie in the box at their own times, in the log's seconds, and where in its frame.
+
+    The padding is added to each side. The box holds nothing before the track begins or after it ends; see `extend`.
+    """
+    trajectory = track.trajectory
+    half_size = np.asarray(track.size) / 2 + padding
+    mask = np.zeros(len(points), dtype=bool)
+    start = max(trajectory.times[0], times.min(initial=np.inf))
+    end = min(trajectory.times[-1], times.max(initial=-np.inf))
+    if start > end:
+        return mask, np.empty((0, 3))
+
+    # Interpolating poses is the costly step, so only points near the box's path get that far.
+    path = trajectory.at(np.unique(np.clip(trajectory.times, start, end)))[:, :3, 3]
+    reach = np.linalg.norm(half_size)
+    low, high = path.min(axis=0) - reach, path.max(axis=0) + reach
+    near = np.flatnonzero((points[:, 0] >= low[0]) & (points[:, 0] <= high[0]))
+    near = near[(points[near, 1] >= low[1]) & (points[near, 1] <= high[1])]
+    near = near[(times[near] >= start) & (times[near] <= end)]
+
+    local = to_child(trajectory.at(times[near]), points[near])
+    inside = (np.abs(local) <= half_size).all(axis=1)
+    mask[near[inside]] = True
+    return mask, local[inside]
+
+
+def _pose_beyond(
+    times: Float64[np.ndarray, " T"], poses: Float64[np.ndarray, "T 4 4"], seconds: float
+) -> Float64[np.ndarray, "4 4"]:
+    """The pose `seconds` after the last one listed."""
+    pose = poses[-1].copy()
+    if len(times) == 1:
+        return pose
+    count = max(int((np.abs(times - times[-1]) <= RATE_WINDOW).sum()), 2)
+    times, poses = times[-count:], poses[-count:]
+    turns = Rotation.from_matrix(poses[:, :3, :3] @ pose[:3, :3].T).as_rotvec()
+    states = np.concatenate([turns, poses[:, :3, 3]], axis=1)
+    # The median over all pairs (Theil–Sen) is not swayed by one misplaced label.
+    i, j = np.triu_indices(count, k=1)
+    step = seconds * np.median((states[j] - states[i]) / (times[j] - times[i])[:, None], axis=0)
+    pose[:3, :3] = Rotation.from_rotvec(step[:3]).as_matrix() @ pose[:3, :3]
+    pose[:3, 3] += step[3:]
+    return pose
