@@ -1,0 +1,44 @@
+"""The kernels' argument structures, read from `csrc/arguments.h` so that each is defined once."""
+
+import ctypes
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+
+_SCALARS = {"int": ctypes.c_int, "float": ctypes.c_float}
+_ELEMENTS = {"float*": torch.float32, "int*": torch.int32, "long long*": torch.int64, "bool*": torch.bool}
+
+_HEADER = re.sub(r"//.*|\bconst ", "", (Path(__file__).parent / "csrc" / "arguments.h").read_text(encoding="utf-8"))
+_FIELDS = {
+    struct: {name: kind for kind, name in re.findall(r"(\w[\w *]*) (\w+);", body)}
+    for struct, body in re.findall(r"struct (\w+) {(.*?)};", _HEADER, re.DOTALL)
+}
+STRUCTURES: dict[str, type[ctypes.Structure]] = {}
+for _struct, _fields in _FIELDS.items():
+    _types: dict[str, Any] = _SCALARS | STRUCTURES | dict.fromkeys(_ELEMENTS, ctypes.c_void_p)
+    _layout = [(name, _types[kind]) for name, kind in _fields.items()]
+    STRUCTURES[_struct] = type(_struct, (ctypes.Structure,), {"_fields_": _layout})
+
+
+def pack(struct: str, **values: Any) -> ctypes.Structure:
+    """Fill a structure; what is left out is zero. The caller keeps the tensors alive until the kernel is launched."""
+    packed = STRUCTURES[struct]()
+    for name, value in values.items():
+        kind = _FIELDS[struct][name]
+        if isinstance(value, torch.Tensor):
+            if value.dtype != _ELEMENTS[kind] or not value.is_contiguous():
+                raise TypeError(f"{name} must be a contiguous {_ELEMENTS[kind]} tensor")
+            value = value.data_ptr()
+        setattr(packed, name, value)
+    return packed
+
+
+def layout_assertions() -> str:
+    """C++ that compiles only if the compiler lays every structure out as ctypes does."""
+    conditions = []
+    for struct, structure in STRUCTURES.items():
+        conditions.append(f"sizeof(splatad::{struct}) == {ctypes.sizeof(structure)}")
+        conditions += [f"offsetof(splatad::{struct}, {f}) == {getattr(structure, f).offset}" for f in _FIELDS[struct]]
+    return "".join(f'static_assert({condition}, "{condition}");\n' for condition in conditions)

@@ -1,0 +1,73 @@
+"""Checks on the public functions' arguments. The kernels take raw pointers, so a mistake must stop here."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+import torch
+from torch import Tensor
+
+MAX_COUNT = 2**28
+"""Gaussians, pixels or rays in one render; the kernels count them in 32 bits."""
+
+
+class Tensors:
+    """Checks that tensors are float32, share a device, and agree on the lengths that their shapes name."""
+
+    def __init__(self) -> None:
+        self.lengths: dict[str, int] = {}
+        self.first: tuple[str, torch.device] | None = None
+
+    def require(self, name: str, value: object, *shape: int | str) -> None:
+        if not isinstance(value, Tensor) or value.layout != torch.strided:
+            raise TypeError(f"{name} must be a dense tensor, not {type(value).__name__}")
+        if value.dtype != torch.float32:
+            raise TypeError(f"{name} must be float32, not {value.dtype}")
+        self.first = self.first or (name, value.device)
+        if value.device != self.first[1]:
+            raise ValueError(f"{name} is on {value.device}, but {self.first[0]} is on {self.first[1]}")
+        if value.device.type not in ("cpu", "cuda", "meta"):
+            raise ValueError(f"{name} is on {value.device}; only cpu and cuda are supported")
+        wanted = [self.lengths.get(n, n) if isinstance(n, str) else n for n in shape]
+        pairs = list(zip(wanted, value.shape, strict=False))
+        if value.dim() != len(shape) or any(isinstance(n, int) and n != length for n, length in pairs):
+            raise ValueError(f"{name} must have shape [{', '.join(map(str, wanted))}], not {list(value.shape)}")
+        if max(value.shape, default=0) > MAX_COUNT:
+            raise ValueError(f"{name} has shape {list(value.shape)}; the limit is {MAX_COUNT} along any axis")
+        self.lengths |= {n: length for n, length in pairs if isinstance(n, str)}
+
+    def allow(self, name: str, value: object, *shape: int | str) -> None:
+        if value is not None:
+            self.require(name, value, *shape)
+
+    def gaussians(self, means: object, quats: object, scales: object, opacities: object, velocities: object) -> None:
+        self.require("means", means, "N", 3)
+        self.require("quats", quats, "N", 4)
+        self.require("scales", scales, "N", 3)
+        self.require("opacities", opacities, "N")
+        self.allow("velocities", velocities, "N", 3)
+
+
+def number(name: str, value: object, at_least: float = -math.inf, finite: bool = True) -> None:
+    if not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    if not float(value) >= at_least or (finite and math.isinf(value)):
+        bound = "" if math.isinf(at_least) else f" of at least {at_least}"
+        raise ValueError(f"{name} must be a {'finite ' if finite else ''}number{bound}, not {value}")
+
+
+def integer(name: str, value: object, low: int, high: int) -> None:
+    if not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
+    if not low <= int(value) <= high:
+        raise ValueError(f"{name} must be from {low} to {high}, not {value}")
+
+
+def choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def planes(near_plane: float, far_plane: float) -> None:
+    number("near_plane", near_plane, at_least=0)
+    number("far_plane", far_plane, at_least=near_plane, finite=False)

@@ -1,0 +1,91 @@
+// What each kernel takes, on either device. arguments.py builds its ctypes structures from this file,
+// so keep to one plain field per line. N counts Gaussians, M splats and R rays. Arrays are contiguous.
+#pragma once
+
+namespace splatad {
+
+// A camera or a lidar. Each leaves the other's fields empty.
+struct View {
+    const float* intrinsics;  // camera: [3, 3]
+    const float* rays;        // lidar: [tiles, 256] of Ray
+    const int* ray_ids;       // lidar: [tiles, 256] places in the outputs; -1 pads a tile
+    const float* boxes;       // lidar: a Box around the sweep, then one per row of tiles, then one per tile
+    const float* phase;       // lidar: [1] the beams' azimuth at time 0
+    int width;                // camera: pixels
+    int height;
+    int columns;              // tiles
+    int rows;
+    float seconds_per_x;      // how time passes along the image, or with azimuth
+    float seconds_per_y;
+    float near_plane;
+    float far_plane;
+    float blur;               // added to the diagonal of the projected covariance
+    int antialiased;          // whether opacity falls to make up for the blur
+};
+
+struct Cloud {
+    const float* means;       // [N, 3] in the frame of each Gaussian's body
+    const float* quats;       // [N, 4] w first, any length
+    const float* scales;      // [N, 3]
+    const float* opacities;   // [N]
+    const float* velocities;  // [N, 3] relative to the body, or null
+    const int* body_ids;      // [N], or null for body 0
+    const float* bodies;      // [body_count] of Body
+    int count;
+    int body_count;
+    int raw;                  // scales are logarithms and opacities are logits
+};
+
+struct CullArgs {
+    View view;
+    Cloud cloud;
+    const float* features;  // [N, channels]
+    bool* seen;             // [N, Sensor::kTurns]
+    int channels;
+};
+
+struct ProjectArgs {
+    View view;
+    Cloud cloud;
+    const int* ids;         // [M, 2] Gaussian and turn, in rising order
+    float* splats;          // [M, Sensor::kFloats]; an input to the backward pass
+    const float* v_splats;  // From here on, for the backward pass. Its outputs start at zero.
+    float* v_means;
+    float* v_quats;
+    float* v_scales;
+    float* v_opacities;
+    float* v_velocities;    // or null
+    float* v_bodies;
+    int count;
+};
+
+struct BinArgs {
+    View view;
+    const float* splats;
+    int* offsets;            // CPU: [tiles + 1] where each tile's list starts
+    const long long* order;  // CUDA: [M] splats from near to far
+    long long* ends;         // CUDA: [M] tiles of each, written while `tiles` is null; then their running sum
+    int* tiles;              // CUDA: [pairs]
+    int* members;            // CUDA: [pairs]
+    int count;
+};
+
+struct BlendArgs {
+    View view;
+    const float* splats;
+    const int* ids;
+    const float* features;      // [N, channels]
+    const int* offsets;         // [tiles + 1]
+    const int* lists;           // [pairs] each tile's splats from near to far
+    const float* clear_ranges;  // lidar: [R] how far each ray is known to be free, or null
+    float* blended;             // [R, channels]
+    float* sums;                // [R] of Sums; an input to the backward pass
+    float* stops;               // [R] the place in its list at which each ray ended; likewise
+    const float* v_blended;     // From here on, for the backward pass. Its outputs start at zero.
+    const float* v_sums;
+    float* v_splats;
+    float* v_features;
+    int channels;               // at most 16
+};
+
+}  // namespace splatad

@@ -1,0 +1,142 @@
+// Blending, a tile to a block and a ray to a thread. Compiled with SENSOR and CHANNELS defined.
+// The block brings its list into shared memory in batches. Each warp then tests 32 splats at once against the
+// bounds of its own rays, and blends only those that reach it.
+#include "../math/blend.h"
+#include "warp.cuh"
+
+namespace splatad {
+
+using Sensor = SENSOR;
+constexpr int kChannels = CHANNELS;
+constexpr int kBatch = kBlock / 2;
+static_assert(kBlock == kTileRays && kChannels <= kMaxChannels);
+
+// Rows of an odd number of float4s, so that neighbouring lanes reach different banks.
+template <int kCount>
+struct __align__(16) Row {
+    float values[((kCount + 3) / 4 | 1) * 4];
+};
+
+struct Batch {
+    Row<Sensor::kFloats> splats[kBatch];
+    Row<kChannels> features[kBatch];
+    int splat_ids[kBatch], gaussian_ids[kBatch];
+
+    // Half the block fetches splats, the other half their features.
+    SPLAT_FN void fetch(const BlendArgs& args, int first, int count) {
+        const int k = threadIdx.x % kBatch;
+        if (k >= count) return;
+        const long long splat = args.lists[first + k];
+        if (threadIdx.x < kBatch) {
+            splat_ids[k] = int(splat);
+            const float4* row = reinterpret_cast<const float4*>(args.splats + splat * Sensor::kFloats);
+            SPLAT_UNROLL
+            for (int i = 0; i < Sensor::kFloats / 4; ++i) reinterpret_cast<float4*>(splats[k].values)[i] = row[i];
+        } else {
+            const long long gaussian = gaussian_ids[k] = args.ids[2 * splat];
+            SPLAT_UNROLL
+            for (int c = 0; c < kChannels; ++c) features[k].values[c] = args.features[gaussian * kChannels + c];
+        }
+    }
+
+    SPLAT_FN Splat<float> splat(int k) const { return load<Splat, Sensor::kFloats>(splats[k].values, 0); }
+
+    // A bit for each of the 32 splats from `first` on that reaches the box.
+    SPLAT_FN unsigned reaching(const Box<float>& box, int first, int count) const {
+        const int k = first + threadIdx.x % kWarp;
+        return __ballot_sync(kWholeWarp, k < count && touches<Sensor::kLidar>(splat(k), box));
+    }
+};
+
+SPLAT_FN Box<float> warp_box(const Ray<float>& ray) {
+    Ray<float> low, high;
+    SPLAT_UNROLL
+    for (int i = 0; i < kFields<Ray>; ++i) {
+        fields(low)[i] = -warp_max(-fields(ray)[i]);
+        fields(high)[i] = warp_max(fields(ray)[i]);
+    }
+    return box_between(low, high);
+}
+
+SPLAT_FN int at_most(int value, int limit) { return value < limit ? value : limit; }
+
+extern "C" __global__ void __launch_bounds__(kBlock) blend_forward(const BlendArgs args) {
+    __shared__ Batch batch;
+    const int tile = blockIdx.x, begin = args.offsets[tile], length = args.offsets[tile + 1] - begin;
+    Walk<float> walk;
+    const long long id = start_walk(Sensor(args.view), args, tile, threadIdx.x, walk);
+    const Box<float> box = warp_box(walk.ray);
+    float blended[kChannels] = {};
+
+    for (int start = 0; start < length; start += kBatch) {
+        if (__syncthreads_and(walk.stop <= start)) break;  // also: no warp still reads the batch before
+        const int count = at_most(length - start, kBatch);
+        batch.fetch(args, begin + start, count);
+        __syncthreads();
+        for (int first = 0; first < count && __any_sync(kWholeWarp, walk.stop > start + first); first += kWarp) {
+            for (unsigned todo = batch.reaching(box, first, count); todo; todo &= todo - 1) {
+                const int k = first + __ffs(todo) - 1;
+                const float weight = blend<Sensor>(batch.splat(k), float(start + k), walk);
+                SPLAT_UNROLL
+                for (int c = 0; c < kChannels; ++c) blended[c] += weight * batch.features[k].values[c];
+            }
+        }
+    }
+
+    if (id < 0) return;
+    SPLAT_UNROLL
+    for (int c = 0; c < kChannels; ++c) args.blended[id * kChannels + c] = blended[c];
+    store<Sums>(args.sums, id, walk.sums);
+    args.stops[id] = walk.stop;
+}
+
+// Sums a splat's gradients over the warp, and has each lane add one of them to memory.
+SPLAT_FN void add_gradients(const BlendArgs& args, const Batch& batch, int k, const Splat<float>& v_splat, float weight,
+                            const float (&v_blended)[kChannels]) {
+    constexpr int kUsed = Sensor::kGradients + kChannels, kCount = kUsed <= 16 ? 16 : 32;
+    float values[kCount] = {};
+    SPLAT_UNROLL
+    for (int i = 0; i < Sensor::kGradients; ++i) values[i] = fields(v_splat)[i];
+    SPLAT_UNROLL
+    for (int c = 0; c < kChannels; ++c) values[Sensor::kGradients + c] = weight * v_blended[c];
+    const float sum = warp_sums(values);
+    const int lane = threadIdx.x % kWarp, i = lane / (kWarp / kCount);
+    if (lane % (kWarp / kCount) != 0 || i >= kUsed) return;
+    atomicAdd(i < Sensor::kGradients
+                  ? args.v_splats + (long long)batch.splat_ids[k] * Sensor::kFloats + i
+                  : args.v_features + (long long)batch.gaussian_ids[k] * kChannels + (i - Sensor::kGradients),
+              sum);
+}
+
+extern "C" __global__ void __launch_bounds__(kBlock) blend_backward(const BlendArgs args) {
+    __shared__ Batch batch;
+    const int tile = blockIdx.x, begin = args.offsets[tile], length = args.offsets[tile + 1] - begin;
+    WalkBack<float> back;
+    const long long id = start_walk_back(Sensor(args.view), args, tile, threadIdx.x, back);
+    const Box<float> box = warp_box(back.walk.ray);
+    const int warp_stop = int(warp_max(back.walk.stop));
+    float v_blended[kChannels];
+    SPLAT_UNROLL
+    for (int c = 0; c < kChannels; ++c) v_blended[c] = id >= 0 ? args.v_blended[id * kChannels + c] : 0.f;
+
+    for (int start = (length + kBatch - 1) / kBatch * kBatch - kBatch; start >= 0; start -= kBatch) {
+        if (__syncthreads_and(warp_stop <= start)) continue;  // also: no warp still reads the batch before
+        const int fetched = at_most(length - start, kBatch), count = at_most(warp_stop - start, fetched);
+        batch.fetch(args, begin + start, fetched);
+        __syncthreads();
+        for (int first = kBatch - kWarp; first >= 0; first -= kWarp) {
+            for (unsigned todo = batch.reaching(box, first, count); todo;) {
+                const int bit = kWarp - 1 - __clz(todo), k = first + bit;
+                todo ^= 1u << bit;
+                float v_weight = 0.f;
+                SPLAT_UNROLL
+                for (int c = 0; c < kChannels; ++c) v_weight += v_blended[c] * batch.features[k].values[c];
+                Splat<float> v_splat{};
+                const float weight = blend_vjp<Sensor>(batch.splat(k), float(start + k), v_weight, back, v_splat);
+                if (__any_sync(kWholeWarp, weight > 0.f)) add_gradients(args, batch, k, v_splat, weight, v_blended);
+            }
+        }
+    }
+}
+
+}  // namespace splatad

@@ -1,0 +1,39 @@
+// What the 32 threads of a warp work out together. Every lane must make the call.
+#pragma once
+
+#include "../math/scalar.h"
+
+namespace splatad {
+
+constexpr int kWarp = 32;
+constexpr int kBlock = 256;
+constexpr unsigned kWholeWarp = 0xffffffffu;
+
+SPLAT_FN float warp_max(float value) {
+    SPLAT_UNROLL
+    for (int bit = kWarp / 2; bit > 0; bit /= 2) value = max(value, __shfl_xor_sync(kWholeWarp, value, bit));
+    return value;
+}
+
+// Sums each of 16 or 32 values over the warp; lane i gets the sum of values[i * kCount / 32]. At each step a lane
+// hands half of what it still holds to its partner, so 32 sums take 31 shuffles and not 160.
+template <int kCount, int kBit = kWarp / 2>
+SPLAT_FN float warp_sums(const float (&values)[kCount]) {
+    if constexpr (kBit == 0) {
+        return values[0];
+    } else if constexpr (kCount == 1) {
+        const float sum[1] = {values[0] + __shfl_xor_sync(kWholeWarp, values[0], kBit)};
+        return warp_sums<1, kBit / 2>(sum);
+    } else {
+        const bool upper = threadIdx.x & kBit;
+        float kept[kCount / 2];
+        SPLAT_UNROLL
+        for (int i = 0; i < kCount / 2; ++i) {
+            const float low = values[i], high = values[i + kCount / 2];
+            kept[i] = (upper ? high : low) + __shfl_xor_sync(kWholeWarp, upper ? low : high, kBit);
+        }
+        return warp_sums<kCount / 2, kBit / 2>(kept);
+    }
+}
+
+}  // namespace splatad

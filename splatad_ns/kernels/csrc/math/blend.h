@@ -1,0 +1,118 @@
+// One splat met by one ray, forward and backward, for either sensor.
+#pragma once
+
+#include "camera.h"
+#include "lidar.h"
+
+namespace splatad {
+
+constexpr float kMaxAlpha = 0.999f;
+constexpr float kMinTransmittance = 1e-4f;
+constexpr int kMaxChannels = 16;
+
+// A ray on its way through its tile's list. Places in the list are floats, so that they fit the same vectors.
+template <class T>
+struct Walk {
+    Ray<T> ray;
+    T clear_range;
+    T stop;  // the ray meets only the splats before this place
+    Sums<T> sums;
+};
+
+// The same ray on its way back. `walk.sums.transmittance` is that behind the next splat.
+template <class T>
+struct WalkBack {
+    Walk<T> walk;
+    Sums<T> v_sums;
+    T behind;  // the loss's derivative along the outputs of all that lies behind
+};
+
+// Returns the ray's place in the outputs, or -1 for a slot that only pads the tile.
+template <class Sensor>
+SPLAT_FN int start_walk(const Sensor& sensor, const BlendArgs& args, int tile, int slot, Walk<float>& walk) {
+    const int id = sensor.ray(tile, slot, walk.ray);
+    walk.clear_range = id >= 0 && args.clear_ranges ? args.clear_ranges[id] : 0.f;
+    walk.stop = id >= 0 ? float(args.offsets[tile + 1] - args.offsets[tile]) : 0.f;
+    walk.sums = {1.f, 0.f, 0.f, 0.f};
+    return id;
+}
+
+template <class Sensor>
+SPLAT_FN int start_walk_back(const Sensor& sensor, const BlendArgs& args, int tile, int slot, WalkBack<float>& back) {
+    const int id = start_walk(sensor, args, tile, slot, back.walk);
+    back.v_sums = {};
+    if (id >= 0) {
+        back.walk.stop = args.stops[id];
+        back.walk.sums = load<Sums>(args.sums, id);
+        back.v_sums = load<Sums>(args.v_sums, id);
+    }
+    back.behind = back.v_sums.transmittance * back.walk.sums.transmittance;
+    return id;
+}
+
+// α = min(0.999, opacity exp(−½ Δᵀ conic Δ)), or 0 below 1/255. Beyond half a turn, a ray belongs to the
+// Gaussian's next appearance.
+template <class Sensor, class T>
+SPLAT_FN T alpha_at(const Splat<float>& s, const Walk<T>& walk, const Vec2<T>& delta, float place) {
+    const T power = exponent(s.conic, delta.x, delta.y);
+    const T alpha = min(s.opacity * exp(-power), kMaxAlpha);
+    auto met = (power >= 0.f) & (alpha >= kMinAlpha) & (walk.stop > place);
+    if constexpr (Sensor::kLidar) met = met & (abs(delta.x) < kPi);
+    return select(met, alpha, T(0.f));
+}
+
+// The median is the range of the splat that takes the transmittance to a half.
+template <class T>
+SPLAT_FN auto is_median(const T& before, const T& after) {
+    return (before > 0.5f) & (after <= 0.5f);
+}
+
+// Returns the weight w = α T with which the caller adds the splat's features.
+template <class Sensor, class T>
+SPLAT_FN T blend(const Splat<float>& s, float place, Walk<T>& walk) {
+    const Vec2<T> delta = offset<Sensor::kLidar>(s, walk.ray);
+    const T before = walk.sums.transmittance;
+    T alpha = alpha_at<Sensor>(s, walk, delta, place);
+    const auto opaque = before * (1.f - alpha) <= kMinTransmittance;
+    walk.stop = select(opaque, T(place), walk.stop);
+    alpha = select(opaque, T(0.f), alpha);
+
+    const T weight = alpha * before, after = before * (1.f - alpha), range = Sensor::range(s, walk.ray, delta);
+    walk.sums.transmittance = after;
+    walk.sums.expected = walk.sums.expected + weight * range;
+    walk.sums.median = select(is_median(before, after), range, walk.sums.median);
+    if constexpr (Sensor::kLidar)
+        walk.sums.line_of_sight = walk.sums.line_of_sight + select(walk.clear_range > s.depth, alpha, T(0.f));
+    return weight;
+}
+
+// Adds to v_s and returns the weight. `v_weight` is the splat's features times the gradient of the blended ones.
+// ∂L/∂α = T ∂L/∂w − behind / (1 − α)
+template <class Sensor, class T>
+SPLAT_FN T blend_vjp(const Splat<float>& s, float place, T v_weight, WalkBack<T>& back, Splat<T>& v_s) {
+    Walk<T>& walk = back.walk;
+    const Vec2<T> delta = offset<Sensor::kLidar>(s, walk.ray);
+    const T alpha = alpha_at<Sensor>(s, walk, delta, place);
+    const T undo = 1.f / (1.f - alpha), after = walk.sums.transmittance, before = after * undo, weight = alpha * before;
+    v_weight = v_weight + back.v_sums.expected * Sensor::range(s, walk.ray, delta);
+    T v_alpha = before * v_weight - back.behind * undo;
+    if constexpr (Sensor::kLidar)
+        v_alpha = v_alpha + select(walk.clear_range > s.depth, back.v_sums.line_of_sight, T(0.f));
+    walk.sums.transmittance = before;
+    back.behind = back.behind + weight * v_weight;
+
+    const T v_power = select(alpha < kMaxAlpha, -alpha * v_alpha, T(0.f));
+    const T v_x = v_power * delta.x, v_y = v_power * delta.y;
+    v_s.opacity = v_s.opacity - v_power * (1.f / s.opacity);
+    v_s.conic = {v_s.conic.xx + 0.5f * v_x * delta.x, v_s.conic.xy + v_x * delta.y, v_s.conic.yy + 0.5f * v_y * delta.y};
+    Vec2<T> v_delta{s.conic.xx * v_x + s.conic.xy * v_y, s.conic.xy * v_x + s.conic.yy * v_y};
+    const T v_range = weight * back.v_sums.expected + select(is_median(before, after), back.v_sums.median, T(0.f));
+    Sensor::range_vjp(s, walk.ray, delta, v_range, v_s, v_delta);
+
+    v_s.centre = {v_s.centre.x - v_delta.x, v_s.centre.y - v_delta.y};
+    v_s.velocity = {v_s.velocity.x - v_delta.x * walk.ray.time, v_s.velocity.y - v_delta.y * walk.ray.time};
+    if constexpr (Sensor::kLidar) v_s.y_per_height = v_s.y_per_height - v_delta.y * walk.ray.height;
+    return weight;
+}
+
+}  // namespace splatad

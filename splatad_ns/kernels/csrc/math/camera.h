@@ -1,0 +1,108 @@
+// The pinhole camera with a rolling shutter.
+#pragma once
+
+#include "../arguments.h"
+#include "ewa.h"
+#include "tiles.h"
+
+namespace splatad {
+
+struct Camera {
+    static constexpr bool kLidar = false;
+    static constexpr int kTurns = 1;       // how often a Gaussian can appear
+    static constexpr int kFloats = 12;     // the fields of a Splat that are stored, in whole float4s
+    static constexpr int kGradients = 9;   // and those that have a gradient
+    static constexpr int kTileSide = 16;
+
+    const View& view;
+    const Pinhole pinhole;
+
+    SPLAT_FN explicit Camera(const View& v)
+        : view(v), pinhole{v.intrinsics[0], v.intrinsics[4], v.intrinsics[2], v.intrinsics[5], v.width, v.height} {}
+
+    // Whether a ball of `reach` standard deviations `sigma` can show in the image.
+    template <class T>
+    SPLAT_FN auto may_see(const Posed<T>& p, const T& sigma, const T& reach, const T& /*turn*/) const {
+        const PinholeJacobian<T> j(pinhole, p.position);
+        const Box<float> image = box(0, 0, view.width, view.height);
+        const auto within = [&](const Vec3<T>& row, const T& centre, float middle, float half) {
+            const T size = reach * sqrt(sigma * sigma * dot(row, row) + view.blur);
+            return abs(centre - middle) <= half + size + abs(dot(row, p.velocity)) * image.half.time;
+        };
+        return (p.position.z >= view.near_plane) & (p.position.z <= view.far_plane) &
+               within(j.x, j.x.x * p.position.x + pinhole.cx, image.middle.x, image.half.x) &
+               within(j.y, j.y.y * p.position.y + pinhole.cy, image.middle.y, image.half.y);
+    }
+
+    // Fills in all but the opacity and the cutoff. The image velocity is J u.
+    template <class T>
+    SPLAT_FN Footprint<T> project(const Posed<T>& p, const T& /*turn*/, Splat<T>& s) const {
+        Sym2<T> projected;
+        ewa::perspective(pinhole, p, s.centre, projected);
+        const Footprint<T> footprint = ewa::add_blur(view.blur, projected);
+        const PinholeJacobian<T> j(pinhole, p.position);
+        s.conic = footprint.conic;
+        s.velocity = {dot(j.x, p.velocity), dot(j.y, p.velocity)};
+        s.depth = p.position.z;
+        return footprint;
+    }
+
+    template <class T>
+    SPLAT_FN Posed<T> project_vjp(const Posed<T>& p, const T& /*turn*/, const Splat<T>& /*s*/,
+                                  const Footprint<T>& footprint, const Splat<T>& v_s, const T& v_compensation) const {
+        Posed<T> v_p;
+        const Sym2<T> v_projected = ewa::add_blur_vjp(view.blur, footprint, Footprint<T>{v_s.conic, v_compensation});
+        ewa::perspective_vjp(pinhole, p, v_s.centre, v_projected, v_p);
+        const PinholeJacobian<T> j(pinhole, p.position);
+        v_p.velocity = j.x * v_s.velocity.x + j.y * v_s.velocity.y;
+        v_p.position = v_p.position + j.vjp(p.velocity * v_s.velocity.x, p.velocity * v_s.velocity.y);
+        v_p.position.z = v_p.position.z + v_s.depth;
+        return v_p;
+    }
+
+    template <class T>
+    static SPLAT_FN T range(const Splat<float>& s, const Ray<T>&, const Vec2<T>&) {
+        return s.depth;
+    }
+
+    template <class T>
+    static SPLAT_FN void range_vjp(const Splat<float>&, const Ray<T>&, const Vec2<T>&, const T& v_range, Splat<T>& v_s,
+                                   Vec2<T>& /*v_delta*/) {
+        v_s.depth = v_s.depth + v_range;
+    }
+
+    // The ray in a tile's slot, and its place in the outputs, or -1. Slots follow a Z curve, so that the lanes of
+    // a vector or a warp are neighbours.
+    SPLAT_FN int ray(int tile, int slot, Ray<float>& result) const {
+        const auto even_bits = [](int n) { return (n & 1) | (n >> 1 & 2) | (n >> 2 & 4) | (n >> 3 & 8); };
+        const int x = tile % view.columns * kTileSide + even_bits(slot);
+        const int y = tile / view.columns * kTileSide + even_bits(slot >> 1);
+        result = box(x, y, 1, 1).middle;
+        return x < view.width && y < view.height ? y * view.width + x : -1;
+    }
+
+    template <class Visit>
+    SPLAT_FN void for_each_tile(const Splat<float>& s, Visit visit) const {
+        const float half_time = box(0, 0, view.width, view.height).half.time;
+        const Vec2<float> size = extent(s);
+        const float half_x = size.x + abs(s.velocity.x) * half_time, half_y = size.y + abs(s.velocity.y) * half_time;
+        const auto tile_at = [](float pixel, int tiles) { return int(clamp(pixel / kTileSide, 0.f, tiles - 1.f)); };
+        const int left = tile_at(s.centre.x - half_x, view.columns), right = tile_at(s.centre.x + half_x, view.columns);
+        const int top = tile_at(s.centre.y - half_y, view.rows), bottom = tile_at(s.centre.y + half_y, view.rows);
+        for (int row = top; row <= bottom; ++row)
+            for (int column = left; column <= right; ++column)
+                if (touches<kLidar>(s, box(column * kTileSide, row * kTileSide, kTileSide, kTileSide)))
+                    visit(row * view.columns + column);
+    }
+
+    // The centres of a rectangle of pixels. Time is 0 in the middle of the image.
+    SPLAT_FN Box<float> box(int left, int top, int width, int height) const {
+        const float x = left + 0.5f * width, y = top + 0.5f * height;
+        const float half_x = 0.5f * (width - 1), half_y = 0.5f * (height - 1);
+        const float time = (x - 0.5f * view.width) * view.seconds_per_x + (y - 0.5f * view.height) * view.seconds_per_y;
+        return {{x, y, time, 0.f},
+                {half_x, half_y, half_x * abs(view.seconds_per_x) + half_y * abs(view.seconds_per_y), 0.f}};
+    }
+};
+
+}  // namespace splatad

@@ -1,0 +1,115 @@
+// From a Gaussian to a splat, for either sensor.
+#pragma once
+
+#include "camera.h"
+#include "lidar.h"
+
+namespace splatad {
+
+SPLAT_FN Gaussian<float> load_gaussian(const Cloud& cloud, int id) {
+    return {load<Vec3>(cloud.means, id), load<Quat>(cloud.quats, id), load<Vec3>(cloud.scales, id), cloud.opacities[id],
+            cloud.velocities ? load<Vec3>(cloud.velocities, id) : Vec3<float>{}};
+}
+
+SPLAT_FN int body_id(const Cloud& cloud, int id) { return cloud.body_ids ? cloud.body_ids[id] : 0; }
+
+// A body that does not exist is not present.
+SPLAT_FN Body<float> load_body(const Cloud& cloud, int body) {
+    return body >= 0 && body < cloud.body_count ? load<Body>(cloud.bodies, body) : Body<float>{};
+}
+
+// x − x is 0 for a finite x and NaN for any other.
+template <class T>
+SPLAT_FN auto all_finite(const T* values, int count) {
+    T sum = 0.f;
+    for (int i = 0; i < count; ++i) sum = sum + (values[i] - values[i]);
+    return sum == 0.f;
+}
+
+template <class T>
+SPLAT_FN Gaussian<T> activate(Gaussian<T> g, bool raw) {
+    if (raw) {
+        g.scale = {exp(g.scale.x), exp(g.scale.y), exp(g.scale.z)};
+        g.opacity = 1.f / (1.f + exp(-g.opacity));
+    }
+    return g;
+}
+
+// q = R μ + t; u = v + ω × q + R (own velocity); Σ turns with the body.
+template <class T>
+SPLAT_FN Posed<T> pose(const Gaussian<T>& g, const Body<T>& body) {
+    const Vec3<T> position = ewa::transform(body.rotation, body.translation, g.mean);
+    return {position, body.linear + cross(body.angular, position) + body.rotation * g.velocity,
+            ewa::covariance(body.rotation, g)};
+}
+
+template <class T>
+SPLAT_FN void pose_vjp(const Gaussian<T>& g, const Body<T>& body, const Posed<T>& p, const Posed<T>& v_p,
+                       Gaussian<T>& v_g, Body<T>& v_body) {
+    v_g.velocity = v_p.velocity * body.rotation;
+    v_body.rotation = outer(v_p.velocity, g.velocity);
+    v_body.linear = v_p.velocity;
+    v_body.angular = cross(p.position, v_p.velocity);
+    v_body.present = 0.f;
+    ewa::transform_vjp(body, g.mean, v_p.position + cross(v_p.velocity, body.angular), v_body, v_g.mean);
+    ewa::covariance_vjp(body.rotation, g, v_p.covariance, v_body.rotation, v_g);
+}
+
+// A quick test that never rejects a Gaussian that would be drawn. It takes the ball around the ellipsoid.
+template <class Sensor, class T>
+SPLAT_FN auto may_see(const Sensor& sensor, const Gaussian<T>& stored, const Body<T>& body, bool raw, const T& turn) {
+    const Gaussian<T> g = activate(stored, raw);
+    const Mat3<T>& r = body.rotation;
+    const T stretch = sqrt(max(max(dot(r.x, r.x), dot(r.y, r.y)), dot(r.z, r.z)));  // gsplat lets a view matrix scale
+    const T sigma = stretch * max(max(abs(g.scale.x), abs(g.scale.y)), abs(g.scale.z));
+    const T reach = sqrt(2.f * log(max(g.opacity / kMinAlpha, 1.f)));
+    return (body.present > 0.f) & (g.opacity >= kMinAlpha) & all_finite(fields(stored), kFields<Gaussian>) &
+           sensor.may_see(pose(g, body), sigma, reach, turn);
+}
+
+template <class Sensor, class T>
+SPLAT_FN Splat<T> project(const Sensor& sensor, const Gaussian<T>& stored, const Body<T>& body, bool raw,
+                          const T& turn) {
+    const Gaussian<T> g = activate(stored, raw);
+    Splat<T> s{};
+    const Footprint<T> footprint = sensor.project(pose(g, body), turn, s);
+    s.opacity = sensor.view.antialiased ? g.opacity * footprint.compensation : g.opacity;
+    const auto drawn = (s.opacity >= kMinAlpha) & (s.conic.xx > 0.f) & (determinant(s.conic) > 0.f) &
+                       all_finite(fields(s), Sensor::kFloats);
+    // The margin keeps rounding in the tile tests from losing a ray at the very edge.
+    s.cutoff = select(drawn, log(s.opacity / kMinAlpha) + 1e-2f, T(-1.f));
+    return s;
+}
+
+template <class Sensor, class T>
+SPLAT_FN void project_vjp(const Sensor& sensor, const Gaussian<T>& stored, const Body<T>& body, bool raw, const T& turn,
+                          const Splat<T>& v_s, Gaussian<T>& v_g, Body<T>& v_body) {
+    const Gaussian<T> g = activate(stored, raw);
+    const Posed<T> p = pose(g, body);
+    Splat<T> s{};
+    const Footprint<T> footprint = sensor.project(p, turn, s);
+    const bool antialiased = sensor.view.antialiased;
+    const T v_compensation = antialiased ? v_s.opacity * g.opacity : T(0.f);
+    pose_vjp(g, body, p, sensor.project_vjp(p, turn, s, footprint, v_s, v_compensation), v_g, v_body);
+    v_g.opacity = antialiased ? v_s.opacity * footprint.compensation : v_s.opacity;
+    if (raw) {
+        v_g.scale = {v_g.scale.x * g.scale.x, v_g.scale.y * g.scale.y, v_g.scale.z * g.scale.z};
+        v_g.opacity = v_g.opacity * g.opacity * (1.f - g.opacity);
+    }
+}
+
+// Adds a Gaussian's gradient to the outputs with add(address, value).
+template <class Add>
+SPLAT_FN void add_gradient(const ProjectArgs& args, long long id, const Gaussian<float>& v, Add add) {
+    SPLAT_UNROLL
+    for (int i = 0; i < 3; ++i) {
+        add(args.v_means + 3 * id + i, fields(v.mean)[i]);
+        add(args.v_scales + 3 * id + i, fields(v.scale)[i]);
+        if (args.v_velocities) add(args.v_velocities + 3 * id + i, fields(v.velocity)[i]);
+    }
+    SPLAT_UNROLL
+    for (int i = 0; i < 4; ++i) add(args.v_quats + 4 * id + i, fields(v.quat)[i]);
+    add(args.v_opacities + id, v.opacity);
+}
+
+}  // namespace splatad

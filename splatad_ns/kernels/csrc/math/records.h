@@ -1,0 +1,82 @@
+// What passes between the stages. A gradient has the type of its value, and a name that starts with v_.
+#pragma once
+
+#include "linear.h"
+
+namespace splatad {
+
+constexpr int kTileRays = 256;
+constexpr float kMinAlpha = 1.f / 255.f;
+
+template <class T>
+struct Gaussian {
+    Vec3<T> mean;
+    Quat<T> quat;
+    Vec3<T> scale;
+    T opacity;
+    Vec3<T> velocity;
+};
+
+// The static world or an actor, as the sensor sees it: its point p is at q = rotation p + translation,
+// and moves at linear + angular × q.
+template <class T>
+struct Body {
+    Mat3<T> rotation;
+    Vec3<T> translation, linear, angular;
+    T present;  // 0 hides its Gaussians
+};
+
+// A Gaussian in the sensor's frame at time 0.
+template <class T>
+struct Posed {
+    Vec3<T> position, velocity;
+    Mat3<T> covariance;
+};
+
+struct Pinhole {
+    float fx, fy, cx, cy;
+    int width, height;
+};
+
+// A projected covariance Σ with blur s.
+template <class T>
+struct Footprint {
+    Sym2<T> conic;   // (Σ + sI)⁻¹
+    T compensation;  // √(det Σ / det(Σ + sI))
+};
+
+// A projected Gaussian. For a camera x and y are pixels; for a lidar, azimuth and elevation in radians.
+template <class T>
+struct Splat {
+    Vec2<T> centre;  // at time 0
+    Sym2<T> conic;
+    T opacity;
+    Vec2<T> velocity;
+    T depth;   // of the centre; the sort key
+    T cutoff;  // the ½ Δᵀ conic Δ at which alpha is 1/255; negative for a splat that is never drawn
+    // The rest is the lidar's.
+    T range;  // at time 0
+    T range_rate;
+    Vec2<T> range_slope;  // across the splat
+    T y_per_height;       // parallax, as the ray's origin rises
+    T range_per_height;
+};
+
+template <class T>
+struct Ray {
+    T x, y, time, height;
+};
+
+// Bounds on a group of rays.
+template <class T>
+struct Box {
+    Ray<T> middle, half;
+};
+
+// What a ray gathers besides features.
+template <class T>
+struct Sums {
+    T transmittance, expected, median, line_of_sight;
+};
+
+}  // namespace splatad

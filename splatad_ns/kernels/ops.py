@@ -1,0 +1,190 @@
+"""Each kernel as a `torch.library` operator with a fake implementation. `pipeline.py` joins them up.
+
+An operator takes only tensors, numbers and lists of them, so a view arrives as `sensor, arrays, numbers`, and a
+cloud as a list and `raw`.
+"""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from splatad_ns.kernels import backend
+from splatad_ns.kernels.arguments import pack
+
+SPLAT_FLOATS = {"Camera": 12, "Lidar": 16}
+TURNS = {"Camera": 1, "Lidar": 3}
+VIEW_ARRAYS = {"Camera": ("intrinsics",), "Lidar": ("rays", "ray_ids", "boxes", "phase")}
+VIEW_INTEGERS = ("width", "height", "columns", "rows", "antialiased")
+VIEW_NUMBERS = (*VIEW_INTEGERS, "seconds_per_x", "seconds_per_y", "near_plane", "far_plane", "blur")
+CLOUD_ARRAYS = ("means", "quats", "scales", "opacities", "bodies", "velocities", "body_ids")
+
+
+def _view(sensor: str, arrays: Sequence[Tensor], numbers: Sequence[float]) -> Any:
+    named = {name: int(n) if name in VIEW_INTEGERS else n for name, n in zip(VIEW_NUMBERS, numbers, strict=True)}
+    return pack("View", **dict(zip(VIEW_ARRAYS[sensor], arrays, strict=True)), **named)
+
+
+def _cloud(cloud: Sequence[Tensor | None], raw: bool) -> ctypes.Structure:
+    named: dict[str, Any] = dict(zip(CLOUD_ARRAYS, cloud, strict=True))
+    return pack("Cloud", **named, count=len(named["means"]), body_count=len(named["bodies"]), raw=raw)
+
+
+def _unknown_length(like: Tensor) -> Any:
+    """A length that depends on the data. Plain meta tensors cannot leave it open, so they get one that will do."""
+    return like.shape[0] if like.device.type == "meta" else torch.library.get_ctx().new_dynamic_size()
+
+
+@torch.library.custom_op("splatad::cull", mutates_args=())
+def cull(
+    sensor: str, arrays: list[Tensor], numbers: list[float], cloud: list[Tensor | None], raw: bool, features: Tensor
+) -> Tensor:
+    """The [M, 2] Gaussians and turns that the view may show."""
+    seen = features.new_empty((len(features), TURNS[sensor]), dtype=torch.bool)
+    view, channels = _view(sensor, arrays, numbers), features.shape[1]
+    arguments = pack("CullArgs", view=view, cloud=_cloud(cloud, raw), features=features, seen=seen, channels=channels)
+    backend.run(backend.cuda_program("project", sensor), "cull", arguments, len(seen), seen.device)
+    return seen.nonzero().to(torch.int32, memory_format=torch.contiguous_format)
+
+
+@cull.register_fake
+def _(sensor: str, arrays: Any, numbers: Any, cloud: Any, raw: bool, features: Tensor) -> Tensor:
+    return features.new_empty((_unknown_length(features), 2), dtype=torch.int32)
+
+
+def _run_projection(kernel: str, sensor: str, ids: Tensor, **values: Any) -> None:
+    arguments = pack("ProjectArgs", ids=ids, count=len(ids), **values)
+    backend.run(backend.cuda_program("project", sensor), kernel, arguments, len(ids), ids.device)
+
+
+def _new_splats(sensor: str, ids: Tensor) -> Tensor:
+    return ids.new_empty((ids.shape[0], SPLAT_FLOATS[sensor]), dtype=torch.float32)
+
+
+@torch.library.custom_op("splatad::project_forward", mutates_args=())
+def project_forward(
+    sensor: str, arrays: list[Tensor], numbers: list[float], cloud: list[Tensor | None], raw: bool, ids: Tensor
+) -> Tensor:
+    """A `Splat` of csrc/math/records.h for each of `ids`."""
+    splats, view = _new_splats(sensor, ids), _view(sensor, arrays, numbers)
+    _run_projection("project_forward", sensor, ids, view=view, cloud=_cloud(cloud, raw), splats=splats)
+    return splats
+
+
+@project_forward.register_fake
+def _(sensor: str, arrays: Any, numbers: Any, cloud: Any, raw: bool, ids: Tensor) -> Tensor:
+    return _new_splats(sensor, ids)
+
+
+def _new_gradients(cloud: Sequence[Tensor | None]) -> list[Tensor]:
+    return [torch.zeros_like(array) for array in cloud if array is not None and array.is_floating_point()]
+
+
+@torch.library.custom_op("splatad::project_backward", mutates_args=())
+def project_backward(
+    sensor: str,
+    arrays: list[Tensor],
+    numbers: list[float],
+    cloud: list[Tensor | None],
+    raw: bool,
+    ids: Tensor,
+    splats: Tensor,
+    v_splats: Tensor,
+) -> list[Tensor]:
+    """The gradients of the cloud's float arrays, in their order."""
+    gradients = _new_gradients(cloud)
+    values: dict[str, Any] = {f"v_{name}": gradient for name, gradient in zip(CLOUD_ARRAYS, gradients, strict=False)}
+    values |= {"view": _view(sensor, arrays, numbers), "cloud": _cloud(cloud, raw)}
+    _run_projection("project_backward", sensor, ids, splats=splats, v_splats=v_splats, **values)
+    return gradients
+
+
+@project_backward.register_fake
+def _(sensor: str, arrays: Any, numbers: Any, cloud: Any, *_: Any) -> list[Tensor]:
+    return _new_gradients(cloud)
+
+
+def _new_offsets(numbers: Sequence[float], splats: Tensor) -> Tensor:
+    tiles = int(numbers[VIEW_NUMBERS.index("rows")] * numbers[VIEW_NUMBERS.index("columns")])
+    return splats.new_empty(tiles + 1, dtype=torch.int32)
+
+
+@torch.library.custom_op("splatad::bin", mutates_args=())
+def bin_splats(sensor: str, arrays: list[Tensor], numbers: list[float], splats: Tensor) -> tuple[Tensor, Tensor]:
+    """Where each tile's list starts, and the lists: the splats that touch the tile, from near to far."""
+    offsets = _new_offsets(numbers, splats)
+    shared = {"view": _view(sensor, arrays, numbers), "splats": splats, "count": len(splats)}
+    if not backend.uses_cuda(splats.device):
+        return offsets, torch.from_numpy(backend.run_on_cpu(sensor, "bin", pack("BinArgs", offsets=offsets, **shared)))
+
+    # One sort of the splats by depth, then a stable sort of the pairs by tile alone.
+    program, device = backend.cuda_program("bin", sensor), splats.device
+    order = splats[:, 8].argsort(stable=True)
+    ends = torch.empty_like(order)
+    backend.run(program, "bin", pack("BinArgs", order=order, ends=ends, **shared), len(order), device)
+    ends = ends.cumsum(0)
+    pairs = int(ends[-1]) if len(ends) else 0
+    if pairs >= 2**31:
+        raise MemoryError(f"the Gaussians cover {pairs} tiles in all; render fewer or smaller ones")
+    tiles, members = offsets.new_empty((2, pairs))
+    if pairs:
+        arguments = pack("BinArgs", order=order, ends=ends, tiles=tiles, members=members, **shared)
+        backend.run(program, "bin", arguments, len(order), device)
+    tiles, by_tile = tiles.sort(stable=True)
+    numbered = torch.arange(len(offsets), dtype=torch.int32, device=device)
+    return torch.searchsorted(tiles, numbered, out_int32=True), members[by_tile]
+
+
+@bin_splats.register_fake
+def _(sensor: str, arrays: Any, numbers: list[float], splats: Tensor) -> tuple[Tensor, Tensor]:
+    return _new_offsets(numbers, splats), splats.new_empty(_unknown_length(splats), dtype=torch.int32)
+
+
+def _run_blending(kernel: str, sensor: str, inputs: Sequence[Any], **values: Any) -> None:
+    splats, features, ids, offsets, lists, clear_ranges = inputs
+    values |= {"splats": splats, "features": features, "ids": ids, "offsets": offsets, "lists": lists}
+    arguments = pack("BlendArgs", clear_ranges=clear_ranges, channels=features.shape[1], **values)
+    program = backend.cuda_program("blend", sensor, features.shape[1])
+    backend.run(program, kernel, arguments, (len(offsets) - 1) * backend.BLOCK, splats.device)
+
+
+def _new_outputs(features: Any, rays: int) -> tuple[Tensor, Tensor, Tensor]:
+    return features.new_empty((rays, features.shape[1])), features.new_empty((rays, 4)), features.new_empty(rays)
+
+
+@torch.library.custom_op("splatad::blend_forward", mutates_args=())
+def blend_forward(
+    sensor: str, arrays: list[Tensor], numbers: list[float], inputs: list[Tensor | None], rays: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """From splats, features, ids, offsets, lists and clear ranges: each ray's features, `Sums` and stop."""
+    blended, sums, stops = _new_outputs(inputs[1], rays)
+    if sensor == "Lidar":  # a ray that is not finite is in no tile
+        blended.zero_()
+        sums.zero_()[:, 0] = 1
+    view = _view(sensor, arrays, numbers)
+    _run_blending("blend_forward", sensor, inputs, view=view, blended=blended, sums=sums, stops=stops)
+    return blended, sums, stops
+
+
+@blend_forward.register_fake
+def _(sensor: str, arrays: Any, numbers: Any, inputs: Any, rays: int) -> tuple[Tensor, Tensor, Tensor]:
+    return _new_outputs(inputs[1], rays)
+
+
+@torch.library.custom_op("splatad::blend_backward", mutates_args=())
+def blend_backward(
+    sensor: str, arrays: list[Tensor], numbers: list[float], inputs: list[Tensor | None], outputs: list[Tensor]
+) -> list[Tensor]:
+    """The gradients of the splats and the features, from the sums, the stops and the outputs' gradients."""
+    v_splats, v_features = _new_gradients(inputs[:2])
+    values = dict(zip(("sums", "stops", "v_blended", "v_sums"), outputs, strict=True))
+    view = _view(sensor, arrays, numbers)
+    _run_blending("blend_backward", sensor, inputs, view=view, v_splats=v_splats, v_features=v_features, **values)
+    return [v_splats, v_features]
+
+
+@blend_backward.register_fake
+def _(sensor: str, arrays: Any, numbers: Any, inputs: Any, outputs: Any) -> list[Tensor]:
+    return _new_gradients(inputs[:2])

@@ -1,0 +1,145 @@
+"""Project, bin and blend: the pipeline that cameras and lidars share, with its gradients.
+
+Nothing is checked here. `rasterization` and `lidar_rasterization` are the entries that check their arguments.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from jaxtyping import Bool, Float, Int32
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from splatad_ns.kernels import ops
+from splatad_ns.kernels.views import View
+
+MAX_CHANNELS = 16
+"""Channels blended in one pass."""
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Gaussians, each in the frame of the rigid body that carries it."""
+
+    means: Float[Tensor, "N 3"]
+    quats: Float[Tensor, "N 4"]
+    scales: Float[Tensor, "N 3"]
+    opacities: Float[Tensor, " N"]
+    features: Float[Tensor, "N D"]
+    velocities: Float[Tensor, "N 3"] | None = None
+    body_ids: Int32[Tensor, " N"] | None = None
+    """Without them, all Gaussians belong to body 0."""
+    raw: bool = False
+    """Whether scales are logarithms and opacities logits."""
+
+
+@dataclass(frozen=True)
+class Bodies:
+    """Rigid bodies as the sensor sees them: a point at q in its frame moves at linear + angular × q."""
+
+    sensor_from_body: Float[Tensor, "B 4 4"]
+    linear: Float[Tensor, "B 3"]
+    angular: Float[Tensor, "B 3"]
+    present: Bool[Tensor, " B"] | None = None
+
+
+@dataclass(frozen=True)
+class Splats:
+    """The Gaussians that a view may show, projected. A lidar can show one Gaussian twice."""
+
+    ids: Int32[Tensor, "M 2"]
+    """The Gaussian, and the turn of the lidar."""
+    records: Float[Tensor, "M floats"]
+    """See `Splat` in csrc/math/records.h."""
+
+    @property
+    def drawn(self) -> Bool[Tensor, " M"]:
+        return self.records[:, 9] >= 0
+
+
+@dataclass(frozen=True)
+class Blended:
+    """What each ray met. Depth is z for a camera and range for a lidar."""
+
+    features: Float[Tensor, "R D"]
+    alpha: Float[Tensor, " R"]
+    expected_depth: Float[Tensor, " R"]
+    """Σ wᵢ dᵢ, not divided by alpha."""
+    crossing_depth: Float[Tensor, " R"]
+    """The depth at which alpha reaches a half; 0 if it never does."""
+    line_of_sight: Float[Tensor, " R"]
+    """Σ αᵢ over the Gaussians whose centres lie within the ray's clear range."""
+
+    @property
+    def mean_depth(self) -> Float[Tensor, " R"]:
+        return self.expected_depth / self.alpha.clamp(min=1e-10)
+
+    @property
+    def median_depth(self) -> Float[Tensor, " R"]:
+        return torch.where(self.crossing_depth != 0, self.crossing_depth, self.mean_depth)
+
+
+def project(cloud: Cloud, bodies: Bodies, view: View) -> Splats:
+    rotations, translations = bodies.sensor_from_body[:, :3, :3], bodies.sensor_from_body[:, :3, 3]
+    linear = bodies.linear
+    if view.origin_height is not None:
+        origin = torch.nn.functional.pad(view.origin_height.view(1, 1), (2, 0))
+        translations, linear = translations - origin, linear + torch.linalg.cross(bodies.angular, origin)
+    present = torch.ones_like(linear[:, :1]) if bodies.present is None else bodies.present[:, None].to(linear.dtype)
+    table = torch.cat([rotations.flatten(1), translations, linear, bodies.angular, present], dim=1)
+    arrays = [table if name == "bodies" else _contiguous(getattr(cloud, name)) for name in ops.CLOUD_ARRAYS]
+    with torch.no_grad():
+        ids = ops.cull(*view.operands(), arrays, cloud.raw, cloud.features.contiguous())
+    return Splats(ids, _Project.apply(view, cloud.raw, ids, *arrays))
+
+
+def blend(
+    splats: Splats, features: Float[Tensor, "N D"], view: View, clear_ranges: Float[Tensor, " R"] | None = None
+) -> Blended:
+    records = splats.records.contiguous()
+    offsets, lists = ops.bin_splats(*view.operands(), records.detach())
+    chunks = features.split(MAX_CHANNELS, dim=1) if features.shape[1] > MAX_CHANNELS else (features,)
+    passes = [
+        _Blend.apply(view, records, chunk.contiguous(), splats.ids, offsets, lists, _contiguous(clear_ranges))
+        for chunk in chunks
+    ]
+    blended = passes[0][0] if len(passes) == 1 else torch.cat([channels for channels, _ in passes], dim=1)
+    transmittance, expected, crossing, line_of_sight = passes[0][1].unbind(dim=1)
+    return Blended(blended, 1 - transmittance, expected, crossing, line_of_sight)
+
+
+def _contiguous(array: Tensor | None) -> Tensor | None:
+    return None if array is None else array.contiguous()
+
+
+class _Project(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, view: View, raw: bool, ids: Tensor, *arrays: Any) -> Tensor:
+        splats = ops.project_forward(*view.operands(), list(arrays), raw, ids)
+        ctx.view, ctx.raw = view, raw
+        ctx.save_for_backward(ids, splats, *arrays)
+        return splats
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, v_splats: Tensor) -> tuple[Tensor | None, ...]:
+        ids, splats, *arrays = ctx.saved_tensors
+        gradients = ops.project_backward(*ctx.view.operands(), arrays, ctx.raw, ids, splats, v_splats.contiguous())
+        return None, None, None, *gradients, *[None] * (len(arrays) - len(gradients))
+
+
+class _Blend(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, view: View, *inputs: Any) -> tuple[Tensor, Tensor]:
+        blended, sums, stops = ops.blend_forward(*view.operands(), list(inputs), view.ray_count)
+        ctx.view = view
+        ctx.save_for_backward(sums, stops, *inputs)
+        return blended, sums
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, v_blended: Tensor, v_sums: Tensor) -> tuple[Tensor | None, ...]:
+        sums, stops, *inputs = ctx.saved_tensors
+        outputs = [sums, stops, v_blended.contiguous(), v_sums.contiguous()]
+        return None, *ops.blend_backward(*ctx.view.operands(), inputs, outputs), None, None, None, None

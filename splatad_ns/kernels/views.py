@@ -1,0 +1,93 @@
+"""A camera or a lidar, in the one form that the kernels take."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from jaxtyping import Float
+from torch import Tensor
+
+from splatad_ns.kernels.ops import VIEW_NUMBERS
+from splatad_ns.kernels.rays import TiledRays
+
+TILE_SIDE = 16
+Readout = Literal["top_to_bottom", "bottom_to_top", "left_to_right", "right_to_left"]
+READOUT_AXES = {"top_to_bottom": (0, 1), "bottom_to_top": (0, -1), "left_to_right": (1, 0), "right_to_left": (-1, 0)}
+
+
+@dataclass(frozen=True)
+class View:
+    """See `View` in csrc/arguments.h."""
+
+    sensor: Literal["Camera", "Lidar"]
+    arrays: list[Tensor]
+    ray_count: int
+    columns: int
+    rows: int
+    near_plane: float
+    far_plane: float
+    blur: float
+    antialiased: bool
+    seconds_per_x: float
+    seconds_per_y: float = 0.0
+    width: int = 0
+    height: int = 0
+    origin_height: Tensor | None = None
+    """How far up its z axis a lidar's rays leave, on average."""
+
+    def operands(self) -> tuple[str, list[Tensor], list[float]]:
+        return self.sensor, self.arrays, [float(getattr(self, name)) for name in VIEW_NUMBERS]
+
+
+def camera_view(
+    intrinsics: Float[Tensor, "3 3"],
+    width: int,
+    height: int,
+    *,
+    readout_time: float,
+    readout_direction: Readout,
+    near_plane: float,
+    far_plane: float = 1e10,
+    blur: float = 0.3,
+    antialiased: bool = True,
+) -> View:
+    along_x, along_y = READOUT_AXES[readout_direction]
+    return View(
+        sensor="Camera",
+        arrays=[intrinsics.detach().contiguous()],
+        ray_count=width * height,
+        columns=math.ceil(width / TILE_SIDE),
+        rows=math.ceil(height / TILE_SIDE),
+        near_plane=near_plane,
+        far_plane=far_plane,
+        blur=blur,
+        antialiased=antialiased,
+        seconds_per_x=along_x * readout_time / width,
+        seconds_per_y=along_y * readout_time / height,
+        width=width,
+        height=height,
+    )
+
+
+def lidar_view(
+    rays: TiledRays,
+    *,
+    divergence: tuple[float, float],
+    near_plane: float = 0.2,
+    far_plane: float = 300.0,
+    antialiased: bool = True,
+) -> View:
+    """The blur's standard deviation is the geometric mean of the two beam divergences."""
+    return View(
+        sensor="Lidar",
+        arrays=[rays.rays, rays.ids, rays.boxes, rays.phase],
+        ray_count=rays.count,
+        columns=rays.columns,
+        rows=rays.rows,
+        near_plane=near_plane,
+        far_plane=far_plane,
+        blur=divergence[0] * divergence[1],
+        antialiased=antialiased,
+        seconds_per_x=1 / rays.spin_rate if rays.spin_rate else 0.0,
+        origin_height=rays.origin_height,
+    )
