@@ -1,0 +1,1 @@
+// gsplat includes this, but needs only what NVRTC has built in.

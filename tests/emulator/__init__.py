@@ -1,0 +1,6 @@
+"""Runs unmodified CUDA kernels on the CPU, behind a stand-in driver, so that the real launch code runs too."""
+
+from emulator.gsplat_kernel import gsplat_blend
+from emulator.routing import ORDERS, available, emulated, mutated
+
+__all__ = ["ORDERS", "available", "emulated", "gsplat_blend", "mutated"]
