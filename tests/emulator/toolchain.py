@@ -25,8 +25,13 @@ _KERNEL = (
     "-fsanitize-undefined-trap-on-error",
 )
 _LAUNCH_BOUNDS = r"__launch_bounds__\s*\(((?:[^()]|\([^()]*\))*)\)"
-_ENTRY_POINT = re.compile(rf'extern\s+"C"\s+__global__\s+void\s+(?:{_LAUNCH_BOUNDS}\s*)?(\w+)\s*\(')
+_ENTRY_POINT = re.compile(rf'extern\s+"C"\s+__global__\s+void\s+(?:{_LAUNCH_BOUNDS}\s*)?(\w+)\s*(\([^()]*\))\s*{{')
 _DYNAMIC_SHARED = re.compile(r"extern\s+thread_local\s+(\w+)\s+(\w+)\s*\[\s*\]")
+# A thread-local symbol of no size, through which the driver reaches the kernel's shared memory.
+_SHARED_ANCHOR = (
+    r'asm(".pushsection .tbss.anchor, \"awT\", %nobits; '
+    r'.globl emulated_shared_anchor; emulated_shared_anchor:; .popsection");'
+)
 
 
 @functools.cache
@@ -47,11 +52,10 @@ def compile_program(program, architecture):
     # Reading from within the source's folder keeps its path out of the key, so copies of a tree share entries.
     options = ["-include", CSRC / "shim.h", *program.preprocessor_options(), "-x", "c++", "-"]
     text = _gxx(*_KERNEL, "-E", *options, text=program.text(), folder=program.source.parent)
-    kernels = {name: bounds for bounds, name in _ENTRY_POINT.findall(text)}
 
     def build(folder):
-        _gxx(*_KERNEL, "-c", "-x", "c++", "-", "-o", folder / "program.o", text=_host_source(text, kernels))
-        for name in kernels:
+        _gxx(*_KERNEL, "-c", "-x", "c++", "-", "-o", folder / "program.o", text=_host_source(text))
+        for _, name, _ in _ENTRY_POINT.findall(text):
             exports = folder / "exports"
             exports.write_text(f"{{ global: emulated_{name}; emulated_shared_anchor; local: *; }};")
             link = ["-shared", "-Wl,--gc-sections", f"-Wl,--version-script={exports}", driver_library()]
@@ -60,18 +64,20 @@ def compile_program(program, architecture):
     return os.fsencode(_cached(program.source.stem, [text], build)) + b"\0"
 
 
-def _host_source(text, kernels):
+def _host_source(text):
     """The preprocessed program, less what g++ cannot express, plus the symbols that the driver looks up."""
+
+    def with_descriptor(match):
+        # In the kernel's own namespace, and on its first line so that line numbers hold.
+        bounds, name, parameters = (" ".join(part.split()) for part in match.groups(default=""))
+        run = f"[](const void* arguments) {{ emulator::call({name}, arguments); }}"
+        descriptor = f"emulator::Kernel emulated_{name} = {{{run}, emulator::max_threads({bounds})}};"
+        return f'extern "C" {{ void {name}{parameters}; [[gnu::visibility("default")]] {descriptor} }} {match[0]}'
+
+    text = _ENTRY_POINT.sub(with_descriptor, text)
     text = re.sub(rf"\b__global__\b|{_LAUNCH_BOUNDS}", "", text)
     text = _DYNAMIC_SHARED.sub(r"\1* \2 = static_cast<\1*>(emulator::dynamic_shared)", text)
-    entries = [
-        f"emulator::Kernel emulated_{name} = "
-        f"{{[](const void* arguments) {{ emulator::call({name}, arguments); }}, emulator::max_threads({bounds})}};"
-        for name, bounds in kernels.items()
-    ]
-    anchor = 'asm(".pushsection .tbss.anchor, \\"awT\\", %nobits; .globl emulated_shared_anchor; '
-    anchor += 'emulated_shared_anchor:; .popsection");'
-    return "\n".join([text, "#pragma GCC visibility push(default)", anchor, *entries])
+    return text + _SHARED_ANCHOR
 
 
 def _cached(name, inputs, build):

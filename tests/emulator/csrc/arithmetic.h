@@ -1,11 +1,11 @@
 // CUDA's mathematical functions, on the C library's. The fast approximations are computed at full precision.
 #pragma once
 
-#define EMULATOR_UNARY(name)       \
-    extern "C" double name(double); \
+#define EMULATOR_UNARY(name)         \
+    extern "C" double name(double);  \
     extern "C" float name##f(float); \
     inline float name(float x) { return name##f(x); }
-#define EMULATOR_BINARY(name, Second)       \
+#define EMULATOR_BINARY(name, Second)               \
     extern "C" double name(double, Second(double)); \
     extern "C" float name##f(float, Second(float)); \
     inline float name(float x, Second(float) y) { return name##f(x, y); }
@@ -24,29 +24,30 @@ EMULATOR_UNARY(floor) EMULATOR_UNARY(ceil) EMULATOR_UNARY(trunc)
 EMULATOR_UNARY(round) EMULATOR_UNARY(rint) EMULATOR_UNARY(nearbyint)
 EMULATOR_BINARY(atan2, EMULATOR_SAME) EMULATOR_BINARY(pow, EMULATOR_SAME) EMULATOR_BINARY(hypot, EMULATOR_SAME)
 EMULATOR_BINARY(fmod, EMULATOR_SAME) EMULATOR_BINARY(remainder, EMULATOR_SAME) EMULATOR_BINARY(copysign, EMULATOR_SAME)
-EMULATOR_BINARY(modf, EMULATOR_POINTER) EMULATOR_BINARY(ldexp, EMULATOR_INT) EMULATOR_BINARY(frexp, EMULATOR_INT_POINTER)
+EMULATOR_BINARY(modf, EMULATOR_POINTER) EMULATOR_BINARY(ldexp, EMULATOR_INT)
+EMULATOR_BINARY(frexp, EMULATOR_INT_POINTER)
 
 extern "C" float fmaf(float, float, float);
 extern "C" void sincosf(float, float*, float*);
 
-#define EMULATOR_FLOATING(T)                                  \
+#define EMULATOR_FLOATING(T)                                   \
     inline T min(T a, T b) { return a < b || b != b ? a : b; } \
     inline T max(T a, T b) { return a > b || b != b ? a : b; } \
-    inline T fmin(T a, T b) { return min(a, b); }             \
-    inline T fmax(T a, T b) { return max(a, b); }             \
-    inline T abs(T x) { return fabs(x); }                     \
-    inline T rsqrt(T x) { return 1 / sqrt(x); }               \
-    inline bool isnan(T x) { return __builtin_isnan(x); }     \
-    inline bool isinf(T x) { return __builtin_isinf(x); }     \
+    inline T fmin(T a, T b) { return min(a, b); }              \
+    inline T fmax(T a, T b) { return max(a, b); }              \
+    inline T abs(T x) { return fabs(x); }                      \
+    inline T rsqrt(T x) { return 1 / sqrt(x); }                \
+    inline bool isnan(T x) { return __builtin_isnan(x); }      \
+    inline bool isinf(T x) { return __builtin_isinf(x); }      \
     inline bool isfinite(T x) { return __builtin_isfinite(x); }
 EMULATOR_FLOATING(float)
 EMULATOR_FLOATING(double)
 
-#define EMULATOR_INTEGER(T)                                                            \
-    inline T min(T a, T b) { return a < b ? a : b; }                                   \
-    inline T max(T a, T b) { return a > b ? a : b; }                                   \
-    inline unsigned T min(unsigned T a, unsigned T b) { return a < b ? a : b; }        \
-    inline unsigned T max(unsigned T a, unsigned T b) { return a > b ? a : b; }        \
+#define EMULATOR_INTEGER(T)                                                     \
+    inline T min(T a, T b) { return a < b ? a : b; }                            \
+    inline T max(T a, T b) { return a > b ? a : b; }                            \
+    inline unsigned T min(unsigned T a, unsigned T b) { return a < b ? a : b; } \
+    inline unsigned T max(unsigned T a, unsigned T b) { return a > b ? a : b; } \
     inline T abs(T x) { return x < 0 ? -x : x; }
 EMULATOR_INTEGER(int)
 EMULATOR_INTEGER(long)

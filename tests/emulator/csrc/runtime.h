@@ -11,7 +11,7 @@ extern uint3 threadIdx, blockIdx, blockDim, gridDim;
 
 namespace emulator {
 
-// The compile step appends one of these to the source for each kernel.
+// The compile step adds one of these to the source for each kernel.
 struct Kernel {
     void (*run)(const void* arguments);
     unsigned max_threads;

@@ -83,7 +83,9 @@ std::vector<unsigned> arranged_indices(unsigned count) {
     return indices;
 }
 
-uint3 unflatten(unsigned index, uint3 size) { return {index % size.x, index / size.x % size.y, index / size.x / size.y}; }
+uint3 unflatten(unsigned index, uint3 size) {
+    return {index % size.x, index / size.x % size.y, index / size.x / size.y};
+}
 
 void resume_next(Fiber& from) {
     if (*running) threadIdx = (*running)->index;
@@ -185,7 +187,8 @@ void poison(Memory memory) {
 char* stack_of(unsigned rank) {
     static char* stacks[kMaxThreads];
     if (!stacks[rank]) {
-        void* start = mmap(nullptr, kGuardBytes + kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        void* start =
+            mmap(nullptr, kGuardBytes + kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (start == MAP_FAILED) fail("no memory for the stack of thread %u", rank);
         mprotect(start, kGuardBytes, PROT_NONE);
         stacks[rank] = static_cast<char*>(start) + kGuardBytes;

@@ -26,11 +26,11 @@ constexpr int warpSize = 32;
 extern "C" int printf(const char* format, ...);
 extern "C" void* memcpy(void* to, const void* from, size_t bytes);
 
-#define EMULATOR_VECTORS(T, name)                                                \
-    struct alignas(8) name##2 { T x, y; };                                       \
-    struct alignas(16) name##4 { T x, y, z, w; };                                \
-    inline name##2 make_##name##2(T x, T y) { return {x, y}; }                   \
-    inline name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }           \
+#define EMULATOR_VECTORS(T, name)                                      \
+    struct alignas(8) name##2 { T x, y; };                             \
+    struct alignas(16) name##4 { T x, y, z, w; };                      \
+    inline name##2 make_##name##2(T x, T y) { return {x, y}; }         \
+    inline name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; } \
     inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 struct float3 { float x, y, z; };
 struct int3 { int x, y, z; };
@@ -106,13 +106,13 @@ inline unsigned __ballot_sync(unsigned mask, int predicate, EMULATOR_SITE) {
     return emulator::meet_warp(emulator::Operation::ballot, mask, predicate != 0, 0, site);
 }
 inline int __any_sync(unsigned mask, int predicate, EMULATOR_SITE) { return __ballot_sync(mask, predicate, site) != 0; }
-inline int __all_sync(unsigned mask, int predicate, EMULATOR_SITE) { return __ballot_sync(mask, !predicate, site) == 0; }
+inline int __all_sync(unsigned mask, int predicate, EMULATOR_SITE) { return !__ballot_sync(mask, !predicate, site); }
 
-#define EMULATOR_REDUCTION(name, operation)                                             \
-    inline int name(unsigned mask, int value, EMULATOR_SITE) {                          \
+#define EMULATOR_REDUCTION(name, operation)                                               \
+    inline int name(unsigned mask, int value, EMULATOR_SITE) {                            \
         return emulator::meet_warp(emulator::Operation::operation, mask, value, 0, site); \
-    }                                                                                   \
-    inline unsigned name(unsigned mask, unsigned value, EMULATOR_SITE) {                \
+    }                                                                                     \
+    inline unsigned name(unsigned mask, unsigned value, EMULATOR_SITE) {                  \
         return emulator::meet_warp(emulator::Operation::operation, mask, value, 0, site); \
     }
 EMULATOR_REDUCTION(__reduce_max_sync, maximum)

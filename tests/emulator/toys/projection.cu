@@ -1,7 +1,11 @@
 // Calls gsplat's device code, from a Gaussian's shape to its footprint in the image.
 #include "gsplat.cuh"
 
+namespace toy {
+
 using namespace gsplat;
+
+constexpr int kBlock = 256;
 
 struct ProjectionArguments {
     const vec3<float>* means;
@@ -13,7 +17,7 @@ struct ProjectionArguments {
     int size;
 };
 
-extern "C" __global__ void __launch_bounds__(256) project(const ProjectionArguments a) {
+extern "C" __global__ void __launch_bounds__(kBlock) project(const ProjectionArguments a) {
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     mat3<float> covar;
     quat_scale_to_covar_preci<float>(a.quats[i], a.scales[i], &covar, nullptr);
@@ -34,3 +38,5 @@ INSTANTIATE(fisheye_proj_vjp)
 INSTANTIATE(inverse)
 INSTANTIATE(add_blur)
 INSTANTIATE(add_blur_vjp)
+
+}  // namespace toy
