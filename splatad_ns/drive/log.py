@@ -75,5 +75,15 @@ class DriveLog:
     tracks: tuple[Track, ...] = ()
     origin: Origin = field(default_factory=Origin)
 
+    @property
+    def captures(self) -> tuple[ImageCapture | SweepCapture, ...]:
+        return (*self.images, *self.sweeps)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The times of the first and the last capture."""
+        times = [float(capture.time) for capture in self.captures]
+        return min(times), max(times)
+
     def world_from_sensor(self, capture: ImageCapture | SweepCapture) -> Float64[np.ndarray, "4 4"]:
         return self.ego.at(capture.time) @ capture.sensor.ego_from_sensor

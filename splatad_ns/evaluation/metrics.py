@@ -1,0 +1,45 @@
+"""The paper's metrics for one image or one sweep."""
+
+import functools
+import warnings
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from scipy.spatial import KDTree
+from torch import Tensor, nn
+
+from splatad_ns.training.similarity import ssim
+
+LPIPS_SMALLEST_SIDE = 32
+
+
+def image_metrics(rgb: Float[Tensor, "H W 3"], truth: Float[Tensor, "H W 3"]) -> dict[str, float]:
+    return {"psnr": float(-10 * (rgb - truth).square().mean().log10()), "ssim": float(ssim(rgb, truth))}
+
+
+def lpips(rgb: Float[Tensor, "H W 3"], truth: Float[Tensor, "H W 3"]) -> dict[str, float]:
+    """Empty, with a warning, if it cannot be computed."""
+    if min(rgb.shape[:2]) < LPIPS_SMALLEST_SIDE:
+        warnings.warn(f"lpips is left out: it needs images of {LPIPS_SMALLEST_SIDE} pixels a side.", stacklevel=1)
+        return {}
+    network = _lpips_network(rgb.device)
+    return {} if network is None else {"lpips": float(network(*(x.permute(2, 0, 1)[None] for x in (rgb, truth))))}
+
+
+@functools.cache
+def _lpips_network(device: torch.device) -> nn.Module | None:
+    from torchmetrics.image import LearnedPerceptualImagePatchSimilarity  # slow to import
+
+    try:
+        return LearnedPerceptualImagePatchSimilarity(net_type="alex", normalize=True).to(device)
+    except OSError as error:
+        warnings.warn(f"lpips is left out: torchvision could not download AlexNet's weights ({error}).", stacklevel=1)
+        return None
+
+
+def chamfer_distance(points: Float[np.ndarray, "N 3"], truth: Float[np.ndarray, "M 3"]) -> float:
+    """The squared distances to the nearest neighbour in both directions, summed, per true point; in m²."""
+    workers = torch.get_num_threads()
+    there, back = (KDTree(a).query(b, workers=workers)[0] for a, b in ((truth, points), (points, truth)))
+    return float((np.square(there).sum() + np.square(back).sum()) / len(truth))

@@ -1,0 +1,100 @@
+"""Renders a log's captures and scores them."""
+
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from splatad_ns.drive.log import ImageCapture, SweepCapture
+from splatad_ns.drive.motion import compensate
+from splatad_ns.drive.sweep import Sweep
+from splatad_ns.evaluation.metrics import chamfer_distance, image_metrics, lpips
+from splatad_ns.scene.rays import LidarRays
+from splatad_ns.scene.scene import RenderedImage, RenderedSweep, Scene
+from splatad_ns.training.targets import image_target
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ScoredImage:
+    render: RenderedImage
+    truth: Float[Tensor, "H W 3"]
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class ScoredSweep:
+    render: Sweep
+    truth: Sweep
+    metrics: dict[str, float]
+
+
+@torch.no_grad()
+def score_image(scene: Scene, capture: ImageCapture, perceptual: bool = False) -> ScoredImage:
+    """`perceptual` adds LPIPS, whose weights are downloaded on first use."""
+    camera, truth = capture.sensor, image_target(torch.tensor(capture.load()).to(scene.device))
+    render, seconds = _timed(
+        lambda: scene.render_camera(camera, scene.rig.viewpoint(camera.name, capture.time, capture.frame)), scene.device
+    )
+    metrics = image_metrics(render.rgb, truth) | (lpips(render.rgb, truth) if perceptual else {})
+    return ScoredImage(render, truth, metrics | {"megapixels_per_sec": camera.width * camera.height / seconds / 1e6})
+
+
+@torch.no_grad()
+def score_sweep(scene: Scene, capture: SweepCapture) -> ScoredSweep:
+    """Range and intensity count every ray that truly returned. The time includes arranging the rays in tiles."""
+    lidar, truth = capture.sensor, capture.load()
+
+    def render() -> RenderedSweep:
+        viewpoint = scene.rig.viewpoint(lidar.name, capture.time, capture.frame)
+        return scene.render_lidar(LidarRays.of(lidar, truth, scene.device), viewpoint)
+
+    out, seconds = _timed(render, scene.device)
+    ranges, intensities, returned = (values.cpu().numpy() for values in (out.ranges, out.intensities, out.returned))
+    sweep = replace(truth, ranges=ranges * returned, intensities=intensities * returned)
+    metrics = {
+        "ray_drop_accuracy": np.mean(returned == truth.returned),
+        "megarays_per_sec": len(ranges) / seconds / 1e6,
+    }
+    if truth.returned.any():
+        metrics["depth_median_l2"] = np.median(np.square(ranges - truth.ranges)[truth.returned])
+        metrics["intensity_rmse"] = np.sqrt(np.square(intensities - truth.intensities)[truth.returned].mean())
+    if truth.returned.any() and returned.any():
+        # Both clouds are compensated with the same poses at the same times.
+        clouds = (compensate(s, lidar, scene.recording.ego, capture.time)[s.returned] for s in (sweep, truth))
+        metrics["chamfer_distance"] = chamfer_distance(*clouds)
+    else:
+        message = f"chamfer_distance leaves out frame {capture.frame} of {lidar.name}: a cloud has no points."
+        warnings.warn(message, stacklevel=1)
+    return ScoredSweep(sweep, truth, {name: float(value) for name, value in metrics.items()})
+
+
+def score_captures(
+    scene: Scene, captures: Iterable[ImageCapture | SweepCapture], perceptual: bool = False
+) -> dict[str, list[float]]:
+    """Each metric's value for every capture that has it."""
+    values = defaultdict(list)
+    for capture in captures:
+        image = isinstance(capture, ImageCapture)
+        scored = score_image(scene, capture, perceptual) if image else score_sweep(scene, capture)  # type: ignore[arg-type]
+        for name, value in scored.metrics.items():
+            values[name].append(value)
+    return dict(values)
+
+
+def _timed(work: Callable[[], T], device: torch.device) -> tuple[T, float]:
+    def now() -> float:
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        return time.perf_counter()
+
+    start, result = now(), work()
+    return result, now() - start

@@ -1,0 +1,32 @@
+"""What a scene is made of and how it is rendered. These settings are stored with the scene."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass
+class SceneConfig:
+    """The scene's size, and those rows of the paper's ablation table that change how it is rendered."""
+
+    feature_channels: int = 13
+    """Learned values per Gaussian, besides its colour."""
+    embedding_channels: int = 8
+    """Learned values per sensor."""
+    camera_decoder_width: int = 32
+    """Channels in the camera decoder's hidden layers."""
+    lidar_decoder_width: int = 32
+    """Units in the lidar decoder's hidden layers."""
+    camera_decoder: Literal["cnn", "mlp"] = "cnn"
+    """What turns a pixel's features into colour. The MLP does not see neighbouring pixels, and is faster."""
+    camera_rolling_shutter: bool = True
+    """Move the camera and the actors while an image is read out."""
+    lidar_rolling_shutter: bool = True
+    """Move the lidar and the actors during a sweep."""
+    antialiasing: bool = True
+    """Lower the opacity of Gaussians that are smaller than a pixel or a beam."""
+    sensor_embeddings: bool = True
+    """Tell the decoders which sensor they serve."""
+    lidar_range: Literal["median", "expected"] = "median"
+    """Which range a rendered sweep reports. The expected range leaves points floating behind edges."""
+    trajectory_knot_spacing: float = 0.4
+    """Seconds between the knots of the smooth correction to the vehicle's trajectory."""

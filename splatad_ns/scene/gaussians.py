@@ -1,0 +1,31 @@
+"""The scene's one set of Gaussians."""
+
+import torch
+from jaxtyping import Int32
+from torch import Tensor, nn
+
+from splatad_ns.kernels.pipeline import Cloud
+
+
+class Gaussians(nn.Module):
+    """`params` has the names that gsplat's strategies expect: `means` in the frame of each Gaussian's body, `quats`,
+    logarithmic `scales`, `opacities` as logits, and `features`, of which the first three are the base colour."""
+
+    body_ids: Int32[Tensor, " N"]
+
+    def __init__(self, params: dict[str, Tensor], body_ids: Int32[Tensor, " N"]) -> None:
+        super().__init__()
+        self.params = nn.ParameterDict({name: nn.Parameter(values) for name, values in params.items()})
+        self.register_buffer("body_ids", body_ids)
+
+    @staticmethod
+    def blank(count: int, feature_channels: int) -> "Gaussians":
+        shapes = {"means": (3,), "quats": (4,), "scales": (3,), "opacities": (), "features": (3 + feature_channels,)}
+        params = {name: torch.zeros(count, *shape) for name, shape in shapes.items()}
+        return Gaussians(params, torch.zeros(count, dtype=torch.int32))
+
+    def __len__(self) -> int:
+        return len(self.body_ids)
+
+    def cloud(self) -> Cloud:
+        return Cloud(**dict(self.params.items()), body_ids=self.body_ids, raw=True)

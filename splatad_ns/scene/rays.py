@@ -1,0 +1,44 @@
+"""The directions in which the sensors look."""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from splatad_ns.drive.sensors import Camera, Lidar
+from splatad_ns.drive.sweep import Sweep
+from splatad_ns.kernels.rays import TiledRays, tile_rays
+
+
+def intrinsics(camera: Camera, device: torch.device) -> Float[Tensor, "3 3"]:
+    matrix = torch.tensor([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]], dtype=torch.float32)
+    return matrix.to(device, non_blocking=True)
+
+
+def pixel_directions(camera: Camera, world_from_camera: Float[Tensor, "3 3"]) -> Float[Tensor, "H W 3"]:
+    """Unit vectors in the world frame."""
+    device, (right, down, forward) = world_from_camera.device, world_from_camera.T
+    x = ((torch.arange(camera.width, device=device) + 0.5 - camera.cx) / camera.fx)[None, :, None]
+    y = ((torch.arange(camera.height, device=device) + 0.5 - camera.cy) / camera.fy)[:, None, None]
+    return (x * right + (y * down + forward)) * (x * x + (y * y + 1)).rsqrt()
+
+
+@dataclass(frozen=True)
+class LidarRays:
+    """A sweep's rays without their answers, ready to be rendered any number of times."""
+
+    lidar: Lidar
+    tiles: TiledRays
+    directions: Float[Tensor, "R 3"]
+    """Unit vectors in the lidar's frame."""
+
+    @staticmethod
+    def of(lidar: Lidar, sweep: Sweep, device: torch.device) -> "LidarRays":
+        azimuths, elevations, times, heights = (
+            torch.tensor(values, dtype=torch.float32).to(device)
+            for values in (sweep.azimuths, sweep.elevations, sweep.times, sweep.heights)
+        )
+        flat = elevations.cos()
+        directions = torch.stack([flat * azimuths.cos(), flat * azimuths.sin(), elevations.sin()], dim=1)
+        return LidarRays(lidar, tile_rays(azimuths, elevations, times, heights, lidar.spin_rate), directions)

@@ -1,0 +1,44 @@
+"""What a scene keeps of its drive: everything but the images and the sweeps."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from splatad_ns.drive.log import DriveLog, Origin, Track
+from splatad_ns.drive.sensors import Camera, Lidar
+from splatad_ns.drive.tracks import extend, moving_tracks
+from splatad_ns.drive.trajectory import Trajectory
+
+TRACK_MARGIN = 1.0
+"""Seconds that an actor exists beyond its labels, which often end while a sensor still sees it."""
+
+
+class Capture(NamedTuple):
+    sensor: str
+    frame: int
+    time: float
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    name: str
+    origin: Origin
+    span: tuple[float, float]
+    """The times of the drive's first and last capture, held-out ones included."""
+    ego: Trajectory
+    cameras: tuple[Camera, ...]
+    lidars: tuple[Lidar, ...]
+    actors: tuple[Track, ...]
+    """The tracks that move. The others are part of the static world."""
+    captures: tuple[Capture, ...]
+    """Those that the scene is trained on."""
+
+    @staticmethod
+    def of(log: DriveLog, span: tuple[float, float]) -> "Recording":
+        """From the training part of a log."""
+        captures = [Capture(c.sensor.name, int(c.frame), float(c.time)) for c in log.captures]
+        actors = tuple(extend(track, TRACK_MARGIN) for track in moving_tracks(log))
+        return Recording(log.name, log.origin, span, log.ego, log.cameras, log.lidars, actors, tuple(captures))
+
+    @property
+    def sensors(self) -> tuple[Camera | Lidar, ...]:
+        return (*self.cameras, *self.lidars)

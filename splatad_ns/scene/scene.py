@@ -1,0 +1,115 @@
+"""`Scene`: pose the actors, project, blend and decode, for a camera or a lidar."""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor, nn
+
+from splatad_ns.drive.sensors import Camera
+from splatad_ns.kernels.pipeline import Bodies, Splats, blend, project
+from splatad_ns.kernels.views import camera_view, lidar_view
+from splatad_ns.scene.actors import Actors
+from splatad_ns.scene.config import SceneConfig
+from splatad_ns.scene.decoders import CameraDecoder, LidarDecoder
+from splatad_ns.scene.gaussians import Gaussians
+from splatad_ns.scene.motion import Motion
+from splatad_ns.scene.rays import LidarRays, intrinsics, pixel_directions
+from splatad_ns.scene.recording import Recording
+from splatad_ns.scene.rig import Rig, Viewpoint
+
+NEAR_PLANE = 0.5
+BACKGROUND = (0.149, 0.165, 0.216)
+
+
+@dataclass(frozen=True)
+class RenderedImage:
+    rgb: Float[Tensor, "H W 3"]
+    depth: Float[Tensor, "H W"]
+    """The median z, in metres; 0 where there is nothing."""
+    alpha: Float[Tensor, "H W"]
+    splats: Splats
+
+
+@dataclass(frozen=True)
+class RenderedSweep:
+    ranges: Float[Tensor, " R"]
+    """Of the kind that the scene's `lidar_range` names, for dropped rays too."""
+    expected_ranges: Float[Tensor, " R"]
+    intensities: Float[Tensor, " R"]
+    drop_logits: Float[Tensor, " R"]
+    line_of_sight: Float[Tensor, " R"]
+
+    @property
+    def returned(self) -> Bool[Tensor, " R"]:
+        return (self.drop_logits <= 0) & (self.ranges > 0)
+
+
+class Scene(nn.Module):
+    """Rendering changes nothing in the scene."""
+
+    background: Float[Tensor, " 3"]
+
+    def __init__(self, config: SceneConfig, recording: Recording, gaussians: Gaussians) -> None:
+        super().__init__()
+        self.config, self.recording, self.gaussians = config, recording, gaussians
+        self.rig = Rig(recording, config.trajectory_knot_spacing)
+        self.actors = Actors(recording)
+        embedding = config.embedding_channels if config.sensor_embeddings else 0
+        self.embeddings = nn.Parameter(torch.randn(len(recording.sensors), embedding))
+        inputs = config.feature_channels + 3 + embedding
+        self.camera_decoder = CameraDecoder(inputs, config.camera_decoder_width, config.camera_decoder == "cnn")
+        self.lidar_decoder = LidarDecoder(inputs, config.lidar_decoder_width)
+        self.register_buffer("background", torch.tensor(BACKGROUND), persistent=False)
+
+    @property
+    def device(self) -> torch.device:
+        return self.background.device
+
+    def render_camera(
+        self, camera: Camera, viewpoint: Viewpoint, background: Float[Tensor, " 3"] | None = None
+    ) -> RenderedImage:
+        sensor, bodies = self._pose(viewpoint, moving=self.config.camera_rolling_shutter)
+        view = camera_view(
+            intrinsics(camera, self.device),
+            camera.width,
+            camera.height,
+            readout_time=camera.readout_time,
+            readout_direction=camera.readout_direction,
+            near_plane=NEAR_PLANE,
+            antialiased=self.config.antialiasing,
+        )
+        cloud = self.gaussians.cloud()
+        splats = project(cloud, bodies, view)
+        blended = blend(splats, cloud.features, view)
+
+        size = (camera.height, camera.width)
+        base, features = blended.features.view(*size, -1).split([3, self.config.feature_channels], dim=-1)
+        directions = pixel_directions(camera, sensor.rotation.detach())
+        rgb = self.camera_decoder(base, self._decoder_inputs(features, directions, viewpoint))
+        alpha = blended.alpha.view(size)
+        rgb = rgb + (1 - alpha[..., None]) * (self.background if background is None else background)
+        return RenderedImage(rgb.clamp(0, 1), blended.median_depth.view(size), alpha, splats)
+
+    def render_lidar(
+        self, rays: LidarRays, viewpoint: Viewpoint, clear_ranges: Float[Tensor, " R"] | None = None
+    ) -> RenderedSweep:
+        sensor, bodies = self._pose(viewpoint, moving=self.config.lidar_rolling_shutter)
+        view = lidar_view(rays.tiles, divergence=rays.lidar.divergence, antialiased=self.config.antialiasing)
+        cloud = self.gaussians.cloud()
+        blended = blend(project(cloud, bodies, view), cloud.features, view, clear_ranges)
+
+        directions = rays.directions @ sensor.rotation.detach().T
+        intensities, drops = self.lidar_decoder(self._decoder_inputs(blended.features[:, 3:], directions, viewpoint))
+        ranges = blended.median_depth if self.config.lidar_range == "median" else blended.expected_depth
+        return RenderedSweep(ranges, blended.expected_depth, intensities, drops, blended.line_of_sight)
+
+    def _pose(self, viewpoint: Viewpoint, moving: bool) -> tuple[Motion, Bodies]:
+        sensor, bodies = viewpoint.motion, self.actors.motion(viewpoint.time)
+        if viewpoint.delay is not None:
+            sensor, bodies = sensor.after(viewpoint.delay), bodies.after(viewpoint.delay)
+        return sensor, bodies.seen_from(sensor, self.actors.present(viewpoint.time), moving)
+
+    def _decoder_inputs(self, features: Tensor, directions: Tensor, viewpoint: Viewpoint) -> Tensor:
+        embedding = self.embeddings[viewpoint.sensor].expand(*features.shape[:-1], -1)
+        return torch.cat([features, directions, embedding], dim=-1)

@@ -1,0 +1,81 @@
+"""Runs one of the two strategies on a scene's Gaussians."""
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from gsplat.strategy import DefaultStrategy
+
+from splatad_ns.scene.gaussians import Gaussians
+from splatad_ns.scene.scene import RenderedImage
+from splatad_ns.training.config import DensificationConfig
+from splatad_ns.training.mcmc import Mcmc, Optimizers
+
+STREET_SCALE = 20.0
+"""Metres. The adaptive strategy splits Gaussians above 1% of this and clones those below."""
+RESETS_PER_RUN = 10
+
+
+@dataclass
+class Adaptive(DefaultStrategy):
+    """Clone, split and prune within a cap. Nothing is pruned for its size: the sky's Gaussians are huge."""
+
+    cap_max: int = 5_000_000
+    prune_scale3d: float = float("inf")
+
+    def _update_state(self, params: Any, state: dict[str, Any], info: dict[str, Any], packed: bool = False) -> None:
+        if info:
+            super()._update_state(params, state, info, packed=True)
+
+    def _grow_gs(self, params: Any, optimizers: Optimizers, state: dict[str, Any], step: int) -> tuple[int, int]:
+        pull = state["grad2d"] / state["count"].clamp(min=1)
+        room = max(self.cap_max - len(pull), 0)
+        state["grad2d"][pull.argsort(descending=True)[room:]] = 0
+        return super()._grow_gs(params, optimizers, state, step)
+
+
+class Densification:
+    def __init__(self, gaussians: Gaussians, config: DensificationConfig, steps: int, captures: int) -> None:
+        self.gaussians = gaussians
+        start, stop = round(config.start * steps), round(config.stop * steps)
+        every = max((stop - start) // config.rounds, min(captures, 100))
+        shared: dict[str, Any] = {"refine_start_iter": start, "refine_stop_iter": stop, "refine_every": every}
+        self.strategy: Mcmc | Adaptive
+        self.state: dict[str, Any]
+        if config.strategy == "mcmc":
+            self.strategy, self.state = Mcmc(cap_max=config.max_gaussians, noise_lr=config.noise, **shared), {}
+        else:
+            reset_every = max(steps // RESETS_PER_RUN, 10 * every)
+            self.strategy = Adaptive(cap_max=config.max_gaussians, reset_every=reset_every, **shared)
+            zeros = gaussians.params["means"].new_zeros(len(gaussians))
+            self.state = {"grad2d": zeros, "count": zeros.clone(), "scene_scale": STREET_SCALE}
+
+    def watch(self, image: RenderedImage) -> None:
+        """Call before the backward pass."""
+        if isinstance(self.strategy, Adaptive):
+            image.splats.records.retain_grad()
+
+    @torch.no_grad()
+    def update(self, optimizers: Optimizers, step: int, image: RenderedImage | None) -> None:
+        """Call after the optimisers' step, with the image if it was one."""
+        params, state = self.gaussians.params, self.state
+        optimizers = {name: optimizers[name] for name in params}
+        state["body_ids"] = self.gaussians.body_ids
+        if isinstance(self.strategy, Mcmc):
+            lr = optimizers["means"].param_groups[0]["lr"]
+            self.strategy.step_post_backward(params, optimizers, state, step, {}, lr)
+        else:
+            # gsplat resets the opacities at step 0, which would undo the seeding.
+            self.strategy.step_post_backward(params, optimizers, state, step + 1, _meta(image) if image else {})
+        self.gaussians.body_ids = state.pop("body_ids")
+
+
+def _meta(image: RenderedImage) -> dict[str, Any]:
+    """What `DefaultStrategy` reads of `rasterization`'s meta."""
+    drawn, gradient = image.splats.drawn, image.splats.records.grad
+    assert gradient is not None, "Densification.watch was not called"
+    height, width = image.alpha.shape
+    ids = image.splats.ids[drawn, 0].long()
+    meta = {"means2d": SimpleNamespace(grad=gradient[drawn, :2]), "gaussian_ids": ids, "radii": torch.ones_like(ids)}
+    return meta | {"width": width, "height": height, "n_cameras": 1}

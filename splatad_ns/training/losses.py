@@ -1,0 +1,56 @@
+"""The terms of the loss, each already weighted. None of them waits for the device."""
+
+import math
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from splatad_ns.scene.gaussians import Gaussians
+from splatad_ns.scene.rig import Rig
+from splatad_ns.scene.scene import RenderedSweep
+from splatad_ns.training.config import LossConfig
+from splatad_ns.training.similarity import ssim
+from splatad_ns.training.targets import SweepTarget
+
+
+def image_losses(rgb: Float[Tensor, "H W 3"], truth: Float[Tensor, "H W 3"], weights: LossConfig) -> dict[str, Tensor]:
+    return {"l1": weights.l1 * (rgb - truth).abs().mean(), "ssim": weights.ssim * (1 - ssim(rgb, truth))}
+
+
+def sweep_losses(sweep: RenderedSweep, truth: SweepTarget, weights: LossConfig) -> dict[str, Tensor]:
+    dropped = (truth.ranges == 0).float()
+    losses = {"ray_drop": weights.ray_drop * binary_cross_entropy_with_logits(sweep.drop_logits, dropped)}
+    if len(truth.returns) == 0:
+        return losses
+    # The worst returns are mostly unlabelled moving objects and beams split by an edge.
+    errors = (sweep.expected_ranges - truth.ranges).abs()
+    limit = errors.detach()[truth.returns].kthvalue(math.ceil(weights.kept_rays * len(truth.returns))).values
+    shares = (1 - dropped) * (errors <= limit) / len(truth.returns)
+    return losses | {
+        "range": weights.range * (shares * errors).sum(),
+        "intensity": weights.intensity * (shares * (sweep.intensities - truth.intensities).square()).sum(),
+        "line_of_sight": weights.line_of_sight * (shares * sweep.line_of_sight).sum(),
+    }
+
+
+def gaussian_penalties(gaussians: Gaussians, weights: LossConfig) -> dict[str, Tensor]:
+    """What makes unneeded Gaussians fade, so that MCMC can use them elsewhere."""
+    return {
+        "opacity": weights.opacity * gaussians.params["opacities"].sigmoid().mean(),
+        "scale": weights.scale * gaussians.params["scales"].exp().mean(),
+    }
+
+
+def rig_penalties(rig: Rig, weights: LossConfig) -> dict[str, Tensor]:
+    def size(*corrections: Tensor) -> Tensor:
+        return torch.cat(corrections).norm(dim=1).mean()
+
+    linear, angular = size(rig.capture_linear), size(rig.capture_angular)
+    shift = size(rig.capture_poses[:, :3], rig.trajectory_shifts, rig.mounting_shifts)
+    turn = size(rig.capture_poses[:, 3:], rig.trajectory_turns, rig.mounting_turns)
+    return {
+        "velocity": weights.linear_velocity * linear + weights.angular_velocity * angular,
+        "pose": weights.shift * shift + weights.turn * turn,
+    }

@@ -1,0 +1,16 @@
+"""Structural similarity, for the loss and the score."""
+
+import pytorch_msssim
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+WINDOW, SIGMA = 11, 1.5
+
+
+def ssim(x: Float[Tensor, "H W 3"], y: Float[Tensor, "H W 3"]) -> Float[Tensor, ""]:
+    """As the paper reports it: a Gaussian window, no padding, colours from 0 to 1."""
+    # The library would build the window on the CPU, and copying it over waits for a GPU.
+    offsets = torch.arange(WINDOW, device=x.device) - WINDOW // 2
+    window = (-offsets.square() / (2 * SIGMA**2)).softmax(dim=0).repeat(3, 1, 1, 1)
+    return pytorch_msssim.ssim(x.permute(2, 0, 1)[None], y.permute(2, 0, 1)[None], data_range=1, win=window)

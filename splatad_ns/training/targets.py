@@ -1,0 +1,34 @@
+"""Captures as tensors that renders are compared with."""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float, Int64, UInt8
+from torch import Tensor
+
+from splatad_ns.drive.sensors import Lidar
+from splatad_ns.drive.sweep import Sweep
+from splatad_ns.scene.rays import LidarRays
+
+
+@dataclass(frozen=True)
+class SweepTarget:
+    rays: LidarRays
+    ranges: Float[Tensor, " R"]
+    """0 for a dropped ray."""
+    intensities: Float[Tensor, " R"]
+    returns: Int64[Tensor, " returned"]
+    """The rays that came back. A list, since picking by a mask would wait for the device."""
+
+    @staticmethod
+    def of(lidar: Lidar, sweep: Sweep, device: torch.device) -> "SweepTarget":
+        arrays = (sweep.ranges, sweep.intensities, sweep.returned.nonzero()[0])
+        return SweepTarget(LidarRays.of(lidar, sweep, device), *(torch.tensor(array).to(device) for array in arrays))
+
+
+def image_target(pixels: UInt8[Tensor, "H W 3"], downscale: int = 1) -> Float[Tensor, "h w 3"]:
+    """Colours from 0 to 1, averaged over square blocks."""
+    colours = pixels / 255
+    if downscale == 1:
+        return colours
+    return torch.nn.functional.avg_pool2d(colours.permute(2, 0, 1), downscale).permute(1, 2, 0)

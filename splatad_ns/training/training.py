@@ -1,0 +1,107 @@
+"""`Training`: one step renders one image or one sweep, and moves the scene towards it."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
+from splatad_ns.drive.registration import register
+from splatad_ns.drive.selection import downscale
+from splatad_ns.scene.config import SceneConfig
+from splatad_ns.scene.recording import Recording
+from splatad_ns.scene.scene import RenderedImage, Scene
+from splatad_ns.training.config import TrainingConfig
+from splatad_ns.training.densification import Densification
+from splatad_ns.training.losses import gaussian_penalties, image_losses, rig_penalties, sweep_losses
+from splatad_ns.training.optimizers import descend, make_optimizers
+from splatad_ns.training.seeding import seed_gaussians
+from splatad_ns.training.targets import SweepTarget, image_target
+
+SMALLEST_SIDE = 16
+"""Pixels below which the resolution schedule does not shrink an image."""
+
+
+def seed_scene(
+    log: DriveLog, span: tuple[float, float], scene_config: SceneConfig, config: TrainingConfig, seed: int = 0
+) -> Scene:
+    """An untrained scene on the CPU, from the training part of a log and the whole log's span."""
+    log = register(log) if config.correct_trajectory else log
+    recording = Recording.of(log, span)
+    cap, channels = config.densification.max_gaussians, scene_config.feature_channels
+    gaussians = seed_gaussians(log, recording.actors, config.seeding, cap, channels, seed)
+    torch.manual_seed(seed)
+    return Scene(scene_config, recording, gaussians)
+
+
+class Training:
+    """A step's capture and random numbers depend on the seed and its number alone, so a resumed run goes on as an
+    unbroken one would. Poses come from the scene; the log supplies only images and sweeps."""
+
+    def __init__(self, scene: Scene, log: DriveLog, config: TrainingConfig, steps: int, seed: int = 0) -> None:
+        self.scene, self.log, self.config, self.steps, self.seed = scene, log, config, steps, seed
+        self.optimizers = make_optimizers(scene, config)
+        self.densification = Densification(scene.gaussians, config.densification, steps, len(log.captures))
+        self._pixels = functools.cache(lambda image: torch.tensor(image.load()).to(scene.device))
+        self._sweep = functools.cache(lambda sweep: SweepTarget.of(sweep.sensor, sweep.load(), scene.device))
+        self._cameras = functools.cache(lambda factor: {c.name: c for c in downscale(log, factor).cameras})
+
+    def step(self, step: int) -> dict[str, Tensor]:
+        """Returns the terms of the loss."""
+        _seed_device(self.scene.device, self.seed * 2**32 + step)
+        losses, image = self.losses(self.capture(step), step / self.steps)
+        if image is not None:
+            self.densification.watch(image)
+        torch.stack(list(losses.values())).sum().backward()
+        descend(self.optimizers, self.config.rates, step / self.steps)
+        self.densification.update(self.optimizers, step, image)
+        return {name: value.detach() for name, value in losses.items()}
+
+    def capture(self, step: int) -> ImageCapture | SweepCapture:
+        """Each epoch takes every image and sweep once, in an order of its own."""
+        captures = self.log.captures
+        epoch, place = divmod(step, len(captures))
+        return captures[np.random.default_rng([self.seed, epoch]).permutation(len(captures))[place]]
+
+    def losses(
+        self, capture: ImageCapture | SweepCapture, progress: float
+    ) -> tuple[dict[str, Tensor], RenderedImage | None]:
+        scene, weights, image = self.scene, self.config.losses, None
+        viewpoint = scene.rig.viewpoint(capture.sensor.name, capture.time, capture.frame)
+        if isinstance(capture, ImageCapture):
+            factor = self._downscale(capture, progress)
+            # Against a random background, only an opaque render can match.
+            background = torch.rand(3, device=scene.device)
+            image = scene.render_camera(self._cameras(factor)[capture.sensor.name], viewpoint, background)
+            losses = image_losses(image.rgb, image_target(self._pixels(capture), factor), weights)
+        else:
+            truth = self._sweep(capture)
+            sweep = scene.render_lidar(truth.rays, viewpoint, truth.ranges - weights.clear_margin)
+            losses = sweep_losses(sweep, truth, weights)
+        if self.config.densification.strategy == "mcmc":
+            losses |= gaussian_penalties(scene.gaussians, weights)
+        return losses | rig_penalties(scene.rig, weights), image
+
+    def state_dict(self) -> dict[str, Any]:
+        """What resuming needs besides the scene."""
+        optimizers = {name: optimizer.state_dict() for name, optimizer in self.optimizers.items()}
+        return {"optimizers": optimizers, "densification": dict(self.densification.state)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, optimizer in self.optimizers.items():
+            optimizer.load_state_dict(state["optimizers"][name])
+        for name, value in state["densification"].items():
+            self.densification.state[name] = value.to(self.scene.device) if isinstance(value, Tensor) else value
+
+    def _downscale(self, capture: ImageCapture, progress: float) -> int:
+        config = self.config
+        factor = 4 if progress < config.quarter_size_until else 2 if progress < config.half_size_until else 1
+        return max(min(factor, min(capture.sensor.width, capture.sensor.height) // SMALLEST_SIDE), 1)
+
+
+def _seed_device(device: torch.device, seed: int) -> None:
+    """The CPU's generator keeps only a seed's low 32 bits, so the bits are mixed first."""
+    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    generator.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
