@@ -13,6 +13,7 @@ from jaxtyping import Float64
 from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.files import CURE, image_size, read_image, read_text, reading
+from splatad_ns.drive.inertial import follow_velocities
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
 from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.drive.trajectory import Trajectory
@@ -34,6 +35,8 @@ class Kitti:
     """A drive's folder (2011_09_26_drive_0005_sync), the date's folder above it, or the folder that holds the dates."""
     sequence: str | None = None
     """Which drive, if there are several: its folder's name or a part of it, such as 0005 or 2011_09_26_drive_0005."""
+    smooth_poses: bool = True
+    """Follow the GPS/IMU's velocities between frames, since its positions jump by centimetres at satellite fixes."""
 
     @staticmethod
     def recognises(path: Path) -> bool:
@@ -47,7 +50,9 @@ class Kitti:
         if not frames:
             raise LogError(f"{drive} holds no images and no sweeps. Unpack the drive's synced+rectified archive there.")
 
-        ego, origin = _read_poses(drive / "oxts", frames)
+        ego, velocities, origin = _read_poses(drive / "oxts", frames)
+        if self.smooth_poses:
+            ego = follow_velocities(ego, velocities)
         ego_from_lidar = np.linalg.inv(_read_rigid(drive.parent / "calib_imu_to_velo.txt"))
         cameras, images = [], []
         for name, files in image_files.items():
@@ -152,8 +157,8 @@ def _transform(rotation: Rotation, translation: Float64[np.ndarray, "*batch 3"])
     return matrix
 
 
-def _read_poses(folder: Path, frames: set[int]) -> tuple[Trajectory, Origin]:
-    """The GPS/IMU's poses at its own times, with x east and y north, from the first of them."""
+def _read_poses(folder: Path, frames: set[int]) -> tuple[Trajectory, Float64[np.ndarray, "T 3"], Origin]:
+    """The GPS/IMU's poses and velocities at its own times, with x east and y north, from the first of them."""
     files = _numbered_files(folder, ".txt")
     if unposed := sorted(frames - set(files)):
         raise LogError(f"{folder / 'data' / f'{unposed[0]:010d}.txt'} is missing, so that frame has no pose. {CURE}")
@@ -170,7 +175,9 @@ def _read_poses(folder: Path, frames: set[int]) -> tuple[Trajectory, Origin]:
     positions = np.stack([scale * longitude, scale * np.log(np.tan(math.pi / 4 + latitude / 2)), table[:, 2]], axis=1)
     origin = Origin(stamps[min(files)], tuple(positions[0].tolist()))
     times = np.array([stamps[frame] - origin.time_ns for frame in files]) / 1e9
-    return Trajectory(times, _transform(Rotation.from_euler("xyz", table[:, 3:6]), positions - positions[0])), origin
+    poses = _transform(Rotation.from_euler("xyz", table[:, 3:6]), positions - positions[0])
+    north, east, up = table[:, 6], table[:, 7], table[:, 10]
+    return Trajectory(times, poses), np.stack([east, north, up], axis=1), origin
 
 
 def _read_calibration(path: Path, key: str, count: int) -> Float64[np.ndarray, " count"]:

@@ -93,6 +93,6 @@ def _missed_firings(times: Float64[np.ndarray, " N"], interval: float, duration:
     before = max(math.floor((times[0] + duration / 2) / interval + slack), 0)
     after = max(math.floor((duration / 2 - times[-1]) / interval - slack), 0)
     returned = before + np.concatenate([[0], np.cumsum(steps)]).astype(int)
-    missed = np.setdiff1d(np.arange(returned[-1] + after + 1), returned, assume_unique=True)
+    missed = np.delete(np.arange(returned[-1] + after + 1), returned)
     beyond = missed - np.clip(missed, returned[0], returned[-1])
     return np.interp(missed, returned, times) + beyond * interval

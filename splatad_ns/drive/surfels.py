@@ -1,0 +1,71 @@
+"""Reduces a sweep to small flat patches of the static world, which is what registration aligns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float64, Integer
+from scipy.spatial import KDTree
+
+from splatad_ns.drive.log import SweepCapture, Track
+from splatad_ns.drive.motion import compensate
+from splatad_ns.drive.tracks import inside_box
+from splatad_ns.drive.trajectory import Trajectory
+
+VOXEL = 0.15
+"""Metres. Returns are averaged in cells of this size, so that a patch spans several rings even near the sensor."""
+SPACING = 0.3
+"""Metres between patches."""
+NEIGHBOURS = 20
+MAX_RADIUS = 2.0
+SEAM_SPEED = 50.0
+"""Metres that a second counts for between neighbours. It keeps the two ends of a sweep out of one patch."""
+
+
+@dataclass(frozen=True, eq=False)
+class Surfels:
+    """Patches in the world frame."""
+
+    centres: Float64[np.ndarray, "S 3"]
+    normals: Float64[np.ndarray, "S 3"]
+    """Towards the sensor."""
+    thickness: Float64[np.ndarray, " S"]
+    """The standard deviation along the normal."""
+    times: Float64[np.ndarray, " S"]
+    """When each was seen, in the log's seconds."""
+
+
+def find_surfels(capture: SweepCapture, ego: Trajectory, moving: Sequence[Track]) -> Surfels:
+    """The flat patches of a sweep that lie outside the moving boxes."""
+    sweep = capture.load()
+    points = compensate(sweep, capture.sensor, ego, capture.time)
+    times = capture.time + sweep.times.astype(np.float64)
+    static = sweep.returned
+    for track in moving:
+        static &= ~inside_box(track, points, times)[0]
+    if not static.any():
+        return Surfels(np.empty((0, 3)), np.empty((0, 3)), np.empty(0), np.empty(0))
+
+    events = np.column_stack([points, (times - capture.time) * SEAM_SPEED])[static]
+    _, cell, counts = np.unique(_cells(events, VOXEL), return_inverse=True, return_counts=True)
+    events = np.column_stack([np.bincount(cell, column) / counts for column in events.T])
+    seeds = events[np.unique(_cells(events, SPACING), return_index=True)[1]]
+    distances, neighbours = KDTree(events).query(seeds, NEIGHBOURS, distance_upper_bound=MAX_RADIUS)
+    patches = events[neighbours[np.isfinite(distances[:, -1])]]
+
+    means = patches.mean(axis=1)
+    offsets = (patches - means[:, None])[..., :3]
+    variances, axes = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets / NEIGHBOURS)
+    thickness, width, length = np.sqrt(variances.clip(0)).T
+    # A stretch of one ring is thin in two directions and has no normal.
+    flat = (thickness < 0.2 * width) & (width > 0.25 * length)
+    centres, normals = means[flat, :3], axes[flat, :, 0]
+    sensor = (ego.at(capture.time) @ capture.sensor.ego_from_sensor)[:3, 3]
+    normals[np.einsum("ni,ni->n", normals, sensor - centres) < 0] *= -1
+    return Surfels(centres, normals, thickness[flat], capture.time + means[flat, 3] / SEAM_SPEED)
+
+
+def _cells(events: Float64[np.ndarray, "N 4"], size: float) -> Integer[np.ndarray, " N"]:
+    """A number for the cube, and the half of the sweep, in which each point lies."""
+    index = np.column_stack([(events[:, :3] - events[:, :3].min(axis=0)) / size, events[:, 3] > 0]).astype(np.int64)
+    return np.ravel_multi_index(tuple(index.T), index.max(axis=0) + 1)
