@@ -1,48 +1,67 @@
-"""The small networks that turn blended features into what a sensor reports."""
+"""The small networks that turn blended features and ray directions into what a sensor reports."""
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from splatad_ns.kernels.layer import layer
+
+
+class Layer(nn.Conv2d):
+    """A convolution on [height, width, channels], then a ReLU.
+
+    The sensor's embedding is one more input. It is the same at every pixel, so it acts as a bias, which costs nothing.
+    """
+
+    def __init__(self, inputs: int, outputs: int, side: int = 1, embedding: int = 0, relu: bool = True) -> None:
+        super().__init__(inputs, outputs, side)
+        self.relu = relu
+        self.embedding_weight = nn.Parameter(0.1 * torch.randn(outputs, embedding)) if embedding else None
+
+    def forward(self, x: Tensor, embedding: Tensor | None = None, skip: Tensor | None = None) -> Tensor:  # type: ignore[override]
+        bias: Tensor = self.bias  # type: ignore[assignment]
+        if self.embedding_weight is not None and embedding is not None:
+            bias = bias + self.embedding_weight @ embedding
+        return layer(x, self.weight, bias, skip, self.relu)
+
 
 class Residual(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, embedding: int = 0) -> None:
         super().__init__()
-        self.first = nn.Conv2d(inputs, outputs, 3, padding=1)
-        self.second = nn.Conv2d(outputs, outputs, 3, padding=1)
-        self.skip = nn.Identity() if inputs == outputs else nn.Conv2d(inputs, outputs, 1)
+        self.first, self.second = Layer(inputs, outputs, 3, embedding), Layer(outputs, outputs, 3)
+        self.skip = None if inputs == outputs else Layer(inputs, outputs, 1, embedding, relu=False)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.second(self.first(x).relu_()).add_(self.skip(x)).relu_()
+    def forward(self, x: Tensor, embedding: Tensor | None = None) -> Tensor:
+        return self.second(self.first(x, embedding), skip=x if self.skip is None else self.skip(x, embedding))
 
 
 class CameraDecoder(nn.Module):
     """(M, b) = network(features, ray direction, embedding); colour = (1 + M) · base colour + b"""
 
-    def __init__(self, inputs: int, width: int, convolutional: bool) -> None:
+    def __init__(self, inputs: int, embedding: int, width: int, convolutional: bool) -> None:
         super().__init__()
-        hidden: list[nn.Module] = (
-            [Residual(inputs, width), Residual(width, width)]
-            if convolutional
-            else [nn.Conv2d(inputs, width, 1), nn.ReLU(inplace=True), nn.Conv2d(width, width, 1), nn.ReLU(inplace=True)]
-        )
-        last = nn.Conv2d(width, 6, 1)
-        for parameter in last.parameters():  # so that training starts from the base colour
+        block = Residual if convolutional else Layer
+        self.first, self.second = block(inputs, width, embedding=embedding), block(width, width)
+        self.last = Layer(width, 6, relu=False)
+        for parameter in self.last.parameters():  # so that training starts from the base colour
             parameter.data *= 0.01
-        self.network = nn.Sequential(*hidden, last)
 
-    def forward(self, base: Float[Tensor, "H W 3"], inputs: Float[Tensor, "H W C"]) -> Float[Tensor, "H W 3"]:
-        gain, bias = self.network(inputs[None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1)[0].split(3, dim=-1)
+    def forward(
+        self, base: Float[Tensor, "H W 3"], inputs: Float[Tensor, "H W C"], embedding: Float[Tensor, " E"]
+    ) -> Float[Tensor, "H W 3"]:
+        gain, bias = self.last(self.second(self.first(inputs, embedding))).split(3, dim=-1)
         return torch.addcmul(base + bias, gain, base)
 
 
 class LidarDecoder(nn.Module):
-    def __init__(self, inputs: int, width: int) -> None:
+    def __init__(self, inputs: int, embedding: int, width: int) -> None:
         super().__init__()
-        layers = [nn.Linear(inputs, width), nn.ReLU(inplace=True), nn.Linear(width, width), nn.ReLU(inplace=True)]
-        self.network = nn.Sequential(*layers, nn.Linear(width, 2))
+        self.first, self.second = Layer(inputs, width, embedding=embedding), Layer(width, width)
+        self.last = Layer(width, 2, relu=False)
 
-    def forward(self, inputs: Float[Tensor, "R C"]) -> tuple[Float[Tensor, " R"], Float[Tensor, " R"]]:
+    def forward(
+        self, inputs: Float[Tensor, "R C"], embedding: Float[Tensor, " E"]
+    ) -> tuple[Float[Tensor, " R"], Float[Tensor, " R"]]:
         """The intensity, and the logit of the chance that the ray is dropped."""
-        intensity, drop = self.network(inputs).unbind(dim=1)
+        intensity, drop = self.last(self.second(self.first(inputs[None], embedding))).squeeze(0).unbind(dim=1)
         return intensity.sigmoid(), drop

@@ -57,9 +57,9 @@ class Scene(nn.Module):
         self.actors = Actors(recording)
         embedding = config.embedding_channels if config.sensor_embeddings else 0
         self.embeddings = nn.Parameter(torch.randn(len(recording.sensors), embedding))
-        inputs = config.feature_channels + 3 + embedding
-        self.camera_decoder = CameraDecoder(inputs, config.camera_decoder_width, config.camera_decoder == "cnn")
-        self.lidar_decoder = LidarDecoder(inputs, config.lidar_decoder_width)
+        inputs, convolutional = config.feature_channels + 3, config.camera_decoder == "cnn"
+        self.camera_decoder = CameraDecoder(inputs, embedding, config.camera_decoder_width, convolutional)
+        self.lidar_decoder = LidarDecoder(inputs, embedding, config.lidar_decoder_width)
         self.register_buffer("background", torch.tensor(BACKGROUND), persistent=False)
 
     @property
@@ -86,7 +86,7 @@ class Scene(nn.Module):
         size = (camera.height, camera.width)
         base, features = blended.features.view(*size, -1).split([3, self.config.feature_channels], dim=-1)
         directions = pixel_directions(camera, sensor.rotation.detach())
-        rgb = self.camera_decoder(base, self._decoder_inputs(features, directions, viewpoint))
+        rgb = self.camera_decoder(base, torch.cat([features, directions], dim=-1), self.embeddings[viewpoint.sensor])
         alpha = blended.alpha.view(size)
         rgb = rgb + (1 - alpha[..., None]) * (self.background if background is None else background)
         return RenderedImage(rgb.clamp(0, 1), blended.median_depth.view(size), alpha, splats)
@@ -100,7 +100,8 @@ class Scene(nn.Module):
         blended = blend(project(cloud, bodies, view), cloud.features, view, clear_ranges)
 
         directions = rays.directions @ sensor.rotation.detach().T
-        intensities, drops = self.lidar_decoder(self._decoder_inputs(blended.features[:, 3:], directions, viewpoint))
+        inputs = torch.cat([blended.features[:, 3:], directions], dim=1)
+        intensities, drops = self.lidar_decoder(inputs, self.embeddings[viewpoint.sensor])
         ranges = blended.median_depth if self.config.lidar_range == "median" else blended.expected_depth
         return RenderedSweep(ranges, blended.expected_depth, intensities, drops, blended.line_of_sight)
 
@@ -109,7 +110,3 @@ class Scene(nn.Module):
         if viewpoint.delay is not None:
             sensor, bodies = sensor.after(viewpoint.delay), bodies.after(viewpoint.delay)
         return sensor, bodies.seen_from(sensor, self.actors.present(viewpoint.time), moving)
-
-    def _decoder_inputs(self, features: Tensor, directions: Tensor, viewpoint: Viewpoint) -> Tensor:
-        embedding = self.embeddings[viewpoint.sensor].expand(*features.shape[:-1], -1)
-        return torch.cat([features, directions, embedding], dim=-1)

@@ -7,6 +7,7 @@
 
 #include "bin.h"
 #include "blend.h"
+#include "layer.h"
 #include "project.h"
 
 namespace nb = nanobind;
@@ -61,6 +62,8 @@ void define_sensor(nb::module_ module) {
 SPLATAD_MODULE(SPLATAD_NAME, module) {
     define_sensor<Camera>(module.def_submodule("Camera"));
     define_sensor<Lidar>(module.def_submodule("Lidar"));
+    define(module, "layer_forward", layer_forward);
+    define(module, "layer_backward", layer_backward);
     module.def("widest_build", [] {
 #ifdef __x86_64__
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))

@@ -1,0 +1,81 @@
+"""One layer of a decoder: our own kernel on the CPU, and PyTorch's convolution elsewhere."""
+
+from typing import Any
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import conv2d, linear, pad
+
+from splatad_ns.kernels import backend
+from splatad_ns.kernels.arguments import pack
+
+
+def layer(
+    x: Float[Tensor, "H W inputs"],
+    weight: Float[Tensor, "outputs inputs side side"],
+    bias: Float[Tensor, " outputs"],
+    skip: Float[Tensor, "H W outputs"] | None = None,
+    relu: bool = True,
+) -> Float[Tensor, "H W outputs"]:
+    """relu(convolution + bias + skip), with zero padding and an odd `side`."""
+    if x.is_cpu and x.dtype == torch.float32:
+        return _forward(x.contiguous(), weight, bias.contiguous(), None if skip is None else skip.contiguous(), relu)
+    if weight.shape[-1] == 1:
+        total = linear(x, weight[..., 0, 0], bias)
+    else:
+        total = conv2d(x[None].permute(0, 3, 1, 2), weight, bias, padding="same").permute(0, 2, 3, 1).squeeze(0)
+    total = total if skip is None else total + skip
+    return total.relu() if relu else total
+
+
+def _run(kernel: str, x: Tensor, weight: Tensor, relu: bool, **arrays: Tensor | None) -> None:
+    (height, width, inputs), (outputs, _, side, _) = x.shape, weight.shape
+    sizes = {"height": height, "width": width, "inputs": inputs, "outputs": outputs, "side": side}
+    arguments = pack("LayerArgs", input=x, relu=relu, **sizes, **arrays)
+    getattr(backend.cpu_kernels(), kernel)(bytes(arguments), torch.get_num_threads())
+
+
+def _new_output(x: Tensor, weight: Tensor, *_: Any) -> Tensor:
+    return x.new_empty((*x.shape[:2], weight.shape[0]))
+
+
+@torch.library.custom_op("splatad::layer_forward", mutates_args=(), device_types="cpu")
+def _forward(x: Tensor, weight: Tensor, bias: Tensor, skip: Tensor | None, relu: bool) -> Tensor:
+    output = _new_output(x, weight)
+    fits = weight.shape[1] == x.shape[2] and bias.shape == output.shape[2:]
+    if not fits or (skip is not None and skip.shape != output.shape):
+        raise ValueError(f"weight {list(weight.shape)}, bias or skip does not fit x {list(x.shape)}")
+    weights = pad(weight.permute(2, 3, 1, 0), (0, -len(weight) % 16)).contiguous()
+    _run("layer_forward", x, weight, relu, weights=weights, bias=bias, skip=skip, output=output)
+    return output
+
+
+def _new_gradients(x: Tensor, weight: Tensor, output: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
+    return torch.empty_like(output), x.new_zeros(weight.permute(2, 3, 1, 0).shape), x.new_zeros(weight.shape[0])
+
+
+@torch.library.custom_op("splatad::layer_backward", mutates_args=(), device_types="cpu")
+def _backward(x: Tensor, weight: Tensor, output: Tensor, v_output: Tensor, relu: bool) -> tuple[Tensor, Tensor, Tensor]:
+    v_sum, v_weights, v_bias = _new_gradients(x, weight, output)
+    gradients = {"v_output": v_output, "v_sum": v_sum, "v_weights": v_weights, "v_bias": v_bias}
+    _run("layer_backward", x, weight, relu, output=output, **gradients)
+    return v_sum, v_weights, v_bias
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, weight, _, skip, ctx.relu = inputs
+    ctx.skipped = skip is not None
+    ctx.save_for_backward(x, weight, output)
+
+
+def _gradients(ctx: Any, v_output: Tensor) -> tuple[Tensor | None, ...]:
+    x, weight, output = ctx.saved_tensors
+    v_sum, v_weights, v_bias = _backward(x, weight, output, v_output.contiguous(), ctx.relu)
+    v_x = _forward(v_sum, weight.transpose(0, 1).flip(2, 3), x.new_zeros(x.shape[2]), None, False)
+    return v_x, v_weights.permute(3, 2, 0, 1), v_bias, v_sum if ctx.skipped else None, None
+
+
+_forward.register_fake(_new_output)
+_backward.register_fake(_new_gradients)
+_forward.register_autograd(_gradients, setup_context=_remember)
