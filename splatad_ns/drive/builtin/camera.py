@@ -1,0 +1,134 @@
+"""Casts a rolling-shutter camera."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Float32, Int64, UInt8
+from scipy.ndimage import convolve1d
+
+from splatad_ns.drive.builtin.daylight import radiance, sunlit
+from splatad_ns.drive.builtin.hits import trace
+from splatad_ns.drive.builtin.intersect import dot
+from splatad_ns.drive.builtin.poses import poses_at
+from splatad_ns.drive.builtin.rig import colour_gain
+from splatad_ns.drive.builtin.tracing import Rays, gather
+from splatad_ns.drive.builtin.world import Stage, World, set_stage
+from splatad_ns.drive.sensors import Camera
+from splatad_ns.drive.trajectory import Trajectory
+
+# No two of the eight share a row or a column, so near-upright and near-level edges get eight shades.
+_EDGE_SAMPLES = (np.array([[0, 1, 2, 3, 4, 5, 6, 7], [3, 6, 1, 4, 7, 0, 5, 2]], np.float32) + 0.5) / 8
+LENS_BLUR = (0.1, 0.8, 0.1)
+_BAND = 1 << 15
+"""Pixels cast at once. It bounds the memory for a large image."""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """An image, and what lies under the centre of each pixel at the time of its exposure."""
+
+    image: UInt8[np.ndarray, "H W 3"]
+    depth: Float32[np.ndarray, "H W"]
+    """Metres along the camera's z axis; infinite for the sky."""
+    normals: Float32[np.ndarray, "H W 3"]
+    """In the world's frame; zero for the sky."""
+    actors: Int64[np.ndarray, "H W"]
+    """Indices into `World.actors`; −1 for the street and the sky."""
+    sunlit: Bool[np.ndarray, "H W"]
+
+
+@dataclass(frozen=True, eq=False)
+class _Exposure:
+    camera: Camera
+    stage: Stage
+    stage_from_camera: Float32[np.ndarray, "3 4 lines"]
+    """For each row or column, whichever is read out at once."""
+
+
+def cast_camera(world: World, camera: Camera, ego: Trajectory, time: float) -> View:
+    """What `camera`, mounted on a vehicle that follows `ego`, records with its middle exposed at `time`."""
+    exposure = _expose(world, camera, ego, time)
+    rows = np.arange(camera.height, dtype=np.float32)
+    bands = np.array_split(rows, min(-(-camera.height * camera.width // _BAND), camera.height))
+    layers = zip(*(_cast_band(exposure, band) for band in bands), strict=True)
+    colours, depth, normals, shapes, lit = (np.concatenate(layer, -2) for layer in layers)
+    actors = np.where(shapes >= 0, exposure.stage.actors[shapes], -1)
+    return View(_develop(colours, camera), depth, np.moveaxis(normals, 0, -1), actors, lit)
+
+
+def _reads_rows(camera: Camera) -> bool:
+    return camera.readout_direction in ("top_to_bottom", "bottom_to_top")
+
+
+def _expose(world: World, camera: Camera, ego: Trajectory, time: float) -> _Exposure:
+    lines = camera.height if _reads_rows(camera) else camera.width
+    sign = 1 if camera.readout_direction in ("top_to_bottom", "left_to_right") else -1
+    times = time + sign * camera.readout_time * ((np.arange(lines) + 0.5) / lines - 0.5)
+    poses = poses_at(ego, times) @ camera.ego_from_sensor
+    origin = poses[lines // 2, :3, 3].copy()
+    poses[:, :3, 3] -= origin
+    return _Exposure(camera, set_stage(world, origin, times), poses[:, :3].transpose(1, 2, 0).astype(np.float32, "C"))
+
+
+def _cast_band(exposure: _Exposure, rows: Float32[np.ndarray, " rows"]) -> tuple[np.ndarray, ...]:
+    """Radiance, depth, normal, shape and sunlight in some adjoining rows, with the pixels on the last two axes."""
+    stage, height, width = exposure.stage, len(rows), exposure.camera.width
+    corner_y, corner_x = np.indices((height + 1, width + 1), np.float32)
+    corner_y += rows[0]
+    x, y = corner_x[:-1, :-1], corner_y[:-1, :-1]
+    rays, forward, cones = _rays(exposure, np.append(x + 0.5, corner_x), np.append(y + 0.5, corner_y))
+    hits = trace(stage, rays)
+    sunlight = sunlit(stage, hits)
+    centres = hits.among_first(x.size)
+    colours = radiance(stage, rays.first(x.size), centres, sunlight[: len(centres.indices)], cones[: x.size])
+    colours = colours.reshape(3, height, width)
+    depth = (centres.spread(centres.distances, x.size, np.inf) * forward[: x.size]).reshape(x.shape)
+
+    def at_centres_and_corners(values: np.ndarray, missed: float) -> tuple[np.ndarray, np.ndarray]:
+        inner, outer = np.split(hits.spread(values, len(cones), missed), [x.size], -1)
+        return inner.reshape(*values.shape[:-1], *x.shape), outer.reshape(*values.shape[:-1], *corner_x.shape)
+
+    # Textures are filtered, so a pixel needs more samples only where an outline, a crease or a shadow's edge crosses.
+    shapes, corner_shapes = at_centres_and_corners(hits.shapes, -1)
+    normals, corner_normals = at_centres_and_corners(hits.normals, 0.0)
+    lit, corner_lit = at_centres_and_corners(sunlight, False)
+    crossed = np.zeros(x.shape, bool)
+    for row, column in np.ndindex(2, 2):
+        corner = np.s_[..., row : row + height, column : column + width]
+        bend = corner_normals[corner] - normals
+        crossed |= (corner_shapes[corner] != shapes) | (corner_lit[corner] != lit) | (dot(bend, bend) > 0.1)
+    colours[:, crossed] = _supersample(exposure, x[crossed], y[crossed])
+    return colours, depth, normals, shapes, lit
+
+
+def _supersample(
+    exposure: _Exposure, x: Float32[np.ndarray, " N"], y: Float32[np.ndarray, " N"]
+) -> Float32[np.ndarray, "3 N"]:
+    """The mean radiance of the pixels whose top left corners are given."""
+    across, down = _EDGE_SAMPLES[:, :, None]
+    rays, _, cones = _rays(exposure, (x + across).ravel(), (y + down).ravel())
+    hits = trace(exposure.stage, rays)
+    colours = radiance(exposure.stage, rays, hits, sunlit(exposure.stage, hits), cones / 2)
+    return colours.reshape(3, len(across), len(x)).mean(1)
+
+
+def _rays(
+    exposure: _Exposure, x: Float32[np.ndarray, " R"], y: Float32[np.ndarray, " R"]
+) -> tuple[Rays, Float32[np.ndarray, " R"], Float32[np.ndarray, " R"]]:
+    """The rays through image positions, their cosines with the optical axis, and the radians that a pixel spans."""
+    camera = exposure.camera
+    lines = np.minimum((y if _reads_rows(camera) else x).astype(np.int64), exposure.stage_from_camera.shape[-1] - 1)
+    poses = gather(exposure.stage_from_camera, lines)
+    right, down = (x - float(camera.cx)) / float(camera.fx), (y - float(camera.cy)) / float(camera.fy)
+    forward = 1 / np.sqrt(right * right + down * down + 1)
+    rays = Rays(poses[:, 3], (poses[:, 0] * right + poses[:, 1] * down + poses[:, 2]) * forward, lines)
+    # A pixel subtends cos² θ / f towards the image's centre and cos θ / f across that.
+    return rays, forward, forward * np.sqrt(forward) / float(min(camera.fx, camera.fy))
+
+
+def _develop(colours: Float32[np.ndarray, "3 H W"], camera: Camera) -> UInt8[np.ndarray, "H W 3"]:
+    for axis in (1, 2):
+        colours = convolve1d(colours, LENS_BLUR, axis, mode="nearest")
+    exposed = np.maximum(np.moveaxis(colours, 0, -1), 0) * np.array(colour_gain(camera), np.float32)
+    # Highlights roll off, as in a camera's tone curve, and do not clip.
+    return np.rint(255 * np.tanh(1.1 * exposed) ** (1 / 2.2)).astype(np.uint8, "C")

@@ -1,0 +1,63 @@
+"""The built-in drive: a world, a rig that drives through it, and the log that the rig records."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from jaxtyping import UInt8
+
+from splatad_ns.drive.builtin import rig
+from splatad_ns.drive.builtin.camera import cast_camera
+from splatad_ns.drive.builtin.lidar import cast_lidar
+from splatad_ns.drive.builtin.traffic import ego_trajectory, traffic
+from splatad_ns.drive.builtin.world import World
+from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
+from splatad_ns.drive.sensors import Camera, Lidar
+from splatad_ns.drive.trajectory import Trajectory
+
+
+@dataclass(frozen=True, eq=False)
+class BuiltinDrive:
+    world: World
+    ego: Trajectory
+    cameras: tuple[Camera, ...]
+    lidar: Lidar
+    frames: int
+
+    def log(self) -> DriveLog:
+        """Each capture is cast whenever it is loaded."""
+        images, sweeps = [], []
+        for camera in self.cameras:
+            for frame in range(self.frames):
+                time = frame * rig.FRAME_TIME + rig.trigger_delay(camera)
+                images.append(ImageCapture(camera, frame, time, partial(self._image, camera, time)))
+        for frame in range(self.frames):
+            time = frame * rig.FRAME_TIME
+            load = partial(cast_lidar, self.world, self.lidar, self.ego, time)
+            sweeps.append(SweepCapture(self.lidar, frame, time, load))
+        return DriveLog(
+            name=f"demo-{self.world.seed}",
+            ego=self.ego,
+            cameras=self.cameras,
+            lidars=(self.lidar,),
+            images=tuple(images),
+            sweeps=tuple(sweeps),
+            tracks=tuple(actor.track for actor in self.world.actors),
+        )
+
+    def _image(self, camera: Camera, time: float) -> UInt8[np.ndarray, "H W 3"]:
+        return cast_camera(self.world, camera, self.ego, time).image
+
+
+def generate(
+    *, seed: int, frames: int, speed: float, width: int, height: int, cameras: int, beams: int, columns: int
+) -> BuiltinDrive:
+    """The arguments are those of the `demo` dataparser, which checks them and has their defaults."""
+    duration = (frames - 1) * rig.FRAME_TIME
+    return BuiltinDrive(
+        world=World(seed, traffic(seed, speed, duration)),
+        ego=ego_trajectory(speed, duration),
+        cameras=rig.cameras(cameras, width, height),
+        lidar=rig.lidar(beams, columns),
+        frames=frames,
+    )

@@ -1,0 +1,71 @@
+"""What stands on a pavement, at (x, y), with the road towards −y."""
+
+import numpy as np
+
+from splatad_ns.drive.builtin.shapes import Kind, Material, Shape, Vector
+
+_IRON = (0.24, 0.28, 0.29)
+_WOOD = (0.62, 0.43, 0.25)
+_LEAVES: tuple[Vector, ...] = ((0.36, 0.53, 0.20), (0.27, 0.47, 0.22), (0.48, 0.58, 0.20), (0.72, 0.55, 0.18))
+_SIGNS: tuple[Vector, ...] = ((0.82, 0.12, 0.12), (0.10, 0.32, 0.75))
+
+
+def tree(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
+    crown, clearance = rng.uniform(1.4, 2.0), rng.uniform(2.6, 3.2)
+    leaves, z = _LEAVES[rng.integers(len(_LEAVES))], clearance + crown
+    shapes = [
+        Shape(Kind.ROD, (x, y, z / 2), (0.17, 0.17, z / 2), (0.42, 0.33, 0.25), Material.FOLIAGE),
+        Shape(Kind.BALL, (x, y, z), (0.75 * crown, 0.75 * crown, 0.9 * crown), leaves, Material.FOLIAGE),
+    ]
+    # Clumps on a golden-angle spiral cover the crown evenly.
+    for clump, height in enumerate(np.linspace(-0.7, 0.95, 13)):
+        angle, out = 2.4 * clump + rng.random(), 0.7 * crown * (1 - height**2) ** 0.5
+        centre = (x + out * np.cos(angle), y + out * np.sin(angle), z + 0.85 * crown * height)
+        size, tone = crown * rng.uniform(0.3, 0.48), rng.uniform(0.88, 1.12)
+        colour = (leaves[0] * tone, leaves[1] * tone, leaves[2])
+        shapes.append(Shape(Kind.BALL, centre, (size, size, 0.8 * size), colour, Material.FOLIAGE, clump))
+    return shapes
+
+
+def lamp(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
+    banner = _SIGNS[rng.integers(len(_SIGNS))]
+    return [
+        Shape(Kind.ROD, (x, y, 3.3), (0.09, 0.09, 3.3), _IRON),
+        Shape(Kind.ROD, (x, y, 0.5), (0.14, 0.14, 0.5), _IRON),
+        Shape(Kind.BOX, (x, y - 0.7, 6.55), (0.06, 0.8, 0.06), _IRON),
+        Shape(Kind.BALL, (x, y - 1.6, 6.5), (0.2, 0.45, 0.13), (0.85, 0.85, 0.8)),
+        Shape(Kind.BOX, (x, y + 0.42, 4.2), (0.02, 0.3, 0.7), banner, Material.STRIPES),
+    ]
+
+
+def sign(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
+    variant = int(rng.integers(len(_SIGNS)))
+    return [
+        Shape(Kind.ROD, (x, y, 1.1), (0.05, 0.05, 1.1), (0.62, 0.64, 0.66)),
+        Shape(Kind.ROD, (x, y, 2.55), (0.4, 0.4, 0.03), _SIGNS[variant], Material.SIGN, variant, axis=0),
+    ]
+
+
+def bench(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
+    half = rng.uniform(0.7, 1.0)
+    return [
+        Shape(Kind.BOX, (x, y, 0.56), (half, 0.24, 0.04), _WOOD, Material.STONE),
+        Shape(Kind.BOX, (x, y + 0.24, 0.85), (half, 0.03, 0.17), _WOOD, Material.STONE),
+        *(Shape(Kind.BOX, (x + end * half, y, 0.36), (0.04, 0.27, 0.36), _IRON) for end in (-1, 1)),
+    ]
+
+
+def planter(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
+    shapes = [Shape(Kind.BOX, (x, y, 0.3), (0.95, 0.36, 0.3), (0.70, 0.50, 0.40), Material.STONE)]
+    for along in (-0.55, 0.0, 0.55):
+        half = (0.42, 0.38, rng.uniform(0.3, 0.55))
+        shapes.append(Shape(Kind.BALL, (x + along, y, 0.75), half, _LEAVES[rng.integers(3)], Material.FOLIAGE))
+    return shapes
+
+
+def litter_bin(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
+    colour = ((0.14, 0.42, 0.28), (0.85, 0.48, 0.12))[rng.integers(2)]
+    return [
+        Shape(Kind.ROD, (x, y, 0.53), (0.26, 0.26, 0.53), colour),
+        Shape(Kind.BALL, (x, y, 1.06), (0.29, 0.29, 0.12), _IRON),
+    ]

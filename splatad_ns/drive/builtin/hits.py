@@ -1,0 +1,74 @@
+"""The geometry where rays end."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float32, Int64
+
+from splatad_ns.drive.builtin import intersect
+from splatad_ns.drive.builtin.intersect import dot, normalise
+from splatad_ns.drive.builtin.shapes import Kind
+from splatad_ns.drive.builtin.tracing import Rays, first_hits, gather, to_unit
+from splatad_ns.drive.builtin.world import Stage
+
+
+@dataclass(frozen=True, eq=False)
+class Hits:
+    """The rays that hit something."""
+
+    indices: Int64[np.ndarray, " H"]
+    """Among all the rays that were cast."""
+    rays: Rays
+    distances: Float32[np.ndarray, " H"]
+    shapes: Int64[np.ndarray, " H"]
+    normals: Float32[np.ndarray, "3 H"]
+    unit_from_stage: Float32[np.ndarray, "3 4 H"]
+    unit_points: Float32[np.ndarray, "3 H"]
+    unit_normals: Float32[np.ndarray, "3 H"]
+
+    @property
+    def points(self) -> Float32[np.ndarray, "3 H"]:
+        return self.rays.origins + self.distances * self.rays.directions
+
+    @property
+    def incidence(self) -> Float32[np.ndarray, " H"]:
+        """The cosine of the angle between ray and normal."""
+        return np.abs(dot(self.normals, self.rays.directions))
+
+    def among_first(self, count: int) -> "Hits":
+        """Those of the first `count` rays."""
+        kept = slice(int(np.searchsorted(self.indices, count)))
+        arrays = {name: value[..., kept] for name, value in vars(self).items() if name != "rays"}
+        return Hits(rays=self.rays.first(kept.stop), **arrays)
+
+    def spread(self, values: np.ndarray, count: int, missed: float) -> np.ndarray:
+        """`values`, which has the hits on its last axis, for all `count` rays."""
+        full = np.full((*values.shape[:-1], count), missed, values.dtype)
+        full[..., self.indices] = values
+        return full
+
+
+def trace(stage: Stage, rays: Rays) -> Hits:
+    distances, shapes = first_hits(stage, rays)
+    indices = np.flatnonzero(shapes >= 0)
+    rays, distances, shapes = rays.take(indices), distances[indices], shapes[indices]
+    poses = stage.first_poses[shapes] + (stage.actors[shapes] >= 0) * rays.moments
+    unit_from_stage = gather(stage.unit_from_stage, poses)
+    points = to_unit(unit_from_stage, rays.origins + distances * rays.directions) + unit_from_stage[:, 3]
+
+    normals, kinds = np.empty_like(points), stage.shapes.kinds[shapes]
+    for kind in Kind:
+        chosen = np.flatnonzero(kinds == kind)
+        normals[:, chosen] = intersect.normals(
+            kind, gather(points, chosen), gather(stage.shapes.tops.T, shapes[chosen])
+        )
+    return Hits(
+        indices=indices,
+        rays=rays,
+        distances=distances,
+        shapes=shapes,
+        normals=normalise(np.einsum("ijh,ih->jh", unit_from_stage[:, :3], normals)),
+        unit_from_stage=unit_from_stage,
+        unit_points=points,
+        unit_normals=normals,
+    )

@@ -1,0 +1,65 @@
+"""Casts a spinning lidar."""
+
+import math
+import zlib
+
+import numpy as np
+
+from splatad_ns.drive.builtin.hits import trace
+from splatad_ns.drive.builtin.poses import poses_at
+from splatad_ns.drive.builtin.surfaces import surface
+from splatad_ns.drive.builtin.tracing import Rays
+from splatad_ns.drive.builtin.world import World, set_stage
+from splatad_ns.drive.sensors import Lidar
+from splatad_ns.drive.sweep import Sweep
+from splatad_ns.drive.trajectory import Trajectory
+
+MAX_RANGE = 100.0
+RANGE_NOISE = 0.002
+"""Standard deviation in metres."""
+_WEAKEST_ECHO = 2.5e-5
+"""The least intensity / range² that is detected."""
+_REFLECTANCE = np.array([0.55, 0.35, 0.1], np.float32)
+"""The weights of red, green and blue albedo that stand in for the near infrared."""
+
+
+def cast_lidar(world: World, lidar: Lidar, ego: Trajectory, time: float) -> Sweep:
+    """The turn of `lidar`, mounted on a vehicle that follows `ego`, that passes azimuth 0 at `time`.
+
+    Rays are ordered by ring, then by time. All rings fire together, each turned a little from the others.
+    """
+    beams, columns = len(lidar.elevations), max(round(math.tau / lidar.azimuth_step), 1)
+    firings = (np.arange(columns) + 0.5 - columns / 2) * lidar.azimuth_step / abs(lidar.spin_rate)
+    rings, moments = np.divmod(np.arange(beams * columns), columns)
+    stagger = 0.8 * lidar.azimuth_step * ((rings * 0.618 + 0.5) % 1 - 0.5)
+    azimuths = lidar.spin_rate * firings[moments] + stagger
+    elevations, heights = np.array(lidar.elevations)[rings], np.array(lidar.heights)[rings]
+
+    poses = poses_at(ego, time + firings) @ lidar.ego_from_sensor
+    origin = poses[columns // 2, :3, 3]
+    rotations, flat = poses[moments, :3, :3], np.cos(elevations)
+    beam = np.stack([flat * np.cos(azimuths), flat * np.sin(azimuths), np.sin(elevations)])
+    starts = (poses[moments, :3, 3] - origin).T + rotations[:, :, 2].T * heights
+    rays = Rays(starts.astype(np.float32), np.einsum("rij,jr->ir", rotations, beam).astype(np.float32), moments)
+    stage = set_stage(world, origin, time + firings)
+    hits = trace(stage, rays)
+
+    albedo, glass = surface(stage.shapes, hits, float(max(lidar.divergence)))
+    incidence = hits.incidence
+    intensities = np.clip(np.sqrt(_REFLECTANCE @ albedo) * (0.3 + 0.7 * incidence), 0, 1)
+    # Noise is drawn for every ray, hit or not, so that editing an actor changes only the rays that it touches.
+    rng = np.random.default_rng([world.seed, zlib.crc32(lidar.name.encode()), round(time * 1e6) % 2**63])
+    range_noise, echo_noise = rng.standard_normal((2, len(rings)), np.float32)[:, hits.indices]
+    strong = intensities * (1 + 0.05 * echo_noise) > _WEAKEST_ECHO * hits.distances**2
+    mirrored_away = (glass > 0.5) & (incidence < 0.95)
+    ranges = hits.distances + RANGE_NOISE * range_noise
+    returned = strong & ~mirrored_away & (ranges > 0) & (ranges < MAX_RANGE)
+    return Sweep(
+        azimuths=azimuths.astype(np.float32),
+        elevations=elevations.astype(np.float32),
+        heights=heights.astype(np.float32),
+        times=firings[moments].astype(np.float32),
+        rings=rings.astype(np.int16),
+        ranges=hits.spread(ranges * returned, len(rings), 0.0),
+        intensities=hits.spread(intensities * returned, len(rings), 0.0),
+    )
