@@ -50,13 +50,15 @@ AZIMUTH_OFFSETS = np.radians([
 SIDE_OFFSETS = np.tile([-0.026, 0.026], 32)
 """Metres to the left of the spin axis at which each beam passes."""
 FIRINGS_PER_TURN = 2151
+MAX_RANGE = 80.0
+"""Metres. The unit reaches further, but KITTI's files are cut here."""
 EGO_EXTENT = (2.0, 1.6, 2.0)
 POINT_BYTES = 16
 
 
 def hdl64e(name: str, ego_from_sensor: Float64[np.ndarray, "4 4"], period: float) -> Lidar:
     elevations, heights = tuple(ELEVATIONS.tolist()), tuple(HEIGHTS.tolist())
-    return Lidar(name, ego_from_sensor, elevations, heights, math.tau / FIRINGS_PER_TURN, period)
+    return Lidar(name, ego_from_sensor, elevations, heights, math.tau / FIRINGS_PER_TURN, period, max_range=MAX_RANGE)
 
 
 def check_scan(path: Path) -> None:

@@ -45,6 +45,8 @@ class Lidar:
     """Whether azimuth falls with time."""
     divergence: tuple[float, float] = (3e-3, 1.5e-3)
     """Horizontal and vertical beam divergence in radians."""
+    max_range: float = 300.0
+    """Metres beyond which it reports nothing."""
 
     @property
     def spin_rate(self) -> float:

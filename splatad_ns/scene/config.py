@@ -26,6 +26,8 @@ class SceneConfig:
     """Lower the opacity of Gaussians that are smaller than a pixel or a beam."""
     sensor_embeddings: bool = True
     """Tell the decoders which sensor they serve."""
+    blind_spots: bool = True
+    """Learn which rays each lidar drops wherever it is, such as those that the vehicle itself blocks."""
     lidar_range: Literal["median", "expected"] = "median"
     """Which range a rendered sweep reports. The expected range leaves points floating behind edges."""
     trajectory_knot_spacing: float = 0.4

@@ -1,14 +1,17 @@
 """The directions in which the sensors look."""
 
+import math
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int64
 from torch import Tensor
 
 from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.drive.sweep import Sweep
 from splatad_ns.kernels.rays import TiledRays, tile_rays
+
+SECTORS = 720
 
 
 def intrinsics(camera: Camera, device: torch.device) -> Float[Tensor, "3 3"]:
@@ -32,6 +35,8 @@ class LidarRays:
     tiles: TiledRays
     directions: Float[Tensor, "R 3"]
     """Unit vectors in the lidar's frame."""
+    cells: Int64[Tensor, " R"]
+    """Each ray's place in a table of rings by `SECTORS` of azimuth."""
 
     @staticmethod
     def of(lidar: Lidar, sweep: Sweep, device: torch.device) -> "LidarRays":
@@ -41,4 +46,6 @@ class LidarRays:
         )
         flat = elevations.cos()
         directions = torch.stack([flat * azimuths.cos(), flat * azimuths.sin(), elevations.sin()], dim=1)
-        return LidarRays(lidar, tile_rays(azimuths, elevations, times, heights, lidar.spin_rate), directions)
+        sectors = (azimuths * (SECTORS / math.tau)).floor().long() % SECTORS
+        cells = torch.tensor(sweep.rings).to(device).long() * SECTORS + sectors
+        return LidarRays(lidar, tile_rays(azimuths, elevations, times, heights, lidar.spin_rate), directions, cells)

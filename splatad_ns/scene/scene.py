@@ -14,7 +14,7 @@ from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.decoders import CameraDecoder, LidarDecoder
 from splatad_ns.scene.gaussians import Gaussians
 from splatad_ns.scene.motion import Motion
-from splatad_ns.scene.rays import LidarRays, intrinsics, pixel_directions
+from splatad_ns.scene.rays import SECTORS, LidarRays, intrinsics, pixel_directions
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.rig import Rig, Viewpoint
 
@@ -36,6 +36,7 @@ class RenderedSweep:
     ranges: Float[Tensor, " R"]
     """Of the kind that the scene's `lidar_range` names, for dropped rays too."""
     expected_ranges: Float[Tensor, " R"]
+    median_ranges: Float[Tensor, " R"]
     intensities: Float[Tensor, " R"]
     drop_logits: Float[Tensor, " R"]
     line_of_sight: Float[Tensor, " R"]
@@ -60,6 +61,8 @@ class Scene(nn.Module):
         inputs, convolutional = config.feature_channels + 3, config.camera_decoder == "cnn"
         self.camera_decoder = CameraDecoder(inputs, embedding, config.camera_decoder_width, convolutional)
         self.lidar_decoder = LidarDecoder(inputs, embedding, config.lidar_decoder_width)
+        rings = max((len(lidar.elevations) for lidar in recording.lidars), default=0) if config.blind_spots else 0
+        self.blind_spots = nn.Parameter(torch.zeros(len(recording.lidars), rings * SECTORS))
         self.register_buffer("background", torch.tensor(BACKGROUND), persistent=False)
 
     @property
@@ -95,15 +98,18 @@ class Scene(nn.Module):
         self, rays: LidarRays, viewpoint: Viewpoint, clear_ranges: Float[Tensor, " R"] | None = None
     ) -> RenderedSweep:
         sensor, bodies = self._pose(viewpoint, moving=self.config.lidar_rolling_shutter)
-        view = lidar_view(rays.tiles, divergence=rays.lidar.divergence, antialiased=self.config.antialiasing)
+        lidar, antialiased = rays.lidar, self.config.antialiasing
+        view = lidar_view(rays.tiles, divergence=lidar.divergence, far_plane=lidar.max_range, antialiased=antialiased)
         cloud = self.gaussians.cloud()
         blended = blend(project(cloud, bodies, view), cloud.features, view, clear_ranges)
 
         directions = rays.directions @ sensor.rotation.detach().T
         inputs = torch.cat([blended.features[:, 3:], directions], dim=1)
         intensities, drops = self.lidar_decoder(inputs, self.embeddings[viewpoint.sensor])
+        if self.config.blind_spots and rays.lidar.name in self.rig.sensors:
+            drops = drops + self.blind_spots[viewpoint.sensor - len(self.recording.cameras)].index_select(0, rays.cells)
         ranges = blended.median_depth if self.config.lidar_range == "median" else blended.expected_depth
-        return RenderedSweep(ranges, blended.expected_depth, intensities, drops, blended.line_of_sight)
+        return RenderedSweep(ranges, blended.expected_depth, blended.median_depth, intensities, drops, blended.line_of_sight)
 
     def _pose(self, viewpoint: Viewpoint, moving: bool) -> tuple[Motion, Bodies]:
         sensor, bodies = viewpoint.motion, self.actors.motion(viewpoint.time)

@@ -10,6 +10,12 @@ class SeedingConfig:
 
     lidar_points: int = 2_000_000
     """At most this many lidar returns seed the static world."""
+    range_preference: float = 0.0
+    """A return's chance of being among them goes with this power of its range. Near surfaces are hit many times."""
+    view_preference: float = 1.0
+    """How many times greater that chance is for a return that a camera sees."""
+    stereo_points: int = 0
+    """At most this many points are placed by matching images, at pixels that no lidar reaches."""
     near_points: int = 300_000
     """Random points within the lidar's reach of the path."""
     far_points: int = 300_000
@@ -22,6 +28,8 @@ class SeedingConfig:
     """Seed a rigid actor's unseen side from its seen one."""
     scale: float = 0.2
     """A Gaussian's first size, as a share of the distance to its three nearest neighbours."""
+    follow_surfaces: bool = False
+    """Start as discs in the plane of their neighbours, and not as balls."""
     opacity: float = 0.5
     """A Gaussian's first opacity."""
 
@@ -36,6 +44,8 @@ class LossConfig:
     """1 − SSIM of an image."""
     range: float = 0.1
     """Absolute error of the expected range, per metre."""
+    median_range: float = 0.0
+    """Error of the median range, per metre, fading out for errors over half a metre."""
     intensity: float = 1.0
     """Squared error of the intensity."""
     line_of_sight: float = 0.1
@@ -102,6 +112,7 @@ class RatesConfig:
     scales: Rate = field(default_factory=lambda: Rate(5e-3))
     quats: Rate = field(default_factory=lambda: Rate(1e-3))
     decoders: Rate = field(default_factory=lambda: Rate(1e-3, warm_up=1 / 60))
+    blind_spots: Rate = field(default_factory=lambda: Rate(0.1, decay=0.1))
     actors: Rate = field(default_factory=lambda: Rate(1e-3, decay=0.1, warm_up=1 / 12, settled=2 / 3))
     linear_velocities: Rate = field(default_factory=lambda: Rate(1e-3, decay=1e-3, warm_up=1 / 30))
     angular_velocities: Rate = field(default_factory=lambda: Rate(2e-4, decay=5e-4, warm_up=1 / 30))

@@ -14,6 +14,9 @@ from splatad_ns.training.config import LossConfig
 from splatad_ns.training.similarity import ssim
 from splatad_ns.training.targets import SweepTarget
 
+SAME_SURFACE = 0.5
+"""Metres."""
+
 
 def image_losses(rgb: Float[Tensor, "H W 3"], truth: Float[Tensor, "H W 3"], weights: LossConfig) -> dict[str, Tensor]:
     return {"l1": weights.l1 * (rgb - truth).abs().mean(), "ssim": weights.ssim * (1 - ssim(rgb, truth))}
@@ -28,6 +31,10 @@ def sweep_losses(sweep: RenderedSweep, truth: SweepTarget, weights: LossConfig) 
     errors = (sweep.expected_ranges - truth.ranges).abs()
     limit = errors.detach()[truth.returns].kthvalue(math.ceil(weights.kept_rays * len(truth.returns))).values
     shares = (1 - dropped) * (errors <= limit) / len(truth.returns)
+    if weights.median_range:
+        # A ray that stops at the wrong surface should pass it, not drag it along, so a large error has no pull.
+        misses = SAME_SURFACE * ((sweep.median_ranges - truth.ranges).abs() / SAME_SURFACE).tanh()
+        losses["median_range"] = weights.median_range * (shares * misses).sum()
     return losses | {
         "range": weights.range * (shares * errors).sum(),
         "intensity": weights.intensity * (shares * (sweep.intensities - truth.intensities).square()).sum(),

@@ -23,6 +23,7 @@ def make_optimizers(scene: Scene, config: TrainingConfig) -> dict[str, torch.opt
     groups: dict[str, list[nn.Parameter]] = {name: [values] for name, values in scene.gaussians.params.items()}
     groups |= {
         "decoders": [scene.embeddings, *scene.camera_decoder.parameters(), *scene.lidar_decoder.parameters()],
+        "blind_spots": [scene.blind_spots],
         "actors": [actors.poses, actors.velocities],
         "linear_velocities": [rig.capture_linear],
         "angular_velocities": [rig.capture_angular],

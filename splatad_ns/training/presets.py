@@ -1,7 +1,7 @@
 """The method sized for a laptop's CPU. The configs' own defaults are the paper's."""
 
 from splatad_ns.scene.config import SceneConfig
-from splatad_ns.training.config import DensificationConfig, SeedingConfig, TrainingConfig
+from splatad_ns.training.config import DensificationConfig, LossConfig, Rate, RatesConfig, SeedingConfig, TrainingConfig
 
 PAPER_STEPS = 30_000
 SMALL_STEPS = 4_000
@@ -14,7 +14,28 @@ def small_scene() -> SceneConfig:
 
 
 def small_training() -> TrainingConfig:
+    """A run this short must start near the answer and take long strides."""
     return TrainingConfig(
-        seeding=SeedingConfig(lidar_points=170_000, near_points=20_000, far_points=10_000, actor_share=0.05, scale=0.5),
-        densification=DensificationConfig(max_gaussians=300_000, rounds=30),
+        seeding=SeedingConfig(
+            lidar_points=180_000,
+            range_preference=1.0,
+            view_preference=2.0,
+            stereo_points=40_000,
+            near_points=1_000,
+            far_points=2_000,
+            actor_share=0.05,
+            scale=0.7,
+            follow_surfaces=True,
+        ),
+        losses=LossConfig(median_range=0.3, kept_rays=1.0),
+        densification=DensificationConfig(max_gaussians=300_000, rounds=30, noise=5e4),
+        rates=RatesConfig(
+            means=Rate(1e-3, decay=0.03),
+            features=Rate(1e-2, decay=0.2),
+            opacities=Rate(5e-2, decay=0.3),
+            scales=Rate(1e-2, decay=0.3),
+            quats=Rate(5e-3, decay=0.3),
+            decoders=Rate(3e-3, decay=0.2, warm_up=0.02),
+        ),
+        quarter_size_until=0.0,
     )

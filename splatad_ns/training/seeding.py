@@ -1,23 +1,28 @@
-"""The first Gaussians: lidar returns, coloured from the images, and random points where the lidar does not reach."""
+"""The first Gaussians: lidar returns, coloured from the images, and more points where the lidar does not reach."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 import torch
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
-from splatad_ns.drive.log import DriveLog, ImageCapture, Track
-from splatad_ns.drive.motion import compensate, to_child, to_parent
+from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture, Track
+from splatad_ns.drive.motion import compensate, to_parent
 from splatad_ns.drive.tracks import inside_box
 from splatad_ns.scene.gaussians import Gaussians
 from splatad_ns.training.config import SeedingConfig
+from splatad_ns.training.stereo import NEIGHBOURS, Load, pixels_of, stereo_seeds
 
 NEAR_REACH = np.array([70.0, 70.0, 25.0])
 """Metres around the path that the near random points fill."""
 FARTHEST = 10_000.0
 BOX_PADDING = (0.125, 0.125, 0.05)
+SURFACE_NEIGHBOURS = 12
+THINNEST = 0.1
+"""A disc's least thickness, as a share of its width."""
 
 Seeds = Float[np.ndarray, "N 6"]
 """Position in the body's frame, then colour."""
@@ -27,8 +32,10 @@ def seed_gaussians(
     log: DriveLog, actors: tuple[Track, ...], config: SeedingConfig, cap: int, feature_channels: int, seed: int
 ) -> Gaussians:
     rng = np.random.default_rng(seed)
-    static, *on_actors = _lidar_seeds(log, actors, config.lidar_points, rng)
-    bodies = [np.concatenate([static, _coloured_at_random(_surroundings(log, config, rng), rng)])]
+    load = functools.lru_cache((NEIGHBOURS + 1) * len(log.cameras))(lambda image: image.load())
+    static, *on_actors = _lidar_seeds(log, actors, config, load, rng)
+    from_images = _image_seeds(log, config.stereo_points, load, rng)
+    bodies = [np.concatenate([static, *from_images, _coloured_at_random(_surroundings(log, config, rng), rng)])]
     room = int(config.actor_share * cap / max(len(actors), 1))
     for track, seeds in zip(actors, on_actors, strict=True):
         if config.mirror_actors and not track.deformable:
@@ -39,11 +46,11 @@ def seed_gaussians(
     bodies = [_at_most(int(share * len(seeds)), seeds, rng) for seeds in bodies]
 
     seeds, count = np.concatenate(bodies), sum(map(len, bodies))
-    spacing = np.concatenate([_spacing(body[:, :3]) for body in bodies])
+    shapes = np.concatenate([_shapes(body[:, :3], config, rng) for body in bodies])
     params = {
         "means": seeds[:, :3],
-        "quats": rng.standard_normal((count, 4)) / 2,
-        "scales": np.log(config.scale * spacing)[:, None].repeat(3, axis=1),
+        "quats": shapes[:, :4],
+        "scales": np.log(shapes[:, 4:]),
         "opacities": np.full(count, np.log(config.opacity / (1 - config.opacity))),
         "features": np.concatenate([seeds[:, 3:], rng.standard_normal((count, feature_channels))], axis=1),
     }
@@ -51,21 +58,38 @@ def seed_gaussians(
     return Gaussians({name: torch.tensor(values, dtype=torch.float32) for name, values in params.items()}, body_ids)
 
 
-def _lidar_seeds(log: DriveLog, actors: tuple[Track, ...], limit: int, rng: np.random.Generator) -> list[Seeds]:
+def _lidar_seeds(
+    log: DriveLog, actors: tuple[Track, ...], config: SeedingConfig, load: Load, rng: np.random.Generator
+) -> list[Seeds]:
     """For the static world, then for each actor. A return belongs to the box that held it when it was measured."""
     bodies: list[list[Seeds]] = [[np.empty((0, 6))] for _ in range(1 + len(actors))]
-    load = functools.lru_cache(2 * len(log.cameras))(lambda image: image.load())
     for capture in log.sweeps:
-        sweep = capture.load()
-        points = compensate(sweep, capture.sensor, log.ego, capture.time)[sweep.returned]
-        times = capture.time + sweep.times[sweep.returned].astype(np.float64)
+        points, times = _returns(capture, log)
         images = sorted(log.images, key=lambda image: abs(image.time - capture.time))[: 2 * len(log.cameras)]
         for track, seeds in zip(actors, bodies[1:], strict=True):
             inside, local = inside_box(track, points, times, BOX_PADDING)
-            seeds.append(_coloured(local, track, log, images, load, rng))
+            seeds.append(_coloured(local, track, log, images, load, rng)[0])
             points, times = points[~inside], times[~inside]
-        bodies[0].append(_coloured(_at_most(limit // len(log.sweeps), points, rng), None, log, images, load, rng))
+        static, seen = _coloured(points, None, log, images, load, rng)
+        ranges = np.linalg.norm(points - log.world_from_sensor(capture)[:3, 3], axis=1)
+        weights = ranges**config.range_preference * np.where(seen, config.view_preference, 1)
+        bodies[0].append(_at_most(config.lidar_points // len(log.sweeps), static, rng, weights))
     return [np.concatenate(seeds) for seeds in bodies]
+
+
+def _image_seeds(log: DriveLog, total: int, load: Load, rng: np.random.Generator) -> Iterator[Seeds]:
+    returns = functools.lru_cache(len(log.lidars))(lambda sweep: _returns(sweep, log)[0])
+    for image in sorted(log.images, key=lambda image: image.time) if total else ():
+        sweeps = sorted(log.sweeps, key=lambda sweep: abs(sweep.time - image.time))[: len(log.lidars)]
+        points = np.concatenate([np.empty((0, 3)), *map(returns, sweeps)])
+        yield stereo_seeds(image, points, total // len(log.images), log, load, rng)
+
+
+def _returns(capture: SweepCapture, log: DriveLog) -> tuple[Float[np.ndarray, "N 3"], Float[np.ndarray, " N"]]:
+    """Where in the world, and when."""
+    sweep = capture.load()
+    points = compensate(sweep, capture.sensor, log.ego, capture.time)
+    return points[sweep.returned], capture.time + sweep.times[sweep.returned].astype(np.float64)
 
 
 def _coloured(
@@ -73,19 +97,17 @@ def _coloured(
     actor: Track | None,
     log: DriveLog,
     images: list[ImageCapture],
-    load: Callable[[ImageCapture], UInt8[np.ndarray, "H W 3"]],
+    load: Load,
     rng: np.random.Generator,
-) -> Seeds:
-    """Each point takes its colour from the first image that it falls in."""
-    seeds = _coloured_at_random(points, rng)
+) -> tuple[Seeds, Bool[np.ndarray, " N"]]:
+    """Each point takes its colour from the first image that it falls in. Also returns which points found one."""
+    seeds, found = _coloured_at_random(points, rng), np.zeros(len(points), dtype=bool)
     for image in reversed(images if len(points) else []):
-        camera = image.sensor
         world = points if actor is None else to_parent(actor.trajectory.at(image.time), points)
-        x, y, z = to_child(log.world_from_sensor(image), world).T
-        u, v = camera.fx * x / np.maximum(z, 1e-3) + camera.cx, camera.fy * y / np.maximum(z, 1e-3) + camera.cy
-        seen = (z > 0) & (u >= 0) & (u < camera.width) & (v >= 0) & (v < camera.height)
-        seeds[seen, 3:] = load(image)[v[seen].astype(int), u[seen].astype(int)] / 255
-    return seeds
+        seen, pixels = pixels_of(world, image, log)
+        seeds[seen, 3:] = load(image)[pixels] / 255
+        found |= seen
+    return seeds, found
 
 
 def _surroundings(log: DriveLog, config: SeedingConfig, rng: np.random.Generator) -> Float[np.ndarray, "N 3"]:
@@ -102,12 +124,24 @@ def _coloured_at_random(points: Float[np.ndarray, "N 3"], rng: np.random.Generat
     return np.concatenate([points, rng.random(points.shape)], axis=1)
 
 
-def _at_most(count: int, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A random choice, in the rows' own order, which keeps neighbours close in memory."""
-    return rows if len(rows) <= count else rows[np.sort(rng.choice(len(rows), count, replace=False))]
+def _at_most(count: int, seeds: Seeds, rng: np.random.Generator, weights: np.ndarray | None = None) -> Seeds:
+    """A random choice, in the seeds' own order, which keeps neighbours close in memory."""
+    if len(seeds) <= count:
+        return seeds
+    chances = None if weights is None else weights / weights.sum()
+    return seeds[np.sort(rng.choice(len(seeds), count, replace=False, p=chances))]
 
 
-def _spacing(points: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, " N"]:
-    """The mean distance to the three nearest neighbours; a metre for points that have too few."""
-    distances, _ = KDTree(points).query(points, k=[2, 3, 4], workers=torch.get_num_threads())
-    return np.nan_to_num(distances.mean(axis=1), posinf=1.0).clip(min=1e-3)
+def _shapes(points: Float[np.ndarray, "N 3"], config: SeedingConfig, rng: np.random.Generator) -> np.ndarray:
+    """[N, 7]: a quaternion and three scales. Points with too few neighbours take them to be a metre away."""
+    count = SURFACE_NEIGHBOURS if config.follow_surfaces and len(points) > SURFACE_NEIGHBOURS else 3
+    distances, neighbours = KDTree(points).query(points, k=count + 1, workers=torch.get_num_threads())
+    size = config.scale * np.nan_to_num(distances[:, 1:4].mean(axis=1, keepdims=True), posinf=1.0).clip(min=1e-3)
+    if count == 3:
+        return np.concatenate([rng.standard_normal((len(points), 4)) / 2, size.repeat(3, axis=1)], axis=1)
+    offsets = points[neighbours] - points[neighbours].mean(axis=1, keepdims=True)
+    variances, axes = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
+    axes[..., 0] *= np.linalg.det(axes)[:, None]
+    thickness = np.sqrt(variances[:, :1].clip(min=0) / (variances[:, 1:2].clip(min=0) + 1e-12)).clip(THINNEST, 1)
+    quats = np.roll(Rotation.from_matrix(axes).as_quat(), 1, axis=1)
+    return np.concatenate([quats, size * thickness, size, size], axis=1)

@@ -1,0 +1,36 @@
+# Every target sets up .venv first. PYTHON must be 3.11 or 3.12.
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO_STEPS ?= 1500
+DEMO_RUN := $(shell date +%Y-%m-%d_%H%M%S)
+DEMO := outputs/demo/splatad-small/$(DEMO_RUN)
+NATIVE := CMakeLists.txt $(wildcard splatad_ns/kernels/csrc/*.h $(addprefix splatad_ns/kernels/csrc/,math/* cpu/*))
+
+.PHONY: install demo test lint
+
+install: .venv/.built
+
+demo: install
+	$(BIN)/ns-train splatad-small --max-num-iterations $(DEMO_STEPS) \
+		--output-dir outputs --experiment-name demo --timestamp $(DEMO_RUN) demo-data
+	$(BIN)/ns-eval --load-config $(DEMO)/config.yml --output-path $(DEMO)/scores.json \
+		--render-output-path $(DEMO)/pictures
+	@echo "Render beside truth: $(DEMO)/pictures/overview.png"
+
+test: lint
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.created: constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt scikit-build-core nanobind
+	touch $@
+
+.venv/.built: .venv/.created pyproject.toml $(NATIVE)
+	$(BIN)/pip install --constraint constraints.txt --no-build-isolation --editable '.[dev]'
+	touch $@
