@@ -26,11 +26,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/.created: constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt scikit-build-core nanobind
-	touch $@
-
-.venv/.built: .venv/.created pyproject.toml $(NATIVE)
-	$(BIN)/pip install --constraint constraints.txt --no-build-isolation --editable '.[dev]'
+.venv/.built: constraints.txt pyproject.toml $(NATIVE)
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@
