@@ -1,7 +1,11 @@
 """The paper's metrics for one image or one sweep."""
 
 import functools
+import socket
 import warnings
+from http.client import HTTPException
+from pathlib import Path
+from pickle import UnpicklingError
 
 import numpy as np
 import torch
@@ -12,6 +16,8 @@ from torch import Tensor, nn
 from splatad_ns.training.similarity import ssim
 
 LPIPS_SMALLEST_SIDE = 32
+DOWNLOAD_TIMEOUT = 3.0
+"""Seconds of silence after which a download is given up."""
 
 
 def image_metrics(rgb: Float[Tensor, "H W 3"], truth: Float[Tensor, "H W 3"]) -> dict[str, float]:
@@ -31,11 +37,22 @@ def lpips(rgb: Float[Tensor, "H W 3"], truth: Float[Tensor, "H W 3"]) -> dict[st
 def _lpips_network(device: torch.device) -> nn.Module | None:
     from torchmetrics.image import LearnedPerceptualImagePatchSimilarity  # slow to import
 
+    # torch.hub sets no timeout, so a network that drops packets would stall it for minutes.
+    timeout = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(DOWNLOAD_TIMEOUT)
     try:
-        return LearnedPerceptualImagePatchSimilarity(net_type="alex", normalize=True).to(device)
-    except OSError as error:
-        warnings.warn(f"lpips is left out: torchvision could not download AlexNet's weights ({error}).", stacklevel=1)
+        network = LearnedPerceptualImagePatchSimilarity(net_type="alex", normalize=True)
+    except (OSError, RuntimeError, EOFError, HTTPException, UnpicklingError) as error:
+        cause, folder = f"{type(error).__name__}: {error}".splitlines()[0], Path(torch.hub.get_dir(), "checkpoints")
+        warnings.warn(
+            f"lpips is left out: AlexNet's weights could not be downloaded or read ({cause}). "
+            f"To get it offline, put torchvision's file of them in {folder}.",
+            stacklevel=1,
+        )
         return None
+    finally:
+        socket.setdefaulttimeout(timeout)
+    return network.to(device)
 
 
 def chamfer_distance(points: Float[np.ndarray, "N 3"], truth: Float[np.ndarray, "M 3"]) -> float:

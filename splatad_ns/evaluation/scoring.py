@@ -17,7 +17,7 @@ from splatad_ns.drive.motion import compensate
 from splatad_ns.drive.sweep import Sweep
 from splatad_ns.evaluation.metrics import chamfer_distance, image_metrics, lpips
 from splatad_ns.scene.rays import LidarRays
-from splatad_ns.scene.scene import RenderedImage, RenderedSweep, Scene
+from splatad_ns.scene.scene import RenderedImage, Scene
 from splatad_ns.training.targets import image_target
 
 T = TypeVar("T")
@@ -50,14 +50,12 @@ def score_image(scene: Scene, capture: ImageCapture, perceptual: bool = False) -
 
 @torch.no_grad()
 def score_sweep(scene: Scene, capture: SweepCapture) -> ScoredSweep:
-    """Range and intensity count every ray that truly returned. The time includes arranging the rays in tiles."""
+    """Range and intensity count every ray that truly returned. As in the paper, tiling the rays is not timed."""
     lidar, truth = capture.sensor, capture.load()
-
-    def render() -> RenderedSweep:
-        viewpoint = scene.rig.viewpoint(lidar.name, capture.time, capture.frame)
-        return scene.render_lidar(LidarRays.of(lidar, truth, scene.device), viewpoint)
-
-    out, seconds = _timed(render, scene.device)
+    rays = LidarRays.of(lidar, truth, scene.device)
+    out, seconds = _timed(
+        lambda: scene.render_lidar(rays, scene.rig.viewpoint(lidar.name, capture.time, capture.frame)), scene.device
+    )
     ranges, intensities, returned = (values.cpu().numpy() for values in (out.ranges, out.intensities, out.returned))
     sweep = replace(truth, ranges=ranges * returned, intensities=intensities * returned)
     metrics = {
@@ -67,6 +65,11 @@ def score_sweep(scene: Scene, capture: SweepCapture) -> ScoredSweep:
     if truth.returned.any():
         metrics["depth_median_l2"] = np.median(np.square(ranges - truth.ranges)[truth.returned])
         metrics["intensity_rmse"] = np.sqrt(np.square(intensities - truth.intensities)[truth.returned].mean())
+    else:
+        message = (
+            f"depth_median_l2 and intensity_rmse leave out frame {capture.frame} of {lidar.name}: no ray returned."
+        )
+        warnings.warn(message, stacklevel=1)
     if truth.returned.any() and returned.any():
         # Both clouds are compensated with the same poses at the same times.
         clouds = (compensate(s, lidar, scene.recording.ego, capture.time)[s.returned] for s in (sweep, truth))
@@ -77,15 +80,17 @@ def score_sweep(scene: Scene, capture: SweepCapture) -> ScoredSweep:
     return ScoredSweep(sweep, truth, {name: float(value) for name, value in metrics.items()})
 
 
+def score(scene: Scene, capture: ImageCapture | SweepCapture, perceptual: bool = False) -> ScoredImage | ScoredSweep:
+    return score_image(scene, capture, perceptual) if isinstance(capture, ImageCapture) else score_sweep(scene, capture)
+
+
 def score_captures(
     scene: Scene, captures: Iterable[ImageCapture | SweepCapture], perceptual: bool = False
 ) -> dict[str, list[float]]:
     """Each metric's value for every capture that has it."""
     values = defaultdict(list)
     for capture in captures:
-        image = isinstance(capture, ImageCapture)
-        scored = score_image(scene, capture, perceptual) if image else score_sweep(scene, capture)  # type: ignore[arg-type]
-        for name, value in scored.metrics.items():
+        for name, value in score(scene, capture, perceptual).metrics.items():
             values[name].append(value)
     return dict(values)
 

@@ -1,0 +1,79 @@
+"""Translates between our cameras and nerfstudio's, which look along −z with y up and keep time from 0 to 1."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import torch
+from nerfstudio.cameras.cameras import Cameras, CameraType
+
+from splatad_ns.drive.log import DriveLog
+from splatad_ns.drive.sensors import Camera
+from splatad_ns.plugin.messages import RunError
+from splatad_ns.scene.motion import Motion
+from splatad_ns.scene.recording import Capture, Recording
+from splatad_ns.scene.rig import Viewpoint
+from splatad_ns.scene.scene import Scene
+
+FLIP = np.diag([1.0, -1.0, -1.0, 1.0])
+"""From either convention to the other."""
+
+
+def cameras_of(log: DriveLog, span: tuple[float, float]) -> Cameras:
+    """One for each image, at its recorded pose."""
+
+    def column(values: list[float], dtype: torch.dtype = torch.float32) -> torch.Tensor:
+        return torch.tensor(values, dtype=dtype)[:, None]
+
+    (start, end), images = span, log.images
+    poses = np.array([log.world_from_sensor(image) @ FLIP for image in images]).reshape(-1, 4, 4)
+    sensors = [image.sensor for image in images]
+    return Cameras(
+        torch.tensor(poses[:, :3], dtype=torch.float32),
+        **{name: column([getattr(s, name) for s in sensors]) for name in ("fx", "fy", "cx", "cy")},
+        **{name: column([getattr(s, name) for s in sensors], torch.int64) for name in ("width", "height")},
+        times=column([(image.time - start) / (end - start or 1) for image in images]),
+        metadata={
+            "sensor": column([log.cameras.index(sensor) for sensor in sensors], torch.int64),
+            "frame": column([image.frame for image in images], torch.int64),
+            "seconds": column([image.time for image in images], torch.float64),
+        },
+    )
+
+
+def view_of(camera: Cameras, scene: Scene) -> tuple[Camera, Viewpoint]:
+    """A dataset's camera is the rig's, with its learned pose and its rolling shutter. Any other stands still."""
+    if int(camera.camera_type) != CameraType.PERSPECTIVE.value:
+        warnings.warn("SplatAD renders pinhole cameras only; this camera is rendered as one.", stacklevel=1)
+    recording, metadata = scene.recording, camera.metadata or {}
+    lens = {name: getattr(camera, name).item() for name in ("width", "height", "fx", "fy", "cx", "cy")}
+    if "sensor" in metadata:
+        sensor = recording.cameras[int(metadata["sensor"])]
+        viewpoint = scene.rig.viewpoint(sensor.name, float(metadata["seconds"]), int(metadata["frame"]))
+        return replace(sensor, **lens), viewpoint
+
+    world_from_camera = np.vstack([camera.camera_to_worlds.numpy(force=True).reshape(3, 4), [0, 0, 0, 1]]) @ FLIP
+    start, end = recording.span
+    if camera.times is None:
+        time = _nearest_time(recording, world_from_camera[:3, 3])
+    else:
+        time = start + float(camera.times) * (end - start)
+    motion = Motion.at_rest(torch.tensor(world_from_camera, dtype=torch.float32, device=scene.device))
+    appearance = scene.rig.sensors[_training_capture(recording, int(metadata.get("cam_idx", 0))).sensor]
+    return Camera("free", np.eye(4), **lens), Viewpoint(motion, time, appearance)
+
+
+def _training_capture(recording: Recording, index: int) -> Capture:
+    """The images come first, in the training dataset's order."""
+    cameras = {camera.name for camera in recording.cameras}
+    count = max(sum(capture.sensor in cameras for capture in recording.captures), 1)
+    if not 0 <= index < count:
+        raise RunError(f"--camera-idx is {index}. Give the number of a training image, from 0 to {count - 1}.")
+    return recording.captures[index]
+
+
+def _nearest_time(recording: Recording, position: np.ndarray) -> float:
+    """When the first sensor passed closest to `position`."""
+    times = np.array([capture.time for capture in recording.captures])
+    path = (recording.ego.at(times) @ recording.sensors[0].ego_from_sensor)[:, :3, 3]
+    return float(times[np.linalg.norm(path - position, axis=1).argmin()])

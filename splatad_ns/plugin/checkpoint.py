@@ -1,0 +1,65 @@
+"""Checkpoints: the scene, the optimisers' state and the settings, under the names that nerfstudio looks for."""
+
+import pickle
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from splatad_ns.plugin.messages import RunError
+from splatad_ns.scene.file import pack, replacing
+from splatad_ns.training.training import Training
+
+FORMAT_VERSION = 1
+VERSION_KEY = "splatad_checkpoint"
+
+
+def name_of(step: int) -> str:
+    return f"step-{step:09d}.ckpt"
+
+
+def checkpoints(folder: Path) -> list[Path]:
+    """Oldest first. Half-written and stray files are not among them."""
+    return sorted(path for path in folder.glob("*.ckpt") if re.fullmatch(r"step-\d{9}\.ckpt", path.name))
+
+
+def latest(folder: Path) -> Path:
+    if not (found := checkpoints(folder)):
+        raise RunError(f"There is no checkpoint in {folder}. Give a run that has saved one.")
+    return found[-1]
+
+
+def save(folder: Path, step: int, training: Training, settings: dict[str, str]) -> Path:
+    """`step` is the last one that was taken."""
+    header, tensors = pack(training.scene)
+    state = {
+        VERSION_KEY: FORMAT_VERSION,
+        "step": step,
+        "pipeline": {"header": header, "tensors": tensors},
+        "training": training.state_dict(),
+        "settings": settings,
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / name_of(step)
+    with replacing(path) as draft, draft.open("wb") as file:
+        torch.save(state, file)
+    return path
+
+
+def load(path: Path) -> dict[str, Any]:
+    """Runs no code from the file. Tensors are read when they are used."""
+    if not path.is_file():
+        raise RunError(f"{path} is not a file. Give a checkpoint from a run's nerfstudio_models folder.")
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    except (OSError, RuntimeError, ValueError, EOFError, pickle.UnpicklingError) as error:
+        raise RunError(f"{path} is damaged or holds more than tensors. Copy it again, or remove it.") from error
+    if not isinstance(state, dict) or not isinstance(version := state.get(VERSION_KEY), int):
+        raise RunError(f"{path} is not a SplatAD checkpoint. Give one that splatad or splatad-small wrote.")
+    if version > FORMAT_VERSION:
+        raise RunError(
+            f"{path} has checkpoint format version {version}, and this splatad-ns reads up to {FORMAT_VERSION}. "
+            "Upgrade splatad-ns."
+        )
+    return state

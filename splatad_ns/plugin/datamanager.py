@@ -1,0 +1,137 @@
+"""Reads the log, and takes from it the parts for training and for scoring."""
+
+import itertools
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from nerfstudio.data.datamanagers.base_datamanager import VanillaDataManager
+from nerfstudio.data.datamanagers.full_images_datamanager import FullImageDatamanagerConfig
+from nerfstudio.data.dataparsers.base_dataparser import DataparserOutputs
+from nerfstudio.data.utils.dataloaders import FixedIndicesEvalDataloader
+from tyro.conf import Suppress
+
+from splatad_ns.drive.log import DriveLog
+from splatad_ns.drive.selection import downscale, select, split
+from splatad_ns.plugin.dataparsers import Auto, Dataparser, concrete
+from splatad_ns.plugin.dataset import ImageDataset
+from splatad_ns.plugin.messages import RunError, plainly
+
+
+@dataclass
+class SplatADDataManagerConfig(FullImageDatamanagerConfig):
+    """Which part of the log is used."""
+
+    _target: type = field(default_factory=lambda: SplatADDataManager)
+    dataparser: Dataparser = field(default_factory=Auto)
+    """The dataset's layout."""
+    data: Path | None = None
+    """The folder of a drive or of a dataset."""
+    sensors: tuple[str, ...] | None = None
+    """The names of the cameras and lidars to use. By default, all."""
+    first_frame: int | None = None
+    """The first frame to use."""
+    last_frame: int | None = None
+    """The last frame to use."""
+    hold_out_every: int = 2
+    """Of each sensor's captures, the last of every this many is held out for scoring. 0 trains on all."""
+    downscale_factor: int | None = None
+    """Shrink the images by this whole factor. By default, the least that brings them within max-pixels."""
+    max_pixels: int | None = None
+    """The most pixels that an image may have when no downscale-factor is given."""
+
+    # `ns-render dataset` insists on this base class. Its options do nothing here, so they are not offered.
+    masks_on_gpu: Suppress[bool] = False
+    images_on_gpu: Suppress[bool] = False
+    camera_res_scale_factor: Suppress[float] = 1.0
+    eval_num_images_to_sample_from: Suppress[int] = -1
+    eval_num_times_to_repeat_images: Suppress[int] = -1
+    eval_image_indices: Suppress[None] = None
+    cache_images: Suppress[str] = "gpu"
+    cache_images_type: Suppress[str] = "uint8"
+    max_thread_workers: Suppress[None] = None
+    train_cameras_sampling_strategy: Suppress[str] = "random"
+    train_cameras_sampling_seed: Suppress[int] = 0
+    fps_reset_every: Suppress[int] = 0
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # `ns-render dataset --downscale-factor` asserts that the dataparser has this attribute, and sets it.
+        vars(self.dataparser).setdefault("downscale_factor", None)
+
+    def read(self) -> DriveLog:
+        """The chosen sensors and frames, at the size at which they are trained on."""
+        log = select(concrete(self.dataparser, self.data).read(), self.sensors, self.first_frame, self.last_frame)
+        return downscale(log, self._least_factor(log) if self.downscale_factor is None else self.downscale_factor)
+
+    def _least_factor(self, log: DriveLog) -> int:
+        limit = math.inf if self.max_pixels is None else self.max_pixels
+        if limit < 1:
+            raise RunError(f"--pipeline.datamanager.max-pixels is {limit}. Give 1 or more, or None.")
+        return next(
+            f for f in itertools.count(1) if all((c.width // f) * (c.height // f) <= limit for c in log.cameras)
+        )
+
+
+class SplatADDataManager(VanillaDataManager):
+    """Reads nothing until it is asked, so commands that need only the scene work without the dataset.
+
+    It makes no batches: `Training` draws its own captures. `ns-render spiral` insists on this base class.
+    """
+
+    config: SplatADDataManagerConfig
+    includes_time = True
+
+    def __init__(
+        self, config: SplatADDataManagerConfig, device: torch.device | str = "cpu", world_size: int = 1, **_: Any
+    ) -> None:
+        torch.nn.Module.__init__(self)
+        self.config, self.device, self.world_size = config, device, world_size
+
+    @cached_property
+    def log(self) -> DriveLog:
+        with plainly():
+            return self.config.read()
+
+    @cached_property
+    def parts(self) -> tuple[DriveLog, DriveLog]:
+        """The training part and the held-out part."""
+        with plainly():
+            return split(self.log, self.config.hold_out_every)
+
+    @cached_property
+    def scored(self) -> DriveLog:
+        """The held-out part, or the training part if nothing is held out."""
+        train, held_out = self.parts
+        return held_out if held_out.captures else train
+
+    @cached_property
+    def train_dataset(self) -> ImageDataset:
+        return self._dataset(self.parts[0])
+
+    @cached_property
+    def eval_dataset(self) -> ImageDataset:
+        return self._dataset(self.scored)
+
+    @cached_property
+    def train_dataparser_outputs(self) -> DataparserOutputs:
+        return self.train_dataset._dataparser_outputs
+
+    @cached_property
+    def eval_dataloader(self) -> FixedIndicesEvalDataloader:
+        return FixedIndicesEvalDataloader(self.eval_dataset, device=self.device)
+
+    def get_train_rays_per_batch(self) -> int:
+        """An image's pixels, by which the viewer shares time with training."""
+        return max((camera.width * camera.height for camera in self.log.cameras), default=1)
+
+    def get_datapath(self) -> Path:
+        """Where the viewer saves camera paths."""
+        return self.config.data or self.config.dataparser.data or Path.cwd()
+
+    def _dataset(self, part: DriveLog) -> ImageDataset:
+        factor = getattr(self.config.dataparser, "downscale_factor", None)
+        return ImageDataset(part, self.log.span, 1 / factor if factor else 1.0)

@@ -1,0 +1,38 @@
+"""The `*-data` subcommands: one for each parser in our own entry-point group, and the default, `auto-data`.
+
+The union is private to our methods. nerfstudio's group would replace its own `nuscenes-data` for every method.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import tyro
+
+from splatad_ns.dataparsers.demo import Demo
+from splatad_ns.drive.parser import Parser, parsers, recognise
+
+
+@dataclass
+class Auto:
+    """Recognise the layout of --data. Without --data, the built-in drive."""
+
+    data: Path | None = None
+    """The folder of a drive or of a dataset."""
+
+
+def concrete(choice: Parser | Auto, data: Path | None) -> Parser:
+    """The parser that will do the reading, with an absolute path. `data` takes the place of the choice's own."""
+    data = data or choice.data
+    if isinstance(choice, Auto):
+        choice = recognise(data) if data else Demo()
+    return replace(choice, data=data and data.absolute())
+
+
+if TYPE_CHECKING:
+    Dataparser = Parser | Auto
+else:
+    _choices = {f"{name}-data": parser() for name, parser in {"auto": Auto, **parsers()}.items()}
+    Dataparser = tyro.conf.OmitSubcommandPrefixes[
+        tyro.extras.subcommand_type_from_defaults(_choices, prefix_names=False)
+    ]

@@ -1,0 +1,153 @@
+"""The config of a whole run: what is checked before it starts, where it is kept, and how it is read back."""
+
+import sys
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from nerfstudio.engine.trainer import TrainerConfig
+from tyro.conf import Suppress
+
+from splatad_ns.plugin import checkpoint
+from splatad_ns.plugin.dataparsers import concrete
+from splatad_ns.plugin.messages import RunError, plainly, say
+from splatad_ns.plugin.pipeline import SplatADPipelineConfig
+from splatad_ns.plugin.settings import as_flags, fill_defaults
+from splatad_ns.plugin.trainer import SplatADTrainer
+from splatad_ns.scene.file import replacing
+
+LOOPBACK = "127.0.0.1"
+
+
+@dataclass
+class SplatADTrainerConfig(TrainerConfig):
+    """Train SplatAD on a drive."""
+
+    _target: type = SplatADTrainer
+    pipeline: SplatADPipelineConfig = field(default_factory=SplatADPipelineConfig)
+    data: Path | None = None
+    """The folder of a drive or of a dataset. Its layout is recognised. By default, the built-in drive."""
+    max_num_iterations: int = 0
+    """Steps in the whole run, each on one image or one sweep. Every schedule scales with this."""
+    steps_per_eval_image: int = 500
+    """Steps between scores of one held-out capture for each kind of sensor; 0 for none."""
+    steps_per_eval_all_images: int = 0
+    """Steps between scores of all held-out captures; 0 for none."""
+    load_dir: Path | None = None
+    """Resume the run in this folder. Repeat the flags that it began with."""
+
+    method_name: Suppress[str | None] = None
+    """Not a flag, since the other commands look the method up by it."""
+    cpu_notice: Suppress[str | None] = None
+    """Said first when training on a CPU."""
+    saved_in: Suppress[Path | None] = None
+    """The run's folder. Only a config that was read from a config.yml has it."""
+
+    # `Training` has its own optimisers, so these do nothing and are not offered.
+    optimizers: Suppress[dict[str, Any]] = field(default_factory=dict)
+    gradient_accumulation_steps: Suppress[dict[str, int]] = field(default_factory=dict)
+    steps_per_eval_batch: Suppress[int] = 0
+    mixed_precision: Suppress[bool] = False
+    use_grad_scaler: Suppress[bool] = False
+    log_gradients: Suppress[bool] = False
+    load_scheduler: Suppress[bool] = False
+    prompt: Suppress[str | None] = None
+
+    def set_timestamp(self) -> None:
+        """`ns-train --load-config` starts a new run with the old one's settings, and leaves the old one alone."""
+        if self.saved_in is not None:
+            self.saved_in, self.timestamp = None, "{timestamp}"
+        super().set_timestamp()
+
+    def set_experiment_name(self) -> None:
+        if self.experiment_name is None:
+            data = self.pipeline.datamanager.data or self.pipeline.datamanager.dataparser.data
+            self.experiment_name = data.resolve().name if data else "demo"
+
+    def get_base_dir(self) -> Path:
+        return self.saved_in or super().get_base_dir()
+
+    def print_to_terminal(self) -> None:
+        """Hundreds of settings would bury the messages. They are in config.yml."""
+
+    @plainly()
+    def save_config(self) -> None:
+        """Checks and completes the config. The trainer calls `write` once the data has proved usable, so a refused
+        command leaves no folder behind and overwrites nothing."""
+        self._check_machine()
+        if self.max_num_iterations < 1:
+            raise RunError(f"--max-num-iterations is {self.max_num_iterations}. Give 1 or more.")
+        if self.machine.device_type == "cpu" and self.cpu_notice:
+            say(self.cpu_notice, "bold yellow")
+
+        # Stored paths must hold from any working directory.
+        manager = self.pipeline.datamanager
+        manager.dataparser = concrete(manager.dataparser, self.data or manager.data)
+        self.data, manager.data, self.output_dir = manager.dataparser.data, None, self.output_dir.absolute()
+        self.load_dir, self.load_checkpoint = (p and p.absolute() for p in (self.load_dir, self.load_checkpoint))
+
+        resumed, kept = self.checkpoint_to_resume(), checkpoint.checkpoints(self.get_checkpoint_dir())
+        if kept and not (resumed and resumed.resolve() == kept[-1].resolve()):
+            raise RunError(
+                f"{self.get_base_dir()} already holds a run. Resume it with --load-dir, or give another --timestamp."
+            )
+
+    def write(self) -> None:
+        folder = self.get_base_dir()
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(folder / "config.yml") as draft:
+            draft.write_text(yaml.dump(replace(self, saved_in=folder)), "utf8")
+
+    def checkpoint_to_resume(self) -> Path | None:
+        """--load-dir is a run's folder, or its folder of checkpoints as in the rest of nerfstudio."""
+        if self.load_dir is None:
+            return self.load_checkpoint
+        inner = self.load_dir / self.relative_model_dir
+        folder = inner if inner.is_dir() else self.load_dir
+        return checkpoint.latest(folder) if self.load_step is None else folder / checkpoint.name_of(self.load_step)
+
+    def flags(self) -> dict[str, str]:
+        """The settings that decide the result."""
+        run = {"--max-num-iterations": str(self.max_num_iterations), "--machine.seed": str(self.machine.seed)}
+        return run | as_flags(self.pipeline, "--pipeline")
+
+    def _check_machine(self) -> None:
+        machine = self.machine
+        if (machine.num_devices, machine.num_machines) != (1, 1):
+            raise RunError("SplatAD trains on one device. Leave out --machine.num-devices and --machine.num-machines.")
+        if machine.device_type == "mps":
+            raise RunError("SplatAD has no kernels for mps. Give --machine.device-type cpu or cuda.")
+        if not 0 <= machine.seed < 2**32:
+            raise RunError(f"--machine.seed is {machine.seed}. Give 0 to {2**32 - 1}.")
+        if not torch.cuda.is_available():
+            machine.device_type = "cpu"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        fill_defaults(self)
+        # A run that was moved or copied is where its config.yml is now, and nerfstudio does not pass that on.
+        given = _argument("--load-config")
+        if self.saved_in and given and (Path(given).parent / self.relative_model_dir).is_dir():
+            self.saved_in = Path(given).parent.absolute()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """These assignments are the only hooks that the other commands offer between reading a config and using it."""
+        if self.saved_in and name == "load_dir":
+            # Left to itself, nerfstudio trips over stray files and shows a traceback for a damaged one.
+            with plainly():
+                self.load_step = checkpoint.load(checkpoint.latest(value))["step"]
+        if self.saved_in and name == "viewer" and _argument("--viewer.websocket-host") is None:
+            value.websocket_host = LOOPBACK
+        super().__setattr__(name, value)
+
+
+def _argument(flag: str) -> str | None:
+    """The flag's value on this process's command line, in any spelling that tyro accepts."""
+    found = None
+    for word, following in zip(sys.argv[1:], [*sys.argv[2:], None], strict=False):
+        name, equals, value = word.partition("=")
+        if name.replace("_", "-") == flag:
+            found = value if equals else following
+    return found

@@ -1,0 +1,30 @@
+"""What the adapter says to the user of an `ns-*` command."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nerfstudio.utils.rich_utils import CONSOLE
+
+from splatad_ns.drive.log import LogError
+from splatad_ns.scene.file import SceneFileError
+
+
+class RunError(ValueError):
+    """A run cannot be started or loaded. The message names the flag or the file, the cause and the cure."""
+
+
+def say(text: str, style: str | None = None) -> None:
+    """One line, as written: brackets and colons in a name are not markup."""
+    CONSOLE.print(text, style=style, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+@contextmanager
+def plainly() -> Iterator[None]:
+    """Inside, a warning is one line, and bad input ends the command with one line. nerfstudio catches nothing."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(f"Note: {message}", "yellow")
+        try:
+            yield
+        except (RunError, LogError, SceneFileError, OSError) as error:
+            raise SystemExit(f"Error: {' '.join(str(error).splitlines())}") from error

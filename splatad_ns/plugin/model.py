@@ -1,0 +1,84 @@
+"""The scene as a nerfstudio model, for the viewer, `ns-render` and `ns-export`."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from jaxtyping import Float
+from nerfstudio.cameras.cameras import Cameras
+from nerfstudio.cameras.rays import RayBundle
+from nerfstudio.data.scene_box import OrientedBox
+from nerfstudio.models.base_model import ModelConfig
+from nerfstudio.models.splatfacto import RGB2SH, SplatfactoModel
+from torch import Tensor
+from tyro.conf import Suppress
+
+from splatad_ns.plugin.cameras import view_of
+from splatad_ns.plugin.messages import plainly
+from splatad_ns.plugin.snapshot import snapshot
+from splatad_ns.plugin.viewer import OpeningView
+from splatad_ns.scene.config import SceneConfig
+from splatad_ns.scene.scene import Scene
+from splatad_ns.training.config import TrainingConfig
+
+
+@dataclass
+class SplatADModelConfig(ModelConfig):
+    """The scene and its training."""
+
+    _target: type = field(default_factory=lambda: SplatADModel)
+    scene: SceneConfig = field(default_factory=SceneConfig)
+    training: TrainingConfig = field(default_factory=TrainingConfig)
+
+    # nerfstudio reads these. They do nothing here, so they are not offered.
+    sh_degree: Suppress[int] = 0
+    enable_collider: Suppress[bool] = False
+    collider_params: Suppress[None] = None
+    loss_coefficients: Suppress[None] = None
+    eval_num_rays_per_chunk: Suppress[int] = 4096
+    prompt: Suppress[str | None] = None
+
+
+class SplatADModel(SplatfactoModel):
+    """`ns-export` insists on this base class. The scene is put in by the pipeline, seeded or loaded."""
+
+    config: SplatADModelConfig
+    scene: Scene
+
+    def populate_modules(self) -> None:
+        self.opening_view = OpeningView()
+
+    def get_training_callbacks(self, training_callback_attributes: Any) -> list[Any]:
+        return []
+
+    def get_outputs(self, camera: Cameras | RayBundle) -> dict[str, Tensor]:
+        """Each output is height × width × channels."""
+        if isinstance(camera, RayBundle):  # `ns-render --render-nearest-camera` asks whether a line of sight is clear
+            return {"depth": torch.full((len(camera), 1), torch.inf)}
+        with plainly():
+            view = view_of(camera, self.scene)
+        image = self.scene.render_camera(*view)
+        depth = image.depth.where(image.depth > 0, image.depth.max())
+        return {"rgb": image.rgb, "depth": depth[..., None], "accumulation": image.alpha[..., None]}
+
+    @torch.no_grad()
+    def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> dict[str, Tensor]:
+        if obb_box is not None:
+            warnings.warn("SplatAD does not crop; the whole scene is rendered.", stacklevel=1)
+        return self.get_outputs(camera)
+
+    def get_rgba_image(self, outputs: dict[str, Tensor], output_name: str = "rgb") -> Float[Tensor, "H W 4"]:
+        return torch.cat([outputs[output_name], outputs["accumulation"]], dim=-1)
+
+    # What `ns-export gaussian-splat` reads.
+    means = property(lambda self: snapshot(self.scene).means)
+    quats = property(lambda self: snapshot(self.scene).quats)
+    scales = property(lambda self: snapshot(self.scene).scales)
+    opacities = property(lambda self: snapshot(self.scene).opacities[:, None])
+    colors = property(lambda self: snapshot(self.scene).colours)
+    shs_0 = property(lambda self: RGB2SH(self.colors))
+
+    def __dir__(self) -> list[str]:
+        """The viewer evaluates every name listed here. Splatfacto's properties are slow or meaningless for us."""
+        return [name for name in super().__dir__() if not isinstance(vars(SplatfactoModel).get(name), property)]

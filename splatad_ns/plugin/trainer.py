@@ -1,0 +1,135 @@
+"""Runs `Training` inside nerfstudio's loop, which supplies the viewer, the event writers and pausing."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from nerfstudio.engine.optimizers import Optimizers
+from nerfstudio.engine.trainer import Trainer
+from nerfstudio.utils import writer
+from nerfstudio.utils.misc import step_check
+from nerfstudio.utils.rich_utils import CONSOLE
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
+from torch import Tensor
+
+from splatad_ns.evaluation.pictures import picture
+from splatad_ns.evaluation.report import evaluate, summary
+from splatad_ns.evaluation.scoring import score
+from splatad_ns.plugin import checkpoint
+from splatad_ns.plugin.messages import RunError, plainly, say
+from splatad_ns.plugin.pipeline import SplatADPipeline
+from splatad_ns.plugin.settings import compare
+from splatad_ns.scene.file import save_scene
+from splatad_ns.training.training import Training, seed_scene
+
+if TYPE_CHECKING:
+    from splatad_ns.plugin.experiment import SplatADTrainerConfig
+
+SCENE_FILE = "scene.safetensors"
+
+
+class SplatADTrainer(Trainer):
+    config: "SplatADTrainerConfig"
+    pipeline: SplatADPipeline
+
+    @plainly()
+    def setup(self, test_mode: str = "val") -> None:
+        super().setup(test_mode)
+
+    def setup_optimizers(self) -> Optimizers:
+        """Seeds or loads the scene, since the optimisers must be made from its final parameters. They are
+        `Training`'s, so nerfstudio gets none."""
+        config, model = self.config, self.pipeline.model
+        path = config.checkpoint_to_resume()
+        state = checkpoint.load(path) if path else None
+        log, held_out = self.pipeline.datamanager.parts
+        sizes = ", ".join(f"{camera.name} {camera.width}×{camera.height}" for camera in log.cameras) or "no cameras"
+        say(f"{log.name} ({sizes}): {len(log.captures)} captures to train on, {len(held_out.captures)} held out")
+
+        if state is None:
+            say("Seeding the scene")
+            span = self.pipeline.datamanager.log.span
+            scene = seed_scene(log, span, model.config.scene, model.config.training, config.machine.seed)
+            model.scene = scene.to(self.device)
+        else:
+            self.pipeline.load_pipeline(state["pipeline"], state["step"])
+            self.pipeline.check_data()
+            compare(state["settings"], config.flags())
+        self.training = Training(
+            model.scene, log, model.config.training, config.max_num_iterations, config.machine.seed
+        )
+        if state is not None:
+            self._resume(state, str(path))
+        config.write()
+        return Optimizers({}, {})
+
+    def _resume(self, state: dict[str, Any], source: str) -> None:
+        self._start_step = state["step"] + 1
+        if self._start_step >= self.training.steps:
+            say(f"{source} has taken {self._start_step} steps already. To go on, raise --max-num-iterations.")
+            raise SystemExit(0)
+        try:
+            self.training.load_state_dict(state["training"])
+        except (KeyError, ValueError) as error:
+            raise RunError(f"{source} lacks the optimisers' state for this version ({error}). Train again.") from error
+        say(f"Resuming {source} after {self._start_step} steps")
+
+    def _load_checkpoint(self) -> None:
+        """Done in `setup_optimizers`."""
+
+    @plainly()
+    def train(self) -> None:
+        steps, self._settings = self.training.steps, self.config.flags()
+        self._taken, self._saved = self._start_step, 0
+        columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn())
+        self._progress = Progress("Training", *columns, "{task.fields[gaussians]:,} Gaussians", console=CONSOLE)
+        self._task = self._progress.add_task("", total=steps, completed=self._start_step, gaussians=0)
+        say(f"Training on {self.device}")
+        # nerfstudio takes this many steps on top of the checkpoint's.
+        self.config.max_num_iterations = steps - self._start_step
+        self._progress.start()
+        try:
+            super().train()
+        finally:
+            self.config.max_num_iterations = steps
+            self._progress.live.stop()
+
+    def train_iteration(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, int]]:
+        losses, count = self.training.step(step), len(self.training.scene.gaussians)
+        self._taken = step + 1
+        self._progress.update(self._task, completed=self._taken, gaussians=count)
+        return torch.stack(list(losses.values())).sum(), losses, {"gaussians": count}
+
+    def eval_iteration(self, step: int) -> None:
+        """Always the same image and sweep, so that the curves and pictures show progress alone."""
+        scene, log = self.training.scene, self.pipeline.datamanager.scored
+        if step_check(step, self.config.steps_per_eval_image):
+            metrics = {}
+            for kind, captures in (("camera", log.images), ("lidar", log.sweeps)):
+                if captures:
+                    capture = captures[len(captures) // 2]
+                    scored = score(scene, capture)
+                    metrics |= scored.metrics
+                    pixels = torch.tensor(np.array(picture(capture, scored))) / 255
+                    writer.put_image(f"Eval Images/{kind}", pixels, step)
+            writer.put_dict("Eval Images Metrics", metrics, step)
+            say(f"Step {step}, one capture of each kind: {summary(metrics)}")
+        if step_check(step, self.config.steps_per_eval_all_images):
+            metrics = evaluate(scene, log.captures)
+            writer.put_dict("Eval Images Metrics Dict (all images)", metrics, step)
+            say(f"Step {step}, {len(log.captures)} captures: {summary(metrics)}")
+
+    def save_checkpoint(self, step: int) -> None:
+        """Saves the last step that was taken; a loop that is stopped early names the one after it."""
+        if self._taken == self._saved:
+            return
+        path = checkpoint.save(self.checkpoint_dir, self._taken - 1, self.training, self._settings)
+        save_scene(self.training.scene, self.base_dir / SCENE_FILE)
+        self._saved = self._taken
+        if self.config.save_only_latest_checkpoint:
+            for older in set(checkpoint.checkpoints(self.checkpoint_dir)) - {path}:
+                older.unlink()
+
+    def _after_train(self) -> None:
+        self._progress.stop()
+        super()._after_train()

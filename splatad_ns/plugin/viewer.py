@@ -1,0 +1,29 @@
+"""Our additions to nerfstudio's viewer."""
+
+import numpy as np
+import torch
+import viser
+from nerfstudio.viewer.viewer import VISER_NERFSTUDIO_SCALE_RATIO, Viewer
+from nerfstudio.viewer.viewer_elements import ViewerControl
+
+LOOK_AHEAD = 5.0
+"""Metres to the point about which the view orbits."""
+
+
+class OpeningView(ViewerControl):
+    """Starts a browser where the first sensor was. The stock view looks at the ground under the vehicle."""
+
+    def _setup(self, viewer: Viewer) -> None:
+        super()._setup(viewer)
+        scene = viewer.get_model().scene
+        recording = scene.recording
+        with torch.no_grad():
+            motion = scene.rig.viewpoint(recording.sensors[0].name, recording.span[0]).motion
+        position = motion.position.numpy(force=True).astype(np.float64)
+        forward = motion.rotation[:, 2 if recording.cameras else 0].numpy(force=True)
+
+        @viewer.viser_server.on_client_connect
+        def _(client: viser.ClientHandle) -> None:
+            with client.atomic():
+                client.camera.position = position * VISER_NERFSTUDIO_SCALE_RATIO
+                client.camera.look_at = (position + LOOK_AHEAD * forward) * VISER_NERFSTUDIO_SCALE_RATIO
