@@ -131,8 +131,11 @@ def _colors_by_camera(
 
     checks.integer("sh_degree", sh_degree, 0, 4)
     checks.integer("the number of coefficients of colors", colors.shape[-2], (sh_degree + 1) ** 2, checks.MAX_COUNT)
+    # What the kernels will skip is made finite here, or its NaNs would spread through the gradients.
+    invertible = (viewmats + torch.linalg.inv_ex(viewmats).inverse).isfinite().flatten(1).all(dim=1)
+    viewmats = torch.where(invertible[:, None, None], viewmats, torch.eye(4, device=viewmats.device))
     centres = torch.linalg.inv_ex(viewmats).inverse[:, :3, 3]
-    means = torch.where(means.isfinite(), means, 0)  # or one skipped Gaussian would spoil the pose's gradient
+    means = torch.where(means.isfinite(), means, 0)
     shaded = [
         _spherical_harmonics(sh_degree, means - centre, torch.where(palette.isfinite(), palette, 0))
         for centre, palette in zip(centres, palettes, strict=True)

@@ -12,33 +12,40 @@ MAX_COUNT = 2**28
 
 
 class Tensors:
-    """Checks that tensors are float32, share a device, and agree on the lengths that their shapes name."""
+    """Checks that tensors have their dtypes, share a device, and agree on the lengths that their shapes name."""
 
     def __init__(self) -> None:
         self.lengths: dict[str, int] = {}
+        self.sources: dict[str, str] = {}
         self.first: tuple[str, torch.device] | None = None
 
-    def require(self, name: str, value: object, *shape: int | str) -> None:
-        if not isinstance(value, Tensor) or value.layout != torch.strided:
-            raise TypeError(f"{name} must be a dense tensor, not {type(value).__name__}")
-        if value.dtype != torch.float32:
-            raise TypeError(f"{name} must be float32, not {value.dtype}")
+    def place(self, name: str, value: Tensor) -> None:
         self.first = self.first or (name, value.device)
         if value.device != self.first[1]:
             raise ValueError(f"{name} is on {value.device}, but {self.first[0]} is on {self.first[1]}")
         if value.device.type not in ("cpu", "cuda", "meta"):
             raise ValueError(f"{name} is on {value.device}; only cpu and cuda are supported")
+
+    def require(self, name: str, value: object, *shape: int | str, dtype: torch.dtype = torch.float32) -> None:
+        if not isinstance(value, Tensor) or value.layout != torch.strided:
+            raise TypeError(f"{name} must be a dense tensor, not {type(value).__name__}")
+        if value.dtype != dtype:
+            raise TypeError(f"{name} must be {dtype}, not {value.dtype}")
+        self.place(name, value)
         wanted = [self.lengths.get(n, n) if isinstance(n, str) else n for n in shape]
         pairs = list(zip(wanted, value.shape, strict=False))
         if value.dim() != len(shape) or any(isinstance(n, int) and n != length for n, length in pairs):
-            raise ValueError(f"{name} must have shape [{', '.join(map(str, wanted))}], not {list(value.shape)}")
+            others = dict.fromkeys(self.sources[n] for n in shape if isinstance(n, str) and n in self.sources)
+            reason = f" to go with {' and '.join(others)}" if others else ""
+            raise ValueError(f"{name} must have shape [{', '.join(map(str, wanted))}]{reason}, not {list(value.shape)}")
         if max(value.shape, default=0) > MAX_COUNT:
             raise ValueError(f"{name} has shape {list(value.shape)}; the limit is {MAX_COUNT} along any axis")
         self.lengths |= {n: length for n, length in pairs if isinstance(n, str)}
+        self.sources = dict.fromkeys(self.lengths, name) | self.sources
 
-    def allow(self, name: str, value: object, *shape: int | str) -> None:
+    def allow(self, name: str, value: object, *shape: int | str, dtype: torch.dtype = torch.float32) -> None:
         if value is not None:
-            self.require(name, value, *shape)
+            self.require(name, value, *shape, dtype=dtype)
 
     def gaussians(self, means: object, quats: object, scales: object, opacities: object, velocities: object) -> None:
         self.require("means", means, "N", 3)
@@ -51,9 +58,9 @@ class Tensors:
 def number(name: str, value: object, at_least: float = -math.inf, finite: bool = True) -> None:
     if not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
-    if not float(value) >= at_least or (finite and math.isinf(value)):
+    if not float(value) >= at_least or (finite and abs(float(value)) > torch.finfo(torch.float32).max):
         bound = "" if math.isinf(at_least) else f" of at least {at_least}"
-        raise ValueError(f"{name} must be a {'finite ' if finite else ''}number{bound}, not {value}")
+        raise ValueError(f"{name} must be a {'finite float32 ' if finite else ''}number{bound}, not {value}")
 
 
 def integer(name: str, value: object, low: int, high: int) -> None:

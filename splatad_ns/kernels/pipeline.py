@@ -1,6 +1,7 @@
 """Project, bin and blend: the pipeline that cameras and lidars share, with its gradients.
 
-Nothing is checked here. `rasterization` and `lidar_rasterization` are the entries that check their arguments.
+Only what could send a kernel outside its memory is checked here: lengths, dtypes and devices. `rasterization` and
+`lidar_rasterization` check the rest.
 """
 
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from jaxtyping import Bool, Float, Int32
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from splatad_ns.kernels import ops
+from splatad_ns.kernels import checks, ops
 from splatad_ns.kernels.views import View
 
 MAX_CHANNELS = 16
@@ -81,6 +82,16 @@ class Blended:
 
 
 def project(cloud: Cloud, bodies: Bodies, view: View) -> Splats:
+    tensors = checks.Tensors()
+    tensors.gaussians(cloud.means, cloud.quats, cloud.scales, cloud.opacities, cloud.velocities)
+    tensors.require("features", cloud.features, "N", "D")
+    tensors.allow("body_ids", cloud.body_ids, "N", dtype=torch.int32)
+    tensors.require("sensor_from_body", bodies.sensor_from_body, "B", 4, 4)
+    tensors.require("linear", bodies.linear, "B", 3)
+    tensors.require("angular", bodies.angular, "B", 3)
+    for array in view.arrays:
+        tensors.place("view", array)
+
     rotations, translations = bodies.sensor_from_body[:, :3, :3], bodies.sensor_from_body[:, :3, 3]
     linear = bodies.linear
     if view.origin_height is not None:
@@ -97,6 +108,12 @@ def project(cloud: Cloud, bodies: Bodies, view: View) -> Splats:
 def blend(
     splats: Splats, features: Float[Tensor, "N D"], view: View, clear_ranges: Float[Tensor, " R"] | None = None
 ) -> Blended:
+    """`features` has a row for each Gaussian of the cloud that was projected."""
+    tensors = checks.Tensors()
+    tensors.place("splats", splats.records)
+    tensors.require("features", features, "N", "D")
+    tensors.allow("clear_ranges", clear_ranges, view.ray_count)
+
     records = splats.records.contiguous()
     offsets, lists = ops.bin_splats(*view.operands(), records.detach())
     chunks = features.split(MAX_CHANNELS, dim=1) if features.shape[1] > MAX_CHANNELS else (features,)

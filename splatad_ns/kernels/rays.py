@@ -49,8 +49,9 @@ def tile_rays(
         zeros, ids = rays.new_zeros(1, 8), rays.new_zeros((0, BLOCK), dtype=torch.int32)
         return TiledRays(rays.view(0, BLOCK, 4), ids, zeros, zeros[0, :1], zeros[0, 0], spin_rate, 0, 0, 0)
     finite = rays.isfinite().all(dim=1)
-    rays = torch.where(finite[:, None], rays, 0)
-    origin_height = rays[:, 3].sum() / finite.sum().clamp(min=1)
+    # A ray that is not finite pads a tile, as a copy of one that is, so that it moves no bounds.
+    rays = torch.where(finite[:, None], rays, rays[finite.int().argmax(dim=0, keepdim=True)].nan_to_num(0, 0, 0))
+    origin_height = (rays[:, 3] * finite).sum() / finite.sum().clamp(min=1)
     rays[:, 3] -= origin_height
     lead = rays[:, 0] - spin_rate * rays[:, 2]
     phase = torch.atan2((lead.sin() * finite).sum(), (lead.cos() * finite).sum())

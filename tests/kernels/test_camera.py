@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from kernels.rendering import Oracle, run
-from kernels.scenes import camera_scene
+from kernels.scenes import camera_scene, keep_gaussians
 from splatad_ns.kernels.views import READOUT_AXES
 
 STILL = {"velocities": None, "linear_velocity": None, "angular_velocity": None, "readout_time": 0.0}
@@ -23,10 +23,12 @@ def two_cameras():
 
 
 def sheared_view():
-    """The matrix stretches by more than the length of any of its rows."""
-    scene = camera_scene(300, field=2.5, sizes=(0.5, 0.6), opacity=(0.05, 0.3))
-    shear = torch.tensor([[1, 0.9, 0.9, 0], [0, 1, 0, 0], [0.6, 0.6, 1, 0], [0, 0, 0, 1]])
-    return scene | {"viewmats": shear @ scene["viewmats"]}
+    """Balls beside the view, which the matrix stretches into it by more than the length of any of its rows."""
+    scene = camera_scene(300, field=4, sizes=(0.5, 0.6), rasterize_mode="classic")
+    shear = torch.tensor([[1, 0, 0.9, 0], [0, 1, 0, 0], [0.9, 0, 1, 0], [0, 0, 0, 1]])
+    positions = torch.nn.functional.pad(scene["means"], (0, 1), value=1) @ scene["viewmats"][0].T
+    scene |= {"means": (positions @ shear.inverse().T)[:, :3], "viewmats": shear[None]}
+    return keep_gaussians(scene, positions[:, 0] < -0.8 * positions[:, 2]) | STILL
 
 
 CASES = {

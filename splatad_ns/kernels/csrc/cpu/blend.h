@@ -126,7 +126,8 @@ template <class Sensor, int kChannels>
 void blend_forward(const BlendArgs& args, int threads) {
     const Sensor sensor(args.view);
 #pragma omp parallel for num_threads(threads) schedule(dynamic)
-    for (int tile = 0; tile < args.view.rows * args.view.columns; ++tile) blend_tile<Sensor, kChannels>(sensor, args, tile);
+    for (int tile = 0; tile < args.view.rows * args.view.columns; ++tile)
+        blend_tile<Sensor, kChannels>(sensor, args, tile);
 }
 
 // What one tile adds to the gradient of one splat.
@@ -197,7 +198,8 @@ void blend_backward(const BlendArgs& args, int threads) {
 #pragma omp for schedule(dynamic)
         for (int tile = first; tile < last; ++tile) {
             const int at = offsets[tile] - offsets[first];
-            counts[tile] = blend_tile_backward<Sensor, kChannels>(sensor, args, tile, shares.get() + at, owners.get() + at);
+            counts[tile] =
+                blend_tile_backward<Sensor, kChannels>(sensor, args, tile, shares.get() + at, owners.get() + at);
         }
         const unsigned me = omp_get_thread_num(), team = omp_get_num_threads();
         for (int tile = first; tile < last; ++tile) {

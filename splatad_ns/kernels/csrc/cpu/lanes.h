@@ -104,7 +104,8 @@ SPLAT_FN Lanes exp(Lanes x) {
     using Bits = uint32_t __attribute__((vector_size(4 * kLanes)));
     const Lanes power = clamp(x * 1.44269504f, -100.f, 100.f);
     const Lanes shifted = power + kRounder, f = power - (shifted - kRounder), f2 = f * f;
-    const Lanes fraction = (1.f + 0.69314697f * f) + f2 * ((0.24022242f + 0.05550733f * f) + f2 * (0.00967151f + 0.00132647f * f));
+    const Lanes fraction =
+        (1.f + 0.69314697f * f) + f2 * ((0.24022242f + 0.05550733f * f) + f2 * (0.00967151f + 0.00132647f * f));
     return Floats(Bits(fraction.v) + (Bits(shifted.v) << 23));
 }
 

@@ -62,7 +62,9 @@ struct Run {
         first = long(y) * args.width + x;
     }
 
-    static size_t window_floats(const LayerArgs& args) { return size_t(kLongest + args.side) * args.inputs + kBlockRows; }
+    static size_t window_floats(const LayerArgs& args) {
+        return size_t(kLongest + args.side) * args.inputs + kBlockRows;
+    }
 
     // The inputs under one row of the filter, with zeros beyond the image's sides; false beyond its top and bottom.
     // A pixel's `side` neighbours follow each other there, so that the row acts as one matrix.

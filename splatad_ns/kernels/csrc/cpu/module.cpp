@@ -17,7 +17,8 @@ namespace {
 
 template <class Args>
 Args unpack(const nb::bytes& packed) {
-    if (packed.size() != sizeof(Args)) throw std::runtime_error("the CPU kernels are out of date; reinstall splatad-ns");
+    if (packed.size() != sizeof(Args))
+        throw std::runtime_error("the CPU kernels are out of date; reinstall splatad-ns");
     Args args;
     std::memcpy(&args, packed.c_str(), sizeof(Args));
     return args;
@@ -66,7 +67,8 @@ SPLATAD_MODULE(SPLATAD_NAME, module) {
     define(module, "layer_backward", layer_backward);
     module.def("widest_build", [] {
 #ifdef __x86_64__
-        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+            __builtin_cpu_supports("avx512vl"))
             return "avx512";
         if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return "avx2";
 #endif

@@ -70,7 +70,8 @@ void project_forward(const ProjectArgs& args, int threads) {
             for (int lane = 0; lane < lanes; ++lane) batch.set(lane, args, first + lane);
             const Splat<Lanes> splats = project(sensor, batch.gaussians, batch.bodies, args.cloud.raw, batch.turns);
             for (int lane = 0; lane < lanes; ++lane)
-                store<Splat, Sensor::kFloats>(args.splats, first + lane, get_lane<Splat, Sensor::kFloats>(splats, lane));
+                store<Splat, Sensor::kFloats>(args.splats, first + lane,
+                                              get_lane<Splat, Sensor::kFloats>(splats, lane));
         }
     }
 }
@@ -87,6 +88,7 @@ void project_backward(const ProjectArgs& args, int threads) {
         while (at > 0 && at < args.count && args.ids[2 * at] == args.ids[2 * at - 2]) ++at;
         return at;
     };
+    const auto add = [](float* to, float value) { *to += value; };
 #pragma omp parallel for num_threads(threads)
     for (int slice = 0; slice < threads; ++slice) {
         Batch batch;
@@ -101,9 +103,10 @@ void project_backward(const ProjectArgs& args, int threads) {
             }
             Gaussian<Lanes> v_gaussians;
             Body<Lanes> v_body;
-            project_vjp(sensor, batch.gaussians, batch.bodies, args.cloud.raw, batch.turns, v_splats, v_gaussians, v_body);
+            project_vjp(sensor, batch.gaussians, batch.bodies, args.cloud.raw, batch.turns, v_splats, v_gaussians,
+                        v_body);
             for (int lane = 0; lane < lanes; ++lane) {
-                add_gradient(args, ids[lane], get_lane(v_gaussians, lane), [](float* to, float value) { *to += value; });
+                add_gradient(args, ids[lane], get_lane(v_gaussians, lane), add);
                 double* sum = &v_bodies[slice * stride + batch.body_ids[lane] * kFields<Body>];
                 for (int i = 0; i < kFields<Body>; ++i) sum[i] += fields(v_body)[i].v[lane];
             }

@@ -35,10 +35,11 @@ extern "C" __global__ void __launch_bounds__(kBlock) project_backward(const Proj
     float v_world[kWarp] = {};
     if (splat < args.count && load<Splat, Sensor::kFloats>(args.splats, splat).cutoff >= 0.f) {
         const int id = args.ids[2 * splat], body = body_id(args.cloud, id);
+        const Splat<float> v_splat = load<Splat, Sensor::kFloats>(args.v_splats, splat);
         Gaussian<float> v_gaussian;
         Body<float> v_body;
         project_vjp(Sensor(args.view), load_gaussian(args.cloud, id), load_body(args.cloud, body), args.cloud.raw,
-                    float(args.ids[2 * splat + 1]), load<Splat, Sensor::kFloats>(args.v_splats, splat), v_gaussian, v_body);
+                    float(args.ids[2 * splat + 1]), v_splat, v_gaussian, v_body);
         add_gradient(args, id, v_gaussian, [](float* to, float value) {
             if constexpr (Sensor::kTurns > 1) atomicAdd(to, value);
             else *to = value;

@@ -104,7 +104,8 @@ SPLAT_FN T blend_vjp(const Splat<float>& s, float place, T v_weight, WalkBack<T>
     const T v_power = select(alpha < kMaxAlpha, -alpha * v_alpha, T(0.f));
     const T v_x = v_power * delta.x, v_y = v_power * delta.y;
     v_s.opacity = v_s.opacity - v_power * (1.f / s.opacity);
-    v_s.conic = {v_s.conic.xx + 0.5f * v_x * delta.x, v_s.conic.xy + v_x * delta.y, v_s.conic.yy + 0.5f * v_y * delta.y};
+    v_s.conic = {v_s.conic.xx + 0.5f * v_x * delta.x, v_s.conic.xy + v_x * delta.y,
+                 v_s.conic.yy + 0.5f * v_y * delta.y};
     Vec2<T> v_delta{s.conic.xx * v_x + s.conic.xy * v_y, s.conic.xy * v_x + s.conic.yy * v_y};
     const T v_range = weight * back.v_sums.expected + select(is_median(before, after), back.v_sums.median, T(0.f));
     Sensor::range_vjp(s, walk.ray, delta, v_range, v_s, v_delta);

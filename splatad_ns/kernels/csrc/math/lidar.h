@@ -170,7 +170,8 @@ struct Lidar {
             if (abs(offset<kLidar>(s, band.middle).y) > spread<kLidar>(s, band).y + size.y) continue;
             const float centre = s.centre.x + s.velocity.x * band.middle.time;
             const float half = min(size.x, kPi) + abs(s.velocity.x) * band.half.time;
-            const auto box = [&](int column) { return load<Box>(view.boxes, 1 + view.rows + row * view.columns + column); };
+            const int first = row * view.columns;
+            const auto box = [&](int column) { return load<Box>(view.boxes, 1 + view.rows + first + column); };
             int column = 0;
             for (int left = view.columns; left > 1; left -= left / 2) {
                 const Box<float> before = box(column + left / 2 - 1);
@@ -179,7 +180,7 @@ struct Lidar {
             for (; column < view.columns; ++column) {
                 const Box<float> tile = box(column);
                 if (tile.middle.x - tile.half.x > centre + half) break;
-                if (touches<kLidar>(s, tile)) visit(row * view.columns + column);
+                if (touches<kLidar>(s, tile)) visit(first + column);
             }
         }
     }

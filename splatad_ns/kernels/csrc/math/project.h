@@ -18,11 +18,12 @@ SPLAT_FN Body<float> load_body(const Cloud& cloud, int body) {
     return body >= 0 && body < cloud.body_count ? load<Body>(cloud.bodies, body) : Body<float>{};
 }
 
-// x − x is 0 for a finite x and NaN for any other.
+// 0 x is 0 for a finite x and NaN for any other. x − x would not do: a compiler may fuse it with the product that
+// made x, which leaves that product's rounding error.
 template <class T>
 SPLAT_FN auto all_finite(const T* values, int count) {
     T sum = 0.f;
-    for (int i = 0; i < count; ++i) sum = sum + (values[i] - values[i]);
+    for (int i = 0; i < count; ++i) sum = sum + 0.f * values[i];
     return sum == 0.f;
 }
 
@@ -55,13 +56,19 @@ SPLAT_FN void pose_vjp(const Gaussian<T>& g, const Body<T>& body, const Posed<T>
     ewa::covariance_vjp(body.rotation, g, v_p.covariance, v_body.rotation, v_g);
 }
 
+// At least the factor by which a matrix can lengthen a vector, and just that for a scaled rotation: Gershgorin's
+// bound on M Mᵀ. gsplat takes any view matrix.
+template <class T>
+SPLAT_FN T stretch(const Mat3<T>& m) {
+    const T xy = abs(dot(m.x, m.y)), xz = abs(dot(m.x, m.z)), yz = abs(dot(m.y, m.z));
+    return sqrt(max(max(dot(m.x, m.x) + xy + xz, dot(m.y, m.y) + xy + yz), dot(m.z, m.z) + xz + yz));
+}
+
 // A quick test that never rejects a Gaussian that would be drawn. It takes the ball around the ellipsoid.
 template <class Sensor, class T>
 SPLAT_FN auto may_see(const Sensor& sensor, const Gaussian<T>& stored, const Body<T>& body, bool raw, const T& turn) {
     const Gaussian<T> g = activate(stored, raw);
-    const Mat3<T>& r = body.rotation;
-    const T stretch = sqrt(max(max(dot(r.x, r.x), dot(r.y, r.y)), dot(r.z, r.z)));  // gsplat lets a view matrix scale
-    const T sigma = stretch * max(max(abs(g.scale.x), abs(g.scale.y)), abs(g.scale.z));
+    const T sigma = stretch(body.rotation) * max(max(abs(g.scale.x), abs(g.scale.y)), abs(g.scale.z));
     const T reach = sqrt(2.f * log(max(g.opacity / kMinAlpha, 1.f)));
     return (body.present > 0.f) & (g.opacity >= kMinAlpha) & all_finite(fields(stored), kFields<Gaussian>) &
            sensor.may_see(pose(g, body), sigma, reach, turn);

@@ -1,0 +1,52 @@
+"""The CUDA kernels give the same results in any order of threads, and need every barrier that they have."""
+
+import functools
+import re
+
+import pytest
+
+import emulator
+from kernels.rendering import Oracle, assert_small
+from kernels.scenes import camera_scene, lidar_scene, scattered
+from splatad_ns.kernels import backend, driver
+
+pytestmark = pytest.mark.usefixtures("emulation")
+
+NARROW = {"azimuth": (20, 40), "elevation": (-8, 8)}
+# Lists of several batches, in which some warps finish before others.
+SCENES = {
+    "camera": lambda: camera_scene(500, width=19, height=14, sizes=(0.2, 1.0), opacity=(0.01, 0.5)),
+    "lidar": lambda: lidar_scene(500, rays=scattered(300, **NARROW), sizes=(0.1, 0.4), opacity=(0.01, 0.5), **NARROW),
+}
+BARRIERS = [
+    (f"cuda/{path.name}", name, occurrence)
+    for path in sorted((backend.SOURCES / "cuda").glob("*.cu*"))
+    for name in sorted(set(re.findall(r"__syncthreads\w*\(", path.read_text(encoding="utf-8"))))
+    for occurrence in range(path.read_text(encoding="utf-8").count(name))
+]
+
+
+@functools.cache
+def oracle(sensor):
+    return Oracle(SCENES[sensor]())
+
+
+def check(sensor, order):
+    with emulator.emulated(order):
+        assert_small(oracle(sensor).errors("cpu"))
+
+
+@pytest.mark.parametrize("order", emulator.ORDERS)
+@pytest.mark.parametrize("sensor", SCENES)
+def test_the_order_of_threads_does_not_matter(sensor, order):
+    check(sensor, order)
+
+
+@pytest.mark.parametrize(("file", "barrier", "occurrence"), BARRIERS)
+def test_without_a_barrier_that_test_fails(file, barrier, occurrence):
+    # A barrier that votes becomes a vote to carry on, so that only the waiting is lost and no thread leaves early.
+    without = "void(" if barrier == "__syncthreads(" else "false && ("
+    failure = pytest.raises((AssertionError, driver.CudaError), match="relative errors|LAUNCH_FAILED")
+    with emulator.mutated(file, barrier, without, occurrence=occurrence), failure:
+        for order in emulator.ORDERS:
+            check("camera", order)
