@@ -26,7 +26,7 @@ class SplatADDataManagerConfig(FullImageDatamanagerConfig):
     """Which part of the log is used."""
 
     _target: type = field(default_factory=lambda: SplatADDataManager)
-    dataparser: Dataparser = field(default_factory=Auto)
+    dataparser: Dataparser = field(default_factory=Auto)  # type: ignore[assignment]
     """The dataset's layout."""
     data: Path | None = None
     """The folder of a drive or of a dataset."""
@@ -50,10 +50,10 @@ class SplatADDataManagerConfig(FullImageDatamanagerConfig):
     eval_num_images_to_sample_from: Suppress[int] = -1
     eval_num_times_to_repeat_images: Suppress[int] = -1
     eval_image_indices: Suppress[None] = None
-    cache_images: Suppress[str] = "gpu"
-    cache_images_type: Suppress[str] = "uint8"
+    cache_images: Suppress[Any] = None
+    cache_images_type: Suppress[Any] = None
     max_thread_workers: Suppress[None] = None
-    train_cameras_sampling_strategy: Suppress[str] = "random"
+    train_cameras_sampling_strategy: Suppress[Any] = None
     train_cameras_sampling_seed: Suppress[int] = 0
     fps_reset_every: Suppress[int] = 0
 
@@ -82,7 +82,7 @@ class SplatADDataManager(VanillaDataManager):
     It makes no batches: `Training` draws its own captures. `ns-render spiral` insists on this base class.
     """
 
-    config: SplatADDataManagerConfig
+    config: SplatADDataManagerConfig  # type: ignore[assignment]
     includes_time = True
 
     def __init__(
@@ -109,15 +109,15 @@ class SplatADDataManager(VanillaDataManager):
         return held_out if held_out.captures else train
 
     @cached_property
-    def train_dataset(self) -> ImageDataset:
+    def train_dataset(self) -> ImageDataset:  # type: ignore[override]
         return self._dataset(self.parts[0])
 
     @cached_property
-    def eval_dataset(self) -> ImageDataset:
+    def eval_dataset(self) -> ImageDataset:  # type: ignore[override]
         return self._dataset(self.scored)
 
     @cached_property
-    def train_dataparser_outputs(self) -> DataparserOutputs:
+    def train_dataparser_outputs(self) -> DataparserOutputs:  # type: ignore[override]
         return self.train_dataset._dataparser_outputs
 
     @cached_property

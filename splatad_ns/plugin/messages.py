@@ -19,12 +19,22 @@ def say(text: str, style: str | None = None) -> None:
     CONSOLE.print(text, style=style, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
+def note(text: str) -> None:
+    say(f"Note: {text}", "yellow")
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Inside, bad input ends the command with one line. nerfstudio catches nothing."""
+    try:
+        yield
+    except (RunError, LogError, SceneFileError, OSError) as error:
+        raise SystemExit(f"Error: {' '.join(str(error).splitlines())}") from error
+
+
 @contextmanager
 def plainly() -> Iterator[None]:
-    """Inside, a warning is one line, and bad input ends the command with one line. nerfstudio catches nothing."""
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: say(f"Note: {message}", "yellow")
-        try:
-            yield
-        except (RunError, LogError, SceneFileError, OSError) as error:
-            raise SystemExit(f"Error: {' '.join(str(error).splitlines())}") from error
+    """`refusing`, and a warning is one line too. For the main thread only."""
+    with refusing(), warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: note(str(message))
+        yield

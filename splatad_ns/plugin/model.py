@@ -15,7 +15,7 @@ from torch import Tensor
 from tyro.conf import Suppress
 
 from splatad_ns.plugin.cameras import view_of
-from splatad_ns.plugin.messages import plainly
+from splatad_ns.plugin.messages import refusing
 from splatad_ns.plugin.snapshot import snapshot
 from splatad_ns.plugin.viewer import OpeningView
 from splatad_ns.scene.config import SceneConfig
@@ -35,7 +35,7 @@ class SplatADModelConfig(ModelConfig):
     sh_degree: Suppress[int] = 0
     enable_collider: Suppress[bool] = False
     collider_params: Suppress[None] = None
-    loss_coefficients: Suppress[None] = None
+    loss_coefficients: Suppress[dict[str, float]] = field(default_factory=dict)
     eval_num_rays_per_chunk: Suppress[int] = 4096
     prompt: Suppress[str | None] = None
 
@@ -43,7 +43,7 @@ class SplatADModelConfig(ModelConfig):
 class SplatADModel(SplatfactoModel):
     """`ns-export` insists on this base class. The scene is put in by the pipeline, seeded or loaded."""
 
-    config: SplatADModelConfig
+    config: SplatADModelConfig  # type: ignore[assignment]
     scene: Scene
 
     def populate_modules(self) -> None:
@@ -52,11 +52,11 @@ class SplatADModel(SplatfactoModel):
     def get_training_callbacks(self, training_callback_attributes: Any) -> list[Any]:
         return []
 
-    def get_outputs(self, camera: Cameras | RayBundle) -> dict[str, Tensor]:
+    def get_outputs(self, camera: Cameras | RayBundle) -> dict[str, Any]:
         """Each output is height × width × channels."""
         if isinstance(camera, RayBundle):  # `ns-render --render-nearest-camera` asks whether a line of sight is clear
             return {"depth": torch.full((len(camera), 1), torch.inf)}
-        with plainly():
+        with refusing():
             view = view_of(camera, self.scene)
         image = self.scene.render_camera(*view)
         depth = image.depth.where(image.depth > 0, image.depth.max())

@@ -12,7 +12,7 @@ from rich.progress import track
 from splatad_ns.evaluation.report import evaluate, table
 from splatad_ns.plugin.checkpoint import name_of
 from splatad_ns.plugin.datamanager import SplatADDataManager, SplatADDataManagerConfig
-from splatad_ns.plugin.messages import RunError, plainly, say
+from splatad_ns.plugin.messages import RunError, note, plainly, say
 from splatad_ns.plugin.model import SplatADModelConfig
 from splatad_ns.scene.file import unpack
 
@@ -65,7 +65,7 @@ class SplatADPipeline(Pipeline):
         log = self.datamanager.scored
         held_out = log is not self.datamanager.parts[0]
         if not held_out:
-            say("Note: nothing was held out, so the training captures are scored.", "yellow")
+            note("nothing was held out, so the training captures are scored.")
         means = evaluate(
             self.model.scene,
             log.captures,

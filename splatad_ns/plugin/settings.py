@@ -3,7 +3,7 @@
 from dataclasses import MISSING, fields, is_dataclass
 from typing import Any
 
-from splatad_ns.plugin.messages import RunError, say
+from splatad_ns.plugin.messages import RunError, note
 
 FIXED = ("--pipeline.datamanager.", "--pipeline.model.scene.", "--pipeline.model.training.densification.strategy")
 """What a stored scene and its optimisers' state are built on."""
@@ -20,7 +20,7 @@ def fill_defaults(config: Any) -> None:
 
 def as_flags(config: Any, prefix: str) -> dict[str, str]:
     """Every value by the name of its flag, but for the path of the data, which may move."""
-    flags = {}
+    flags: dict[str, str] = {}
     for field in fields(config):
         name, value = f"{prefix}.{field.name.replace('_', '-')}", getattr(config, field.name)
         if field.name not in ("_target", "data"):
@@ -31,11 +31,11 @@ def as_flags(config: Any, prefix: str) -> dict[str, str]:
 def compare(before: dict[str, str], now: dict[str, str]) -> None:
     """Refuses the changes that a resumed run cannot follow, and reports the others."""
     changes = {
-        flag: f"{flag.removeprefix('--pipeline.datamanager.dataparser.')} was {before[flag]} and is now {value}"
+        flag: f"{flag.replace('pipeline.datamanager.dataparser.', '')} was {before[flag]} and is now {value}"
         for flag, value in now.items()
         if before.get(flag, value) != value
     }
     if refused := [change for flag, change in changes.items() if flag.startswith(FIXED)]:
         raise RunError(f"The run cannot be resumed: {'; '.join(refused)}. Repeat the flags that it began with.")
     for change in changes.values():
-        say(f"Note: {change}, so the run will differ from an unbroken one.", "yellow")
+        note(f"{change}, so the run will differ from an unbroken one.")

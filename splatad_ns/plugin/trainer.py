@@ -1,6 +1,7 @@
 """Runs `Training` inside nerfstudio's loop, which supplies the viewer, the event writers and pausing."""
 
-from typing import TYPE_CHECKING, Any
+import shlex
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
@@ -30,10 +31,10 @@ SCENE_FILE = "scene.safetensors"
 
 class SplatADTrainer(Trainer):
     config: "SplatADTrainerConfig"
-    pipeline: SplatADPipeline
+    pipeline: SplatADPipeline  # type: ignore[assignment]
 
     @plainly()
-    def setup(self, test_mode: str = "val") -> None:
+    def setup(self, test_mode: Literal["test", "val", "inference"] = "val") -> None:
         super().setup(test_mode)
 
     def setup_optimizers(self) -> Optimizers:
@@ -52,9 +53,9 @@ class SplatADTrainer(Trainer):
             scene = seed_scene(log, span, model.config.scene, model.config.training, config.machine.seed)
             model.scene = scene.to(self.device)
         else:
+            compare(state["settings"], config.flags())
             self.pipeline.load_pipeline(state["pipeline"], state["step"])
             self.pipeline.check_data()
-            compare(state["settings"], config.flags())
         self.training = Training(
             model.scene, log, model.config.training, config.max_num_iterations, config.machine.seed
         )
@@ -94,7 +95,7 @@ class SplatADTrainer(Trainer):
             self.config.max_num_iterations = steps
             self._progress.live.stop()
 
-    def train_iteration(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, int]]:
+    def train_iteration(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, Any]]:
         losses, count = self.training.step(step), len(self.training.scene.gaussians)
         self._taken = step + 1
         self._progress.update(self._task, completed=self._taken, gaussians=count)
@@ -104,7 +105,7 @@ class SplatADTrainer(Trainer):
         """Always the same image and sweep, so that the curves and pictures show progress alone."""
         scene, log = self.training.scene, self.pipeline.datamanager.scored
         if step_check(step, self.config.steps_per_eval_image):
-            metrics = {}
+            metrics: dict[str, float] = {}
             for kind, captures in (("camera", log.images), ("lidar", log.sweeps)):
                 if captures:
                     capture = captures[len(captures) // 2]
@@ -123,8 +124,8 @@ class SplatADTrainer(Trainer):
         """Saves the last step that was taken; a loop that is stopped early names the one after it."""
         if self._taken == self._saved:
             return
-        path = checkpoint.save(self.checkpoint_dir, self._taken - 1, self.training, self._settings)
         save_scene(self.training.scene, self.base_dir / SCENE_FILE)
+        path = checkpoint.save(self.checkpoint_dir, self._taken - 1, self.training, self._settings)
         self._saved = self._taken
         if self.config.save_only_latest_checkpoint:
             for older in set(checkpoint.checkpoints(self.checkpoint_dir)) - {path}:
@@ -132,4 +133,10 @@ class SplatADTrainer(Trainer):
 
     def _after_train(self) -> None:
         self._progress.stop()
-        super()._after_train()
+        self.training_state = "completed"
+        self.save_checkpoint(self.step)
+        writer.write_out_storage()
+        say(f"Saved the run in {self.base_dir}", "bold green")
+        say(f"To score it: ns-eval --load-config {shlex.quote(str(self.base_dir / 'config.yml'))}")
+        if not self.config.viewer.quit_on_train_completion:
+            self._train_complete_viewer()

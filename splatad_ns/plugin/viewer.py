@@ -1,10 +1,14 @@
 """Our additions to nerfstudio's viewer."""
 
+from typing import cast
+
 import numpy as np
 import torch
 import viser
 from nerfstudio.viewer.viewer import VISER_NERFSTUDIO_SCALE_RATIO, Viewer
 from nerfstudio.viewer.viewer_elements import ViewerControl
+
+from splatad_ns.scene.scene import Scene
 
 LOOK_AHEAD = 5.0
 """Metres to the point about which the view orbits."""
@@ -15,7 +19,7 @@ class OpeningView(ViewerControl):
 
     def _setup(self, viewer: Viewer) -> None:
         super()._setup(viewer)
-        scene = viewer.get_model().scene
+        scene = cast(Scene, viewer.get_model().scene)
         recording = scene.recording
         with torch.no_grad():
             motion = scene.rig.viewpoint(recording.sensors[0].name, recording.span[0]).motion
