@@ -1,0 +1,124 @@
+"""Checks the CUDA kernels and a short training on a GPU host with no network, in under 8 minutes.
+
+Run scripts/pack_gpu_check.py first, on a machine that has one. Nothing is installed outside a temporary folder.
+"""
+
+import argparse
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PACK = ROOT / "gpu-check"
+TIME_LIMIT = 465
+"""Seconds for all steps together."""
+PYTHON = (sys.executable, "-P")  # -P keeps the checkout's unbuilt package off the import path
+PYTEST = (*PYTHON, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider")
+FIND_CARD = "import torch; print(torch.__version__, torch.cuda.get_device_name(), torch.cuda.get_device_capability())"
+FIND_EMULATOR = "import sys; sys.path.append('tests'); import emulator; assert emulator.available(), 'no emulator'"
+SANITIZED_TESTS = "(reference and (long or around or 257 or pixel)) or each_body or any_bits"
+SANITIZER_REFUSAL = "Device not supported"
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    command: list[str]
+    seconds: int
+    """The most that it may take, so that one hang leaves time for the other steps."""
+    essential: bool = False
+    """Whether the later steps depend on it."""
+    environment: dict[str, str] = field(default_factory=dict)
+    skipped_because: str = ""
+
+
+def plan(scratch: Path, rehearse: bool) -> list[Step]:
+    def tests(*paths: str, named: str = "test") -> list[str]:
+        chosen = ["-k", f"cuda-emulated and ({named})"] if rehearse else ["-m", "gpu", "-k", named]
+        return [*PYTEST, *paths, *chosen]
+
+    install = [*PYTHON, "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
+    install += [f"--target={scratch / 'site'}", f"--config-settings=build-dir={scratch / 'build'}"]
+    install += [str(ROOT), *map(str, sorted(PACK.glob("wheels/*.whl")))]
+    training = [*PYTHON, "scripts/gpu_check_training.py", str(PACK / "kitti"), *(["--rehearse"] if rehearse else [])]
+    steps = [
+        Step("install", install, 150, essential=True),
+        Step("card", [*PYTHON, "-c", FIND_EMULATOR if rehearse else FIND_CARD], 60, essential=True),
+        Step("kernel tests", tests("tests/kernels", named="not agrees_with_the_cpu"), 180),
+        Step("agreement with the CPU", tests("tests/kernels", named="agrees_with_the_cpu"), 90),
+        Step("training", training, 240),
+    ]
+
+    sanitizer = shutil.which("compute-sanitizer")
+    lacking = "it needs a card" if rehearse else "" if sanitizer else "compute-sanitizer is not on the PATH"
+    # PyTorch's cache would hide an overrun inside one of its large blocks. It also makes driver calls that may fail.
+    uncached = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    for tool in ("memcheck", "racecheck", "synccheck"):
+        command = [str(sanitizer), "--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
+        command += ["--kernel-name", "regex=^(cull|bin|(project|blend)_(forward|backward))$"]
+        command += tests("tests/kernels", named=SANITIZED_TESTS)
+        steps.append(Step(tool, command, 90, environment=uncached, skipped_because=lacking))
+    return steps
+
+
+def run(step: Step, environment: dict[str, str], seconds_left: float) -> tuple[str, str]:
+    """The verdict, which starts with passed, skipped or FAILED, and all that the step printed."""
+    if step.skipped_because:
+        return f"skipped: {step.skipped_because}", ""
+    if seconds_left <= 0:
+        return "FAILED: no time was left", ""
+    with tempfile.TemporaryFile("w+", errors="replace") as printed:
+        options = {"cwd": ROOT, "env": environment | step.environment, "stdout": printed, "stderr": printed}
+        process = subprocess.Popen(step.command, start_new_session=True, **options)  # type: ignore[call-overload]
+        try:
+            verdict = "FAILED" if process.wait(min(step.seconds, seconds_left)) else "passed"
+        except subprocess.TimeoutExpired:
+            verdict = "FAILED: out of time"
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+        printed.seek(0)
+        output = printed.read()
+    if verdict == "FAILED" and "sanitizer" in step.command[0] and SANITIZER_REFUSAL in output:
+        verdict = "skipped: compute-sanitizer does not support this device"
+    return verdict, output
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--log", type=Path, default=ROOT / "outputs" / "gpu-check.log", help="gets all the output")
+    parser.add_argument("--rehearse", action="store_true", help="let the emulator and the CPU stand in for the card")
+    options = parser.parse_args()
+    if not any(PACK.glob("wheels/*.whl")) or not (PACK / "kitti").is_dir():
+        sys.exit(f"{PACK} lacks the wheels or the drive. Make it with scripts/pack_gpu_check.py and copy it here.")
+    options.log.parent.mkdir(parents=True, exist_ok=True)
+
+    deadline, summary, failed = time.monotonic() + TIME_LIMIT, [], False
+    with tempfile.TemporaryDirectory() as folder, options.log.open("w", encoding="utf-8") as log:
+        scratch = Path(folder)
+        environment = os.environ | {"PYTHONPATH": str(scratch / "site"), "PYTHONUNBUFFERED": "1"}
+        environment |= {"XDG_CACHE_HOME": str(scratch / "cache")}  # so that every kernel is compiled here
+        for step in plan(scratch, options.rehearse):
+            start = time.monotonic()
+            verdict, output = run(step, environment, deadline - start)
+            summary.append(f"{step.name:<24}{time.monotonic() - start:4.0f} s  {verdict}")
+            failing = verdict.startswith("FAILED")
+            print(summary[-1], output, sep="\n", file=log, flush=True)
+            print(summary[-1], *output.splitlines()[-40 if failing else -6 :], sep="\n    ", flush=True)
+            failed |= failing
+            if failing and step.essential:
+                break
+    outcome = "failed" if failed else "passed"
+    closing = f"The rehearsal {outcome}; no card was used." if options.rehearse else f"The GPU check {outcome}."
+    print("", *summary, f"{closing} All output is in {options.log}.", sep="\n")
+    sys.exit(failed)
+
+
+if __name__ == "__main__":
+    main()
