@@ -19,10 +19,8 @@ class Actors(nn.Module):
 
     def __init__(self, recording: Recording) -> None:
         super().__init__()
-        by_sensor = (
-            [capture.time for capture in recording.captures if capture.sensor == sensor.name]
-            for sensor in (*recording.lidars, *recording.cameras)
-        )
+        names = [lidar.name for lidar in recording.lidars] + [camera.name for camera in recording.cameras]
+        by_sensor = ([capture.time for capture in recording.captures if capture.sensor == name] for name in names)
         knots = next(times for times in by_sensor if times)
         knots = knots if len(knots) > 1 else [knots[0], knots[0] + 0.1]
         world = Trajectory(np.array([0.0]), np.eye(4)[None])

@@ -78,10 +78,8 @@ def save_scene(scene: Scene, path: Path) -> None:
 def load_scene(path: Path, device: torch.device | str = "cpu") -> Scene:
     try:
         with safetensors.safe_open(path, "pt") as file:
-            header, tensors = (
-                (file.metadata() or {}).get(HEADER_KEY),
-                {key: file.get_tensor(key) for key in file.keys()},
-            )  # noqa: SIM118
+            header = (file.metadata() or {}).get(HEADER_KEY)
+        tensors = safetensors.torch.load_file(path)
     except (OSError, safetensors.SafetensorError) as error:
         raise SceneFileError(f"{path} cannot be read ({error}). Give a run's scene.safetensors.") from error
     if header is None:

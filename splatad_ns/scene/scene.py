@@ -109,7 +109,9 @@ class Scene(nn.Module):
         if self.config.blind_spots and rays.lidar.name in self.rig.sensors:
             drops = drops + self.blind_spots[viewpoint.sensor - len(self.recording.cameras)].index_select(0, rays.cells)
         ranges = blended.median_depth if self.config.lidar_range == "median" else blended.expected_depth
-        return RenderedSweep(ranges, blended.expected_depth, blended.median_depth, intensities, drops, blended.line_of_sight)
+        return RenderedSweep(
+            ranges, blended.expected_depth, blended.median_depth, intensities, drops, blended.line_of_sight
+        )
 
     def _pose(self, viewpoint: Viewpoint, moving: bool) -> tuple[Motion, Bodies]:
         sensor, bodies = viewpoint.motion, self.actors.motion(viewpoint.time)

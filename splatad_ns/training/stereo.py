@@ -76,14 +76,16 @@ def stereo_seeds(
         theirs, inside = _sample(load(other), other.sensor, points)
         cost = (theirs - own).abs().mean(dim=(0, 3)).clamp(max=UNSEEN_COST)
         costs += torch.where(inside.all(dim=2), cost, UNSEEN_COST / 2) / NEIGHBOURS
-    points = (DEPTHS[costs.argmin(dim=0)][:, None] * rays[:, len(PATCH) // 2]).numpy()
-    return np.concatenate([to_parent(world_from_camera, points), colours[rows, columns]], axis=1)
+    matched = (DEPTHS[costs.argmin(dim=0)][:, None] * rays[:, len(PATCH) // 2]).numpy()
+    return np.concatenate([to_parent(world_from_camera, matched), colours[rows, columns]], axis=1)
 
 
 def _neighbours(image: ImageCapture, log: DriveLog) -> list[ImageCapture]:
     """The images nearest in time among those whose cameras face much the same way."""
     forward = image.sensor.ego_from_sensor[:3, 2]
-    alike = [other for other in log.images if other is not image and other.sensor.ego_from_sensor[:3, 2] @ forward > 0.8]
+    alike = [
+        other for other in log.images if other is not image and other.sensor.ego_from_sensor[:3, 2] @ forward > 0.8
+    ]
     return sorted(alike, key=lambda other: abs(other.time - image.time))[:NEIGHBOURS]
 
 

@@ -1,0 +1,61 @@
+import json
+
+import pytest
+import safetensors.torch
+import torch
+from hall import cast, pose
+from stage import LIDAR, PARKED, actor, photograph, stage
+
+from splatad_ns.scene.file import FORMAT_VERSION, HEADER_KEY, SceneFileError, load_scene, pack, replacing, save_scene
+from splatad_ns.scene.rays import LidarRays
+
+
+@pytest.fixture
+def scene():
+    passing = actor(lambda time: pose((10, time, 0)))
+    scene = stage([[0, 0, 0], [12, -2, 0]], [1.0], [1, 0], actors=[passing], camera_decoder="mlp")
+    for values in scene.parameters():
+        values.data += 0.01 * torch.randn_like(values)
+    return scene
+
+
+def test_a_loaded_scene_renders_the_same_bits(scene, tmp_path):
+    save_scene(scene, tmp_path / "scène 1.safetensors")
+    loaded = load_scene(tmp_path / "scène 1.safetensors")
+    assert torch.equal(photograph(loaded, 0.4, 2).rgb, photograph(scene, 0.4, 2).rgb)
+    rays = LidarRays.of(loaded.recording.lidars[0], cast(LIDAR, PARKED, 0.5), scene.device)
+    ours, theirs = (s.render_lidar(rays, s.rig.viewpoint(LIDAR.name, 0.5)) for s in (scene, loaded))
+    assert ours.ranges.any()
+    assert all(map(torch.equal, vars(ours).values(), vars(theirs).values()))
+    assert (loaded.config, loaded.recording.origin) == (scene.config, scene.recording.origin)
+    assert (loaded.recording.actors[0].id, loaded.recording.actors[0].size) == ("7", (4.0, 2.0, 1.5))
+
+
+def test_a_newer_format_is_refused_by_name(scene, tmp_path):
+    header, tensors = pack(scene)
+    newer = json.dumps(json.loads(header) | {"version": FORMAT_VERSION + 1})
+    safetensors.torch.save_file(tensors, tmp_path / "new", {HEADER_KEY: newer})
+    with pytest.raises(SceneFileError, match=f"new has scene format version {FORMAT_VERSION + 1}.*Upgrade"):
+        load_scene(tmp_path / "new")
+
+
+def test_what_is_not_a_whole_scene_says_so(scene, tmp_path):
+    header, tensors = pack(scene)
+    save_scene(scene, tmp_path / "whole")
+    (tmp_path / "cut").write_bytes((tmp_path / "whole").read_bytes()[:-100])
+    safetensors.torch.save_file(tensors, tmp_path / "foreign")
+    del tensors["embeddings"]
+    safetensors.torch.save_file(tensors, tmp_path / "partial", {HEADER_KEY: header})
+    causes = {"cut": "cannot be read", "absent": "cannot be read", "foreign": "no scene", "partial": "embeddings"}
+    for name, cause in causes.items():
+        with pytest.raises(SceneFileError, match=f"{name} .*{cause}"):
+            load_scene(tmp_path / name)
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    path = tmp_path / "scene"
+    path.write_text("old")
+    with pytest.raises(OSError, match="full"), replacing(path) as draft:
+        draft.write_text("half")
+        raise OSError("full")
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])

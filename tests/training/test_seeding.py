@@ -1,0 +1,76 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from gsplat.utils import normalized_quat_to_rotmat
+from hall import HALL, distance_to_walls, lidar_log, pose, trajectory
+from stage import CAMERA, actor
+
+from splatad_ns.drive.log import DriveLog, ImageCapture
+from splatad_ns.training.config import SeedingConfig
+from splatad_ns.training.seeding import seed_gaussians
+from splatad_ns.training.stereo import stereo_seeds
+
+DRIVING = trajectory(lambda time: pose((10 * time, 0, 0), yaw=0.3 * time), np.linspace(-1, 2, 31))
+LIDAR_ONLY = SeedingConfig(near_points=0, far_points=0, actor_points=0)
+
+
+@pytest.fixture(scope="module")
+def log():
+    return lidar_log(DRIVING, [0.0, 0.2])
+
+
+def seed(log, actors=(), cap=10**6, **options):
+    gaussians = seed_gaussians(log, actors, replace(LIDAR_ONLY, **options), cap, 13, seed=0)
+    return {name: values.detach().numpy() for name, values in gaussians.params.items()}, gaussians.body_ids.numpy()
+
+
+def test_returns_are_seeded_on_the_surfaces_that_they_hit(log):
+    means = seed(log)[0]["means"]
+    assert len(means) == sum(sweep.load().returned.sum() for sweep in log.sweeps)
+    assert distance_to_walls(means).max() < 1e-3
+
+
+def test_discs_lie_in_their_surface(log):
+    params, _ = seed(log, follow_surfaces=True)
+    x, y, z = params["means"].T
+    wall = (y > HALL[1, 1] - 0.01) & (np.abs(x) < 8) & (z > 0)
+    normals = normalized_quat_to_rotmat(torch.tensor(params["quats"][wall]))[:, :, 0]
+    assert normals[:, 1].abs().median() > 0.999
+    assert np.median(np.diff(params["scales"][wall]), axis=0) == pytest.approx([np.log(10), 0], abs=1e-3)
+
+
+@pytest.mark.parametrize(("deformable", "sides"), [(False, [-0.5, 0.5]), (True, [0.5])])
+def test_an_actor_takes_the_returns_in_its_box_and_a_rigid_one_is_mirrored(log, deformable, sides):
+    track = replace(actor(lambda time: pose((5, HALL[1, 1] - 0.5, 1)), [-1, 1]), deformable=deformable)
+    params, bodies = seed(log, (track,))
+    assert np.unique(params["means"][bodies == 1, 1].round(2)).tolist() == sides
+    assert not (np.abs(params["means"][bodies == 0] - [5, 8.5, 1]) < [2, 1, 0.75]).all(axis=1).any()
+
+
+def test_seeds_keep_within_the_cap_and_far_ones_are_above_the_horizon(log):
+    means = seed(log, cap=1000, lidar_points=1000, near_points=500, far_points=500)[0]["means"]
+    far = np.linalg.norm(means, axis=1) > 200
+    assert len(means) == 1000
+    assert far.sum() > 40 and (means[far, 2] > 0).all()
+
+
+def test_a_return_takes_the_colour_of_its_pixel(log):
+    pixels = np.zeros((64, 96, 3), np.uint8)
+    pixels[:, :48, 0] = pixels[:, 48:, 2] = 255
+    params, _ = seed(replace(log, cameras=(CAMERA,), images=(ImageCapture(CAMERA, 0, 0.0, lambda: pixels),)))
+    x, y, _ = params["means"].T
+    seen = (x > 21.9) & (np.abs(y) > 0.01)
+    assert np.array_equal(params["features"][seen, :3], np.where(y[seen, None] > 0, [1, 0, 0], [0, 0, 1]))
+
+
+def test_stereo_finds_a_wall_that_no_lidar_saw():
+    # At 10 m, each 0.5 m to the right moves the picture by 4 pixels.
+    wall = np.random.default_rng(0).integers(0, 255, (64, 120, 3), dtype=np.uint8)
+    ego = trajectory(lambda time: pose((0, -0.5 * time, 0)), [0, 5])
+    images = tuple(ImageCapture(CAMERA, n, float(n), lambda n=n: wall[:, 4 * n : 4 * n + 96]) for n in range(6))
+    log = DriveLog("wall", ego, (CAMERA,), (), images, ())
+    seeds = stereo_seeds(images[2], np.empty((0, 3)), 300, log, lambda image: image.load(), np.random.default_rng(0))
+    assert len(seeds) == 300
+    assert np.quantile(np.abs(seeds[:, 0] - 10), 0.8) < 0.3

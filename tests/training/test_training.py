@@ -1,0 +1,104 @@
+import io
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+
+from splatad_ns.drive.selection import split
+from splatad_ns.evaluation.scoring import score_image, score_sweep
+from splatad_ns.scene.file import pack, unpack
+from splatad_ns.training.config import Rate
+from splatad_ns.training.optimizers import rate_at
+from splatad_ns.training.presets import small_scene
+from splatad_ns.training.training import Training, seed_scene
+
+
+def begin(log, config, steps, seed=0):
+    return Training(seed_scene(log, log.span, small_scene(), config, seed), log, config, steps, seed)
+
+
+def run(training, steps):
+    for step in steps:
+        assert all(value.isfinite() for value in training.step(step).values())
+    return training.scene
+
+
+def test_held_out_captures_improve_without_being_read(drive, config):
+    def unread(captures):
+        return tuple(
+            replace(c, load=lambda: pytest.fail("a held-out capture was read")) if c.frame % 2 else c for c in captures
+        )
+
+    config.correct_trajectory = True
+    held_out = split(drive)[1]
+    training = begin(split(replace(drive, images=unread(drive.images), sweeps=unread(drive.sweeps)))[0], config, 120)
+
+    def scores():
+        image, sweep = score_image(training.scene, held_out.images[0]), score_sweep(training.scene, held_out.sweeps[0])
+        return image.metrics | sweep.metrics
+
+    before = scores()
+    run(training, range(120))
+    after = scores()
+    assert after["psnr"] > max(before["psnr"] + 3, 20)
+    assert after["depth_median_l2"] < before["depth_median_l2"] / 2
+    assert after["intensity_rmse"] < before["intensity_rmse"] / 2
+    assert after["ray_drop_accuracy"] > held_out.sweeps[0].load().returned.mean()
+
+
+@pytest.mark.parametrize("strategy", ["mcmc", "adaptive"])
+def test_a_resumed_run_ends_as_an_unbroken_one(drive, config, strategy):
+    config.densification = replace(config.densification, strategy=strategy, stop=1.0)
+    first = begin(drive, config, 36)
+    seeded = len(first.scene.gaussians)
+    run(first, range(20))
+    torch.save((pack(first.scene), first.state_dict()), stored := io.BytesIO())
+    unbroken = run(first, range(20, 36)).state_dict()
+    assert seeded < len(first.scene.gaussians) <= config.densification.max_gaussians
+
+    scene, state = torch.load(io.BytesIO(stored.getvalue()), weights_only=True)
+    second = Training(unpack(*scene, "stored"), drive, config, 36)
+    second.load_state_dict(state)
+    torch.testing.assert_close(run(second, range(20, 36)).state_dict(), unbroken, atol=0, rtol=0)
+
+
+def test_an_epoch_takes_every_capture_once(drive, config):
+    training, count = begin(drive, config, 100), len(drive.captures)
+    first, second = ([training.capture(epoch * count + step) for step in range(count)] for epoch in (0, 1))
+    assert set(first) == set(second) == set(drive.captures)
+    assert first != second
+
+
+def test_images_grow_with_the_share_of_the_run_that_is_done(drive, config):
+    camera = replace(drive.cameras[0], width=128, height=64)
+    image = replace(drive.images[0], sensor=camera, load=lambda: torch.zeros(64, 128, 3, dtype=torch.uint8).numpy())
+    config.quarter_size_until, config.half_size_until = 0.1, 0.2
+    training = begin(replace(drive, cameras=(camera,), images=(image,)), config, 100)
+    assert [training.losses(image, done)[1].rgb.shape[1] for done in (0.09, 0.1, 0.19, 0.2)] == [32, 64, 64, 128]
+
+
+VELOCITIES = {"actors.velocities", "rig.capture_linear", "rig.capture_angular", "rig.delays"}
+TRAJECTORY = {"rig.trajectory_shifts", "rig.trajectory_turns", "rig.mounting_shifts", "rig.mounting_turns"}
+
+
+@pytest.mark.parametrize(
+    ("flag", "frozen"),
+    [
+        ("optimize_velocities", VELOCITIES),
+        ("optimize_capture_poses", {"rig.capture_poses"}),
+        ("correct_trajectory", TRAJECTORY),
+    ],
+)
+def test_everything_is_learned_but_what_a_flag_turns_off(drive, config, flag, frozen):
+    config = replace(config, **{"optimize_capture_poses": True, "correct_trajectory": True, flag: False})
+    training = begin(drive, config, 10)
+    before = {name: values.clone() for name, values in training.scene.named_parameters()}
+    scene = run(training, range(10))
+    assert {name for name, values in scene.named_parameters() if torch.equal(values, before[name])} == frozen
+
+
+def test_a_rate_rises_along_a_sine_then_falls_geometrically():
+    rate = Rate(2.0, decay=0.01, warm_up=0.2, settled=0.8)
+    rates = [rate_at(rate, done) for done in (0, 0.1, 0.2, 0.5, 0.8, 1)]
+    assert rates == pytest.approx([0, math.sqrt(2), 2, 0.2, 0.02, 0.02])
