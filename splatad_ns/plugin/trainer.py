@@ -8,6 +8,7 @@ import torch
 from nerfstudio.engine.optimizers import Optimizers
 from nerfstudio.engine.trainer import Trainer
 from nerfstudio.utils import writer
+from nerfstudio.utils.decorators import check_eval_enabled
 from nerfstudio.utils.misc import step_check
 from nerfstudio.utils.rich_utils import CONSOLE
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
@@ -101,6 +102,7 @@ class SplatADTrainer(Trainer):
         self._progress.update(self._task, completed=self._taken, gaussians=count)
         return torch.stack(list(losses.values())).sum(), losses, {"gaussians": count}
 
+    @check_eval_enabled
     def eval_iteration(self, step: int) -> None:
         """Always the same image and sweep, so that the curves and pictures show progress alone."""
         scene, log = self.training.scene, self.pipeline.datamanager.scored

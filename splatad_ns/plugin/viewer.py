@@ -10,12 +10,14 @@ from nerfstudio.viewer.viewer_elements import ViewerControl
 
 from splatad_ns.scene.scene import Scene
 
+RISE = 0.3
+"""Metres above the sensor, so that its thumbnail does not cover the view."""
 LOOK_AHEAD = 5.0
 """Metres to the point about which the view orbits."""
 
 
 class OpeningView(ViewerControl):
-    """Starts a browser where the first sensor was. The stock view looks at the ground under the vehicle."""
+    """Starts a browser just above where the first sensor was. The stock view looks at the ground under the vehicle."""
 
     def _setup(self, viewer: Viewer) -> None:
         super()._setup(viewer)
@@ -23,7 +25,7 @@ class OpeningView(ViewerControl):
         recording = scene.recording
         with torch.no_grad():
             motion = scene.rig.viewpoint(recording.sensors[0].name, recording.span[0]).motion
-        position = motion.position.numpy(force=True).astype(np.float64)
+        position = motion.position.numpy(force=True) + np.array([0, 0, RISE])
         forward = motion.rotation[:, 2 if recording.cameras else 0].numpy(force=True)
 
         @viewer.viser_server.on_client_connect

@@ -1,0 +1,117 @@
+"""`ns-render` and `ns-export`."""
+
+import gzip
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hall import pose
+from nerfstudio.utils import install_checks
+from nerfstudio.utils.eval_utils import eval_setup
+from PIL import Image
+from scipy.spatial.transform import Rotation
+from splatad_ns.dataparsers.demo import Demo
+from stage import actor, stage
+
+from splatad_ns.evaluation.scoring import score_image
+from splatad_ns.plugin.cameras import view_of
+from splatad_ns.plugin.snapshot import INVISIBLE, snapshot
+from splatad_ns.scene.file import load_scene
+
+
+@pytest.fixture(scope="module")
+def pipeline(trained):
+    return eval_setup(trained / "config.yml")[1]
+
+
+def test_dataset_renders_are_those_that_are_scored(ns, trained, pipeline, tmp_path):
+    flags = ["--output-path", tmp_path, "--split", "train+test", "--rendered-output-names", "raw-rgb", "raw-gt-rgb"]
+    ns("ns-render", "dataset", "--load-config", trained / "config.yml", *flags)
+    for split, log in zip(("train", "test"), pipeline.datamanager.parts, strict=True):
+        assert len(list((tmp_path / split / "raw-rgb").iterdir())) == len(log.images) == 4
+        capture = log.images[-1]
+        scored = score_image(pipeline.model.scene, capture)
+        for kind, expected in (("raw-rgb", scored.render.rgb), ("raw-gt-rgb", scored.truth)):
+            with gzip.open(tmp_path / split / kind / f"front_left_{capture.frame:06d}.npy.gz") as file:
+                np.testing.assert_allclose(np.load(file), expected.cpu(), atol=1e-5)
+
+
+def test_every_output_is_a_picture_at_the_size_asked_for(ns, trained, tmp_path):
+    ns(
+        "ns-render",
+        "dataset",
+        "--load-config",
+        trained / "config.yml",
+        "--output-path",
+        tmp_path,
+        "--downscale-factor",
+        2,
+    )
+    sizes = {path.parent.name: Image.open(path).size for path in tmp_path.glob("test/*/front_000001.jpg")}
+    assert sizes == dict.fromkeys(("gt-rgb", "rgb", "depth", "accumulation"), (24, 14))
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_free_camera_at_a_training_pose_has_that_pose_time_and_appearance(pipeline, timed):
+    log = pipeline.datamanager.parts[0]
+    index = 3 if timed else 1
+    capture, camera = log.images[index], pipeline.datamanager.train_dataset.cameras[index : index + 1]
+    free = replace(camera, metadata={"cam_idx": index}, times=camera.times if timed else None)
+    sensor, viewpoint = view_of(free, pipeline.model.scene)
+    np.testing.assert_allclose(viewpoint.motion.matrix().cpu(), log.world_from_sensor(capture), atol=1e-5)
+    assert viewpoint.time == pytest.approx(capture.time, abs=0.02)
+    assert viewpoint.sensor == log.cameras.index(capture.sensor)
+    assert (sensor.fx, sensor.cx, sensor.width) == pytest.approx((capture.sensor.fx, 24, 48))
+
+
+@pytest.mark.parametrize(
+    "mode",
+    [
+        "interpolate --interpolation-steps 2 --render-nearest-camera True",
+        "spiral --seconds 1 --frame-rate 3 --rendered-output-names rgba --image-format png",
+        "camera-path --camera-path-filename path.json --camera-idx 2",
+    ],
+)
+def test_the_other_modes_render_frames(ns, trained, pipeline, tmp_path, monkeypatch, mode):
+    monkeypatch.setattr(install_checks, "check_ffmpeg_installed", lambda: None)  # it is asked for, but not used
+    monkeypatch.chdir(tmp_path)
+    poses = pipeline.datamanager.train_dataset.cameras.camera_to_worlds[:3]
+    path = [{"camera_to_world": [*each.flatten().tolist(), 0, 0, 0, 1], "fov": 50} for each in poses]
+    (tmp_path / "path.json").write_text(
+        json.dumps({"render_height": 20, "render_width": 30, "seconds": 1, "camera_path": path})
+    )
+    ns("ns-render", *mode.split(), "--load-config", trained / "config.yml", "--output-format", "images")
+    frames = [np.array(Image.open(path)) for path in sorted(tmp_path.glob("renders/output/*"))]
+    assert len(frames) >= 3
+    assert frames[0][:, :24, :3].std() > 10 and not np.array_equal(frames[0], frames[-1])
+
+
+def test_export_needs_no_dataset_and_one_bad_gaussian_spares_the_others(ns, run, tmp_path, monkeypatch):
+    monkeypatch.delattr(Demo, "read")
+    path = run / "nerfstudio_models/step-000000059.ckpt"
+    state = torch.load(path, weights_only=True)
+    state["pipeline"]["tensors"]["gaussians.params.means"][0] = torch.nan
+    torch.save(state, path)
+    ns("ns-export", "gaussian-splat", "--load-config", run / "config.yml", "--output-dir", tmp_path)
+
+    header, _, body = (tmp_path / "splat.ply").read_bytes().partition(b"end_header\n")
+    rows = np.frombuffer(body, np.float32).reshape(-1, header.count(b"property"))
+    whole = snapshot(load_scene(run / "scene.safetensors"))
+    shown = whole.opacities[1:] >= -5.5373
+    assert shown.sum() > 1000
+    np.testing.assert_allclose(rows[:, :3], whole.means[1:][shown], atol=1e-4)
+    np.testing.assert_allclose(0.5 + 0.28209479 * rows[:, 6:9], whole.colours[1:][shown], atol=1e-5)
+
+
+def test_a_snapshot_puts_actors_in_the_world_and_hides_absent_ones():
+    here, later = actor(lambda time: pose((10, 2, 0), yaw=np.pi / 2)), actor(lambda time: pose(), [1, 2])
+    scene = stage([[1, 0, 0]] * 3, 0.1, bodies=[0, 1, 2], actors=[here, later])
+    rolled = Rotation.from_euler("x", 0.5)
+    scene.gaussians.params["quats"].data[:] = torch.tensor(np.roll(rolled.as_quat(), 1))
+    plain = snapshot(scene)
+    np.testing.assert_allclose(plain.means[:2], [[1, 0, 0], [10, 3, 0]], atol=1e-5)
+    turned = Rotation.from_quat(np.roll(plain.quats[1].numpy(), -1))
+    np.testing.assert_allclose(turned.as_matrix(), pose(yaw=np.pi / 2, roll=0.5)[:3, :3], atol=1e-5)
+    assert plain.opacities.tolist() == [5, 5, INVISIBLE]

@@ -1,0 +1,103 @@
+"""What a run's folder holds, and how it is read back."""
+
+import re
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+
+from splatad_ns.plugin import checkpoint, trainer
+from splatad_ns.scene.file import load_scene
+from splatad_ns.training.config import RatesConfig
+
+LAST = "nerfstudio_models/step-000000059.ckpt"
+
+
+def rewrite(path, change):
+    state = torch.load(path, weights_only=True)
+    change(state)
+    torch.save(state, path)
+
+
+def test_the_scene_file_is_the_last_checkpoints_scene(trained):
+    state = torch.load(trained / LAST, weights_only=True)
+    assert state["splatad_checkpoint"] == 1
+    scene = load_scene(trained / "scene.safetensors").state_dict()
+    torch.testing.assert_close(scene, {name: state["pipeline"]["tensors"][name] for name in scene}, rtol=0, atol=0)
+
+
+def test_the_class_names_in_config_yml_do_not_change(trained):
+    names = set(re.findall(r"!!python/\w+:(splatad_ns\.plugin[\w.]+)", (trained / "config.yml").read_text()))
+    assert {name.removeprefix("splatad_ns.plugin.") for name in names} == {
+        *("experiment.SplatADTrainerConfig", "trainer.SplatADTrainer"),
+        *("pipeline.SplatADPipelineConfig", "pipeline.SplatADPipeline"),
+        *("datamanager.SplatADDataManagerConfig", "datamanager.SplatADDataManager"),
+        *("model.SplatADModelConfig", "model.SplatADModel"),
+    }
+
+
+def test_a_config_from_before_a_field_existed_gets_its_default(ns, run):
+    config = yaml.load((run / "config.yml").read_text(), Loader=yaml.Loader)
+    del config.pipeline.model.training.rates.means, config.pipeline.model.scene, config.pipeline.datamanager.sensors
+    (run / "config.yml").write_text(yaml.dump(config))
+    loaded = yaml.load((run / "config.yml").read_text(), Loader=yaml.Loader)
+    assert loaded.pipeline.model.training.rates.means == RatesConfig().means
+    assert ns.score(run)["results"]["psnr"] > 15
+
+
+def test_a_moved_run_with_stray_files_is_scored_where_it_is_without_seeding(ns, run, monkeypatch):
+    monkeypatch.delattr(trainer, "seed_scene")
+    for name in (".DS_Store", ".step-000000080.ckpt.part", "step-best.ckpt"):
+        (run / "nerfstudio_models" / name).write_text("stray")
+    last = ns.score(run)
+    assert last["checkpoint"] == str(run / LAST)
+
+    for step in (40, 59):
+        (run / "nerfstudio_models" / checkpoint.name_of(step)).unlink()
+    assert ns.score(run)["results"]["psnr"] < last["results"]["psnr"]
+
+
+def test_a_failed_save_leaves_the_checkpoint_before_it(ns, tmp_path, monkeypatch):
+    def save_or_fail(state, file, save=torch.save):
+        if state["step"] > 2:
+            file.write(b"half")
+            raise OSError(28, "No space left on device")
+        save(state, file)
+
+    monkeypatch.setattr(torch, "save", save_or_fail)
+    assert "No space left" in ns.refusal("ns-train", *ns.training(tmp_path, "--steps-per-save", 2, steps=6))
+    (kept,) = (tmp_path / "drive/splatad-small/run/nerfstudio_models").iterdir()
+    assert checkpoint.load(kept)["step"] == 2
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: rewrite(path, lambda state: state.update(splatad_checkpoint=2)), "format version 2"),
+        (lambda path: rewrite(path, lambda state: state.pop("splatad_checkpoint")), "not a SplatAD checkpoint"),
+        (lambda path: rewrite(path, lambda state: state.update(extra=Path())), "more than tensors"),
+        (lambda path: rewrite(path, lambda state: state["pipeline"]["tensors"].pop("embeddings")), "damaged scene"),
+        (lambda path: path.write_bytes(path.read_bytes()[:5000]), "is damaged"),
+        (lambda path: path.write_bytes(b""), "is damaged"),
+    ],
+)
+def test_an_unusable_checkpoint_is_refused_by_name(ns, run, tmp_path, spoil, message):
+    spoil(run / LAST)
+    resuming = ns.training(tmp_path, "--load-dir", run, steps=70)
+    for refusal in (ns.refusal(ns.score, run), ns.refusal("ns-train", *resuming)):
+        assert message in refusal and "step-000000059.ckpt" in refusal
+
+
+def test_scoring_refuses_data_that_has_changed_since_training(ns, run):
+    config = run / "config.yml"
+    config.write_text(config.read_text().replace("frames: 4", "frames: 6"))
+    assert "trained on 6 captures of demo-0, and the data holds other ones: 9" in ns.refusal(ns.score, run)
+
+
+def test_a_lidar_alone_with_nothing_held_out_is_scored_on_what_it_has(ns, tmp_path, capsys):
+    run = ns.train(tmp_path, "--pipeline.datamanager.hold-out-every", 0, drive=[*ns.drive, "--cameras", 0])
+    results = ns.score(run)["results"]
+    assert "chamfer_distance" in results and "psnr" not in results
+    said = capsys.readouterr().out
+    assert "training captures are scored" in said and "no images to score" in said
