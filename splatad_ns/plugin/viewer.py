@@ -22,11 +22,11 @@ class OpeningView(ViewerControl):
     def _setup(self, viewer: Viewer) -> None:
         super()._setup(viewer)
         scene = cast(Scene, viewer.get_model().scene)
-        recording = scene.recording
+        first = scene.recording.captures[0]
         with torch.no_grad():
-            motion = scene.rig.viewpoint(recording.sensors[0].name, recording.span[0]).motion
+            motion = scene.rig.viewpoint(first.sensor, first.time).motion
         position = motion.position.numpy(force=True) + np.array([0, 0, RISE])
-        forward = motion.rotation[:, 2 if recording.cameras else 0].numpy(force=True)
+        forward = motion.rotation[:, 2 if scene.recording.cameras else 0].numpy(force=True)
 
         @viewer.viser_server.on_client_connect
         def _(client: viser.ClientHandle) -> None:
