@@ -12,6 +12,7 @@ from tyro.conf import Suppress
 
 from splatad_ns.plugin import checkpoint
 from splatad_ns.plugin.dataparsers import concrete
+from splatad_ns.plugin.limits import check_limits
 from splatad_ns.plugin.messages import RunError, plainly, say
 from splatad_ns.plugin.pipeline import SplatADPipelineConfig
 from splatad_ns.plugin.settings import as_flags, fill_defaults
@@ -79,6 +80,7 @@ class SplatADTrainerConfig(TrainerConfig):
         self._check_machine()
         if self.max_num_iterations < 1:
             raise RunError(f"--max-num-iterations is {self.max_num_iterations}. Give 1 or more.")
+        check_limits(self.pipeline.model, "--pipeline.model")
         if self.machine.device_type == "cpu" and self.cpu_notice:
             say(self.cpu_notice, "bold yellow")
 

@@ -72,7 +72,8 @@ def unpack(text: str, tensors: dict[str, Tensor], source: Path | str) -> Scene:
 def save_scene(scene: Scene, path: Path) -> None:
     header, tensors = pack(scene)
     with replacing(path) as draft:
-        safetensors.torch.save_file(tensors, draft, {HEADER_KEY: header})
+        # save_file would make a file that only its owner can read.
+        draft.write_bytes(safetensors.torch.save(tensors, {HEADER_KEY: header}))
 
 
 def load_scene(path: Path, device: torch.device | str = "cpu") -> Scene:

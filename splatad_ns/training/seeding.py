@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture, Track
+from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture, Track
 from splatad_ns.drive.motion import compensate, to_parent
 from splatad_ns.drive.tracks import inside_box
 from splatad_ns.scene.gaussians import Gaussians
@@ -46,6 +46,8 @@ def seed_gaussians(
     bodies = [_at_most(int(share * len(seeds)), seeds, rng) for seeds in bodies]
 
     seeds, count = np.concatenate(bodies), sum(map(len, bodies))
+    if count == 0:
+        raise LogError(f"{log.name} gives no Gaussians to start from. Raise the numbers of seeds or their cap.")
     shapes = np.concatenate([_shapes(body[:, :3], config, rng) for body in bodies])
     params = {
         "means": seeds[:, :3],

@@ -4,8 +4,8 @@ import kitti_layout as truth
 import numpy as np
 import pytest
 from hall import distance_to_walls
-from splatad_ns.dataparsers.kitti import Kitti
 
+from splatad_ns.dataparsers.kitti import Kitti
 from splatad_ns.drive.log import LogError
 from splatad_ns.drive.motion import compensate, to_child
 from splatad_ns.drive.parser import recognise

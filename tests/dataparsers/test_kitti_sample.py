@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
-from splatad_ns.dataparsers.kitti import Kitti
 
+from splatad_ns.dataparsers.kitti import Kitti
 from splatad_ns.drive.motion import compensate
 from splatad_ns.drive.registration import register
 from splatad_ns.drive.surfels import find_surfels

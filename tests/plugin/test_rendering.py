@@ -12,9 +12,9 @@ from nerfstudio.utils import install_checks
 from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image
 from scipy.spatial.transform import Rotation
-from splatad_ns.dataparsers.demo import Demo
 from stage import actor, stage
 
+from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.evaluation.scoring import score_image
 from splatad_ns.plugin.cameras import view_of
 from splatad_ns.plugin.snapshot import INVISIBLE, snapshot

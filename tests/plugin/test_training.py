@@ -7,10 +7,10 @@ import torch
 import tyro
 import yaml
 from nerfstudio.configs.method_configs import AnnotatedBaseConfigUnion
-from splatad_ns.dataparsers.demo import Demo
-from splatad_ns.dataparsers.kitti import Kitti
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from splatad_ns.dataparsers.demo import Demo
+from splatad_ns.dataparsers.kitti import Kitti
 from splatad_ns.plugin.dataparsers import Auto, concrete
 from splatad_ns.plugin.methods import splatad, splatad_small
 from splatad_ns.scene.config import SceneConfig
@@ -129,6 +129,10 @@ def test_names_in_messages_are_not_markup(ns, tmp_path, capsys):
         ("--machine.device-type mps", "no kernels for mps"),
         ("--machine.seed -1", "--machine.seed is -1"),
         ("--max-num-iterations 0", "--max-num-iterations is 0"),
+        ("--pipeline.model.training.densification.rounds 0", "densification.rounds is 0. Give a finite number, 1 or"),
+        ("--pipeline.model.training.losses.ssim nan", "losses.ssim is nan"),
+        ("--pipeline.model.training.rates.means.warm-up 500", "means.warm-up is 500.0. Give 0 to 1"),
+        ("--pipeline.model.scene.camera-decoder-width 0", "camera-decoder-width is 0"),
         ("--data missing", "missing does not exist"),
         ("--data .", "not in a known layout"),
         ("kitti-data --data .", "holds no KITTI raw drive"),

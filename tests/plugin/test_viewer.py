@@ -11,8 +11,9 @@ import pytest
 from nerfstudio.scripts.viewer import run_viewer
 from PIL import Image
 from scipy.spatial.transform import Rotation
-from splatad_ns.dataparsers.demo import Demo
 from websockets.sync.client import connect
+
+from splatad_ns.dataparsers.demo import Demo
 
 LOG = Demo(frames=4, width=48, height=28).read()
 FIRST = LOG.images[0]

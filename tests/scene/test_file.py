@@ -31,6 +31,12 @@ def test_a_loaded_scene_renders_the_same_bits(scene, tmp_path):
     assert (loaded.recording.actors[0].id, loaded.recording.actors[0].size) == ("7", (4.0, 2.0, 1.5))
 
 
+def test_a_scene_file_can_be_shared_like_any_other(scene, tmp_path):
+    save_scene(scene, tmp_path / "scene")
+    (tmp_path / "other").touch()
+    assert (tmp_path / "scene").stat().st_mode == (tmp_path / "other").stat().st_mode
+
+
 def test_a_newer_format_is_refused_by_name(scene, tmp_path):
     header, tensors = pack(scene)
     newer = json.dumps(json.loads(header) | {"version": FORMAT_VERSION + 1})

@@ -2,8 +2,8 @@ import functools
 from dataclasses import replace
 
 import pytest
-from splatad_ns.dataparsers.demo import Demo
 
+from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.training.presets import small_training
 
 

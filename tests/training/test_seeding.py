@@ -7,7 +7,7 @@ from gsplat.utils import normalized_quat_to_rotmat
 from hall import HALL, distance_to_walls, lidar_log, pose, trajectory
 from stage import CAMERA, actor
 
-from splatad_ns.drive.log import DriveLog, ImageCapture
+from splatad_ns.drive.log import DriveLog, ImageCapture, LogError
 from splatad_ns.training.config import SeedingConfig
 from splatad_ns.training.seeding import seed_gaussians
 from splatad_ns.training.stereo import stereo_seeds
@@ -54,6 +54,11 @@ def test_seeds_keep_within_the_cap_and_far_ones_are_above_the_horizon(log):
     far = np.linalg.norm(means, axis=1) > 200
     assert len(means) == 1000
     assert far.sum() > 40 and (means[far, 2] > 0).all()
+
+
+def test_no_seeds_at_all_is_an_error(log):
+    with pytest.raises(LogError, match="hall gives no Gaussians"):
+        seed(log, lidar_points=0)
 
 
 def test_a_return_takes_the_colour_of_its_pixel(log):

@@ -102,3 +102,19 @@ def test_a_rate_rises_along_a_sine_then_falls_geometrically():
     rate = Rate(2.0, decay=0.01, warm_up=0.2, settled=0.8)
     rates = [rate_at(rate, done) for done in (0, 0.1, 0.2, 0.5, 0.8, 1)]
     assert rates == pytest.approx([0, math.sqrt(2), 2, 0.2, 0.02, 0.02])
+
+
+@pytest.mark.parametrize(
+    "least",
+    [
+        {"feature_channels": 0, "embedding_channels": 0, "camera_decoder_width": 1, "lidar_decoder_width": 1},
+        {"max_gaussians": 2, "rounds": 1, "start": 0, "stop": 0},
+        {"lidar_points": 0, "stereo_points": 0, "near_points": 1, "far_points": 0, "actor_points": 0, "actor_share": 0},
+    ],
+)
+def test_the_least_settings_train(drive, config, least):
+    scene_config = small_scene()
+    for part in (scene_config, config.seeding, config.densification):
+        vars(part).update({name: value for name, value in least.items() if name in vars(part)})
+    scene = run(Training(seed_scene(drive, drive.span, scene_config, config), drive, config, 15), range(15))
+    assert all(values.isfinite().all() for values in scene.parameters())

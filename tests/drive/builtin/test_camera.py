@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.ndimage import convolve1d
-from splatad_ns.dataparsers.demo import Demo
 
+from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.builtin import SUN, World, cast_camera, cast_rays
 from splatad_ns.drive.builtin.actors import Part, boxed_actor
 from splatad_ns.drive.builtin.camera import LENS_BLUR

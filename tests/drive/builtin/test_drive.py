@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from splatad_ns.dataparsers.demo import Demo
 
+from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.builtin import World, cast_camera, cast_rays
 from splatad_ns.drive.builtin.world import set_stage
 from splatad_ns.drive.log import LogError

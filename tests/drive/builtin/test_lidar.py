@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from splatad_ns.dataparsers.demo import Demo
 
+from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.builtin import cast_camera, cast_lidar, cast_rays
 from splatad_ns.drive.builtin.lidar import RANGE_NOISE
 
