@@ -61,7 +61,8 @@ def plan(scratch: Path, rehearse: bool) -> list[Step]:
     uncached = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
     for tool in ("memcheck", "racecheck", "synccheck"):
         command = [str(sanitizer), "--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
-        command += ["--kernel-name", "regex=^(cull|bin|(project|blend)_(forward|backward))$"]
+        command += ["--kernel-name", "regex=cull|^bin|project_|blend_"]
+        command += ["--padding", "256"] if tool == "memcheck" else []
         command += tests("tests/kernels", named=SANITIZED_TESTS)
         steps.append(Step(tool, command, 90, environment=uncached, skipped_because=lacking))
     return steps

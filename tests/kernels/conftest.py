@@ -1,7 +1,7 @@
+import emulator
 import pytest
 import torch
 
-import emulator
 from kernels.rendering import assert_small
 
 _worst = {}

@@ -48,6 +48,7 @@ CASES = {
     "empty tiles": lambda: camera_scene(20, width=99, height=83, field=0.2, sizes=(0.02, 0.1)),
     "long lists": lambda: camera_scene(700, width=19, height=14, sizes=(0.2, 1.0), opacity=(0.01, 0.12)),
     "long lists that end early": lambda: camera_scene(700, width=19, height=14, sizes=(0.2, 1.0)),
+    "needles and discs": lambda: camera_scene(200, sizes=(0.01, 3)),
     "capped alpha": lambda: camera_scene(8, sizes=(1, 3), opacity=(1, 1), rasterize_mode="classic"),
     "behind and around": lambda: camera_scene(depths=(-3, 3), field=4, opacity=(0.02, 0.3), near_plane=0.1),
     "beside the view": lambda: camera_scene(field=3, sizes=(0.5, 3), opacity=(0.05, 0.3)),

@@ -85,7 +85,9 @@ def test_every_build_of_the_layer_agrees_with_the_portable_one(name, monkeypatch
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has several builds")
 @pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="needs qemu-x86_64, from the package qemu-user")
-@pytest.mark.parametrize(("processor", "name"), [("Nehalem", "portable"), ("SandyBridge", "portable"), ("Haswell", "avx2")])
+@pytest.mark.parametrize(
+    ("processor", "name"), [("Nehalem", "portable"), ("SandyBridge", "portable"), ("Haswell", "avx2")]
+)
 def test_an_older_processor_picks_a_build_that_it_can_run(processor, name, tmp_path):
     with threads(1), replay.recording(runnable(name)) as (calls, effects):
         for channels in (3, 16):

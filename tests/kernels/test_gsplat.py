@@ -2,12 +2,12 @@
 
 import inspect
 
+import emulator
 import gsplat
 import pytest
 import torch
 from gsplat.cuda import _torch_impl
 
-import emulator
 from kernels.rendering import assert_small, differentiate, on_device, relative_errors
 from kernels.scenes import camera_scene
 from splatad_ns.kernels import rasterization
@@ -66,7 +66,9 @@ def test_spherical_harmonics_are_shaded_as_in_gsplat(device):
     coefficients = torch.randn(150, 16, 3, generator=torch.Generator().manual_seed(0)).to(device)
     towards = scene["means"] - scene["viewmats"][0].inverse()[:3, 3]
     colors = (_torch_impl._spherical_harmonics(2, towards, coefficients) + 0.5).clamp(min=0)
-    found, expected = (rasterization(**scene | {"colors": c, "sh_degree": d})[0] for c, d in [(coefficients, 2), (colors, None)])
+    found, expected = (
+        rasterization(**scene | {"colors": c, "sh_degree": d})[0] for c, d in [(coefficients, 2), (colors, None)]
+    )
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
 
 

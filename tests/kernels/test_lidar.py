@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pytest
+import torch
 
 from kernels.rendering import Oracle, run
 from kernels.scenes import lidar_scene, scattered, sweep
@@ -45,7 +46,14 @@ CASES = {
     "near and far planes": lambda: lidar_scene(near_plane=5.0, far_plane=11.0),
     "wide beam": lambda: lidar_scene(divergence=(0.05, 0.02)),
     "high and spread origins": lambda: lidar_scene(rays=sweep(height=1.0)),
+    "above the beams but not their origins": lambda: lidar_scene(
+        rays=sweep((0, 0, 0, 0), 400, height=2.0), elevation=(8, 40), sizes=(0.03, 0.1)
+    ),
+    "falling into the beams": lambda: lidar_scene(
+        300, rays=sweep((-1, 0, 1), 500), sizes=(0.03, 0.1), spin_rate=0.0, linear_velocity=torch.tensor([0, 0, 30.0])
+    ),
     "flat Gaussians": flat_gaussians,
+    "needles and discs": lambda: lidar_scene(200, sizes=(0.01, 3)),
     "far and small": lambda: lidar_scene(300, rays=scattered(2000, **NARROW), ranges=(40, 150), **NARROW),
     "four rows of tiles": lambda: lidar_scene(25, rays=sweep(UNEVEN_BEAMS, 400)),
     "crowded rays": lambda: lidar_scene(30, rays=scattered(1500, (30, 30.2), (0, 0.2)), sizes=(0.3, 1), **NARROW),

@@ -4,6 +4,7 @@ The truth comes from the exact screw motion and a root finder, and shares nothin
 """
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -71,12 +72,13 @@ def test_a_beam_meets_the_point_where_it_is_as_that_beam_fires(degrees, meetings
     def lag(time):
         return math.remainder(spherical(time)[0] - spin_rate * time, math.tau)
 
-    grid = np.linspace(-PERIOD / 2, PERIOD / 2, 41)
-    spans = zip(grid, grid[1:], strict=False)
+    spans = pairwise(np.linspace(-PERIOD / 2, PERIOD / 2, 41))
     truths = [spherical(brentq(lag, a, b)) for a, b in spans if -1 < lag(a) * lag(b) < 0]
     assert len(truths) == meetings
 
-    times, elevations = (x.ravel() for x in np.meshgrid(np.linspace(-0.5, 0.5, 720) * PERIOD, np.radians(range(-16, 0))))
+    times, elevations = (
+        x.ravel() for x in np.meshgrid(np.linspace(-0.5, 0.5, 720) * PERIOD, np.radians(range(-16, 0)))
+    )
     rays = {"azimuths": spin_rate * times, "elevations": elevations, "times": times, "heights": 0 * times + height}
     lidar = {"viewmat": np.eye(4), "linear_velocity": linear, "angular_velocity": angular, "spin_rate": spin_rate}
     arguments = ball(point, velocity, 0.05) | {"features": np.ones((1, 1))} | rays | lidar

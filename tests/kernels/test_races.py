@@ -3,9 +3,9 @@
 import functools
 import re
 
+import emulator
 import pytest
 
-import emulator
 from kernels.rendering import Oracle, assert_small
 from kernels.scenes import camera_scene, lidar_scene, scattered
 from splatad_ns.kernels import backend, driver
@@ -46,7 +46,7 @@ def test_the_order_of_threads_does_not_matter(sensor, order):
 def test_without_a_barrier_that_test_fails(file, barrier, occurrence):
     # A barrier that votes becomes a vote to carry on, so that only the waiting is lost and no thread leaves early.
     without = "void(" if barrier == "__syncthreads(" else "false && ("
-    failure = pytest.raises((AssertionError, driver.CudaError), match="relative errors|LAUNCH_FAILED")
+    failure = pytest.raises((AssertionError, driver.CudaError), match=r"relative errors|LAUNCH_FAILED")
     with emulator.mutated(file, barrier, without, occurrence=occurrence), failure:
         for order in emulator.ORDERS:
             check("camera", order)

@@ -108,7 +108,8 @@ SPLAT_FN void add_gradients(const BlendArgs& args, const Batch& batch, int k, co
               sum);
 }
 
-extern "C" __global__ void __launch_bounds__(kBlock) blend_backward(const BlendArgs args) {
+// Left to itself, the compiler spills some of the lidar's registers, to fit a fourth block on a multiprocessor.
+extern "C" __global__ void __launch_bounds__(kBlock, Sensor::kLidar ? 3 : 4) blend_backward(const BlendArgs args) {
     __shared__ Batch batch;
     const int tile = blockIdx.x, begin = args.offsets[tile], length = args.offsets[tile + 1] - begin;
     WalkBack<float> back;
