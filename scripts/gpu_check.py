@@ -39,9 +39,9 @@ class Step:
 
 
 def plan(scratch: Path, rehearse: bool) -> list[Step]:
-    def tests(*paths: str, named: str = "test") -> list[str]:
+    def tests(named: str) -> list[str]:
         chosen = ["-k", f"cuda-emulated and ({named})"] if rehearse else ["-m", "gpu", "-k", named]
-        return [*PYTEST, *paths, *chosen]
+        return [*PYTEST, "tests/kernels", *chosen]
 
     install = [*PYTHON, "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
     install += [f"--target={scratch / 'site'}", f"--config-settings=build-dir={scratch / 'build'}"]
@@ -50,8 +50,8 @@ def plan(scratch: Path, rehearse: bool) -> list[Step]:
     steps = [
         Step("install", install, 150, essential=True),
         Step("card", [*PYTHON, "-c", FIND_EMULATOR if rehearse else FIND_CARD], 60, essential=True),
-        Step("kernel tests", tests("tests/kernels", named="not agrees_with_the_cpu"), 180),
-        Step("agreement with the CPU", tests("tests/kernels", named="agrees_with_the_cpu"), 90),
+        Step("kernel tests", tests("not agrees_with_the_cpu"), 180),
+        Step("agreement with the CPU", tests("agrees_with_the_cpu"), 90),
         Step("training", training, 240),
     ]
 
@@ -63,7 +63,7 @@ def plan(scratch: Path, rehearse: bool) -> list[Step]:
         command = [str(sanitizer), "--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
         command += ["--kernel-name", "regex=cull|^bin|project_|blend_"]
         command += ["--padding", "256"] if tool == "memcheck" else []
-        command += tests("tests/kernels", named=SANITIZED_TESTS)
+        command += tests(SANITIZED_TESTS)
         steps.append(Step(tool, command, 90, environment=uncached, skipped_because=lacking))
     return steps
 
