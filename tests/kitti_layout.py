@@ -5,6 +5,7 @@ import math
 import numpy as np
 from hall import pose, ranges_to_walls, trajectory
 from PIL import Image
+
 from splatad_ns.dataparsers import hdl64e
 
 NAME = "2011_09_26_drive_0001_sync"

@@ -25,6 +25,7 @@ def lidar_rasterization(
     times: Float[Tensor, " R"] | None = None,
     heights: Float[Tensor, " R"] | None = None,
     clear_ranges: Float[Tensor, " R"] | None = None,
+    measured_ranges: Float[Tensor, " R"] | None = None,
     spin_rate: float = 0.0,
     velocities: Float[Tensor, "N 3"] | None = None,
     linear_velocity: Float[Tensor, " 3"] | None = None,
@@ -37,9 +38,9 @@ def lidar_rasterization(
     """Render Gaussians along the rays of one sweep, and return the blended features, the alphas and `meta`.
 
     `meta` holds, for each ray, `expected_range` (Σ wᵢ rᵢ, not divided by alpha), `median_range` (where alpha reaches
-    a half, or else the expected range over alpha) and `line_of_sight`. Gradients reach the Gaussians, `viewmat` and
-    all velocities, but not the rays. A Gaussian or a ray that is not finite is skipped, as is a Gaussian whose
-    centre lies within 5° of a pole.
+    a half, or else the expected range over alpha), `line_of_sight` and `agreement`. Gradients reach the Gaussians,
+    `viewmat` and all velocities, but not the rays. A Gaussian or a ray that is not finite is skipped, as is a Gaussian
+    whose centre lies within 5° of a pole.
 
     Args:
         viewmat: the lidar from the world, at time 0.
@@ -48,6 +49,8 @@ def lidar_rasterization(
         times: when each ray was fired, in seconds. They may span up to two turns.
         heights: each ray leaves from (0, 0, height). Their spread should be small beside the ranges.
         clear_ranges: `line_of_sight` sums the alphas of the Gaussians whose centres are nearer than this.
+        measured_ranges: `agreement` is Σ wᵢ · 0.4 / (0.4 + |rᵢ − this|), which reaches 1 only for an opaque surface at
+            this range. It is 0 where this is not positive.
         spin_rate: the change of azimuth with `times` in radians per second, negative for clockwise. With it, each
             Gaussian's motion is linearised about the time at which the beams meet it; without it, about time 0.
         velocities: of the Gaussians, in the world frame, in metres per second.
@@ -63,7 +66,8 @@ def lidar_rasterization(
     tensors.require("viewmat", viewmat, 4, 4)
     tensors.require("azimuths", azimuths, "R")
     tensors.require("elevations", elevations, "R")
-    for name, value in {"times": times, "heights": heights, "clear_ranges": clear_ranges}.items():
+    known = {"clear_ranges": clear_ranges, "measured_ranges": measured_ranges}
+    for name, value in ({"times": times, "heights": heights} | known).items():
         tensors.allow(name, value, "R")
     tensors.allow("linear_velocity", linear_velocity, 3)
     tensors.allow("angular_velocity", angular_velocity, 3)
@@ -83,6 +87,6 @@ def lidar_rasterization(
     view = lidar_view(rays, divergence=divergence, near_plane=near_plane, far_plane=far_plane, antialiased=antialiased)
     linear, angular = (viewmat.new_zeros(3) if rate is None else -rate for rate in (linear_velocity, angular_velocity))
     cloud = Cloud(means, quats, scales, opacities, features, velocities)
-    out = blend(project(cloud, Bodies(viewmat[None], linear[None], angular[None]), view), features, view, clear_ranges)
+    out = blend(project(cloud, Bodies(viewmat[None], linear[None], angular[None]), view), features, view, **known)
     meta = {"expected_range": out.expected_depth, "median_range": out.median_depth, "line_of_sight": out.line_of_sight}
-    return out.features, out.alpha[:, None], meta
+    return out.features, out.alpha[:, None], meta | {"agreement": out.agreement}

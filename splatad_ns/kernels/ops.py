@@ -143,22 +143,22 @@ def _(sensor: str, arrays: Any, numbers: list[float], splats: Tensor) -> tuple[T
 
 
 def _run_blending(kernel: str, sensor: str, inputs: Sequence[Any], **values: Any) -> None:
-    splats, features, ids, offsets, lists, clear_ranges = inputs
+    splats, features, ids, offsets, lists, clear_ranges, measured = inputs
     values |= {"splats": splats, "features": features, "ids": ids, "offsets": offsets, "lists": lists}
-    arguments = pack("BlendArgs", clear_ranges=clear_ranges, channels=features.shape[1], **values)
+    arguments = pack("BlendArgs", clear_ranges=clear_ranges, measured=measured, channels=features.shape[1], **values)
     program = backend.cuda_program("blend", sensor, features.shape[1])
     backend.run(program, kernel, arguments, (len(offsets) - 1) * backend.BLOCK, splats.device)
 
 
 def _new_outputs(features: Any, rays: int) -> tuple[Tensor, Tensor, Tensor]:
-    return features.new_empty((rays, features.shape[1])), features.new_empty((rays, 4)), features.new_empty(rays)
+    return features.new_empty((rays, features.shape[1])), features.new_empty((rays, 5)), features.new_empty(rays)
 
 
 @torch.library.custom_op("splatad::blend_forward", mutates_args=())
 def blend_forward(
     sensor: str, arrays: list[Tensor], numbers: list[float], inputs: list[Tensor | None], rays: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """From splats, features, ids, offsets, lists and clear ranges: each ray's features, `Sums` and stop."""
+    """From splats, features, ids, offsets, lists, clear and measured ranges: each ray's features, `Sums` and stop."""
     blended, sums, stops = _new_outputs(inputs[1], rays)
     if sensor == "Lidar":  # a ray that is not finite is in no tile
         blended.zero_()

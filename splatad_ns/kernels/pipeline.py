@@ -71,6 +71,8 @@ class Blended:
     """The depth at which alpha reaches a half; 0 if it never does."""
     line_of_sight: Float[Tensor, " R"]
     """Σ αᵢ over the Gaussians whose centres lie within the ray's clear range."""
+    agreement: Float[Tensor, " R"]
+    """Σ wᵢ · 0.4 / (0.4 + |dᵢ − the ray's measured range|)"""
 
     @property
     def mean_depth(self) -> Float[Tensor, " R"]:
@@ -106,24 +108,27 @@ def project(cloud: Cloud, bodies: Bodies, view: View) -> Splats:
 
 
 def blend(
-    splats: Splats, features: Float[Tensor, "N D"], view: View, clear_ranges: Float[Tensor, " R"] | None = None
+    splats: Splats,
+    features: Float[Tensor, "N D"],
+    view: View,
+    clear_ranges: Float[Tensor, " R"] | None = None,
+    measured_ranges: Float[Tensor, " R"] | None = None,
 ) -> Blended:
     """`features` has a row for each Gaussian of the cloud that was projected."""
     tensors = checks.Tensors()
     tensors.place("splats", splats.records)
     tensors.require("features", features, "N", "D")
     tensors.allow("clear_ranges", clear_ranges, view.ray_count)
+    tensors.allow("measured_ranges", measured_ranges, view.ray_count)
 
     records = splats.records.contiguous()
     offsets, lists = ops.bin_splats(*view.operands(), records.detach())
     chunks = features.split(MAX_CHANNELS, dim=1) if features.shape[1] > MAX_CHANNELS else (features,)
-    passes = [
-        _Blend.apply(view, records, chunk.contiguous(), splats.ids, offsets, lists, _contiguous(clear_ranges))
-        for chunk in chunks
-    ]
+    known = _contiguous(clear_ranges), _contiguous(measured_ranges)
+    passes = [_Blend.apply(view, records, chunk.contiguous(), splats.ids, offsets, lists, *known) for chunk in chunks]
     blended = passes[0][0] if len(passes) == 1 else torch.cat([channels for channels, _ in passes], dim=1)
-    transmittance, expected, crossing, line_of_sight = passes[0][1].unbind(dim=1)
-    return Blended(blended, 1 - transmittance, expected, crossing, line_of_sight)
+    transmittance, expected, crossing, line_of_sight, agreement = passes[0][1].unbind(dim=1)
+    return Blended(blended, 1 - transmittance, expected, crossing, line_of_sight, agreement)
 
 
 def _contiguous(array: Tensor | None) -> Tensor | None:
@@ -159,4 +164,4 @@ class _Blend(torch.autograd.Function):
     def backward(ctx: Any, v_blended: Tensor, v_sums: Tensor) -> tuple[Tensor | None, ...]:
         sums, stops, *inputs = ctx.saved_tensors
         outputs = [sums, stops, v_blended.contiguous(), v_sums.contiguous()]
-        return None, *ops.blend_backward(*ctx.view.operands(), inputs, outputs), None, None, None, None
+        return None, *ops.blend_backward(*ctx.view.operands(), inputs, outputs), *[None] * 5

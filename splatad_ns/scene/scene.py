@@ -36,14 +36,11 @@ class RenderedSweep:
     ranges: Float[Tensor, " R"]
     """Of the kind that the scene's `lidar_range` names, for dropped rays too."""
     expected_ranges: Float[Tensor, " R"]
-    median_ranges: Float[Tensor, " R"]
     intensities: Float[Tensor, " R"]
     drop_logits: Float[Tensor, " R"]
+    returned: Bool[Tensor, " R"]
     line_of_sight: Float[Tensor, " R"]
-
-    @property
-    def returned(self) -> Bool[Tensor, " R"]:
-        return (self.drop_logits <= 0) & (self.ranges > 0)
+    agreement: Float[Tensor, " R"]
 
 
 class Scene(nn.Module):
@@ -95,13 +92,18 @@ class Scene(nn.Module):
         return RenderedImage(rgb.clamp(0, 1), blended.median_depth.view(size), alpha, splats)
 
     def render_lidar(
-        self, rays: LidarRays, viewpoint: Viewpoint, clear_ranges: Float[Tensor, " R"] | None = None
+        self,
+        rays: LidarRays,
+        viewpoint: Viewpoint,
+        clear_ranges: Float[Tensor, " R"] | None = None,
+        measured_ranges: Float[Tensor, " R"] | None = None,
     ) -> RenderedSweep:
+        """The last two arguments are for training: they give `line_of_sight` and `agreement`."""
         sensor, bodies = self._pose(viewpoint, moving=self.config.lidar_rolling_shutter)
         lidar, antialiased = rays.lidar, self.config.antialiasing
         view = lidar_view(rays.tiles, divergence=lidar.divergence, far_plane=lidar.max_range, antialiased=antialiased)
         cloud = self.gaussians.cloud()
-        blended = blend(project(cloud, bodies, view), cloud.features, view, clear_ranges)
+        blended = blend(project(cloud, bodies, view), cloud.features, view, clear_ranges, measured_ranges)
 
         directions = rays.directions @ sensor.rotation.detach().T
         inputs = torch.cat([blended.features[:, 3:], directions], dim=1)
@@ -109,8 +111,9 @@ class Scene(nn.Module):
         if self.config.blind_spots and rays.lidar.name in self.rig.sensors:
             drops = drops + self.blind_spots[viewpoint.sensor - len(self.recording.cameras)].index_select(0, rays.cells)
         ranges = blended.median_depth if self.config.lidar_range == "median" else blended.expected_depth
+        returned = (drops <= 0) & (ranges > 0) & (ranges < lidar.max_range)
         return RenderedSweep(
-            ranges, blended.expected_depth, blended.median_depth, intensities, drops, blended.line_of_sight
+            ranges, blended.expected_depth, intensities, drops, returned, blended.line_of_sight, blended.agreement
         )
 
     def _pose(self, viewpoint: Viewpoint, moving: bool) -> tuple[Motion, Bodies]:

@@ -44,8 +44,8 @@ class LossConfig:
     """1 − SSIM of an image."""
     range: float = 0.1
     """Absolute error of the expected range, per metre."""
-    median_range: float = 0.0
-    """Error of the median range, per metre, fading out for errors over half a metre."""
+    agreement: float = 0.0
+    """Negative logarithm of the share of a ray that ends near its measured range."""
     intensity: float = 1.0
     """Squared error of the intensity."""
     line_of_sight: float = 0.1

@@ -14,8 +14,8 @@ from splatad_ns.training.config import LossConfig
 from splatad_ns.training.similarity import ssim
 from splatad_ns.training.targets import SweepTarget
 
-SAME_SURFACE = 0.5
-"""Metres."""
+STRAY_SHARE = 0.05
+"""Added to a ray's agreement, so that a return which nothing in the scene explains has a bounded pull."""
 
 
 def image_losses(rgb: Float[Tensor, "H W 3"], truth: Float[Tensor, "H W 3"], weights: LossConfig) -> dict[str, Tensor]:
@@ -31,14 +31,15 @@ def sweep_losses(sweep: RenderedSweep, truth: SweepTarget, weights: LossConfig) 
     errors = (sweep.expected_ranges - truth.ranges).abs()
     limit = errors.detach()[truth.returns].kthvalue(math.ceil(weights.kept_rays * len(truth.returns))).values
     shares = (1 - dropped) * (errors <= limit) / len(truth.returns)
-    if weights.median_range:
-        # A ray that stops at the wrong surface should pass it, not drag it along, so a large error has no pull.
-        misses = SAME_SURFACE * ((sweep.median_ranges - truth.ranges).abs() / SAME_SURFACE).tanh()
-        losses["median_range"] = weights.median_range * (shares * misses).sum()
+    per_ray = {
+        "range": errors,
+        # A veil before the surface and a wall behind it can have the right expected range. They cannot have this.
+        "agreement": -((sweep.agreement + STRAY_SHARE) / (1 + STRAY_SHARE)).log(),
+        "intensity": (sweep.intensities - truth.intensities).square(),
+        "line_of_sight": sweep.line_of_sight,
+    }
     return losses | {
-        "range": weights.range * (shares * errors).sum(),
-        "intensity": weights.intensity * (shares * (sweep.intensities - truth.intensities).square()).sum(),
-        "line_of_sight": weights.line_of_sight * (shares * sweep.line_of_sight).sum(),
+        name: weight * (shares * values).sum() for name, values in per_ray.items() if (weight := getattr(weights, name))
     }
 
 

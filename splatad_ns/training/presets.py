@@ -27,7 +27,7 @@ def small_training() -> TrainingConfig:
             scale=0.7,
             follow_surfaces=True,
         ),
-        losses=LossConfig(median_range=0.3, kept_rays=1.0),
+        losses=LossConfig(range=0.0, line_of_sight=0.0, agreement=0.15, kept_rays=1.0),
         densification=DensificationConfig(max_gaussians=300_000, rounds=30, noise=5e4),
         rates=RatesConfig(
             means=Rate(1e-3, decay=0.03),

@@ -78,7 +78,7 @@ class Training:
             losses = image_losses(image.rgb, image_target(self._pixels(capture), factor), weights)
         else:
             truth = self._sweep(capture)
-            sweep = scene.render_lidar(truth.rays, viewpoint, truth.ranges - weights.clear_margin)
+            sweep = scene.render_lidar(truth.rays, viewpoint, truth.ranges - weights.clear_margin, truth.ranges)
             losses = sweep_losses(sweep, truth, weights)
         if self.config.densification.strategy == "mcmc":
             losses |= gaussian_penalties(scene.gaussians, weights)

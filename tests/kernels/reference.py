@@ -78,7 +78,7 @@ def camera(
     times = readout_time * shares[readout_direction]
     offsets = pixels[:, None] - (centres + (jacobians @ g.velocities[..., None])[..., 0] * times[:, None, None])
     alphas = _alphas(offsets, jacobians @ g.covariances @ jacobians.mT, g.opacities, eps2d, antialiased)
-    return _composite(alphas, z[:, 0], z.T.expand_as(alphas), g.features, torch.zeros_like(times))
+    return _composite(alphas, z[:, 0], z.T.expand_as(alphas), g.features, 0 * times, 0 * times)
 
 
 def lidar(
@@ -89,14 +89,16 @@ def lidar(
     times=None,
     heights=None,
     clear_ranges=None,
+    measured_ranges=None,
     spin_rate=0.0,
     divergence=(3e-3, 1.5e-3),
     near_plane=0.2,
     far_plane=300.0,
     antialiased=True,
 ):
-    times, heights, clear_ranges = (
-        torch.zeros_like(azimuths) if values is None else values for values in (times, heights, clear_ranges)
+    times, heights, clear_ranges, measured_ranges = (
+        torch.zeros_like(azimuths) if values is None else values
+        for values in (times, heights, clear_ranges, measured_ranges)
     )
     phase = torch.exp(1j * (azimuths - spin_rate * times)).sum().angle()
     azimuths = _unwrap(azimuths, phase + spin_rate * times)
@@ -129,7 +131,7 @@ def lidar(
     slopes = torch.linalg.solve(spread[:, :2, :2] + blur * torch.eye(2).double(), spread[:, :2, 2:])[..., 0]
     ranges = seen[..., 2] + (slopes * offsets).sum(dim=-1)
     beyond = offsets[..., 0].abs() - math.pi
-    out = _composite(alphas * (beyond < 0), centres[:, 2], ranges, g.features, clear_ranges)
+    out = _composite(alphas * (beyond < 0), centres[:, 2], ranges, g.features, clear_ranges, measured_ranges)
     out["undecided"] |= ((beyond.abs() < 1e-5) & (alphas > MIN_ALPHA)).any(dim=1)
     return out
 
@@ -157,7 +159,7 @@ def _alphas(offsets, spread, opacities, blur, antialiased):
     return opacities * torch.exp(-0.5 * squares.clamp(max=100))
 
 
-def _composite(raw, depths, ranges, features, clear_ranges):
+def _composite(raw, depths, ranges, features, clear_ranges, measured_ranges):
     """Front to back by the depth of the centres."""
     depths, order = depths.detach().sort(stable=True)
     raw, ranges, features = raw[:, order], ranges[:, order], features[order]
@@ -177,6 +179,8 @@ def _composite(raw, depths, ranges, features, clear_ranges):
     met, reached = alphas > 0, left > 0.99 * MIN_TRANSMITTANCE
     close_calls = reached & (near(raw, MIN_ALPHA, 1e-3) | near(raw, MAX_ALPHA, 2e-5) | near(left, 0.5, 2e-4))
     close_calls |= near(left, MIN_TRANSMITTANCE, 5e-4) | (met & near(depths, clear_ranges[:, None], 1e-6))
+    close_calls |= met & near(ranges, measured_ranges[:, None], 1e-5)
+    closeness = (measured_ranges[:, None] > 0) / (1 + (ranges - measured_ranges[:, None]).abs() / 0.4)
     ties = met[:, 1:] & met[:, :-1] & near(depths[1:], depths[:-1], 1e-6)
     return {
         "features": weights @ features,
@@ -185,5 +189,6 @@ def _composite(raw, depths, ranges, features, clear_ranges):
         "mean_depth": mean,
         "median_depth": torch.where(crossing.any(dim=1), (crossing * ranges).sum(dim=1), mean),
         "line_of_sight": (alphas * (depths < clear_ranges[:, None])).sum(dim=1),
+        "agreement": (weights * closeness).sum(dim=1),
         "undecided": close_calls.any(dim=1) | ties.any(dim=1),
     }

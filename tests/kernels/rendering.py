@@ -5,7 +5,17 @@ import torch
 from kernels import reference
 from splatad_ns.kernels import lidar_rasterization, rasterization
 
-CONSTANTS = ("Ks", "azimuths", "elevations", "times", "heights", "clear_ranges", "body_ids", "present")
+CONSTANTS = (
+    "Ks",
+    "azimuths",
+    "elevations",
+    "times",
+    "heights",
+    "clear_ranges",
+    "measured_ranges",
+    "body_ids",
+    "present",
+)
 TOLERANCE = 1e-3
 
 
@@ -14,7 +24,8 @@ def render(arguments):
     if "viewmat" in arguments:
         features, alphas, meta = lidar_rasterization(**arguments)
         depths = {"expected_depth": meta["expected_range"], "median_depth": meta["median_range"]}
-        return {"features": features, "alpha": alphas[:, 0], "line_of_sight": meta["line_of_sight"]} | depths
+        sums = {name: meta[name] for name in ("line_of_sight", "agreement")}
+        return {"features": features, "alpha": alphas[:, 0]} | sums | depths
     images, alphas, _ = rasterization(**arguments)
     mode, pixels = arguments["render_mode"], images.flatten(0, 2)
     outputs = {"alpha": alphas.flatten()}

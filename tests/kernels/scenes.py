@@ -52,6 +52,7 @@ def lidar_scene(
         "features": rng.uniform(size=(count, channels)),
         "viewmat": viewmat,
         "clear_ranges": rng.uniform(*ranges, len(rays["azimuths"])),
+        "measured_ranges": rng.uniform(*ranges, len(rays["azimuths"])) * (np.arange(len(rays["azimuths"])) % 7 < 6),
         "linear_velocity": np.array([20.0, -3.0, 1.0]),
         "angular_velocity": np.array([0.1, -0.2, 0.6]),
     }

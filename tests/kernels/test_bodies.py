@@ -40,7 +40,7 @@ def render_bodies(s):
         view = lidar_view(tile_rays(*(s[name] for name in RAYS)), divergence=(3e-3, 1.5e-3))
     cloud = Cloud(s["means"], s["quats"], s["scales"], s["opacities"], s["features"], None, s["body_ids"], raw=True)
     splats = project(cloud, Bodies(s["poses"], s["linear"], s["angular"], s["present"]), view)
-    out = blend(splats, cloud.features, view, s.get("clear_ranges"))
+    out = blend(splats, cloud.features, view, s.get("clear_ranges"), s.get("measured_ranges"))
     return {name: getattr(out, name) for name in ("features", "alpha", "expected_depth", "median_depth")}
 
 
@@ -66,7 +66,7 @@ def test_each_body_moves_its_own_gaussians_and_gets_its_own_gradient(make_scene,
     assert_matches(oracle(make_scene))
 
 
-@pytest.mark.parametrize("name", ["quats", "features", "body_ids", "clear_ranges"])
+@pytest.mark.parametrize("name", ["quats", "features", "body_ids", "clear_ranges", "measured_ranges"])
 def test_an_array_that_is_too_short_never_reaches_a_kernel(name):
     scene = with_bodies(lidar_scene())
     with pytest.raises(ValueError, match=f"^{name} must have shape"):

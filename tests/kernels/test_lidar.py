@@ -31,7 +31,7 @@ CASES = {
     "uneven beams": lidar_scene,
     **{f"{count} channels": functools.partial(lidar_scene, channels=count) for count in (1, 16, 19)},
     "classic": lambda: lidar_scene(rasterize_mode="classic"),
-    "still": lambda: lidar_scene(**STILL, heights=None, clear_ranges=None),
+    "still": lambda: lidar_scene(**STILL, heights=None, clear_ranges=None, measured_ranges=None),
     "no spin rate": lambda: lidar_scene(spin_rate=0.0),
     "anticlockwise": lambda: lidar_scene(rays=sweep(turns=1)),
     "late sweep": late_sweep,

@@ -72,7 +72,9 @@ def test_a_ray_that_is_not_finite_meets_nothing_and_leaves_the_others_alone(devi
     assert not any(values[:bad].any() for values in outputs.values())
 
     found = differentiate({name: values[bad:] for name, values in outputs.items()}, arguments)
-    expected = run(scene | {name: scene[name][bad:] for name in (*RAY_ARGUMENTS, "clear_ranges")}, device)
+    expected = run(
+        scene | {name: scene[name][bad:] for name in (*RAY_ARGUMENTS, "clear_ranges", "measured_ranges")}, device
+    )
     assert_small(relative_errors(found, expected), 1e-4)
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -105,3 +107,11 @@ def test_pixel_directions_are_unit_vectors_in_the_world():
     directions = pixel_directions(CAMERA, torch.tensor(CAMERA.ego_from_sensor[:3, :3], dtype=torch.float32))
     top_left = np.array([80, 47.5, 31.5])
     assert directions[0, 0].tolist() == pytest.approx(top_left / np.linalg.norm(top_left), abs=1e-6)
+
+
+def test_nothing_returns_from_beyond_the_lidar_s_reach():
+    scene, sweep = hall_scene(), cast(LIDAR, PARKED, 1.0)
+    scene.lidar_decoder.last.bias.data[1] = -100
+    rays = LidarRays.of(replace(LIDAR, max_range=12.0), sweep, scene.device)
+    render = scene.render_lidar(rays, scene.rig.viewpoint(LIDAR.name, 1.0))
+    assert 11.9 < render.ranges[render.returned].max() < 12

@@ -14,7 +14,6 @@ from splatad_ns.drive.sensors import Lidar
 from splatad_ns.drive.sweep import Sweep
 from splatad_ns.drive.trajectory import Trajectory
 
-MAX_RANGE = 100.0
 RANGE_NOISE = 0.002
 """Standard deviation in metres."""
 _WEAKEST_ECHO = 2.5e-5
@@ -53,7 +52,7 @@ def cast_lidar(world: World, lidar: Lidar, ego: Trajectory, time: float) -> Swee
     strong = intensities * (1 + 0.05 * echo_noise) > _WEAKEST_ECHO * hits.distances**2
     mirrored_away = (glass > 0.5) & (incidence < 0.95)
     ranges = hits.distances + RANGE_NOISE * range_noise
-    returned = strong & ~mirrored_away & (ranges > 0) & (ranges < MAX_RANGE)
+    returned = strong & ~mirrored_away & (ranges > 0) & (ranges < lidar.max_range)
     return Sweep(
         azimuths=azimuths.astype(np.float32),
         elevations=elevations.astype(np.float32),

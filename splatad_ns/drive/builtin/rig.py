@@ -58,4 +58,5 @@ def lidar(beams: int, columns: int) -> Lidar:
         heights=tuple(heights.tolist()),
         azimuth_step=math.tau / columns,
         period=FRAME_TIME,
+        max_range=100.0,
     )

@@ -78,6 +78,7 @@ struct BlendArgs {
     const int* offsets;         // [tiles + 1]
     const int* lists;           // [pairs] each tile's splats from near to far
     const float* clear_ranges;  // lidar: [R] how far each ray is known to be free, or null
+    const float* measured;      // lidar: [R] the range at which each ray returned, or null
     float* blended;             // [R, channels]
     float* sums;                // [R] of Sums; an input to the backward pass
     float* stops;               // [R] the place in its list at which each ray ended; likewise

@@ -8,13 +8,14 @@ namespace splatad {
 
 constexpr float kMaxAlpha = 0.999f;
 constexpr float kMinTransmittance = 1e-4f;
+constexpr float kHalfAgreement = 0.4f;  // metres
 constexpr int kMaxChannels = 16;
 
 // A ray on its way through its tile's list. Places in the list are floats, so that they fit the same vectors.
 template <class T>
 struct Walk {
     Ray<T> ray;
-    T clear_range;
+    T clear_range, measured;
     T stop;  // the ray meets only the splats before this place
     Sums<T> sums;
 };
@@ -32,8 +33,9 @@ template <class Sensor>
 SPLAT_FN int start_walk(const Sensor& sensor, const BlendArgs& args, int tile, int slot, Walk<float>& walk) {
     const int id = sensor.ray(tile, slot, walk.ray);
     walk.clear_range = id >= 0 && args.clear_ranges ? args.clear_ranges[id] : 0.f;
+    walk.measured = id >= 0 && args.measured ? args.measured[id] : 0.f;
     walk.stop = id >= 0 ? float(args.offsets[tile + 1] - args.offsets[tile]) : 0.f;
-    walk.sums = {1.f, 0.f, 0.f, 0.f};
+    walk.sums = {1.f, 0.f, 0.f, 0.f, 0.f};
     return id;
 }
 
@@ -67,6 +69,12 @@ SPLAT_FN auto is_median(const T& before, const T& after) {
     return (before > 0.5f) & (after <= 0.5f);
 }
 
+// k / (k + |range − measured|), or 0 for a ray that did not return.
+template <class T>
+SPLAT_FN T closeness(const T& range, const T& measured) {
+    return select(measured > 0.f, kHalfAgreement / (abs(range - measured) + kHalfAgreement), T(0.f));
+}
+
 // Returns the weight w = α T with which the caller adds the splat's features.
 template <class Sensor, class T>
 SPLAT_FN T blend(const Splat<float>& s, float place, Walk<T>& walk) {
@@ -81,8 +89,10 @@ SPLAT_FN T blend(const Splat<float>& s, float place, Walk<T>& walk) {
     walk.sums.transmittance = after;
     walk.sums.expected = walk.sums.expected + weight * range;
     walk.sums.median = select(is_median(before, after), range, walk.sums.median);
-    if constexpr (Sensor::kLidar)
+    if constexpr (Sensor::kLidar) {
         walk.sums.line_of_sight = walk.sums.line_of_sight + select(walk.clear_range > s.depth, alpha, T(0.f));
+        walk.sums.agreement = walk.sums.agreement + weight * closeness(range, walk.measured);
+    }
     return weight;
 }
 
@@ -94,7 +104,14 @@ SPLAT_FN T blend_vjp(const Splat<float>& s, float place, T v_weight, WalkBack<T>
     const Vec2<T> delta = offset<Sensor::kLidar>(s, walk.ray);
     const T alpha = alpha_at<Sensor>(s, walk, delta, place);
     const T undo = 1.f / (1.f - alpha), after = walk.sums.transmittance, before = after * undo, weight = alpha * before;
-    v_weight = v_weight + back.v_sums.expected * Sensor::range(s, walk.ray, delta);
+    const T range = Sensor::range(s, walk.ray, delta);
+    T v_range = back.v_sums.expected;
+    v_weight = v_weight + v_range * range;
+    if constexpr (Sensor::kLidar) {
+        const T close = closeness(range, walk.measured), v_close = back.v_sums.agreement * close;
+        v_weight = v_weight + v_close;
+        v_range = v_range + v_close * close * select(range > walk.measured, T(-1.f), T(1.f)) * (1.f / kHalfAgreement);
+    }
     T v_alpha = before * v_weight - back.behind * undo;
     if constexpr (Sensor::kLidar)
         v_alpha = v_alpha + select(walk.clear_range > s.depth, back.v_sums.line_of_sight, T(0.f));
@@ -107,7 +124,7 @@ SPLAT_FN T blend_vjp(const Splat<float>& s, float place, T v_weight, WalkBack<T>
     v_s.conic = {v_s.conic.xx + 0.5f * v_x * delta.x, v_s.conic.xy + v_x * delta.y,
                  v_s.conic.yy + 0.5f * v_y * delta.y};
     Vec2<T> v_delta{s.conic.xx * v_x + s.conic.xy * v_y, s.conic.xy * v_x + s.conic.yy * v_y};
-    const T v_range = weight * back.v_sums.expected + select(is_median(before, after), back.v_sums.median, T(0.f));
+    v_range = weight * v_range + select(is_median(before, after), back.v_sums.median, T(0.f));
     Sensor::range_vjp(s, walk.ray, delta, v_range, v_s, v_delta);
 
     v_s.centre = {v_s.centre.x - v_delta.x, v_s.centre.y - v_delta.y};

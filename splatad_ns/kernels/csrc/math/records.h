@@ -76,7 +76,7 @@ struct Box {
 // What a ray gathers besides features.
 template <class T>
 struct Sums {
-    T transmittance, expected, median, line_of_sight;
+    T transmittance, expected, median, line_of_sight, agreement;
 };
 
 }  // namespace splatad
