@@ -43,8 +43,10 @@ def test_held_out_captures_improve_without_being_read(drive, config):
     after = scores()
     assert after["psnr"] > max(before["psnr"] + 3, 20)
     assert after["depth_median_l2"] < before["depth_median_l2"] / 2
-    assert after["intensity_rmse"] < before["intensity_rmse"] / 2
-    assert after["ray_drop_accuracy"] > held_out.sweeps[0].load().returned.mean()
+    # Better than the best constant answers, which are the mean intensity and never dropping.
+    truth = held_out.sweeps[0].load()
+    assert after["intensity_rmse"] < 0.9 * truth.intensities[truth.returned].std()
+    assert after["ray_drop_accuracy"] > truth.returned.mean()
 
 
 @pytest.mark.parametrize("strategy", ["mcmc", "adaptive"])
