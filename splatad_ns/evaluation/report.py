@@ -12,7 +12,7 @@ from rich.table import Column, Table
 
 from splatad_ns.drive.log import ImageCapture, SweepCapture
 from splatad_ns.evaluation.pictures import WIDTH, picture, stack
-from splatad_ns.evaluation.scoring import score
+from splatad_ns.evaluation.scoring import score, warm_up
 from splatad_ns.scene.scene import Scene
 
 Capture = ImageCapture | SweepCapture
@@ -47,6 +47,7 @@ def evaluate(
     for kind, noun, names in ((ImageCapture, "images", IMAGE_METRICS), (SweepCapture, "sweeps", SWEEP_METRICS)):
         if not any(isinstance(capture, kind) for capture in captures):
             warnings.warn(f"{', '.join(names)} are left out: there are no {noun} to score.", stacklevel=1)
+    warm_up(scene, captures)
     values, overview, middles = defaultdict(list), [], _middles(captures)
     for capture in progress(captures):
         scored = score(scene, capture, perceptual)

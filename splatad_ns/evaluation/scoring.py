@@ -95,6 +95,17 @@ def score_captures(
     return dict(values)
 
 
+@torch.no_grad()
+def warm_up(scene: Scene, captures: Iterable[ImageCapture | SweepCapture]) -> None:
+    """Renders one capture of each kind. A first render imports modules and compiles kernels, which takes seconds."""
+    for capture in {type(capture): capture for capture in captures}.values():
+        viewpoint = scene.rig.viewpoint(capture.sensor.name, capture.time)
+        if isinstance(capture, ImageCapture):
+            scene.render_camera(capture.sensor, viewpoint)
+        else:
+            scene.render_lidar(LidarRays.of(capture.sensor, capture.load(), scene.device), viewpoint)
+
+
 def _timed(work: Callable[[], T], device: torch.device) -> tuple[T, float]:
     def now() -> float:
         if device.type == "cuda":

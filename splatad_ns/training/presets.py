@@ -4,7 +4,7 @@ from splatad_ns.scene.config import SceneConfig
 from splatad_ns.training.config import DensificationConfig, LossConfig, Rate, RatesConfig, SeedingConfig, TrainingConfig
 
 PAPER_STEPS = 30_000
-SMALL_STEPS = 4_000
+SMALL_STEPS = 2_000
 SMALL_MAX_PIXELS = 150_000
 """Images are shrunk by the least whole factor that brings them within this."""
 

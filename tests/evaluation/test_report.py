@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -48,3 +49,23 @@ def test_the_table_shows_values_and_what_is_left_out():
         console.print(table({"psnr": 23.456, "depth_median_l2": 0.0012}))
     rows = {line.split()[0]: line for line in capture.get().splitlines() if line.strip()}
     assert "23.46" in rows["psnr"] and "0.001200" in rows["depth_median_l2"] and "left out" in rows["lpips"]
+
+
+def test_what_a_first_render_sets_up_is_not_counted_as_rendering(scene, captures, monkeypatch):
+    """On this clock, the first render of each kind takes a minute and later ones a millisecond."""
+    clock, started = [0.0], set()
+
+    def ticking(name, render):
+        def timed(*arguments):
+            clock[0] += 1e-3 if name in started else 60
+            started.add(name)
+            return render(*arguments)
+
+        return timed
+
+    for name in ("render_camera", "render_lidar"):
+        monkeypatch.setattr(scene, name, ticking(name, getattr(scene, name)))
+    monkeypatch.setattr(scoring, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    means = evaluate(scene, captures)
+    assert means["megapixels_per_sec"] == pytest.approx(96 * 64 / 1e3)
+    assert means["megarays_per_sec"] == pytest.approx(len(captures[-1].load().ranges) / 1e3)
