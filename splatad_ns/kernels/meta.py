@@ -32,7 +32,7 @@ def describe(
     for splats in cameras:
         size = radii(splats.records[:, 2:5])
         rows = _rows_where(splats.drawn & (size > radius_clip))
-        kept.append(Splats(splats.ids.index_select(0, rows), splats.records.index_select(0, rows)))
+        kept.append(Splats(splats.ids.index_select(0, rows), splats.records.index_select(0, rows), count))
         sizes.append(size.index_select(0, rows))
     gaussian_ids = torch.cat([splats.ids[:, 0] for splats in kept]).long()
     camera_ids = torch.cat([torch.full_like(splats.ids[:, 0], c) for c, splats in enumerate(kept)]).long()
@@ -51,7 +51,7 @@ def describe(
     meta |= {"width": view.width, "height": view.height, "n_cameras": len(cameras)}
     meta |= {"tile_size": TILE_SIDE, "tile_width": view.columns, "tile_height": view.rows}
     parts = torch.cat([centres, records[:, 2:]], dim=1).split([splats.ids.shape[0] for splats in kept])
-    return meta, [Splats(splats.ids, part) for splats, part in zip(kept, parts, strict=True)]
+    return meta, [Splats(splats.ids, part, count) for splats, part in zip(kept, parts, strict=True)]
 
 
 def _rows_where(condition: Tensor) -> Tensor:

@@ -53,6 +53,8 @@ class Splats:
     """The Gaussian, and the turn of the lidar."""
     records: Float[Tensor, "M floats"]
     """See `Splat` in csrc/math/records.h."""
+    cloud_size: int
+    """How many Gaussians were projected."""
 
     @property
     def drawn(self) -> Bool[Tensor, " M"]:
@@ -104,7 +106,7 @@ def project(cloud: Cloud, bodies: Bodies, view: View) -> Splats:
     arrays = [table if name == "bodies" else _contiguous(getattr(cloud, name)) for name in ops.CLOUD_ARRAYS]
     with torch.no_grad():
         ids = ops.cull(*view.operands(), arrays, cloud.raw, cloud.features.contiguous())
-    return Splats(ids, _Project.apply(view, cloud.raw, ids, *arrays))
+    return Splats(ids, _Project.apply(view, cloud.raw, ids, *arrays), cloud.means.shape[0])
 
 
 def blend(
@@ -117,7 +119,7 @@ def blend(
     """`features` has a row for each Gaussian of the cloud that was projected."""
     tensors = checks.Tensors()
     tensors.place("splats", splats.records)
-    tensors.require("features", features, "N", "D")
+    tensors.require("features", features, splats.cloud_size, "D")
     tensors.allow("clear_ranges", clear_ranges, view.ray_count)
     tensors.allow("measured_ranges", measured_ranges, view.ray_count)
 

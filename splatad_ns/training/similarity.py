@@ -13,4 +13,7 @@ def ssim(x: Float[Tensor, "H W 3"], y: Float[Tensor, "H W 3"]) -> Float[Tensor, 
     # The library would build the window on the CPU, and copying it over waits for a GPU.
     offsets = torch.arange(WINDOW, device=x.device) - WINDOW // 2
     window = (-offsets.square() / (2 * SIGMA**2)).softmax(dim=0).repeat(3, 1, 1, 1)
-    return pytorch_msssim.ssim(x.permute(2, 0, 1)[None], y.permute(2, 0, 1)[None], data_range=1, win=window)
+    x, y = x.permute(2, 0, 1)[None], y.permute(2, 0, 1)[None]
+    if x.is_cuda:  # channels-last would select cuDNN, which may use TF32: too coarse for a variance
+        x, y = x.contiguous(), y.contiguous()
+    return pytorch_msssim.ssim(x, y, data_range=1, win=window)

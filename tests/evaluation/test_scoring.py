@@ -19,8 +19,8 @@ def score_four_rays(scene, monkeypatch, true_ranges, drop_logits):
     true_ranges = np.float32(true_ranges)
     intensities = np.float32([0.5, 0.8, 0.1, 0.5]) * (true_ranges > 0)
     truth = Sweep(azimuths, zeros, zeros, zeros, np.zeros(4, np.int16), true_ranges, intensities)
-    ranges = torch.tensor([11.0, 22, 34, 5])
-    render = RenderedSweep(ranges, ranges + 9, ranges, torch.full((4,), 0.5), torch.tensor(drop_logits), 0 * ranges)
+    ranges, drops = torch.tensor([11.0, 22, 34, 5]), torch.tensor(drop_logits)
+    render = RenderedSweep(ranges, ranges + 9, torch.full((4,), 0.5), drops, drops <= 0, 0 * ranges, 0 * ranges)
     monkeypatch.setattr(scene, "render_lidar", lambda *_: render)
     return score_sweep(scene, SweepCapture(LIDAR, 7, 1.0, lambda: truth))
 

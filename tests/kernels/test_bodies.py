@@ -40,7 +40,7 @@ def render_bodies(s):
         view = lidar_view(tile_rays(*(s[name] for name in RAYS)), divergence=(3e-3, 1.5e-3))
     cloud = Cloud(s["means"], s["quats"], s["scales"], s["opacities"], s["features"], None, s["body_ids"], raw=True)
     splats = project(cloud, Bodies(s["poses"], s["linear"], s["angular"], s["present"]), view)
-    out = blend(splats, cloud.features, view, s.get("clear_ranges"), s.get("measured_ranges"))
+    out = blend(splats, s.get("other_features", cloud.features), view, s.get("clear_ranges"), s.get("measured_ranges"))
     return {name: getattr(out, name) for name in ("features", "alpha", "expected_depth", "median_depth")}
 
 
@@ -71,6 +71,12 @@ def test_an_array_that_is_too_short_never_reaches_a_kernel(name):
     scene = with_bodies(lidar_scene())
     with pytest.raises(ValueError, match=f"^{name} must have shape"):
         render_bodies(scene | {name: scene[name][:-1]})
+
+
+def test_the_features_of_a_smaller_cloud_are_not_blended():
+    scene = with_bodies(lidar_scene())
+    with pytest.raises(ValueError, match=r"^features must have shape"):
+        render_bodies(scene | {"other_features": scene["features"][:-1]})
 
 
 @pytest.mark.parametrize(("name", "named"), [("Ks", "view"), ("body_ids", "body_ids"), ("features", "features")])
