@@ -1,7 +1,7 @@
 # Every target sets up .venv first. PYTHON must be 3.11 or 3.12.
 PYTHON ?= python3
 BIN := .venv/bin
-DEMO_STEPS ?= 600
+DEMO_STEPS ?= 500
 DEMO_RUN := $(shell date +%Y-%m-%d_%H%M%S)
 DEMO := outputs/demo/splatad-small/$(DEMO_RUN)
 NATIVE := CMakeLists.txt $(wildcard splatad_ns/kernels/csrc/*.h $(addprefix splatad_ns/kernels/csrc/,math/* cpu/*))
