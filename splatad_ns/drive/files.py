@@ -1,30 +1,41 @@
 """Reads the kinds of file that datasets share, and turns every failure into a `LogError`."""
 
-from collections.abc import Iterator
+import json
+import os
+import warnings
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import ParseError
 
 import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
 
+from splatad_ns.drive.limits import MAX_PIXELS, check_frames, check_pixels
 from splatad_ns.drive.log import LogError
 
 CURE = "Copy or unpack it again from the dataset."
+END_OF_JPEG = b"\xff\xd9"
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Blames `path` for any `OSError` or `ValueError` raised inside."""
+def reading(path: Path, cure: str = CURE) -> Iterator[None]:
+    """Blames `path` for what a reader raises when a file is missing, cut short or holds a wrong value."""
     try:
         yield
     except LogError:
         raise
     except FileNotFoundError as error:
-        raise LogError(f"{path} is missing. {CURE}") from error
-    except (OSError, ValueError, ParseError, Image.DecompressionBombError) as error:
-        raise LogError(f"{path} cannot be read: {error}. {CURE}") from error
+        raise LogError(f"{path} is missing. {cure}") from error
+    except Image.DecompressionBombError as error:
+        raise LogError(f"{path} is over the limit of {MAX_PIXELS:,} pixels. Shrink the images.") from error
+    except KeyError as error:
+        raise LogError(f"{path} cannot be read: it lacks {error}. {cure}") from error
+    except (OSError, ValueError, EOFError, ParseError, zlib.error) as error:
+        raise LogError(f"{path} cannot be read: {str(error).rstrip('.')}. {cure}") from error
 
 
 def read_text(path: Path) -> str:
@@ -32,16 +43,63 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
 
 
+def read_json(path: Path) -> Any:
+    with reading(path):
+        return json.loads(path.read_bytes())
+
+
 def read_image(path: Path) -> UInt8[np.ndarray, "H W 3"]:
     with reading(path), Image.open(path) as image:
         return np.array(image.convert("RGB"))
 
 
-def image_size(path: Path) -> tuple[int, int]:
-    """Width and height. A PNG is checked for damage, without being decoded."""
-    with reading(path), Image.open(path) as image:
+def image_size(path: Path, cure: str = CURE) -> tuple[int, int]:
+    """Width and height. A file that is cut short is refused; a whole PNG or JPEG is not decoded to find that out."""
+    with reading(path, cure), Image.open(path) as image:
+        check_pixels(path, *image.size)
+        if image.mode.startswith(("I", "F")):
+            raise LogError(f"{path} has more than 8 bits of grey per pixel. Convert the images to 8 bits.")
         try:
-            image.verify()
+            if image.format == "PNG":
+                image.verify()
+            elif not (image.format == "JPEG" and _tail(path, len(END_OF_JPEG)) == END_OF_JPEG):
+                image.load()
         except SyntaxError as error:  # Pillow's way of reporting a broken chunk
             raise ValueError(error.msg) from error
         return image.size
+
+
+def common_size(paths: Iterable[Path], cure: str = CURE) -> tuple[int, int]:
+    """The size of one camera's images, all of which are checked."""
+    first, *others = paths
+    size = image_size(first, cure)
+    for path in others:
+        if (other := image_size(path, cure)) != size:
+            raise LogError(f"{path} is {other[0]}×{other[1]}, but {first.name} is {size[0]}×{size[1]}. {cure}")
+    return size
+
+
+def numbered_files(folder: Path, suffix: str) -> dict[int, Path]:
+    """The files named by a number and the suffix, in either case, by that number. Any other file is a stray."""
+    names = ((path.name.lower(), path) for path in folder.glob("*"))
+    stems = ((name.removesuffix(suffix), path) for name, path in names if name.endswith(suffix))
+    files = dict(sorted((int(stem), path) for stem, path in stems if stem.isdecimal()))
+    check_frames(folder, len(files))
+    return files
+
+
+def frame_files(folder: Path, suffix: str) -> dict[int, Path]:
+    """A sensor's files, named by frame. Some published drives lack a few, so a gap is reported and not refused."""
+    files = numbered_files(folder, suffix)
+    if not files:
+        warnings.warn(f"{folder} has no {suffix} files; that sensor is left out.", stacklevel=2)
+    elif lacking := max(files) - min(files) + 1 - len(files):
+        first = next(frame + 1 for frame in files if frame + 1 not in files)
+        warnings.warn(f"{folder} lacks {lacking} frame(s), from frame {first}; they are left out.", stacklevel=2)
+    return files
+
+
+def _tail(path: Path, count: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(-count, os.SEEK_END)
+        return file.read()

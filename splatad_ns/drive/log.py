@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-from jaxtyping import Float64, UInt8
+from jaxtyping import Bool, Float64, UInt8
 
 from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.drive.sweep import Sweep
@@ -25,6 +25,8 @@ class ImageCapture:
     time: float
     """When the middle of the image was exposed."""
     load: Callable[[], UInt8[np.ndarray, "H W 3"]]
+    mask: Bool[np.ndarray, "H W"] | None = None
+    """The pixels that show the scene, if not all do. The others are neither trained on nor scored."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,14 +1,15 @@
 """Parts of a log: some sensors and frames, smaller images, and the halves for training and evaluation."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Bool, UInt8
 from PIL import Image
+from scipy.interpolate import make_interp_spline
 
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture
 from splatad_ns.drive.sensors import Camera
@@ -22,25 +23,34 @@ def select(
     first_frame: int | None = None,
     last_frame: int | None = None,
 ) -> DriveLog:
-    """The named sensors' captures from the first frame to the last, both included. Poses and tracks stay whole."""
+    """The named sensors' captures from the first frame to the last, both included. Poses and tracks stay whole.
+
+    Frames are those of the first lidar, or else the first camera. A sensor at another rate gives the same span of time.
+    """
     names = [camera.name for camera in log.cameras] + [lidar.name for lidar in log.lidars]
     if unknown := [name for name in sensors or () if name not in names]:
         raise LogError(f"{log.name} has no sensor named {', '.join(unknown)}. Choose from {', '.join(names)}.")
+    frames = _common_frames(log)
 
     def wanted(capture: ImageCapture | SweepCapture) -> bool:
         return (
             (sensors is None or capture.sensor.name in sensors)
-            and (first_frame is None or capture.frame >= first_frame)
-            and (last_frame is None or capture.frame <= last_frame)
+            and (first_frame is None or frames[capture] >= first_frame)
+            and (last_frame is None or frames[capture] <= last_frame)
         )
 
-    images, sweeps = tuple(filter(wanted, log.images)), tuple(filter(wanted, log.sweeps))
-    if not images and not sweeps:
-        frames = [image.frame for image in log.images] + [sweep.frame for sweep in log.sweeps]
+    selected = with_captures(log, wanted)
+    if not selected.captures:
         raise LogError(
-            f"Nothing of {log.name} is selected. Choose frames from {min(frames, default=0)} to "
-            f"{max(frames, default=0)} and sensors from {', '.join(names)}."
+            f"Nothing of {log.name} is selected. Choose frames from {min(frames.values(), default=0)} to "
+            f"{max(frames.values(), default=0)} and sensors from {', '.join(names)}."
         )
+    return selected
+
+
+def with_captures(log: DriveLog, wanted: Callable[[ImageCapture | SweepCapture], bool]) -> DriveLog:
+    """The wanted captures, and the sensors that still have one."""
+    images, sweeps = tuple(filter(wanted, log.images)), tuple(filter(wanted, log.sweeps))
     cameras = tuple(camera for camera in log.cameras if any(image.sensor is camera for image in images))
     lidars = tuple(lidar for lidar in log.lidars if any(sweep.sensor is lidar for sweep in sweeps))
     return replace(log, cameras=cameras, lidars=lidars, images=images, sweeps=sweeps)
@@ -56,15 +66,13 @@ def downscale(log: DriveLog, factor: int) -> DriveLog:
                 f"{camera.name} is {camera.width}×{camera.height} and cannot be downscaled by {factor}. "
                 f"Choose a factor from 1 to {min(camera.width, camera.height)}."
             )
-    smaller = {camera: _smaller_camera(camera, factor) for camera in log.cameras}
-    images = []
-    for image in log.images:
-        camera = smaller[image.sensor]
-        # The cut lines were read last, or first, so the middle of what remains has another time.
-        cut = image.sensor.readout_time - camera.readout_time
-        shift = -cut / 2 if camera.readout_direction in ("top_to_bottom", "left_to_right") else cut / 2
-        images.append(ImageCapture(camera, image.frame, image.time + shift, partial(_load_smaller, image.load, factor)))
-    return replace(log, cameras=tuple(smaller.values()), images=tuple(images))
+    return _reduced(log, {camera: (camera.width // factor, camera.height // factor) for camera in log.cameras}, factor)
+
+
+def crop(log: DriveLog, bottom_rows: Mapping[str, int]) -> DriveLog:
+    """Cuts rows, such as those that show the vehicle, off the bottom of the named cameras' images."""
+    sizes = {camera: (camera.width, camera.height - bottom_rows.get(camera.name, 0)) for camera in log.cameras}
+    return _reduced(log, sizes, 1)
 
 
 def split(log: DriveLog, hold_out_every: int = 2) -> tuple[DriveLog, DriveLog]:
@@ -89,8 +97,41 @@ def _deal(captures: tuple[Capture, ...], every: int) -> tuple[tuple[Capture, ...
     return tuple(train), tuple(held_out)
 
 
-def _smaller_camera(camera: Camera, factor: int) -> Camera:
-    width, height = camera.width // factor, camera.height // factor
+def _common_frames(log: DriveLog) -> dict[ImageCapture | SweepCapture, int]:
+    """Each capture's own frame if its sensor keeps step with the first one, or else that one's nearest frame."""
+    runs: dict[str, list[ImageCapture | SweepCapture]] = {}
+    for capture in (*log.sweeps, *log.images):
+        runs.setdefault(capture.sensor.name, []).append(capture)
+    frames = {capture: capture.frame for capture in log.captures}
+    first, *others = runs.values() or [[]]
+    if len(first) > 1:
+        frame_at = make_interp_spline([c.time for c in first], [c.frame for c in first], k=1)
+        for run in others:
+            places = frame_at([capture.time for capture in run])
+            if np.abs(places - [capture.frame for capture in run]).max() >= 0.9:
+                frames.update(zip(run, np.rint(places).astype(int).tolist(), strict=True))
+    return frames
+
+
+def _reduced(log: DriveLog, sizes: Mapping[Camera, tuple[int, int]], factor: int) -> DriveLog:
+    """Each camera keeps so many blocks of `factor` × `factor` pixels, across and down from the top left."""
+    smaller = {camera: _smaller_camera(camera, *size, factor) for camera, size in sizes.items()}
+    masks: dict[tuple[Camera, int], Bool[np.ndarray, "h w"]] = {}  # a camera's images mostly share one
+    images = []
+    for image in log.images:
+        camera, key = smaller[image.sensor], (image.sensor, id(image.mask))
+        if image.mask is not None and key not in masks:
+            blocks = image.mask[: camera.height * factor, : camera.width * factor]
+            masks[key] = blocks.reshape(camera.height, factor, camera.width, factor).all(axis=(1, 3))
+        # The cut lines were read last, or first, so the middle of what remains has another time.
+        cut = image.sensor.readout_time - camera.readout_time
+        shift = -cut / 2 if camera.readout_direction in ("top_to_bottom", "left_to_right") else cut / 2
+        load = partial(_load_smaller, image.load, camera, factor)
+        images.append(ImageCapture(camera, image.frame, image.time + shift, load, masks.get(key)))
+    return replace(log, cameras=tuple(smaller.values()), images=tuple(images))
+
+
+def _smaller_camera(camera: Camera, width: int, height: int, factor: int) -> Camera:
     by_rows = camera.readout_direction in ("top_to_bottom", "bottom_to_top")
     kept = height * factor / camera.height if by_rows else width * factor / camera.width
     return replace(
@@ -105,7 +146,7 @@ def _smaller_camera(camera: Camera, factor: int) -> Camera:
     )
 
 
-def _load_smaller(load: Callable[[], UInt8[np.ndarray, "H W 3"]], factor: int) -> UInt8[np.ndarray, "h w 3"]:
-    image = Image.fromarray(load())
-    whole_blocks = (0, 0, image.width // factor * factor, image.height // factor * factor)
-    return np.array(image.reduce(factor, box=whole_blocks))
+def _load_smaller(
+    load: Callable[[], UInt8[np.ndarray, "H W 3"]], camera: Camera, factor: int
+) -> UInt8[np.ndarray, "h w 3"]:
+    return np.array(Image.fromarray(load()).reduce(factor, box=(0, 0, camera.width * factor, camera.height * factor)))

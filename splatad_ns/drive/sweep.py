@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool, Float32, Int16
+from jaxtyping import Bool, Float32, Int16, Integer
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,3 +32,7 @@ class Sweep:
         flat = self.ranges * np.cos(self.elevations)
         up = self.ranges * np.sin(self.elevations) + self.heights
         return np.stack([flat * np.cos(self.azimuths), flat * np.sin(self.azimuths), up], axis=-1)
+
+    def take(self, rays: Bool[np.ndarray, " R"] | Integer[np.ndarray, " N"]) -> "Sweep":
+        """Some of the rays, or the rays in another order."""
+        return Sweep(**{name: values[rays] for name, values in vars(self).items()})

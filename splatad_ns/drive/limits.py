@@ -1,0 +1,28 @@
+"""The largest logs that are read. Each limit is far above what real rigs record, and is checked before decoding."""
+
+from pathlib import Path
+
+from splatad_ns.drive.log import LogError
+
+MAX_PIXELS = 8192 * 8192
+MAX_POINTS = 4_000_000
+"""In one sweep."""
+MAX_FRAMES = 100_000
+"""Of one sensor."""
+MAX_DURATION = 6 * 3600.0
+"""Seconds of a log that is trained on."""
+
+
+def check_pixels(source: Path | str, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise LogError(f"{source} is {width}×{height}, and the limit is {MAX_PIXELS:,} pixels. Shrink the images.")
+
+
+def check_points(source: Path | str, count: int) -> None:
+    if count > MAX_POINTS:
+        raise LogError(f"{source} has {count:,} points, and the limit is {MAX_POINTS:,}. Give one turn in each file.")
+
+
+def check_frames(source: Path | str, count: int) -> None:
+    if count > MAX_FRAMES:
+        raise LogError(f"{source} has {count:,} frames, and the limit is {MAX_FRAMES:,}. Cut the drive into parts.")

@@ -1,0 +1,58 @@
+"""Poses as files give them: turned into matrices, checked, and matched with the captures that they cover."""
+
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float64
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture
+from splatad_ns.drive.selection import with_captures
+
+POSE_REACH = 0.06
+"""Seconds beyond the first and last pose at which a capture still has one: a little over half of a usual frame."""
+
+
+def rigid(rotation: Rotation, translation: ArrayLike) -> Float64[np.ndarray, "*batch 4 4"]:
+    translation = np.asarray(translation, dtype=np.float64)
+    matrix = np.tile(np.eye(4), (*translation.shape[:-1], 1, 1))
+    matrix[..., :3, :3], matrix[..., :3, 3] = rotation.as_matrix(), translation
+    return matrix
+
+
+def from_quaternions(wxyz: ArrayLike, translation: ArrayLike) -> Float64[np.ndarray, "*batch 4 4"]:
+    """One pose or many. Raises `ValueError`, for `files.reading`, unless all are finite and of unit length."""
+    wxyz, translation = np.asarray(wxyz, dtype=np.float64), np.asarray(translation, dtype=np.float64)
+    if wxyz.shape[-1:] != (4,) or translation.shape != (*wxyz.shape[:-1], 3):
+        raise ValueError("a pose needs a quaternion of four numbers and a position of three")
+    faults = {
+        "has a value that is not finite": ~np.isfinite(np.concatenate([wxyz, translation], axis=-1)).all(axis=-1),
+        "has a quaternion that is not of unit length": np.abs(np.linalg.norm(wxyz, axis=-1) - 1) > 0.01,
+    }
+    for fault, poses in faults.items():
+        if poses.any():
+            raise ValueError(f"pose {poses.argmax() + 1} of {poses.size} {fault}" if poses.ndim else f"a pose {fault}")
+    return rigid(Rotation.from_quat(np.roll(wxyz, -1, axis=-1)), translation)
+
+
+def within_poses(log: DriveLog, source: Path, reach: float = POSE_REACH) -> DriveLog:
+    """Leaves out, with a warning, the captures from before or after the poses in the file `source`."""
+    start, end = log.ego.times[0] - reach, log.ego.times[-1] + reach
+
+    def posed(capture: ImageCapture | SweepCapture) -> bool:
+        return bool(start <= capture.time <= end)
+
+    lost = Counter(capture.sensor.name for capture in log.captures if not posed(capture))
+    if not lost:
+        return log
+    if lost.total() == len(log.captures):
+        raise LogError(
+            f"{source} has poses from {log.ego.times[0]:.6g} s to {log.ego.times[-1]:.6g} s, and the captures are from "
+            f"{log.span[0]:.6g} s to {log.span[1]:.6g} s. Give all times on one clock and in one unit."
+        )
+    counts = ", ".join(f"{count} of {name}" for name, count in lost.items())
+    warnings.warn(f"{source} has no poses for some frames ({counts}); they are left out.", stacklevel=2)
+    return with_captures(log, posed)
