@@ -9,6 +9,7 @@ from jaxtyping import Float64, Integer
 
 from splatad_ns.drive.drops import sweep_from_points
 from splatad_ns.drive.files import reading
+from splatad_ns.drive.limits import check_points
 from splatad_ns.drive.sensors import Lidar
 from splatad_ns.drive.sweep import Sweep
 
@@ -67,6 +68,7 @@ def check_scan(path: Path) -> None:
         size = file.seek(0, os.SEEK_END)
         if size == 0 or size % POINT_BYTES:
             raise ValueError(f"it is truncated, since {size} bytes are not one or more points of {POINT_BYTES} bytes")
+        check_points(path, size // POINT_BYTES)
         file.seek(size - POINT_BYTES)
         ring = _nearest_rings(np.frombuffer(file.read(), "<f4")[None, :3].astype(np.float64))[0]
         # Files end with the lowest rings, which always reach the road.

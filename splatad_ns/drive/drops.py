@@ -8,6 +8,9 @@ from jaxtyping import Float, Float64, Integer
 from splatad_ns.drive.sensors import Lidar
 from splatad_ns.drive.sweep import Sweep
 
+Dropped = tuple[Integer[np.ndarray, " D"], Float64[np.ndarray, " D"], Float64[np.ndarray, " D"]]
+"""The ring, time and azimuth of every firing without a return."""
+
 
 def sweep_from_points(
     lidar: Lidar,
@@ -17,6 +20,7 @@ def sweep_from_points(
     intensities: Float[np.ndarray, " N"],
     ego_extent: tuple[float, float, float] = (0.0, 0.0, 0.0),
     duration: float | None = None,
+    dropped: Dropped | None = None,
 ) -> Sweep:
     """A sweep ordered by ring, then by time.
 
@@ -29,19 +33,21 @@ def sweep_from_points(
         ego_extent: Returns within these distances along the lidar's x, y and z hit the vehicle. They are left out,
             and are not taken for dropped rays.
         duration: Seconds that this sweep took, if not the lidar's period.
+        dropped: The dropped rays, if they are known and need not be found.
     """
     points, times = points.astype(np.float64), times.astype(np.float64)
     beam_heights = np.asarray(lidar.heights)
     flat, up = np.hypot(points[:, 0], points[:, 1]), points[:, 2] - beam_heights[rings]
     azimuths = np.arctan2(points[:, 1], points[:, 0])
-    lost_rings, lost_times, lost_azimuths = _dropped_rays(lidar, azimuths, times, rings, duration or lidar.period)
+    duration = duration or lidar.period
+    lost_rings, lost_times, lost_azimuths = dropped or _dropped_rays(lidar, azimuths, times, rings, duration)
 
     kept = (np.abs(points) >= ego_extent).any(axis=1)
     all_rings, all_times = np.concatenate([rings[kept], lost_rings]), np.concatenate([times[kept], lost_times])
     order = np.lexsort((all_times, all_rings))
 
-    def merge(returned: np.ndarray, dropped: np.ndarray) -> np.ndarray:
-        return np.concatenate([returned[kept], dropped])[order].astype(np.float32)
+    def merge(returned: np.ndarray, lost: np.ndarray) -> np.ndarray:
+        return np.concatenate([returned[kept], lost])[order].astype(np.float32)
 
     nothing = np.zeros(len(lost_rings))
     return Sweep(
@@ -61,8 +67,7 @@ def _dropped_rays(
     times: Float64[np.ndarray, " N"],
     rings: Integer[np.ndarray, " N"],
     duration: float,
-) -> tuple[Integer[np.ndarray, " D"], Float64[np.ndarray, " D"], Float64[np.ndarray, " D"]]:
-    """The ring, time and azimuth of every firing without a return."""
+) -> Dropped:
     interval = lidar.azimuth_step / abs(lidar.spin_rate)
     # Where a beam pointed at mid-sweep is nearly constant along its ring, so it interpolates over any gap.
     phases = azimuths - lidar.spin_rate * times
@@ -88,10 +93,12 @@ def _missed_firings(times: Float64[np.ndarray, " N"], interval: float, duration:
     """The firings before, between and after one ring's sorted returns."""
     # Each gap is rounded by itself. Fixed bins would merge returns and invent drops wherever times are quantised.
     steps = np.maximum(np.rint(np.diff(times) / interval), 1)
-    # One firing per interval falls in [−duration/2, duration/2). The slack keeps rounding from deciding the ends.
+    # Where sweeps are cut at an azimuth and not at a time, a beam that points aside has its turn early or late.
+    start = times[-1] + interval / 2 - duration if times[-1] > duration / 2 else min(-duration / 2, times[0])
+    # One firing per interval falls in [start, start + duration). The slack keeps rounding from deciding the ends.
     slack = 1e-3
-    before = max(math.floor((times[0] + duration / 2) / interval + slack), 0)
-    after = max(math.floor((duration / 2 - times[-1]) / interval - slack), 0)
+    before = max(math.floor((times[0] - start) / interval + slack), 0)
+    after = max(math.floor((start + duration - times[-1]) / interval - slack), 0)
     returned = before + np.concatenate([[0], np.cumsum(steps)]).astype(int)
     missed = np.delete(np.arange(returned[-1] + after + 1), returned)
     beyond = missed - np.clip(missed, returned[0], returned[-1])

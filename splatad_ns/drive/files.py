@@ -2,9 +2,10 @@
 
 import json
 import os
+import unicodedata
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,7 @@ def reading(path: Path, cure: str = CURE) -> Iterator[None]:
         raise LogError(f"{path} is over the limit of {MAX_PIXELS:,} pixels. Shrink the images.") from error
     except KeyError as error:
         raise LogError(f"{path} cannot be read: it lacks {error}. {cure}") from error
-    except (OSError, ValueError, EOFError, ParseError, zlib.error) as error:
+    except (OSError, ValueError, TypeError, EOFError, ParseError, zlib.error) as error:
         raise LogError(f"{path} cannot be read: {str(error).rstrip('.')}. {cure}") from error
 
 
@@ -79,6 +80,14 @@ def common_size(paths: Iterable[Path], cure: str = CURE) -> tuple[int, int]:
     return size
 
 
+def any_case(path: Path) -> Path | None:
+    """The file if it is there, with its extension in either case and its accents composed or not."""
+    stem, extension = os.path.splitext(path)
+    stems = (stem, unicodedata.normalize("NFC", stem), unicodedata.normalize("NFD", stem))
+    spellings = (each + ending for each in stems for ending in (extension, extension.lower(), extension.upper()))
+    return next(map(Path, filter(os.path.isfile, spellings)), None)
+
+
 def numbered_files(folder: Path, suffix: str) -> dict[int, Path]:
     """The files named by a number and the suffix, in either case, by that number. Any other file is a stray."""
     names = ((path.name.lower(), path) for path in folder.glob("*"))
@@ -89,14 +98,19 @@ def numbered_files(folder: Path, suffix: str) -> dict[int, Path]:
 
 
 def frame_files(folder: Path, suffix: str) -> dict[int, Path]:
-    """A sensor's files, named by frame. Some published drives lack a few, so a gap is reported and not refused."""
+    """A sensor's files, named by frame."""
     files = numbered_files(folder, suffix)
-    if not files:
-        warnings.warn(f"{folder} has no {suffix} files; that sensor is left out.", stacklevel=2)
-    elif lacking := max(files) - min(files) + 1 - len(files):
-        first = next(frame + 1 for frame in files if frame + 1 not in files)
-        warnings.warn(f"{folder} lacks {lacking} frame(s), from frame {first}; they are left out.", stacklevel=2)
+    report_gaps(folder, suffix, files)
     return files
+
+
+def report_gaps(folder: Path, suffix: str, frames: Collection[int]) -> None:
+    """Some published drives lack a few frames, so a gap is reported and not refused."""
+    if not frames:
+        warnings.warn(f"{folder} has no {suffix} files; that sensor is left out.", stacklevel=2)
+    elif lacking := max(frames) - min(frames) + 1 - len(frames):
+        first = min(frame + 1 for frame in frames if frame + 1 not in frames)
+        warnings.warn(f"{folder} lacks {lacking} frame(s), from frame {first}; they are left out.", stacklevel=2)
 
 
 def _tail(path: Path, count: int) -> bytes:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from splatad_ns.drive.log import LogError
+from splatad_ns.drive.log import DriveLog, LogError
 
 MAX_PIXELS = 8192 * 8192
 MAX_POINTS = 4_000_000
@@ -21,6 +21,15 @@ def check_pixels(source: Path | str, width: int, height: int) -> None:
 def check_points(source: Path | str, count: int) -> None:
     if count > MAX_POINTS:
         raise LogError(f"{source} has {count:,} points, and the limit is {MAX_POINTS:,}. Give one turn in each file.")
+
+
+def check_duration(log: DriveLog) -> None:
+    start, end = log.span
+    if end - start > MAX_DURATION:
+        raise LogError(
+            f"{log.name} lasts {end - start:,.0f} s, and the limit is {MAX_DURATION:,.0f} s. "
+            "Check the unit of its times, or choose fewer frames."
+        )
 
 
 def check_frames(source: Path | str, count: int) -> None:

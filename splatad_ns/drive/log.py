@@ -82,6 +82,10 @@ class DriveLog:
         return (*self.images, *self.sweeps)
 
     @property
+    def sensors(self) -> tuple[Camera | Lidar, ...]:
+        return (*self.cameras, *self.lidars)
+
+    @property
     def span(self) -> tuple[float, float]:
         """The times of the first and the last capture."""
         times = [float(capture.time) for capture in self.captures]

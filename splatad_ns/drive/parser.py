@@ -1,7 +1,7 @@
 """What a dataset's parser is, and how the installed ones are found."""
 
 import warnings
-from dataclasses import Field
+from dataclasses import Field, replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -42,17 +42,28 @@ def parsers() -> dict[str, type[Parser]]:
     return found
 
 
-def recognise(path: Path) -> Parser:
-    """The parser for whatever lies at `path`, with `data` set and its other options at their defaults."""
+def recognise(path: Path, sequence: str | None = None) -> Parser:
+    """The parser for whatever lies at `path`, with `data` and `sequence` set and other options at their defaults."""
     if not path.exists():
         raise LogError(f"{path} does not exist. Give the folder of a drive or of a dataset.")
     known = parsers()
-    for parser_type in known.values():
-        if parser_type.recognises(path):
-            parser = parser_type()
-            parser.data = path
-            return parser
+    matches = [name for name, parser_type in known.items() if parser_type.recognises(path)]
+    # A log that was exported into a dataset's folder does not hide that dataset.
+    if len(matches) > 1 and "drive" in matches:
+        matches = ["drive"] if (path / "drive.json").is_file() else [name for name in matches if name != "drive"]
+    if len(matches) > 1:
+        raise LogError(f"{path} holds several datasets ({', '.join(matches)}). Give the folder of one.")
+    if matches:
+        return with_sequence(replace(known[matches[0]](), data=path), sequence)
     raise LogError(
         f"{path} is not in a known layout (parsers: {', '.join(known)}). "
         "Give the folder of a drive or of a dataset, with its files named as they were published."
     )
+
+
+def with_sequence(parser: Parser, sequence: str | None) -> Parser:
+    if sequence is None:
+        return parser
+    if "sequence" not in parser.__dataclass_fields__:
+        raise LogError(f"The parser {type(parser).__name__} has no sequences to choose from. Leave out --sequence.")
+    return replace(parser, sequence=sequence)

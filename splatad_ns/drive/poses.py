@@ -11,9 +11,12 @@ from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture
 from splatad_ns.drive.selection import with_captures
+from splatad_ns.drive.trajectory import Trajectory
 
 POSE_REACH = 0.06
 """Seconds beyond the first and last pose at which a capture still has one: a little over half of a usual frame."""
+TOP_SPEED = 70.0
+"""Metres a second that no road vehicle exceeds."""
 
 
 def rigid(rotation: Rotation, translation: ArrayLike) -> Float64[np.ndarray, "*batch 4 4"]:
@@ -38,6 +41,26 @@ def from_quaternions(wxyz: ArrayLike, translation: ArrayLike) -> Float64[np.ndar
     return rigid(Rotation.from_quat(np.roll(wxyz, -1, axis=-1)), translation)
 
 
+def trajectory_from(
+    times: Float64[np.ndarray, " T"], poses: Float64[np.ndarray, "T 4 4"], spacing: float = 1e-4
+) -> Trajectory:
+    """From dated poses in any order. One within `spacing` seconds of another must repeat it, and is left out."""
+    if len(times) == 0:
+        raise ValueError("it has no poses")
+    order = np.argsort(times, kind="stable")
+    times, poses = times[order], poses[order]
+    intervals, changes = np.diff(times), np.abs(np.diff(poses, axis=0)).max(axis=(1, 2))
+    if (clashes := (intervals < spacing) & (changes > 0.02 + TOP_SPEED * intervals)).any():
+        first, second = sorted(order[clashes.argmax() :][:2] + 1)
+        raise ValueError(f"poses {first} and {second} differ, but have the same time")
+    kept = np.append(True, intervals >= spacing)
+    return Trajectory(times[kept], poses[kept])
+
+
+def mean_pose(poses: Float64[np.ndarray, "N 4 4"]) -> Float64[np.ndarray, "4 4"]:
+    return rigid(Rotation.from_matrix(poses[:, :3, :3]).mean(), poses[:, :3, 3].mean(axis=0))
+
+
 def within_poses(log: DriveLog, source: Path, reach: float = POSE_REACH) -> DriveLog:
     """Leaves out, with a warning, the captures from before or after the poses in the file `source`."""
     start, end = log.ego.times[0] - reach, log.ego.times[-1] + reach
@@ -46,13 +69,13 @@ def within_poses(log: DriveLog, source: Path, reach: float = POSE_REACH) -> Driv
         return bool(start <= capture.time <= end)
 
     lost = Counter(capture.sensor.name for capture in log.captures if not posed(capture))
-    if not lost:
-        return log
+    if not log.captures:
+        raise LogError(f"{source} dates none of the images and sweeps. Give it as it was published.")
     if lost.total() == len(log.captures):
         raise LogError(
             f"{source} has poses from {log.ego.times[0]:.6g} s to {log.ego.times[-1]:.6g} s, and the captures are from "
             f"{log.span[0]:.6g} s to {log.span[1]:.6g} s. Give all times on one clock and in one unit."
         )
-    counts = ", ".join(f"{count} of {name}" for name, count in lost.items())
-    warnings.warn(f"{source} has no poses for some frames ({counts}); they are left out.", stacklevel=2)
+    if counts := ", ".join(f"{count} of {name}" for name, count in lost.items()):
+        warnings.warn(f"{source} has no poses for some frames ({counts}); they are left out.", stacklevel=2)
     return with_captures(log, posed)

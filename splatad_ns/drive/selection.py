@@ -1,7 +1,7 @@
 """Parts of a log: some sensors and frames, smaller images, and the halves for training and evaluation."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -15,6 +15,7 @@ from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture
 from splatad_ns.drive.sensors import Camera
 
 Capture = TypeVar("Capture", ImageCapture, SweepCapture)
+T = TypeVar("T")
 
 
 def select(
@@ -87,6 +88,12 @@ def split(log: DriveLog, hold_out_every: int = 2) -> tuple[DriveLog, DriveLog]:
     return replace(log, images=train_images, sweeps=train_sweeps), replace(log, images=held_images, sweeps=held_sweeps)
 
 
+def spread(items: Sequence[T], count: int) -> list[T]:
+    """At most `count` of the items, each from the middle of an equal share of them."""
+    count = min(count, len(items))
+    return [items[(2 * share + 1) * len(items) // (2 * count)] for share in range(count)]
+
+
 def _deal(captures: tuple[Capture, ...], every: int) -> tuple[tuple[Capture, ...], tuple[Capture, ...]]:
     seen: Counter[str] = Counter()
     train: list[Capture] = []
@@ -100,7 +107,7 @@ def _deal(captures: tuple[Capture, ...], every: int) -> tuple[tuple[Capture, ...
 def _common_frames(log: DriveLog) -> dict[ImageCapture | SweepCapture, int]:
     """Each capture's own frame if its sensor keeps step with the first one, or else that one's nearest frame."""
     runs: dict[str, list[ImageCapture | SweepCapture]] = {}
-    for capture in (*log.sweeps, *log.images):
+    for capture in sorted(log.captures, key=lambda capture: isinstance(capture, ImageCapture)):
         runs.setdefault(capture.sensor.name, []).append(capture)
     frames = {capture: capture.frame for capture in log.captures}
     first, *others = runs.values() or [[]]

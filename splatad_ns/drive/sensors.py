@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 from jaxtyping import Float64
+from numpy.typing import ArrayLike
 
 Readout = Literal["top_to_bottom", "bottom_to_top", "left_to_right", "right_to_left"]
 
@@ -25,6 +26,20 @@ class Camera:
     readout_time: float = 0.0
     """Seconds from one edge of the image to the other: row j of H is exposed ((j + 0.5) / H − 0.5) of this late."""
     readout_direction: Readout = "top_to_bottom"
+
+
+def opencv_camera(
+    name: str,
+    ego_from_sensor: Float64[np.ndarray, "4 4"],
+    size: tuple[int, int],
+    intrinsics: ArrayLike,
+    readout_time: float = 0.0,
+) -> Camera:
+    """From fx, fy, cx, cy with the first pixel's centre at (0, 0). Raises `ValueError` if they cannot be a camera's."""
+    fx, fy, cx, cy = np.asarray(intrinsics, dtype=np.float64).tolist()
+    if not (0 < fx < math.inf and 0 < fy < math.inf and math.isfinite(cx + cy)):
+        raise ValueError(f"{name} cannot have fx = {fx}, fy = {fy}, cx = {cx} and cy = {cy}")
+    return Camera(name, ego_from_sensor, *size, fx, fy, cx + 0.5, cy + 0.5, readout_time)
 
 
 @dataclass(frozen=True, eq=False)

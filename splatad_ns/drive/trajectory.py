@@ -1,6 +1,7 @@
 """The pose of a rigid body over time."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float64
@@ -24,8 +25,13 @@ class Trajectory:
         before = np.clip(np.searchsorted(self.times, flat) - 1, 0, len(self.times) - 2)
         share = ((flat - self.times[before]) / np.diff(self.times)[before])[:, None]
         rotations, positions = self.world_from_body[:, :3, :3], self.world_from_body[:, :3, 3]
-        turns = Rotation.from_matrix(rotations[:-1].transpose(0, 2, 1) @ rotations[1:]).as_rotvec()
         poses = np.tile(np.eye(4), (len(flat), 1, 1))
-        poses[:, :3, :3] = rotations[before] @ Rotation.from_rotvec(share * turns[before]).as_matrix()
+        poses[:, :3, :3] = rotations[before] @ Rotation.from_rotvec(share * self._turns[before]).as_matrix()
         poses[:, :3, 3] = positions[before] + share * np.diff(positions, axis=0)[before]
         return poses.reshape(*query.shape, 4, 4)
+
+    @cached_property
+    def _turns(self) -> Float64[np.ndarray, "T-1 3"]:
+        """The rotation vector from each pose to the next, in the body's frame."""
+        rotations = self.world_from_body[:, :3, :3]
+        return Rotation.from_matrix(rotations[:-1].transpose(0, 2, 1) @ rotations[1:]).as_rotvec()

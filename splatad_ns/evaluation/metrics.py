@@ -9,28 +9,36 @@ from pickle import UnpicklingError
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy.spatial import KDTree
 from torch import Tensor, nn
 
-from splatad_ns.training.similarity import ssim
+from splatad_ns.training.similarity import masked, ssim
 
 LPIPS_SMALLEST_SIDE = 32
 DOWNLOAD_TIMEOUT = 3.0
 """Seconds of silence after which a download is given up."""
 
 
-def image_metrics(rgb: Float[Tensor, "H W 3"], truth: Float[Tensor, "H W 3"]) -> dict[str, float]:
-    return {"psnr": float(-10 * (rgb - truth).square().mean().log10()), "ssim": float(ssim(rgb, truth))}
+def image_metrics(
+    rgb: Float[Tensor, "H W 3"], truth: Float[Tensor, "H W 3"], mask: Bool[Tensor, "H W"] | None = None
+) -> dict[str, float]:
+    rgb, truth, share = masked(rgb, truth, mask)
+    error, similarity = (rgb - truth).square().mean() / share, float(ssim(rgb, truth))
+    return {"psnr": float(-10 * error.log10()), "ssim": 1 - (1 - similarity) / float(share)}
 
 
-def lpips(rgb: Float[Tensor, "H W 3"], truth: Float[Tensor, "H W 3"]) -> dict[str, float]:
+def lpips(
+    rgb: Float[Tensor, "H W 3"], truth: Float[Tensor, "H W 3"], mask: Bool[Tensor, "H W"] | None = None
+) -> dict[str, float]:
     """Empty, with a warning, if it cannot be computed."""
     if min(rgb.shape[:2]) < LPIPS_SMALLEST_SIDE:
         warnings.warn(f"lpips is left out: it needs images of {LPIPS_SMALLEST_SIDE} pixels a side.", stacklevel=1)
         return {}
-    network = _lpips_network(rgb.device)
-    return {} if network is None else {"lpips": float(network(*(x.permute(2, 0, 1)[None] for x in (rgb, truth))))}
+    if (network := _lpips_network(rgb.device)) is None:
+        return {}
+    rgb, truth, share = masked(rgb, truth, mask)
+    return {"lpips": float(network(*(x.permute(2, 0, 1)[None] for x in (rgb, truth))) / share)}
 
 
 @functools.cache

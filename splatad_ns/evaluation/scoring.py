@@ -44,7 +44,8 @@ def score_image(scene: Scene, capture: ImageCapture, perceptual: bool = False) -
     render, seconds = _timed(
         lambda: scene.render_camera(camera, scene.rig.viewpoint(camera.name, capture.time, capture.frame)), scene.device
     )
-    metrics = image_metrics(render.rgb, truth) | (lpips(render.rgb, truth) if perceptual else {})
+    mask = None if capture.mask is None else torch.tensor(capture.mask).to(scene.device)
+    metrics = image_metrics(render.rgb, truth, mask) | (lpips(render.rgb, truth, mask) if perceptual else {})
     return ScoredImage(render, truth, metrics | {"megapixels_per_sec": camera.width * camera.height / seconds / 1e6})
 
 

@@ -14,6 +14,7 @@ from nerfstudio.data.dataparsers.base_dataparser import DataparserOutputs
 from nerfstudio.data.utils.dataloaders import FixedIndicesEvalDataloader
 from tyro.conf import Suppress
 
+from splatad_ns.drive.limits import check_duration
 from splatad_ns.drive.log import DriveLog
 from splatad_ns.drive.selection import downscale, select, split
 from splatad_ns.plugin.dataparsers import Auto, Dataparser, concrete
@@ -33,7 +34,7 @@ class SplatADDataManagerConfig(FullImageDatamanagerConfig):
     sensors: tuple[str, ...] | None = None
     """The names of the cameras and lidars to use. By default, all."""
     first_frame: int | None = None
-    """The first frame to use."""
+    """The first frame to use. Where the sensors' rates differ, frames are the first lidar's."""
     last_frame: int | None = None
     """The last frame to use."""
     hold_out_every: int = 2
@@ -65,6 +66,7 @@ class SplatADDataManagerConfig(FullImageDatamanagerConfig):
     def read(self) -> DriveLog:
         """The chosen sensors and frames, at the size at which they are trained on."""
         log = select(concrete(self.dataparser, self.data).read(), self.sensors, self.first_frame, self.last_frame)
+        check_duration(log)
         return downscale(log, self._least_factor(log) if self.downscale_factor is None else self.downscale_factor)
 
     def _least_factor(self, log: DriveLog) -> int:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import tyro
 
 from splatad_ns.dataparsers.demo import Demo
-from splatad_ns.drive.parser import Parser, parsers, recognise
+from splatad_ns.drive.parser import Parser, parsers, recognise, with_sequence
 
 
 @dataclass
@@ -19,14 +19,17 @@ class Auto:
 
     data: Path | None = None
     """The folder of a drive or of a dataset."""
+    sequence: str | None = None
+    """Which sequence, if there are several."""
 
 
-def concrete(choice: Parser | Auto, data: Path | None) -> Parser:
-    """The parser that will do the reading, with an absolute path. `data` takes the place of the choice's own."""
+def concrete(choice: Parser | Auto, data: Path | None, sequence: str | None = None) -> Parser:
+    """The parser that will do the reading, with an absolute path. The arguments take the place of the choice's own."""
     data = data or choice.data
     if isinstance(choice, Auto):
+        sequence = sequence or choice.sequence
         choice = recognise(data) if data else Demo()
-    return replace(choice, data=data and data.absolute())
+    return with_sequence(replace(choice, data=data and data.absolute()), sequence)
 
 
 if TYPE_CHECKING:

@@ -1,5 +1,6 @@
 """The config of a whole run: what is checked before it starts, where it is kept, and how it is read back."""
 
+import re
 import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -38,6 +39,8 @@ class SplatADTrainerConfig(TrainerConfig):
     """Steps between scores of all held-out captures; 0 for none."""
     load_dir: Path | None = None
     """Resume the run in this folder. Repeat the flags that it began with."""
+    sequence: str | None = field(default=None, kw_only=True)
+    """Which sequence of --data, if it holds several."""
 
     method_name: Suppress[str | None] = None
     """Not a flag, since the other commands look the method up by it."""
@@ -65,7 +68,9 @@ class SplatADTrainerConfig(TrainerConfig):
     def set_experiment_name(self) -> None:
         if self.experiment_name is None:
             data = self.pipeline.datamanager.data or self.pipeline.datamanager.dataparser.data
-            self.experiment_name = data.resolve().name if data else "demo"
+            sequence = self.sequence or getattr(self.pipeline.datamanager.dataparser, "sequence", None)
+            folder = data and (data.resolve().parent if data.is_file() else data.resolve()).name
+            self.experiment_name = "-".join([folder or "demo", *re.findall(r"[\w-]+", sequence or "")])
 
     def get_base_dir(self) -> Path:
         return self.saved_in or super().get_base_dir()
@@ -86,7 +91,7 @@ class SplatADTrainerConfig(TrainerConfig):
 
         # Stored paths must hold from any working directory.
         manager = self.pipeline.datamanager
-        manager.dataparser = concrete(manager.dataparser, self.data or manager.data)
+        manager.dataparser = concrete(manager.dataparser, self.data or manager.data, self.sequence)
         self.data, manager.data, self.output_dir = manager.dataparser.data, None, self.output_dir.absolute()
         self.load_dir, self.load_checkpoint = (p and p.absolute() for p in (self.load_dir, self.load_checkpoint))
 

@@ -19,11 +19,11 @@ def fill_defaults(config: Any) -> None:
 
 
 def as_flags(config: Any, prefix: str) -> dict[str, str]:
-    """Every value by the name of its flag, but for the path of the data, which may move."""
+    """Every value by the name of its flag, but for the data's path and the cache's size, which change no result."""
     flags: dict[str, str] = {}
     for field in fields(config):
         name, value = f"{prefix}.{field.name.replace('_', '-')}", getattr(config, field.name)
-        if field.name not in ("_target", "data"):
+        if field.name not in ("_target", "data", "cache_gigabytes"):
             flags |= as_flags(value, name) if is_dataclass(value) else {name: str(value)}
     return flags
 

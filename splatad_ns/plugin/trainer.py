@@ -14,11 +14,12 @@ from nerfstudio.utils.rich_utils import CONSOLE
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 from torch import Tensor
 
+from splatad_ns.drive.check.plausibility import quick_findings
 from splatad_ns.evaluation.pictures import picture
 from splatad_ns.evaluation.report import evaluate, summary
 from splatad_ns.evaluation.scoring import score
 from splatad_ns.plugin import checkpoint
-from splatad_ns.plugin.messages import RunError, plainly, say
+from splatad_ns.plugin.messages import RunError, note, plainly, say
 from splatad_ns.plugin.pipeline import SplatADPipeline
 from splatad_ns.plugin.settings import compare
 from splatad_ns.scene.file import save_scene
@@ -47,6 +48,8 @@ class SplatADTrainer(Trainer):
         log, held_out = self.pipeline.datamanager.parts
         sizes = ", ".join(f"{camera.name} {camera.width}×{camera.height}" for camera in log.cameras) or "no cameras"
         say(f"{log.name} ({sizes}): {len(log.captures)} captures to train on, {len(held_out.captures)} held out")
+        for finding in quick_findings(self.pipeline.datamanager.log):
+            note(finding.message)
 
         if state is None:
             say("Seeding the scene")

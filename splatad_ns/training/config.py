@@ -140,3 +140,5 @@ class TrainingConfig:
     """Learn a pose for each training capture. Held-out ones gain nothing, so this is for reconstruction."""
     correct_trajectory: bool = True
     """Register the training sweeps, then learn a smooth correction to the trajectory and to each mounting."""
+    cache_gigabytes: float = 4.0
+    """Memory for decoded images and sweeps, on the training device. What does not fit is decoded just before use."""

@@ -3,7 +3,7 @@
 import math
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
@@ -11,15 +11,22 @@ from splatad_ns.scene.gaussians import Gaussians
 from splatad_ns.scene.rig import Rig
 from splatad_ns.scene.scene import RenderedSweep
 from splatad_ns.training.config import LossConfig
-from splatad_ns.training.similarity import ssim
+from splatad_ns.training.similarity import masked, ssim
 from splatad_ns.training.targets import SweepTarget
 
 STRAY_SHARE = 0.05
 """Added to a ray's agreement, so that a return which nothing in the scene explains has a bounded pull."""
 
 
-def image_losses(rgb: Float[Tensor, "H W 3"], truth: Float[Tensor, "H W 3"], weights: LossConfig) -> dict[str, Tensor]:
-    return {"l1": weights.l1 * (rgb - truth).abs().mean(), "ssim": weights.ssim * (1 - ssim(rgb, truth))}
+def image_losses(
+    rgb: Float[Tensor, "H W 3"],
+    truth: Float[Tensor, "H W 3"],
+    weights: LossConfig,
+    mask: Bool[Tensor, "H W"] | None = None,
+) -> dict[str, Tensor]:
+    rgb, truth, share = masked(rgb, truth, mask)
+    l1, dissimilarity = (rgb - truth).abs().mean(), 1 - ssim(rgb, truth)
+    return {"l1": weights.l1 / share * l1, "ssim": weights.ssim / share * dissimilarity}
 
 
 def sweep_losses(sweep: RenderedSweep, truth: SweepTarget, weights: LossConfig) -> dict[str, Tensor]:

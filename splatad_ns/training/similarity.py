@@ -2,10 +2,19 @@
 
 import pytorch_msssim
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 WINDOW, SIGMA = 11, 1.5
+
+
+def masked(
+    x: Float[Tensor, "H W 3"], y: Float[Tensor, "H W 3"], mask: Bool[Tensor, "H W"] | None
+) -> tuple[Float[Tensor, "H W 3"], Float[Tensor, "H W 3"], Float[Tensor, ""] | float]:
+    """Both images, black outside the mask, and the share inside. A mean error over that share is the mask's own."""
+    if mask is None:
+        return x, y, 1.0
+    return x * mask[..., None], y * mask[..., None], mask.float().mean().clamp(min=1e-6)
 
 
 def ssim(x: Float[Tensor, "H W 3"], y: Float[Tensor, "H W 3"]) -> Float[Tensor, ""]:

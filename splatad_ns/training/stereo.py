@@ -34,11 +34,13 @@ Load = Callable[[ImageCapture], UInt8[np.ndarray, "H W 3"]]
 def pixels_of(
     points: Float[np.ndarray, "N 3"], image: ImageCapture, log: DriveLog
 ) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
-    """Which world points fall in the image, and the rows and columns of those."""
+    """Which world points fall in the image's usable part, and the rows and columns of those."""
     camera = image.sensor
     x, y, z = to_child(log.world_from_sensor(image), points).T
     u, v = camera.fx * x / np.maximum(z, 1e-3) + camera.cx, camera.fy * y / np.maximum(z, 1e-3) + camera.cy
     seen = (z > 0) & (u >= 0) & (u < camera.width) & (v >= 0) & (v < camera.height)
+    if image.mask is not None:
+        seen[seen] = image.mask[v[seen].astype(int), u[seen].astype(int)]
     return seen, (v[seen].astype(int), u[seen].astype(int))
 
 
@@ -56,6 +58,7 @@ def stereo_seeds(
     covered = np.zeros(colours.shape[:2], dtype=bool)
     covered[pixels_of(returns, image, log)[1]] = True
     covered = maximum_filter(covered, size=2 * round(camera.fy * LIDAR_REACH) + 1)
+    covered = covered if image.mask is None else covered | ~image.mask
     grey = colours.mean(axis=2)
     weights = ((0.01 + uniform_filter(np.abs(grey - uniform_filter(grey, 5)), 5)) * ~covered).ravel()
     count = min(count, np.count_nonzero(weights) // 4)

@@ -10,15 +10,17 @@ from torch import Tensor
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
 from splatad_ns.drive.registration import register
 from splatad_ns.drive.selection import downscale
+from splatad_ns.drive.sensors import Camera
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.scene import RenderedImage, Scene
+from splatad_ns.training.cache import CaptureCache
 from splatad_ns.training.config import TrainingConfig
 from splatad_ns.training.densification import Densification
 from splatad_ns.training.losses import gaussian_penalties, image_losses, rig_penalties, sweep_losses
 from splatad_ns.training.optimizers import descend, make_optimizers
 from splatad_ns.training.seeding import seed_gaussians
-from splatad_ns.training.targets import SweepTarget, image_target
+from splatad_ns.training.targets import image_target
 
 SMALLEST_SIDE = 16
 """Pixels below which the resolution schedule does not shrink an image."""
@@ -44,14 +46,14 @@ class Training:
         self.scene, self.log, self.config, self.steps, self.seed = scene, log, config, steps, seed
         self.optimizers = make_optimizers(scene, config)
         self.densification = Densification(scene.gaussians, config.densification, steps, len(log.captures))
-        self._pixels = functools.cache(lambda image: torch.tensor(image.load()).to(scene.device))
-        self._sweep = functools.cache(lambda sweep: SweepTarget.of(sweep.sensor, sweep.load(), scene.device))
-        self._cameras = functools.cache(lambda factor: {c.name: c for c in downscale(log, factor).cameras})
+        self._cache = CaptureCache(log.captures, config.cache_gigabytes * 1e9)
+        self._shrunk = functools.cache(lambda factor: _shrunk(log, factor, scene.device))
 
     def step(self, step: int) -> dict[str, Tensor]:
         """Returns the terms of the loss."""
         _seed_device(self.scene.device, self.seed * 2**32 + step)
         losses, image = self.losses(self.capture(step), step / self.steps)
+        self._cache.expect(map(self.capture, range(step + 1, self.steps)))
         if image is not None:
             self.densification.watch(image)
         torch.stack(list(losses.values())).sum().backward()
@@ -74,10 +76,13 @@ class Training:
             factor = self._downscale(capture, progress)
             # Against a random background, only an opaque render can match.
             background = torch.rand(3, device=scene.device)
-            image = scene.render_camera(self._cameras(factor)[capture.sensor.name], viewpoint, background)
-            losses = image_losses(image.rgb, image_target(self._pixels(capture), factor), weights)
+            camera, mask = self._shrunk(factor)[capture.sensor.name, capture.frame]
+            image = scene.render_camera(camera, viewpoint, background)
+            losses = image_losses(
+                image.rgb, image_target(self._cache.get(capture, scene.device), factor), weights, mask
+            )
         else:
-            truth = self._sweep(capture)
+            truth = self._cache.get(capture, scene.device)
             sweep = scene.render_lidar(truth.rays, viewpoint, truth.ranges - weights.clear_margin, truth.ranges)
             losses = sweep_losses(sweep, truth, weights)
         if self.config.densification.strategy == "mcmc":
@@ -99,6 +104,14 @@ class Training:
         config = self.config
         factor = 4 if progress < config.quarter_size_until else 2 if progress < config.half_size_until else 1
         return max(min(factor, min(capture.sensor.width, capture.sensor.height) // SMALLEST_SIDE), 1)
+
+
+def _shrunk(log: DriveLog, factor: int, device: torch.device) -> dict[tuple[str, int], tuple[Camera, Tensor | None]]:
+    """Each image's camera and mask at that size, by sensor and frame. Images that share a mask share its tensor."""
+    images = downscale(log, factor).images
+    masks = {id(image.mask): image.mask for image in images if image.mask is not None}
+    tensors = {key: torch.tensor(mask).to(device) for key, mask in masks.items()}
+    return {(image.sensor.name, image.frame): (image.sensor, tensors.get(id(image.mask))) for image in images}
 
 
 def _seed_device(device: torch.device, seed: int) -> None:

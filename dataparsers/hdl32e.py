@@ -1,0 +1,75 @@
+"""The Velodyne HDL-32E that recorded nuScenes: its beams, and the times that its files leave out."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float32, Float64
+
+from splatad_ns.drive.drops import sweep_from_points
+from splatad_ns.drive.files import reading
+from splatad_ns.drive.limits import check_points
+from splatad_ns.drive.motion import to_parent, uncompensate
+from splatad_ns.drive.sensors import Lidar
+from splatad_ns.drive.sweep import Sweep
+from splatad_ns.drive.trajectory import Trajectory
+
+RINGS = 32
+ELEVATIONS = np.radians(np.linspace(-30.67, 10.67, RINGS))
+PERIOD = 0.05
+MID_AZIMUTH = 0.0
+"""The lidar has x right and y forward. A sweep starts on the left and is on the right half way through."""
+POINT_BYTES = 20
+SHORTEST_TURN = 0.9
+"""The share of a turn below which a file counts as cut short."""
+PLACEHOLDER_REACH = 0.2
+"""Metres. A dropped ray is stored as a point at the sensor, which the poses find again to a few centimetres."""
+EGO_EXTENT = (1.0, 2.0, 2.0)
+PAPER_FIRST_RING = 2
+"""The paper's code finds dropped rays from this ring up."""
+
+
+def hdl32e(name: str, ego_from_sensor: Float64[np.ndarray, "4 4"], columns: int) -> Lidar:
+    elevations, divergence = tuple(ELEVATIONS.tolist()), (3.33e-3, 1.67e-3)
+    return Lidar(name, ego_from_sensor, elevations, (0.0,) * RINGS, math.tau / columns, PERIOD, divergence=divergence)
+
+
+def read_grid(path: Path) -> Float32[np.ndarray, "columns 32 5"]:
+    """x, y, z, intensity and ring of every firing, in the order of time."""
+    with reading(path):
+        size = path.stat().st_size
+        check_points(path, size // POINT_BYTES)
+        if size % (RINGS * POINT_BYTES) or size < 2 * RINGS * POINT_BYTES:
+            raise ValueError(f"it is truncated, since {size} bytes are not whole columns of {RINGS} points")
+        grid = np.fromfile(path, "<f4").reshape(-1, RINGS, 5)
+        if (grid[..., 4] != np.arange(RINGS)).any():
+            raise ValueError(f"its points do not run through the rings 0 to {RINGS - 1} again and again")
+    return grid
+
+
+def count_columns(path: Path) -> int:
+    """Also refuses a file that was cut between two columns."""
+    grid = read_grid(path)
+    with reading(path):
+        # The farthest point of a column shows best where the head pointed.
+        x, y = grid[np.arange(len(grid)), np.nan_to_num(np.hypot(grid[..., 0], grid[..., 1])).argmax(axis=1), :2].T
+        azimuths = np.unwrap(np.arctan2(y, x)[np.hypot(x, y) > 2])
+        if len(azimuths) > len(grid) / 2 and np.ptp(azimuths) < SHORTEST_TURN * math.tau:
+            raise ValueError(f"it is truncated, since it covers {np.degrees(np.ptp(azimuths)):.0f}° of a turn")
+    return len(grid)
+
+
+def read_sweep(path: Path, lidar: Lidar, ego: Trajectory, time: float, paper_drops: bool) -> Sweep:
+    """The points are stored in the frame that the lidar had at its last firing, half a period after `time`."""
+    grid = read_grid(path)
+    columns, stored = len(grid), grid.reshape(-1, 5).astype(np.float64)
+    times = np.linspace(-PERIOD / 2, PERIOD / 2, columns).repeat(RINGS)
+    world = to_parent(ego.at(time + PERIOD / 2) @ lidar.ego_from_sensor, stored[:, :3])
+    points = uncompensate(world, time + times, lidar, ego)
+    kept = np.isfinite(stored).all(axis=1) & (np.linalg.norm(points, axis=1) > PLACEHOLDER_REACH)
+    # The number of columns varies from turn to turn.
+    turn = replace(lidar, azimuth_step=math.tau / columns, period=PERIOD * columns / (columns - 1))
+    rings, intensities = stored[kept, 4].astype(int), stored[kept, 3] / 255
+    sweep = sweep_from_points(turn, points[kept], times[kept], rings, intensities, EGO_EXTENT)
+    return sweep.take(sweep.returned | (sweep.rings >= PAPER_FIRST_RING)) if paper_drops else sweep

@@ -1,0 +1,191 @@
+"""nuScenes, through its devkit."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float64
+
+from splatad_ns.drive.files import CURE, any_case, common_size, read_image, read_json, reading
+from splatad_ns.drive.labels import Box, time_met, tracks_from
+from splatad_ns.drive.limits import check_frames
+from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
+from splatad_ns.drive.poses import from_quaternions, trajectory_from
+from splatad_ns.drive.selection import crop
+from splatad_ns.drive.sensors import Lidar, opencv_camera
+from splatad_ns.drive.sequences import choose, find_folders
+from splatad_ns.drive.trajectory import Trajectory
+
+from . import hdl32e
+
+CAMERAS = ("CAM_FRONT", "CAM_FRONT_LEFT", "CAM_FRONT_RIGHT", "CAM_BACK_LEFT", "CAM_BACK_RIGHT", "CAM_BACK")
+LIDAR = "LIDAR_TOP"
+EGO_ROWS, EGO_ROWS_BY_SCENE = 80 / 900, {"scene-0164": 146 / 900}
+"""The share of the back camera's image, at its bottom, that shows the vehicle."""
+
+Record = dict[str, Any]
+
+
+@dataclass
+class NuScenes:
+    """A scene of nuScenes: every frame of the six cameras and of the lidar."""
+
+    data: Path | None = None
+    """The folder that holds samples, sweeps, maps and the tables, or the folder of the tables, such as v1.0-mini."""
+    sequence: str | None = None
+    """Which scene, if there are several: its name or a part of it, such as 0061."""
+    crop: bool = True
+    """Cut off the rows of the back camera that show the vehicle."""
+    paper_drops: bool = False
+    """Leave out the dropped rays that the paper's code leaves out, to compare drop accuracy with it."""
+
+    @staticmethod
+    def recognises(path: Path) -> bool:
+        return bool(_versions(path))
+
+    def read(self) -> DriveLog:
+        if self.data is None or not (versions := _versions(self.data)):
+            raise LogError(
+                f"--data ({self.data}) holds no nuScenes tables. Give the folder that holds v1.0-mini or the like."
+            )
+        # The mini set repeats some scenes of the full one, and opens much sooner.
+        scenes = {name: version for version in reversed(versions) for name in _scene_names(version)}
+        name = choose(self.data, scenes, self.sequence, "scene")
+        scene = _Scene(scenes[name], name)
+
+        cameras, images = [], []
+        for channel in CAMERAS:
+            if frames := scene.frames(channel):
+                size = common_size(path for _, _, path in frames)
+                with reading(scene.table("calibrated_sensor")):
+                    (fx, _, cx), (_, fy, cy), _ = scene.calibration(channel)["camera_intrinsic"]
+                    cameras.append(opencv_camera(channel, scene.mount(channel), size, (fx, fy, cx, cy)))
+                images += [ImageCapture(cameras[-1], n, time, partial(read_image, path)) for n, time, path in frames]
+        sweeps = self._sweeps(scene)
+        if not images and not sweeps:
+            raise LogError(f"{scene.root} holds no images and no sweeps of {name}. Unpack the sensors' files there.")
+        lidars = (sweeps[0].sensor,) if sweeps else ()
+        tracks = scene.tracks(lidars[0] if lidars else None)
+        log = DriveLog(name, scene.ego, tuple(cameras), lidars, tuple(images), sweeps, tracks, scene.origin)
+        rows = {
+            c.name: round(EGO_ROWS_BY_SCENE.get(name, EGO_ROWS) * c.height) for c in cameras if c.name == "CAM_BACK"
+        }
+        return crop(log, rows) if self.crop else log
+
+    def _sweeps(self, scene: "_Scene") -> tuple[SweepCapture, ...]:
+        frames = [(frame, end - hdl32e.PERIOD / 2, path) for frame, end, path in scene.frames(LIDAR)]
+        if not frames:
+            return ()
+        columns = np.median([hdl32e.count_columns(path) for _, _, path in frames])
+        lidar = hdl32e.hdl32e(LIDAR, scene.mount(LIDAR), round(columns))
+        return tuple(
+            SweepCapture(lidar, n, time, partial(hdl32e.read_sweep, path, lidar, scene.ego, time, self.paper_drops))
+            for n, time, path in frames
+        )
+
+
+class _Scene:
+    """One scene's records. Each has a pose of the vehicle at its own time, and together they make the trajectory."""
+
+    def __init__(self, version: Path, name: str) -> None:
+        self.version, self.root, self.name = version, version.parent, name
+        self.tables = _open_tables(version)
+        with reading(self.table("sample_data")):
+            token = next(scene["token"] for scene in self.tables.scene if scene["name"] == name)
+            self.samples = {s["token"]: s for s in self.tables.sample if s["scene_token"] == token}
+            records = [record for record in self.tables.sample_data if record["sample_token"] in self.samples]
+            self.records = sorted(records, key=lambda record: record["timestamp"])
+            if not records:
+                raise ValueError(f"it has no frames of {name}")
+            poses = [self.tables.get("ego_pose", record["ego_pose_token"]) for record in self.records]
+        with reading(self.table("ego_pose")):
+            self.origin = Origin(1000 * int(self.records[0]["timestamp"]), tuple(poses[0]["translation"]))
+            times = np.array([self.seconds(record) for record in self.records])
+            self.ego: Trajectory = trajectory_from(times, self.world_poses(poses), spacing=1e-6 / 2)
+
+    def table(self, name: str) -> Path:
+        return self.version / f"{name}.json"
+
+    def seconds(self, record: Record) -> float:
+        return (1000 * int(record["timestamp"]) - self.origin.time_ns) / 1e9
+
+    def world_poses(self, records: list[Record]) -> Float64[np.ndarray, "N 4 4"]:
+        poses = from_quaternions([r["rotation"] for r in records], [r["translation"] for r in records])
+        poses[:, :3, 3] -= self.origin.position
+        return poses
+
+    def calibration(self, channel: str) -> Record:
+        record = next(record for record in self.records if record["channel"] == channel)
+        return self.tables.get("calibrated_sensor", record["calibrated_sensor_token"])
+
+    def mount(self, channel: str) -> Float64[np.ndarray, "4 4"]:
+        with reading(self.table("calibrated_sensor")):
+            return from_quaternions(self.calibration(channel)["rotation"], self.calibration(channel)["translation"])
+
+    def frames(self, channel: str) -> list[tuple[int, float, Path]]:
+        """The number, time and file of those that are on disk. Many users download only the keyframes."""
+        with reading(self.table("sample_data")):
+            listed = [(self.seconds(r), self.root / r["filename"]) for r in self.records if r["channel"] == channel]
+            check_frames(self.table("sample_data"), len(listed))
+            for (time, path), (next_time, other) in pairwise(listed):
+                if time == next_time:
+                    raise ValueError(f"{path.name} and {other.name} have the same timestamp")
+        frames = [(frame, time, found) for frame, (time, path) in enumerate(listed) if (found := any_case(path))]
+        if len(frames) < len(listed) or not frames:
+            lacking = f"{len(listed) - len(frames)} of the {len(listed)}" if frames else "all"
+            warnings.warn(f"{self.root} lacks {lacking} files of {channel}; they are left out.", stacklevel=2)
+        return frames
+
+    def tracks(self, lidar: Lidar | None) -> tuple[Track, ...]:
+        with reading(self.table("sample_annotation")):
+            return tracks_from(self._boxes(lidar), hdl32e.PERIOD)
+
+    def _boxes(self, lidar: Lidar | None) -> Iterator[Box]:
+        for sample in self.samples.values():
+            records = [self.tables.get("sample_annotation", token) for token in sample["anns"]]
+            middle = self.seconds(sample) - hdl32e.PERIOD / 2
+            world_from_ego = self.ego.at(middle)
+            for record, pose in zip(records, self.world_poses(records) if records else (), strict=True):
+                time = middle + (time_met(lidar, world_from_ego, pose[:3, 3], hdl32e.MID_AZIMUTH) if lidar else 0)
+                (width, length, height), label = record["size"], record["category_name"]
+                deformable = label.startswith(("human.", "animal"))
+                yield Box(record["instance_token"], label, deformable, (length, width, height), float(time), pose)
+
+
+def _versions(path: Path) -> list[Path]:
+    def holds_tables(folder: Path) -> bool:
+        return any((folder / f"{name}.json").is_file() for name in ("sample_data", "calibrated_sensor"))
+
+    return find_folders(path, holds_tables, depth=2)
+
+
+def _scene_names(version: Path) -> list[str]:
+    with reading(path := version / "scene.json"):
+        return [str(scene["name"]) for scene in read_json(path)]
+
+
+def _open_tables(version: Path) -> Any:
+    from nuscenes.nuscenes import NuScenes as Devkit  # takes seconds to import
+
+    class Tables(Devkit):
+        """Names the file when a table or one of its records is missing."""
+
+        def __load_table__(self, name: str) -> list[Record]:
+            return read_json(version / f"{name}.json")
+
+        def get(self, table: str, token: str) -> Record:
+            try:
+                return super().get(table, token)
+            except KeyError:
+                raise LogError(f"{version / table}.json lacks the record {token}. {CURE}") from None
+
+    with reading(version):
+        try:
+            return Tables(version.name, str(version.parent), verbose=False)
+        except (AssertionError, IndexError) as error:  # the devkit's way of reporting a missing map
+            raise ValueError(error) from error

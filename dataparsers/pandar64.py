@@ -1,0 +1,68 @@
+"""The Hesai Pandar64 that recorded PandaSet: its beams, and the rings that its files leave out."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float64
+from scipy.spatial.transform import Rotation
+
+from splatad_ns.drive.drops import sweep_from_points
+from splatad_ns.drive.files import reading
+from splatad_ns.drive.motion import uncompensate
+from splatad_ns.drive.poses import from_quaternions, rigid
+from splatad_ns.drive.sensors import Lidar
+from splatad_ns.drive.sweep import Sweep
+from splatad_ns.drive.trajectory import Trajectory
+
+from .pickled_table import read_table
+
+# fmt: off
+ELEVATIONS = np.radians([
+     14.882,  11.032,   8.059,   5.057,   3.040,   2.028,   1.860,   1.688,
+      1.522,   1.351,   1.184,   1.013,   0.846,   0.675,   0.508,   0.337,
+      0.169,   0.000,  -0.169,  -0.337,  -0.508,  -0.675,  -0.846,  -1.013,
+     -1.184,  -1.351,  -1.522,  -1.688,  -1.860,  -2.028,  -2.198,  -2.365,
+     -2.536,  -2.700,  -2.873,  -3.040,  -3.210,  -3.375,  -3.548,  -3.712,
+     -3.884,  -4.050,  -4.221,  -4.385,  -4.558,  -4.720,  -4.892,  -5.057,
+     -5.229,  -5.391,  -5.565,  -5.726,  -5.898,  -6.061,  -7.063,  -8.059,
+     -9.060,  -9.885, -11.032, -12.006, -12.974, -13.930, -18.889, -24.897,
+])
+# fmt: on
+_PUBLISHED = from_quaternions((0.0162132, 0.0030579, 0.7114722, -0.7025205), (0.000259, -0.039078, -0.044013))
+_CORRECTION = rigid(Rotation.from_euler("y", -0.034, degrees=True), (0.0, -0.032, -0.011))
+FRONT_CAMERA_FROM_LIDAR = _PUBLISHED @ np.linalg.inv(_CORRECTION)
+"""The lidar has x left and y backward. The devkit's mounting alone puts up to 15% of the points in the wrong ring."""
+MID_AZIMUTH = -math.pi / 2
+"""Half way through a sweep, the lidar looks ahead."""
+PERIOD = 0.1
+EGO_EXTENT = (1.0, 2.0, 2.0)
+PAPER_RINGS = 62
+"""The paper's code finds dropped rays in the rings before this one."""
+
+
+def pandar64(ego_from_sensor: Float64[np.ndarray, "4 4"]) -> Lidar:
+    elevations = tuple(ELEVATIONS.tolist())
+    return Lidar("pandar64", ego_from_sensor, elevations, (0.0,) * len(elevations), math.radians(0.2), PERIOD)
+
+
+def read_points(path: Path) -> Float64[np.ndarray, "N 5"]:
+    """The Pandar64's x, y, z in the world, intensity and time. The forward-facing PandarGT's points are left out."""
+    table = read_table(path)
+    with reading(path):
+        points = np.column_stack([table[name] for name in "xyzit"]).astype(np.float64)[table["d"] == 0]
+        points = points[np.isfinite(points).all(axis=1)]
+        if not len(points):
+            raise ValueError("it has no points of the Pandar64")
+    return points
+
+
+def read_sweep(path: Path, lidar: Lidar, ego: Trajectory, epoch: float, time: float, paper_drops: bool) -> Sweep:
+    """`epoch` is the dataset's time at the log's zero, and `time` the middle of the sweep in the log's seconds."""
+    stored = read_points(path)
+    times = stored[:, 4] - epoch
+    points = uncompensate(stored[:, :3], times, lidar, ego)
+    elevations = np.arctan2(points[:, 2], np.hypot(points[:, 0], points[:, 1]))
+    rings = np.digitize(elevations, (ELEVATIONS[:-1] + ELEVATIONS[1:]) / 2)
+    sweep = sweep_from_points(lidar, points, times - time, rings, stored[:, 3] / 255, EGO_EXTENT)
+    return sweep.take(sweep.returned | (sweep.rings < PAPER_RINGS)) if paper_drops else sweep

@@ -1,0 +1,104 @@
+"""The two Velodyne VLP-32C that recorded Argoverse 2. One file holds a turn of both."""
+
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float64, Integer
+
+from splatad_ns.drive.drops import sweep_from_points
+from splatad_ns.drive.files import reading
+from splatad_ns.drive.limits import MAX_POINTS, check_points
+from splatad_ns.drive.log import LogError
+from splatad_ns.drive.motion import to_child, to_parent, uncompensate
+from splatad_ns.drive.sensors import Lidar
+from splatad_ns.drive.sweep import Sweep
+from splatad_ns.drive.trajectory import Trajectory
+
+UNITS = ("up_lidar", "down_lidar")
+# fmt: off
+ELEVATIONS = np.radians([
+     7.000,  -1.667,   1.667,  -0.667,  15.000,  -0.333,   3.333,   0.667,
+     1.333,   0.000,   1.000,   2.333,   0.333,  -1.000,   4.667,  10.333,
+    -6.148, -15.639,  -3.000,  -2.000,  -4.000,  -8.843,  -4.667,  -3.333,
+    -2.667,  -5.333,  -1.333,  -7.254,  -3.667, -11.310,  -2.333, -25.000,
+])
+# fmt: on
+RINGS = len(ELEVATIONS)
+PERIOD, FIRING_INTERVAL = 0.1, 55.296e-6
+EGO_EXTENT = (2.0, 1.0, 2.0)
+MAX_BYTES = 32 * MAX_POINTS
+
+
+class Returns(NamedTuple):
+    """One unit's part of a file."""
+
+    points: Float64[np.ndarray, "N 3"]
+    """In the frame that the vehicle had at the file's timestamp."""
+    offsets: Float64[np.ndarray, " N"]
+    """Seconds after that timestamp."""
+    rings: Integer[np.ndarray, " N"]
+    intensities: Float64[np.ndarray, " N"]
+
+    @property
+    def middle(self) -> float:
+        return float(self.offsets.min() + self.offsets.max()) / 2
+
+    def mid_azimuth(self, lidar: Lidar) -> float:
+        """Where the lidar pointed half way through its turn."""
+        x, y, _ = to_child(lidar.ego_from_sensor, self.points).T
+        return float(np.angle(np.exp(1j * (np.arctan2(y, x) - lidar.spin_rate * (self.offsets - self.middle))).sum()))
+
+
+def vlp32c(name: str, ego_from_sensor: Float64[np.ndarray, "4 4"]) -> Lidar:
+    """Seen from above, both spin clockwise. The lower one is upside down."""
+    step, upright = math.tau * FIRING_INTERVAL / PERIOD, bool(ego_from_sensor[2, 2] > 0)
+    return Lidar(name, ego_from_sensor, tuple(ELEVATIONS.tolist()), (0.0,) * RINGS, step, PERIOD, clockwise=upright)
+
+
+def read_feather(path: Path) -> Any:
+    """A pandas table."""
+    try:
+        from av2.utils import io
+    except ImportError as error:
+        raise LogError(
+            f"Argoverse 2 is read with av2, which cannot be imported ({error}). "
+            "Install the extra: pip install 'splatad-ns[argoverse2]'"
+        ) from error
+    with reading(path):
+        return io.read_feather(path)
+
+
+def read_returns(path: Path) -> dict[str, Returns]:
+    """By the name of each unit that has any."""
+    with reading(path):
+        if path.stat().st_size > MAX_BYTES:
+            raise LogError(f"{path} is over the limit of {MAX_POINTS:,} points. Give one turn in each file.")
+        table = read_feather(path)
+        check_points(path, len(table))
+        points = np.column_stack([table[axis].to_numpy(np.float64) for axis in "xyz"])
+        offsets, intensities = (table[name].to_numpy(np.float64) for name in ("offset_ns", "intensity"))
+        units, rings = np.divmod(table["laser_number"].to_numpy(int), RINGS)
+    parts = {name: (units == unit) & np.isfinite(points).all(axis=1) for unit, name in enumerate(UNITS)}
+    return {
+        name: Returns(points[part], offsets[part] / 1e9, rings[part], intensities[part] / 255)
+        for name, part in parts.items()
+        if part.any()
+    }
+
+
+def read_sweep(path: Path, lidar: Lidar, ego: Trajectory, stamp: float, paper_drops: bool) -> Sweep:
+    """`stamp` is the file's timestamp in the log's seconds."""
+    returns = read_returns(path)[lidar.name]
+    points = uncompensate(to_parent(ego.at(stamp), returns.points), stamp + returns.offsets, lidar, ego)
+    times, duration = returns.offsets - returns.middle, float(np.ptp(returns.offsets)) + FIRING_INTERVAL / 2
+    sweep = sweep_from_points(lidar, points, times, returns.rings, returns.intensities, EGO_EXTENT, duration)
+    return sweep.take(sweep.returned | ~_skipped_by_paper(sweep, lidar)) if paper_drops else sweep
+
+
+def _skipped_by_paper(sweep: Sweep, lidar: Lidar) -> np.ndarray:
+    if lidar.name == UNITS[0]:
+        return np.isin(sweep.rings, (0, 3, 4))
+    degrees = np.degrees(sweep.azimuths)
+    return np.isin(sweep.rings, (0, 4, 15)) | (degrees > 140) | (degrees < -170)

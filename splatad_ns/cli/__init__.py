@@ -1,0 +1,1 @@
+"""The `splatad` command, with a file for each verb."""

@@ -1,0 +1,81 @@
+"""`splatad check`."""
+
+import json as json_library
+import warnings
+from pathlib import Path
+from urllib.parse import quote
+
+from rich.progress import track
+
+from splatad_ns.cli.terminal import CONSOLE, say, show_table
+from splatad_ns.drive.check import tables
+from splatad_ns.drive.check.page import page
+from splatad_ns.drive.check.summary import Check
+from splatad_ns.drive.drive_json import FILE_NAME
+from splatad_ns.drive.drive_json.writer import check_empty, write_drive
+from splatad_ns.drive.log import LogError
+from splatad_ns.drive.parser import recognise
+from splatad_ns.drive.selection import downscale, select
+
+
+def check(
+    path: Path,
+    /,
+    sequence: str | None = None,
+    sensors: tuple[str, ...] | None = None,
+    first_frame: int | None = None,
+    last_frame: int | None = None,
+    downscale_factor: int = 1,
+    report: Path | None = None,
+    json: Path | None = None,
+    export: Path | None = None,
+) -> None:
+    """Say what a log holds, and whether it will train well.
+
+    Args:
+        path: The folder of a drive or of a dataset, or a drive.json.
+        sequence: Which sequence, if there are several.
+        sensors: The names of the cameras and lidars to use. By default, all.
+        first_frame: The first frame to use.
+        last_frame: The last frame to use.
+        downscale_factor: Shrink the images by this whole factor.
+        report: Where the HTML report goes. By default, outputs/check/NAME.html.
+        json: Also write the figures and the warnings to this file, for programs.
+        export: Also write the log into this new folder, as a drive.json with its images and point clouds.
+    """
+    if export:
+        check_empty(export)
+    for output in filter(None, (report, json)):
+        if output.name.lower() == FILE_NAME or output.resolve() == path.resolve():
+            raise LogError(f"{output} is a drive's own file. Give the report another name.")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        log = select(recognise(path, sequence).read(), sensors, first_frame, last_frame)
+    notes = dict.fromkeys(str(warning.message) for warning in caught if warning.category is UserWarning)
+    result = Check.of(downscale(log, downscale_factor), list(notes))
+
+    figures = result.as_json()
+    say(tables.headline(figures), "bold")
+    for table in tables.tables(figures):
+        show_table(*table)
+    for note in result.notes:
+        say(f"Note: {note}", "yellow")
+    for finding in result.findings:
+        say(f"Warning: {finding.message}", "red")
+    say(tables.verdict(figures), "bold red" if result.findings else "bold green")
+
+    if export:
+        written = write_drive(
+            result.log, export, lambda each: track(each, "Exporting", console=CONSOLE, transient=True)
+        )
+        say(f"Exported: {written}")
+    if json:
+        _write(json, json_library.dumps(figures, indent=2) + "\n")
+    report = report or Path("outputs", "check", f"{quote(log.name, safe='')[:200]}.html")
+    _write(report, page(result))
+    say(f"Report: {report}")
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, "utf8")

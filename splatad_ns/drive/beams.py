@@ -1,0 +1,162 @@
+"""Fits a spinning lidar's beams to its returns, which must be in the frame that it had when it fired.
+
+A ring's returns lie on z = ρ tan(elevation) + height, with ρ their distance from the axis. Divided by ρ, that is a
+line: slope = tan(elevation) + height · nearness.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Float64, Integer
+
+MAX_RINGS = 512
+HEIGHTS = np.linspace(-0.3, 0.3, 61)
+"""Metres: those that are tried."""
+HEIGHT_STEP = 0.0015
+"""Metres by which a ring's height usually differs from its neighbour's."""
+BIN = math.radians(0.02)
+RING_WIDTH = math.radians(0.05)
+"""How far a return may lie from its ring. The closest rings of any lidar are twice this apart."""
+FAINTEST_RING = 0.02
+"""The fewest returns that make a ring, as a share of the fullest ring's."""
+SAMPLE, SECTORS = 80_000, 36
+
+Points = Float[np.ndarray, "N 3"]
+
+
+@dataclass(frozen=True, eq=False)
+class Beams:
+    elevations: Float64[np.ndarray, " B"]
+    heights: Float64[np.ndarray, " B"]
+
+    def nearest(self, points: Points) -> Integer[np.ndarray, " N"]:
+        """Each point's ring."""
+        flat, rings, least = np.hypot(points[:, 0], points[:, 1]), np.zeros(len(points), int), np.inf
+        for ring, (slope, height) in enumerate(zip(np.tan(self.elevations), self.heights, strict=True)):
+            distance = np.abs(points[:, 2] - height - slope * flat)
+            rings[distance < least], least = ring, np.minimum(least, distance)
+        return rings
+
+    def errors(self, points: Points, rings: Integer[np.ndarray, " N"]) -> Float64[np.ndarray, " N"]:
+        """Radians by which each point lies above its ring."""
+        flat = np.hypot(points[:, 0], points[:, 1])
+        return np.arctan2(points[:, 2] - self.heights[rings], flat) - self.elevations[rings]
+
+    def spread(self, points: Points, rings: Integer[np.ndarray, " N"]) -> float:
+        """The median over the rings of the standard deviation of their elevations, in radians."""
+        errors = self.errors(points, rings)
+        return float(np.median([errors[rings == ring].std() for ring in np.unique(rings)]))
+
+
+def fit_beams(points: Points, rings: Integer[np.ndarray, " N"], count: int = 0) -> Beams:
+    """At least `count` beams. One with no returns is put between the rings that are numbered next to it."""
+    nearness, slopes = _lines(points)
+    seen = np.unique(rings)
+    fits = np.array([_fit_line(nearness[rings == ring], slopes[rings == ring]) for ring in seen])
+    mean_nearness, mean_slope, heights, variance, noise = fits.T
+    doubts = noise / np.sqrt(variance + 1e-12) + (variance < 1e-12)
+    heights = _steadied(heights, doubts, mean_slope - heights * mean_nearness)
+    everyone = np.arange(max(count, seen[-1] + 1))
+    return Beams(*(np.interp(everyone, seen, x) for x in (np.arctan(mean_slope - heights * mean_nearness), heights)))
+
+
+def find_beams(points: Points) -> Beams:
+    """The beams, from the top down, of points whose rings are not known. Raises `ValueError` if they form none."""
+    points = points[np.random.default_rng(0).permutation(len(points))[:SAMPLE]]
+    rings = _strongest_lines(points)
+    if (rings >= 0).mean() < 0.7:
+        raise ValueError("its points do not lie on the rings of a lidar that spins about z")
+    beams = fit_beams(points[rings >= 0], rings[rings >= 0])
+    for _ in range(2):
+        beams = _distinct(beams, points)
+        beams = fit_beams(points, np.unique(beams.nearest(points), return_inverse=True)[1])
+    order = np.argsort(-beams.elevations)
+    return Beams(beams.elevations[order], beams.heights[order])
+
+
+def sharpness(points: Points) -> float:
+    """How well the points gather on rings, whichever those are: the chance that two share a narrow one."""
+    return max(float(np.square(np.bincount(bins) / len(points)).sum()) for bins in _bins(points, HEIGHTS[::5]))
+
+
+def _lines(points: Points) -> tuple[Float64[np.ndarray, " N"], Float64[np.ndarray, " N"]]:
+    nearness = 1 / np.hypot(points[:, 0], points[:, 1]).astype(np.float64).clip(min=1e-3)
+    return nearness, points[:, 2] * nearness
+
+
+def _fit_line(nearness: Float64[np.ndarray, " N"], slopes: Float64[np.ndarray, " N"]) -> tuple[float, ...]:
+    """Least squares without the outliers: both means, the height, the variance of the nearness, and the noise."""
+    x, y = nearness, slopes
+    for _ in range(3):
+        centre, variance = (x.mean(), y.mean()), x.var()
+        height = ((x - centre[0]) * (y - centre[1])).mean() / (variance + 1e-12)
+        errors = np.abs(slopes - centre[1] - height * (nearness - centre[0]))
+        noise = 1.48 * np.median(errors)
+        x, y = nearness[errors <= 4 * noise], slopes[errors <= 4 * noise]
+    return *centre, height, variance, noise
+
+
+def _steadied(
+    heights: Float64[np.ndarray, " B"], doubts: Float64[np.ndarray, " B"], slopes: Float64[np.ndarray, " B"]
+) -> Float64[np.ndarray, " B"]:
+    """Draws each ring's height towards that of the nearest surer ring, unless the two clearly differ.
+
+    A ring that meets only the road has one range, at which a higher origin and a lower angle look alike.
+    """
+    heights, order = heights.copy(), np.argsort(doubts)
+    heights[order[0]] *= doubts[order[0]] < 0.05
+    for rank, ring in enumerate(order[1:], 1):
+        neighbour = heights[order[np.abs(slopes[order[:rank]] - slopes[ring]).argmin()]]
+        if abs(heights[ring] - neighbour) < 6 * doubts[ring]:
+            heights[ring] = neighbour + (heights[ring] - neighbour) / (1 + (doubts[ring] / HEIGHT_STEP) ** 2)
+    return heights
+
+
+def _bins(points: Points, heights: Float64[np.ndarray, " H"]) -> Integer[np.ndarray, "H N"]:
+    """The bin of each point's elevation as seen from each height."""
+    nearness, slopes = (values.astype(np.float32) for values in _lines(points))
+    elevations = np.arctan(slopes - heights.astype(np.float32)[:, None] * nearness)
+    return ((elevations + np.float32(math.pi / 2)) / np.float32(BIN)).astype(np.int16)
+
+
+def _strongest_lines(points: Points) -> Integer[np.ndarray, " N"]:
+    """A Hough transform. The line with the most votes takes its points, until few are left; those get ring −1."""
+    width = math.ceil(math.pi / BIN) + 1
+    bins, rows = _bins(points, HEIGHTS), np.arange(len(HEIGHTS))[:, None] * width
+
+    def votes_of(chosen: np.ndarray) -> np.ndarray:
+        return np.bincount((bins[:, chosen] + rows).ravel(), minlength=len(HEIGHTS) * width)
+
+    rings, (nearness, slopes), fullest = np.full(len(points), -1), _lines(points), 0
+    votes = votes_of(rings < 0)
+    for ring in range(MAX_RINGS):
+        row, column = divmod(int((votes[:-1] + votes[1:]).argmax()), width)
+        members = (rings < 0) & (bins[row] >= column - 1) & (bins[row] <= column + 2)
+        if members.sum() < max(FAINTEST_RING * fullest, 10):
+            break
+        for _ in range(2):
+            x, y, height, _, _ = _fit_line(nearness[members], slopes[members])
+            members |= (rings < 0) & (np.abs(slopes - y - height * (nearness - x)) < RING_WIDTH * (1 + y * y))
+        rings[members], fullest = ring, max(fullest, members.sum())
+        votes -= votes_of(members)
+    return rings
+
+
+def _distinct(beams: Beams, points: Points) -> Beams:
+    """Without the lines that only gathered the stragglers of a fuller ring, and so lie close beside it."""
+    rings = beams.nearest(points)
+    sectors = (np.arctan2(points[:, 1], points[:, 0]) / math.tau % 1 * SECTORS).astype(int) % SECTORS
+    counts = np.bincount(rings * SECTORS + sectors, minlength=len(beams.heights) * SECTORS).reshape(-1, SECTORS)
+    totals = counts.sum(axis=1)
+    first, *others = np.argsort(-totals)[: np.count_nonzero(totals)]
+    kept = [first]
+    for ring in others:
+        own, fuller = points[rings == ring], Beams(beams.elevations[kept], beams.heights[kept])
+        beside = fuller.nearest(own)
+        neighbour = kept[np.bincount(beside).argmax()]
+        # True neighbours see much the same: about as many returns, in the same directions.
+        alike = np.minimum(counts[ring], counts[neighbour]).sum() > max(0.6 * totals[ring], 0.3 * totals[neighbour])
+        if np.median(np.abs(fuller.errors(own, beside))) > (1.8 if alike else 5) * RING_WIDTH:
+            kept.append(ring)
+    return Beams(beams.elevations[kept], beams.heights[kept])

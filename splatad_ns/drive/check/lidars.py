@@ -1,0 +1,169 @@
+"""What a few of a lidar's sweeps show: its beams and spin, its dropped rays, and whether they agree with the poses."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from splatad_ns.drive.beams import fit_beams
+from splatad_ns.drive.check.plausibility import Finding
+from splatad_ns.drive.log import DriveLog, SweepCapture
+from splatad_ns.drive.motion import to_parent
+from splatad_ns.drive.poses import rigid
+from splatad_ns.drive.selection import spread
+from splatad_ns.drive.sensors import Lidar
+from splatad_ns.drive.spin import azimuth_step, spin_rate
+from splatad_ns.drive.surfels import find_surfels
+from splatad_ns.drive.sweep import Sweep
+from splatad_ns.drive.tracks import extend, moving_tracks
+from splatad_ns.drive.trajectory import Trajectory
+
+PAIRS = 3
+MOST_RESIDUAL, MOST_TABLE_ERROR = 0.08, 0.25
+"""Degrees."""
+MOST_MISMATCH, REACH = 0.1, 1.5
+"""Metres between one surface in two sweeps: what passes, and the most that is measured."""
+FEWEST_PATCHES = 40
+RANGES, HIGHEST_MOUNT = (1.0, 120.0), 4.5
+MOST_DROPPED = 0.6
+LENGTH_UNITS = {"feet": 0.3048, "centimetres": 0.01, "millimetres": 0.001, "kilometres": 1000.0}
+
+Pair = tuple[SweepCapture, SweepCapture]
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """Fitted to the returns alone, whatever the log says of the lidar."""
+
+    elevations_deg: list[float]
+    heights: list[float]
+    azimuth_step_deg: float
+    period: float
+    clockwise: bool
+    residual_deg: float
+    """The median over the rings of the spread of their elevations."""
+    table_error_deg: float
+    """The greatest difference from the elevations that the log gives."""
+
+
+@dataclass(frozen=True)
+class LidarCheck:
+    sample: list[SweepCapture]
+    """The sweeps that were looked at. They stay in memory."""
+    returns_per_sweep: int
+    dropped_share: float
+    model: FittedModel | None
+    mismatch: float | None
+    """Metres between consecutive sweeps, along the vehicle's worst axis."""
+    findings: list[Finding]
+
+
+def check_lidar(log: DriveLog, lidar: Lidar) -> LidarCheck:
+    own = [replace(capture, load=cache(capture.load)) for capture in log.sweeps if capture.sensor is lidar]
+    pairs = spread(list(pairwise(own)), PAIRS)
+    sample = list(dict.fromkeys(capture for pair in pairs for capture in pair)) or own
+    returns = [(sweep := capture.load()).take(sweep.returned) for capture in sample]
+    count = sum(len(sweep.rings) for sweep in returns)
+    dropped = 1 - count / max(sum(len(capture.load().rings) for capture in sample), 1)
+    model, mismatch = _fit(lidar, returns), _mismatch(log, pairs)
+
+    findings = list(_placement(lidar, returns)) if count else []
+    if dropped > MOST_DROPPED:
+        message = f"{dropped:.0%} of the rays of {lidar.name} are dropped. Its clouds may be thinned out or cropped."
+        findings.append(Finding("dropped_rays", message))
+    if model and (model.residual_deg > MOST_RESIDUAL or model.table_error_deg > MOST_TABLE_ERROR):
+        findings.append(Finding("sweeps_disagree", _off_the_rings(lidar, model)))
+    if mismatch is not None and mismatch > MOST_MISMATCH:
+        findings.append(_explain_mismatch(log, pairs, mismatch))
+    return LidarCheck(sample, round(count / len(sample)), dropped, model, mismatch, findings)
+
+
+def _fit(lidar: Lidar, returns: Sequence[Sweep]) -> FittedModel | None:
+    """`None` if there are too few returns."""
+    clouds = [(sweep.points(), sweep.times, sweep.rings.astype(int)) for sweep in returns]
+    try:
+        step, rate = azimuth_step([(points, rings) for points, _, rings in clouds]), spin_rate(clouds)
+    except ValueError:
+        return None
+    points, _, rings = map(np.concatenate, zip(*clouds, strict=True))
+    beams = fit_beams(points, rings, len(lidar.elevations))
+    table_error = np.abs(beams.elevations - lidar.elevations)[np.unique(rings)].max()
+    elevations, errors = np.degrees(beams.elevations).tolist(), np.degrees([beams.spread(points, rings), table_error])
+    return FittedModel(
+        elevations, beams.heights.tolist(), math.degrees(step), math.tau / abs(rate), rate < 0, *errors.tolist()
+    )
+
+
+def _off_the_rings(lidar: Lidar, model: FittedModel) -> str:
+    if model.residual_deg > MOST_RESIDUAL:
+        return (
+            f"The points of {lidar.name} lie {model.residual_deg:.2f}° off its rings. Check whether they are motion "
+            "compensated, to which moment, and in which frame they are stored."
+        )
+    return (
+        f"The elevations given for {lidar.name} are up to {model.table_error_deg:.2f}° off. Check their order and unit."
+    )
+
+
+def _placement(lidar: Lidar, returns: Sequence[Sweep]) -> Iterator[Finding]:
+    """The road must lie a little below the sensor."""
+    usual = np.median(np.concatenate([sweep.ranges for sweep in returns]))
+    if not RANGES[0] <= usual <= RANGES[1]:
+        yield Finding("length_unit", f"The usual range of {lidar.name} is {usual:,.2f} m. Give its points in metres.")
+        return
+    mount = lidar.ego_from_sensor
+    points = np.concatenate([to_parent(mount, sweep.points()) for sweep in returns]) - mount[:3, 3]
+    heights = np.sort(points[np.hypot(points[:, 0], points[:, 1]) < 2 * usual, 2])
+    counts = np.searchsorted(heights, heights + 0.04 * usual) - np.arange(len(heights))
+    level = heights[counts.argmax() + counts.max() // 2]
+    if counts.max() < 0.15 * len(heights) or level > 0:
+        yield Finding("axes", f"{lidar.name} sees no road below it. The axes of its mounting may be swapped.")
+    elif level < -HIGHEST_MOUNT:
+        yield Finding("length_unit", f"{lidar.name} sees the road {-level:.1f} m below it. Its points may be in feet.")
+
+
+def _mismatch(log: DriveLog, pairs: Sequence[Pair]) -> float | None:
+    """Surfaces that face along each of the vehicle's axes are measured apart, or the road would outvote the rest."""
+    moving = [extend(track, 0.2) for track in moving_tracks(log)]
+    surfels = cache(lambda capture: find_surfels(capture, log.ego, moving))
+    distances, axes = [np.empty(0)], [np.empty(0)]
+    for first, second in pairs:
+        ours, theirs = surfels(first), surfels(second)
+        if len(ours.centres) and len(theirs.centres):
+            apart, nearest = KDTree(theirs.centres).query(ours.centres)
+            along = np.abs(np.einsum("ni,ni->n", ours.normals, ours.centres - theirs.centres[nearest]))
+            alike = (apart < REACH) & (np.einsum("ni,ni->n", ours.normals, theirs.normals[nearest]) > 0.8)
+            distances.append(np.where(alike, along, REACH))
+            axes.append(np.abs(ours.normals @ log.ego.at(first.time)[:3, :3]).argmax(axis=1))
+    groups = [np.concatenate(distances)[np.concatenate(axes) == axis] for axis in range(3)]
+    # Many patches are hidden in the other sweep, or lie on traffic that has no box.
+    return max((float(np.quantile(group, 0.3)) for group in groups if len(group) >= FEWEST_PATCHES), default=None)
+
+
+def _explain_mismatch(log: DriveLog, pairs: Sequence[Pair], mismatch: float) -> Finding:
+    """Tries the usual mistakes on one pair, and names the one whose undoing makes the sweeps agree."""
+    pair, lidar = pairs[len(pairs) // 2], pairs[0][0].sensor
+    fault = f"Consecutive sweeps of {lidar.name} lie {mismatch:.2f} m{' or more' if mismatch >= REACH else ''} apart"
+    bare, repairs = replace(log, tracks=()), []
+    travel = np.linalg.norm(np.diff(log.ego.at([pair[0].time, pair[1].time])[:, :3, 3], axis=0))
+    for unit, metres in LENGTH_UNITS.items():
+        if 0.1 < travel * metres < 7:
+            poses = log.ego.world_from_body.copy()
+            poses[:, :3, 3] *= metres
+            finding = Finding("length_unit", f"{fault}. They agree if the vehicle's positions are in {unit}.")
+            repairs.append((_mismatch(replace(bare, ego=Trajectory(log.ego.times, poses)), [pair]), finding))
+    for degrees in (90, 180, -90) if travel < 7 else ():
+        turn = rigid(Rotation.from_euler("z", degrees, degrees=True), np.zeros(3))
+        turned = replace(lidar, ego_from_sensor=lidar.ego_from_sensor @ turn)
+        finding = Finding("axes", f"{fault}. They agree if its mounting is turned by {degrees}° about its z.")
+        repairs.append((_mismatch(bare, [(replace(pair[0], sensor=turned), replace(pair[1], sensor=turned))]), finding))
+    if working := [(left, finding) for left, finding in repairs if left is not None and left < MOST_MISMATCH / 2]:
+        return min(working)[1]
+    return Finding(
+        "sweeps_disagree", f"{fault} under their poses. Check the poses, the sweeps' times and the mounting."
+    )

@@ -1,0 +1,127 @@
+"""Pictures that show whether a log's calibration, times and boxes agree: overlays on its images, and a plan view."""
+
+from collections.abc import Collection, Sequence
+from itertools import combinations, product
+
+import matplotlib
+import numpy as np
+from jaxtyping import Float
+from PIL import Image, ImageDraw, ImageFont
+
+from splatad_ns.drive.check.plausibility import sampled
+from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture, Track
+from splatad_ns.drive.motion import compensate, to_child, to_parent
+
+WIDTH = 1200
+NEAR = 0.3
+DEPTHS = (2.0, 80.0)
+"""Metres at the two ends of the logarithmic colour scale."""
+PLAN_MARGIN = 45.0
+BOX_REACH = 0.15
+"""Seconds beyond its labels for which a box is drawn."""
+ACTOR, STATIC, PATH = (255, 60, 220), (255, 255, 255), (60, 255, 120)
+CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
+EDGES = [pair for pair in combinations(range(8), 2) if (pair[0] ^ pair[1]).bit_count() == 1] + [(4, 7), (5, 6)]
+"""A cross marks the front."""
+
+Points = Float[np.ndarray, "N 3"]
+
+
+def project(points: Points, image: ImageCapture, log: DriveLog) -> Points:
+    """World points as column, row and depth, each seen from where the camera was when its line was read."""
+    camera, time = image.sensor, np.asarray(image.time)
+    for _ in range(3 if camera.readout_time else 1):
+        x, y, z = to_child(camera.ego_from_sensor, to_child(log.ego.at(time), points)).T
+        u, v = camera.fx * x / np.maximum(z, 1e-6) + camera.cx, camera.fy * y / np.maximum(z, 1e-6) + camera.cy
+        across, down = u / camera.width - 0.5, v / camera.height - 0.5
+        late = {"top_to_bottom": down, "bottom_to_top": -down, "left_to_right": across, "right_to_left": -across}
+        time = image.time + camera.readout_time * late[camera.readout_direction].clip(-0.5, 0.5)
+    return np.column_stack([u, v, z])
+
+
+def overlay(
+    image: ImageCapture, sweeps: Sequence[SweepCapture], log: DriveLog, actors: Collection[Track]
+) -> Image.Image:
+    """Returns go from red, which is near, to blue. Masked pixels are dimmed."""
+    camera, scale = image.sensor, WIDTH / max(image.sensor.width, image.sensor.height)
+    pixels = image.load() if image.mask is None else np.where(image.mask[..., None], image.load(), image.load() // 4)
+    size = (max(round(camera.width * scale), 1), max(round(camera.height * scale), 1))
+    canvas = np.array(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
+    points, world_from_camera = _returns(sweeps, log), log.world_from_sensor(image)
+    x, _, z = to_child(world_from_camera, points).T
+    off_centre = np.abs(camera.fx * x / z.clip(NEAR) + camera.cx - camera.width / 2)
+    seen = project(points[(z > NEAR) & (off_centre < 0.6 * camera.width)], image, log)
+    seen = seen[np.argsort(-seen[:, 2])]
+    nearness = np.log(DEPTHS[1] / seen[:, 2].clip(min=NEAR)) / np.log(DEPTHS[1] / DEPTHS[0])
+    _scatter(canvas, seen[:, :2] * scale, nearness, "turbo", radius=3 if len(seen) < 8000 else 2)
+
+    picture = Image.fromarray(canvas)
+    pen, along = ImageDraw.Draw(picture), np.linspace(0, 1, 9)[:, None]
+    for track, corners in _boxes(log, image.time):
+        if not NEAR < to_child(world_from_camera, corners)[:, 2].max() < DEPTHS[1]:
+            continue
+        colour = ACTOR if track in actors else STATIC
+        lines = np.array([corners[a] + along * (corners[b] - corners[a]) for a, b in EDGES])
+        seen = project(lines.reshape(-1, 3), image, log) * [scale, scale, 1]
+        for line in seen.reshape(len(EDGES), -1, 3):
+            pen.line(line[line[:, 2] > NEAR, :2].clip(-1e5, 1e5).ravel().tolist(), colour, 2 if track in actors else 1)
+        if track in actors and (seen[:, 2] > NEAR).all():
+            _label(pen, seen[:, 0].mean(), seen[:, 1].min(), track)
+    return picture
+
+
+def plan_view(sweeps: Sequence[SweepCapture], log: DriveLog, actors: Collection[Track]) -> Image.Image:
+    """The world from above, with x to the right and y up. Boxes are where they are half way through the drive."""
+    path = sampled(log.ego, log.span).world_from_body[:, :3, 3]
+    low, high = path[:, :2].min(axis=0) - PLAN_MARGIN, path[:, :2].max(axis=0) + PLAN_MARGIN
+    scale = WIDTH / (high - low).max()
+
+    def place(points: Points) -> Float[np.ndarray, "N 2"]:
+        return ((points[:, :2] - [low[0], high[1]]) * [scale, -scale]).clip(-1e5, 1e5)
+
+    width, height = ((high - low) * scale).clip(min=100).astype(int)
+    canvas, points = np.full((height, width, 3), 16, dtype=np.uint8), _returns(sweeps, log)
+    points = points[points[:, 2].argsort()]
+    _scatter(canvas, place(points), (points[:, 2] - path[:, 2].mean() + 3) / 8, "viridis", radius=1)
+
+    picture = Image.fromarray(canvas)
+    pen = ImageDraw.Draw(picture)
+    for track in actors:
+        pen.line(place(sampled(track.trajectory, log.span).world_from_body[:, :3, 3]).ravel().tolist(), ACTOR)
+    for track, corners in _boxes(log, sum(log.span) / 2):
+        outline = place(corners[[0, 2, 6, 4]])
+        pen.polygon(outline.ravel().tolist(), outline=ACTOR if track in actors else STATIC)
+        if track in actors:
+            _label(pen, outline[:, 0].mean(), outline[:, 1].min(), track)
+    pen.line(place(path).ravel().tolist(), PATH, 3)
+    pen.ellipse((place(path[:1]) + np.array([[-5], [5]])).ravel().tolist(), PATH)
+    pen.line([20, height - 20, 20 + 10 * scale, height - 20], STATIC, 3)
+    pen.text((20, height - 42), "10 m", STATIC, ImageFont.load_default(14))
+    return picture
+
+
+def _returns(sweeps: Sequence[SweepCapture], log: DriveLog) -> Points:
+    clouds = [compensate((s := c.load()).take(s.returned), c.sensor, log.ego, c.time) for c in sweeps]
+    return np.concatenate([np.empty((0, 3)), *clouds])
+
+
+def _boxes(log: DriveLog, time: float) -> list[tuple[Track, Points]]:
+    present = [t for t in log.tracks if t.trajectory.times[0] - BOX_REACH <= time <= t.trajectory.times[-1] + BOX_REACH]
+    return [(track, to_parent(track.trajectory.at(time), CORNERS * track.size)) for track in present]
+
+
+def _scatter(
+    canvas: np.ndarray, places: Float[np.ndarray, "N 2"], shades: Float[np.ndarray, " N"], colours: str, radius: int
+) -> None:
+    """Squares of `radius` pixels a side. Later ones cover earlier ones."""
+    corners = np.floor(places.clip(-1e5, 1e5) - (radius - 1) / 2).astype(int)
+    inside = ((corners >= 0) & (corners <= np.array(canvas.shape[1::-1]) - radius)).all(axis=1)
+    (columns, rows), paint = corners[inside].T, matplotlib.colormaps[colours](shades[inside].clip(0, 1), bytes=True)
+    for down, across in product(range(radius), repeat=2):
+        canvas[rows + down, columns + across] = paint[:, :3]
+
+
+def _label(pen: ImageDraw.ImageDraw, x: float, y: float, track: Track) -> None:
+    if abs(x) < 1e4 and abs(y) < 1e4:
+        text = " ".join(track.id[:8].split())
+        pen.text((x, y - 2), text, ACTOR, ImageFont.load_default(13), "md", stroke_width=1, stroke_fill="black")

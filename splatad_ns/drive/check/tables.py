@@ -1,0 +1,61 @@
+"""A check's figures in words, for the terminal and the page alike."""
+
+from typing import NamedTuple
+
+from splatad_ns.drive.check.summary import Json
+
+
+class Table(NamedTuple):
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+
+
+def headline(check: Json) -> str:
+    tracks = f"{len(check['actors'])} actors among {len(check['actors']) + len(check['other_tracks'])} tracks"
+    return f"{check['name']}: {check['duration']:,.2f} s, {check['distance']:,.1f} m, {tracks}"
+
+
+def verdict(check: Json) -> str:
+    count = len(check["warnings"])
+    return f"{count} warning(s). Mend them before training." if count else "Nothing looks wrong."
+
+
+def tables(check: Json) -> list[Table]:
+    lidars, common = check["lidars"], ["Name", "Frames", "Rate"]
+    everything = [
+        Table("Cameras", [*common, "Size", "View", "Readout", "Masked"], [_camera(each) for each in check["cameras"]]),
+        Table("Lidars", [*common, "Returns", "Dropped", "Mismatch"], [_lidar(each) for each in lidars]),
+        Table(
+            "Lidar models, as fitted",
+            ["Name", "Beams", "Elevations", "Step", "Turn", "Residual"],
+            [_model(each["name"], each["model"]) for each in lidars if each["model"]],
+        ),
+        Table("Actors", ["Track id", "Label", "Seen", "Travels"], [_actor(each) for each in check["actors"]]),
+    ]
+    return [table for table in everything if table.rows]
+
+
+def _sensor(sensor: Json) -> list[str]:
+    frames = f"{sensor['frames']} ({sensor['first_frame']}–{sensor['last_frame']})"
+    return [sensor["name"], frames, f"{sensor['rate']:.3g} Hz" if sensor["rate"] else "–"]
+
+
+def _camera(camera: Json) -> list[str]:
+    size, view = f"{camera['width']}×{camera['height']}", f"{camera['field_of_view_deg']:.0f}°"
+    return [*_sensor(camera), size, view, f"{camera['readout_time'] * 1e3:.0f} ms", f"{camera['masked_share']:.0%}"]
+
+
+def _lidar(lidar: Json) -> list[str]:
+    mismatch = "–" if lidar["mismatch"] is None else f"{lidar['mismatch'] * 100:.1f} cm"
+    return [*_sensor(lidar), f"{lidar['returns_per_sweep']:,}", f"{lidar['dropped_share']:.1%}", mismatch]
+
+
+def _model(name: str, model: Json) -> list[str]:
+    up, way = model["elevations_deg"], "CW" if model["clockwise"] else "CCW"
+    step, turn = f"{model['azimuth_step_deg']:.3f}°", f"{model['period'] * 1e3:.1f} ms {way}"
+    return [name, str(len(up)), f"{min(up):.2f}° to {max(up):.2f}°", step, turn, f"{model['residual_deg']:.4f}°"]
+
+
+def _actor(actor: Json) -> list[str]:
+    return [actor["id"], actor["label"], f"{actor['start']:.1f}–{actor['end']:.1f} s", f"{actor['distance']:.1f} m"]

@@ -1,0 +1,70 @@
+"""Point clouds as files: PLY, PCD, NPY and KITTI-style BIN."""
+
+import codecs
+import re
+import struct
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import plyfile
+import pypcd4
+
+from splatad_ns.drive.limits import check_points
+
+USUAL_COLUMNS = ("x", "y", "z", "intensity")
+HEADER_BYTES = 8192
+
+Columns = dict[str, np.ndarray]
+
+
+def read_cloud(path: Path, columns: Sequence[str] | None = None) -> Columns:
+    """By lower-case name. `columns` names those of a BIN or a plain NPY. Raises `ValueError`, for `files.reading`."""
+    match path.suffix.lower():
+        case ".ply" | ".pcd":
+            table = _read_with_header(path)
+        case ".npy":
+            table = np.load(path, mmap_mode="r")
+        case ".bin":
+            width, size = len(columns or USUAL_COLUMNS), path.stat().st_size
+            if size == 0 or size % (4 * width):
+                raise ValueError(
+                    f"{size} bytes are not whole points of {width} float32: it is truncated, or has other columns"
+                )
+            table = np.memmap(path, "<f4", "r").reshape(-1, width)
+        case _:
+            raise ValueError("it is not named .ply, .pcd, .npy or .bin")
+    check_points(path, table.size if table.dtype.names else int(np.prod(table.shape[:-1])))
+    if table.dtype.names:
+        return {name.lower(): np.array(table[name]).ravel() for name in table.dtype.names}
+    names = columns or USUAL_COLUMNS[: max(table.shape[-1] if table.ndim else 0, 3)]
+    if table.ndim < 2 or table.shape[-1] != len(names):
+        raise ValueError(f"it has the shape {table.shape}, and the columns are taken to be {', '.join(names)}")
+    return {name.lower(): np.array(table[..., index]).ravel() for index, name in enumerate(names)}
+
+
+def write_ply(path: Path, columns: Mapping[str, np.ndarray]) -> None:
+    vertices = np.rec.fromarrays(
+        list(columns.values()), dtype=[(name, values.dtype) for name, values in columns.items()]
+    )
+    plyfile.PlyData([plyfile.PlyElement.describe(vertices, "vertex")]).write(path)
+
+
+def _read_with_header(path: Path) -> np.ndarray:
+    with path.open("rb") as file:
+        start = file.read(HEADER_BYTES)
+        if not (stated := re.search(rb"^(?:element\s+vertex|POINTS)\s+(\d+)", start, re.MULTILINE)):
+            raise ValueError("its header does not give the number of points")
+        count = int(stated[1])
+        check_points(path, count)
+        file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
+        try:
+            if path.suffix.lower() == ".ply":
+                table = plyfile.PlyData.read(file)["vertex"].data
+            else:
+                table = np.atleast_1d(pypcd4.PointCloud.from_fileobj(file).pc_data)
+        except (plyfile.PlyParseError, struct.error, RuntimeError) as error:
+            raise ValueError(error) from error
+    if len(table) != count:
+        raise ValueError(f"it is truncated, since it has {len(table)} of its {count} points")
+    return table

@@ -1,0 +1,144 @@
+"""Opens a `drive.json`: its text as checked entries, and their poses, times and files in the log's own terms."""
+
+import difflib
+import json
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float64
+from pydantic import ValidationError
+from scipy.spatial.transform import Rotation
+
+from splatad_ns.drive.drive_json import CURE, schema
+from splatad_ns.drive.files import any_case, reading
+from splatad_ns.drive.log import LogError, Origin
+from splatad_ns.drive.poses import from_quaternions, rigid, trajectory_from
+from splatad_ns.drive.trajectory import Trajectory
+
+MAX_BYTES = 256 * 2**20
+
+
+class Frame(NamedTuple):
+    number: int
+    time: float
+    path: Path
+    entry: Any
+
+
+class Document:
+    def __init__(self, path: Path) -> None:
+        self.path, self.drive = path, _parse(path)
+        self._unit = schema.SECONDS[self.drive.time_unit]
+        if given := self.drive.origin:
+            self._zero: float = 0
+            self._shift, self.origin = np.zeros(3), Origin(given.time_ns, given.position)
+        else:
+            first = min(self.drive.poses, key=lambda pose: pose.time)
+            self._zero, self._shift = first.time, matrices([first])[0, :3, 3]
+            time_ns = round(Fraction(first.time) * round(self._unit * 1e9))
+            self.origin = Origin(time_ns, tuple(self._shift.tolist()))
+
+    def seconds(self, time: float) -> float:
+        return (time - self._zero) * self._unit
+
+    def seconds_of(self, times: Float64[np.ndarray, " N"], unit: float) -> Float64[np.ndarray, " N"]:
+        """For times on the drive's clock that are counted in another unit."""
+        return (times - self._zero * (self._unit / unit)) * unit
+
+    def near_origin(self, positions: Float64[np.ndarray, "N 3"]) -> Float64[np.ndarray, "N 3"]:
+        return positions - self._shift
+
+    def trajectory(self, poses: Sequence[schema.DatedPose], whose: str) -> Trajectory:
+        times, world_from_body = np.array([self.seconds(pose.time) for pose in poses]), matrices(poses)
+        world_from_body[:, :3, 3] -= self._shift
+        try:
+            return trajectory_from(times, world_from_body, spacing=1e-9)
+        except ValueError as error:
+            raise LogError(f"{self.path}: {whose} {error}. Keep one of them.") from error
+
+    def file(self, name: str) -> Path:
+        """Where it is, or would be. Windows' backslashes separate folders too."""
+        path = self.path.parent / name.replace("\\", "/")
+        return any_case(path) or path
+
+    def frames(self, sensor: str, captures: Sequence[schema.Capture]) -> list[Frame]:
+        """Those whose files are there, in the order of time."""
+        frames = [
+            Frame(place if entry.frame is None else entry.frame, self.seconds(entry.time), self.file(entry.file), entry)
+            for place, entry in enumerate(sorted(captures, key=lambda entry: entry.time))
+        ]
+        for earlier, later in pairwise(frames):
+            both = f"{self.path}: {earlier.entry.file} and {later.entry.file} of {sensor}"
+            if earlier.time == later.time:
+                raise LogError(f"{both} have the same time, {later.entry.time}. Give each its own, or keep one.")
+            if earlier.number >= later.number:
+                raise LogError(f"{both} are frames {earlier.number} and {later.number}. Frames must rise with time.")
+        present = [frame for frame in frames if frame.path.is_file()]
+        if lacking := len(frames) - len(present):
+            example = next(frame.path for frame in frames if not frame.path.is_file())
+            message = f"{sensor} lacks {lacking} of its {len(frames)} files, such as {example}; they are left out."
+            warnings.warn(message, stacklevel=2)
+        elif not frames:
+            warnings.warn(f"{self.path} lists no files of {sensor}; that sensor is left out.", stacklevel=2)
+        return present
+
+
+def matrices(poses: Sequence[schema.Pose]) -> Float64[np.ndarray, "N 4 4"]:
+    result, as_matrix = np.empty((len(poses), 4, 4)), np.array([pose.matrix is not None for pose in poses])
+    if as_matrix.any():
+        rows = np.array([pose.matrix[:3] for pose in poses if pose.matrix])
+        result[as_matrix] = rigid(Rotation.from_matrix(rows[..., :3]), rows[..., 3])
+    if others := [pose for pose in poses if pose.position]:
+        wxyz = [(q[3], *q[:3]) if (q := pose.quaternion_xyzw) else pose.quaternion_wxyz for pose in others]
+        result[~as_matrix] = from_quaternions(np.array(wxyz), np.array([pose.position for pose in others]))
+    return result
+
+
+def _parse(path: Path) -> schema.DriveEntry:
+    with reading(path, CURE):
+        if path.stat().st_size > MAX_BYTES:
+            raise LogError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB. Cut the drive into parts.")
+        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    if isinstance(content, dict) and isinstance(v := content.get("version"), int) and v > schema.FORMAT_VERSION:
+        raise LogError(
+            f"{path} has format version {v}, and this splatad-ns reads up to {schema.FORMAT_VERSION}. "
+            "Upgrade splatad-ns."
+        )
+    try:
+        return schema.DriveEntry.model_validate(content)
+    except ValidationError as error:
+        # A misspelt key is also a missing one, and is the better one to name.
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        raise LogError(f"{path}: {_explain(first)} {CURE}") from error
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(entries := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key '{Counter(key for key, _ in pairs).most_common(1)[0][0]}' is given twice")
+    return entries
+
+
+def _explain(error: Any) -> str:
+    steps = list(error["loc"])
+    if "time" in steps[:-1]:  # pydantic names the member of a union too
+        steps, error["msg"] = steps[: steps.index("time") + 1], "Input should be a finite number"
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
+    match error["type"]:
+        case "extra_forbidden":
+            keys = {key for each in vars(schema).values() for key in getattr(each, "__pydantic_fields__", ())}
+            near = difflib.get_close_matches(steps[-1].lower(), keys - {steps[-1]}, n=1)
+            return f"{place} is not a known key." + (f" Did you mean {near[0]}?" if near else "")
+        case "missing":
+            return f"{place} is missing."
+        case "value_error":
+            return f"{place}{': ' if place else ''}{error['ctx']['error']}."
+        case "model_type":
+            return f"{place or 'the whole file'} should be an object, in braces."
+    shown = f" is {json.dumps(error['input'])[:40]}" if not isinstance(error["input"], list | dict) else ""
+    return f"{place}{shown}: {error['msg'][0].lower()}{error['msg'][1:]}."

@@ -1,0 +1,212 @@
+"""What a `drive.json` may hold. The field docstrings become the descriptions in its JSON Schema."""
+
+from collections import Counter
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from splatad_ns.drive.beams import MAX_RINGS
+from splatad_ns.drive.limits import MAX_FRAMES
+from splatad_ns.drive.sensors import Readout
+
+FORMAT_VERSION = 1
+SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+COEFFICIENT_COUNTS = {"pinhole": (4, 5, 8, 12, 14), "fisheye": (4,)}
+
+TimeUnit = Literal["s", "ms", "us", "ns"]
+Time = Annotated[int | float, Field(gt=-1e19, lt=1e19)]
+Name = Annotated[str, Field(min_length=1, max_length=80)]
+Positive = Annotated[float, Field(gt=0)]
+Extent = Annotated[float, Field(ge=0)]
+Vector = tuple[float, float, float]
+Four = tuple[float, float, float, float]
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
+    )
+
+
+class Pose(Entry):
+    """A rigid transform: a position with one of the quaternions, or a matrix."""
+
+    position: Vector | None = None
+    """Metres."""
+    quaternion_wxyz: Four | None = None
+    quaternion_xyzw: Four | None = None
+    matrix: Annotated[list[Four], Field(min_length=3, max_length=4)] | None = None
+    """Row by row, with the position in the last column. The row 0, 0, 0, 1 may be left out."""
+
+    @model_validator(mode="after")
+    def _is_rigid(self) -> Self:
+        rotations = [each for each in (self.quaternion_wxyz, self.quaternion_xyzw, self.matrix) if each]
+        if len(rotations) != 1 or (self.position is None) == (self.matrix is None):
+            raise ValueError("give position with quaternion_wxyz or quaternion_xyzw, or give matrix alone")
+        if self.matrix is None:
+            if abs((length := np.linalg.norm(rotations[0])) - 1) > 0.01:
+                raise ValueError(f"the quaternion has the length {length:.3g} in place of 1")
+        elif self.matrix[3:] not in ([], [(0, 0, 0, 1)]):
+            raise ValueError("the matrix does not end with the row 0, 0, 0, 1, so it may be transposed")
+        elif np.abs((turn := np.array(self.matrix)[:3, :3]) @ turn.T - np.eye(3)).max() > 0.01:
+            raise ValueError("the first three columns of the matrix are not a rotation")
+        elif np.linalg.det(turn) < 0:
+            raise ValueError("the matrix mirrors: two axes are swapped, or one is negated")
+        return self
+
+
+class DatedPose(Pose):
+    """A pose in the world, whose z points up."""
+
+    time: Time
+
+
+class Capture(Entry):
+    """One image or sweep."""
+
+    file: Annotated[str, Field(min_length=1)]
+    """From the folder of drive.json. If the file is missing, the frame is left out."""
+    time: Time
+    frame: Annotated[int, Field(ge=0, lt=2**31)] | None = None
+    """Its number. By default, its place in the order of time, from 0."""
+
+
+class SweepEntry(Capture):
+    """One turn of a lidar: a .ply, .pcd, .npy or .bin file."""
+
+    dropped: str | None = None
+    """A cloud with a point on each ray that did not return, in the sensor's frame, with ring and time. By default,
+    dropped rays are found in the gaps between the returns."""
+
+
+class Distortion(Entry):
+    """One of OpenCV's lens models."""
+
+    model: Literal["pinhole", "fisheye"]
+    coefficients: list[float]
+    """Pinhole: k1, k2, p1, p2, then k3, k4 to k6, s1 to s4 and the two tilts if there are any. Fisheye: k1 to k4."""
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if len(self.coefficients) not in (counts := COEFFICIENT_COUNTS[self.model]):
+            raise ValueError(f"the {self.model} model takes {' or '.join(map(str, counts))} coefficients")
+        return self
+
+
+class CameraEntry(Entry):
+    """A camera with x right, y down and z forward. As in OpenCV, the first pixel's centre is at (0, 0)."""
+
+    name: Name
+    ego_from_sensor: Pose
+    width: Annotated[int, Field(ge=2, le=16384)]
+    height: Annotated[int, Field(ge=2, le=16384)]
+    fx: Positive
+    fy: Positive
+    cx: float
+    cy: float
+    distortion: Distortion | None = None
+    mask: str | None = None
+    """An image of the same size: white where the scene shows, and black on the vehicle."""
+    readout_time: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    """Seconds that a rolling shutter takes from one edge to the other."""
+    readout_direction: Readout = "top_to_bottom"
+    images: Annotated[list[Capture], Field(max_length=MAX_FRAMES)]
+    """An image's time is that of its middle line."""
+
+
+class LidarEntry(Entry):
+    """A lidar that spins about its z axis. What is left out of its model is fitted to the sweeps."""
+
+    name: Name
+    ego_from_sensor: Pose
+    points_in: Literal["sensor", "ego", "world"] = "sensor"
+    """The frame of the stored points."""
+    compensated: bool | None = None
+    """Whether the vehicle's motion has been taken out, so that the points are as seen at the sweep's time. By default,
+    only points in the world are."""
+    time_marks: Literal["start", "middle", "end"] | None = None
+    """The moment of a turn that a sweep's time is. By default the points' own times tell, or else it is the middle."""
+    point_times: Literal["offset", "absolute"] = "offset"
+    """Whether the points' own times count from the sweep's time, or are on the drive's clock."""
+    point_time_unit: TimeUnit = "s"
+    columns: list[str] | None = None
+    """The names of the columns of .bin and plain .npy files. By default x, y, z and intensity."""
+    intensity_scale: Positive | None = None
+    """The greatest intensity. By default 1 or 255, or else the greatest that is found."""
+    ego_extent: tuple[Extent, Extent, Extent] = (0.0, 0.0, 0.0)
+    """Returns within so many metres along the sensor's x, y and z hit the vehicle, and are left out."""
+    elevations_deg: (
+        Annotated[list[Annotated[float, Field(gt=-90, lt=90)]], Field(min_length=1, max_length=MAX_RINGS)] | None
+    ) = None
+    """By ring."""
+    heights: list[float] | None = None
+    """Metres up the z axis at which each ring's beam leaves. They go with elevations_deg, and are 0 by default."""
+    azimuth_step_deg: Annotated[float, Field(ge=0.01, le=360)] | None = None
+    """Between two firings of a ring."""
+    period: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Seconds per turn."""
+    clockwise: bool | None = None
+    """Whether the azimuth, atan2(y, x), falls with time."""
+    start_azimuth_deg: float | None = None
+    """Where each sweep begins. Only points without times of their own need it."""
+    divergence: tuple[Positive, Positive] = (3e-3, 1.5e-3)
+    """Horizontal and vertical beam divergence in radians."""
+    max_range: Positive = 300.0
+    """Metres beyond which it reports nothing."""
+    sweeps: Annotated[list[SweepEntry], Field(max_length=MAX_FRAMES)]
+
+    @model_validator(mode="after")
+    def _has_a_height_per_ring(self) -> Self:
+        if self.heights is not None and len(self.heights) != len(self.elevations_deg or ()):
+            raise ValueError("heights must be as many as elevations_deg")
+        return self
+
+
+class TrackEntry(Entry):
+    """A labelled object. Its frame is centred on its box, with x forward, y left and z up."""
+
+    id: Name
+    label: str = "object"
+    size: tuple[Positive, Positive, Positive]
+    """Length, width and height in metres."""
+    deformable: bool = False
+    """Whether it changes shape, as a pedestrian does."""
+    poses: Annotated[list[DatedPose], Field(min_length=1)]
+
+
+class OriginEntry(Entry):
+    """What has been subtracted from all times and world positions."""
+
+    time_ns: int = 0
+    position: Vector = (0.0, 0.0, 0.0)
+
+
+class DriveEntry(Entry):
+    """A recorded drive for splatad-ns."""
+
+    model_config = ConfigDict(title="drive.json")
+
+    json_schema: Annotated[str | None, Field(alias="$schema")] = None
+    """For editors."""
+    version: Literal[1]
+    """Of the format."""
+    name: Name | None = None
+    """By default, the folder's."""
+    time_unit: TimeUnit = "s"
+    """Of every key named time. Whole numbers keep all their digits."""
+    origin: OriginEntry | None = None
+    """By default, the first pose's time and position are subtracted."""
+    poses: Annotated[list[DatedPose], Field(min_length=1)]
+    """The vehicle's, at any rate. Its frame has x forward, y left and z up."""
+    cameras: list[CameraEntry] = []
+    lidars: list[LidarEntry] = []
+    tracks: list[TrackEntry] = []
+
+    @model_validator(mode="after")
+    def _has_unique_names(self) -> Self:
+        sensors = [camera.name for camera in self.cameras] + [lidar.name for lidar in self.lidars]
+        for kind, names in (("sensors are named", sensors), ("tracks have the id", [t.id for t in self.tracks])):
+            if repeated := [name for name, count in Counter(names).items() if count > 1]:
+                raise ValueError(f"two {kind} '{repeated[0]}'")
+        return self

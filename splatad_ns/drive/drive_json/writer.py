@@ -1,0 +1,129 @@
+"""Writes any `DriveLog` as a `drive.json` with its images and point clouds."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from jaxtyping import Float64
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+from splatad_ns.drive.clouds import write_ply
+from splatad_ns.drive.drive_json import FILE_NAME, schema
+from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture
+from splatad_ns.drive.sensors import Camera, Lidar
+from splatad_ns.drive.sweep import Sweep
+from splatad_ns.drive.trajectory import Trajectory
+
+SCHEMA_NAME = "drive.schema.json"
+
+Capture = ImageCapture | SweepCapture
+Json = dict[str, Any]
+
+
+def write_drive(log: DriveLog, folder: Path, progress: Callable[[Sequence[Capture]], Iterable[Capture]] = iter) -> Path:
+    """Into a new or empty folder. `drive.json` comes last, so a broken-off export is not taken for a drive."""
+    check_empty(folder)
+    captures: dict[str, list[Json]] = {capture.sensor.name: [] for capture in log.captures}
+    for capture in progress(log.captures):
+        captures[capture.sensor.name].append(_write_capture(capture, folder))
+    masks = {image.sensor.name: image.mask for image in log.images if image.mask is not None}
+    mask_files = {name: f"{_folder_of('camera', name)}/mask.png" for name in masks}
+    for name, mask in masks.items():
+        Image.fromarray(mask).save(folder / mask_files[name])
+    drive = {
+        "$schema": SCHEMA_NAME,
+        "version": schema.FORMAT_VERSION,
+        "name": log.name,
+        "origin": asdict(log.origin),
+        "cameras": [_camera(c, mask_files.get(c.name)) | {"images": captures.get(c.name, [])} for c in log.cameras],
+        "lidars": [_lidar(lidar) | {"sweeps": captures.get(lidar.name, [])} for lidar in log.lidars],
+        "poses": _dated(log.ego),
+        "tracks": [
+            {"id": t.id, "label": t.label, "size": t.size, "deformable": t.deformable, "poses": _dated(t.trajectory)}
+            for t in log.tracks
+        ],
+    }
+    (folder / SCHEMA_NAME).write_text(schema_text(), "utf8")
+    (folder / FILE_NAME).write_text(_laid_out(drive) + "\n", "utf8")
+    return folder / FILE_NAME
+
+
+def check_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(not path.name.startswith(".") for path in folder.iterdir())):
+        raise LogError(f"{folder} is not an empty folder. Give a new one, so that nothing is overwritten.")
+
+
+def schema_text() -> str:
+    return json.dumps(schema.DriveEntry.model_json_schema(), indent=2, ensure_ascii=False) + "\n"
+
+
+def _folder_of(kind: str, sensor: str) -> str:
+    return f"{kind}_{quote(sensor, safe='')}"
+
+
+def _write_capture(capture: Capture, folder: Path) -> Json:
+    own = _folder_of("camera" if isinstance(capture, ImageCapture) else "lidar", capture.sensor.name)
+    (folder / own).mkdir(parents=True, exist_ok=True)
+    stem, dated = f"{own}/{capture.frame:06d}", {"time": float(capture.time), "frame": int(capture.frame)}
+    if isinstance(capture, ImageCapture):
+        Image.fromarray(capture.load()).save(folder / f"{stem}.png", compress_level=2)
+        return {"file": f"{stem}.png", **dated}
+    sweep = capture.load()
+    returns, dropped = sweep.take(sweep.returned), sweep.take(~sweep.returned)
+    write_ply(folder / f"{stem}.ply", _columns(returns) | {"intensity": returns.intensities})
+    write_ply(folder / f"{stem}.dropped.ply", _columns(replace(dropped, ranges=dropped.ranges + 1)))
+    return {"file": f"{stem}.ply", **dated, "dropped": f"{stem}.dropped.ply"}
+
+
+def _columns(sweep: Sweep) -> dict[str, np.ndarray]:
+    return dict(zip("xyz", sweep.points().T, strict=True)) | {"ring": sweep.rings, "time": sweep.times}
+
+
+def _pose(matrix: Float64[np.ndarray, "4 4"]) -> Json:
+    x, y, z, w = Rotation.from_matrix(matrix[:3, :3]).as_quat(canonical=True).tolist()
+    return {"position": matrix[:3, 3].tolist(), "quaternion_wxyz": [w, x, y, z]}
+
+
+def _dated(trajectory: Trajectory) -> list[Json]:
+    dated = zip(trajectory.times.tolist(), trajectory.world_from_body, strict=True)
+    return [{"time": time, **_pose(pose)} for time, pose in dated]
+
+
+def _camera(camera: Camera, mask: str | None) -> Json:
+    opencv = {"ego_from_sensor": _pose(camera.ego_from_sensor), "cx": camera.cx - 0.5, "cy": camera.cy - 0.5}
+    return vars(camera) | opencv | ({"mask": mask} if mask else {})
+
+
+def _lidar(lidar: Lidar) -> Json:
+    return {
+        "name": lidar.name,
+        "ego_from_sensor": _pose(lidar.ego_from_sensor),
+        "time_marks": "middle",
+        "intensity_scale": 1,
+        "elevations_deg": np.degrees(lidar.elevations).tolist(),
+        "heights": lidar.heights,
+        "azimuth_step_deg": math.degrees(lidar.azimuth_step),
+        **{name: getattr(lidar, name) for name in ("period", "clockwise", "divergence", "max_range")},
+    }
+
+
+def _laid_out(value: Any, indent: str = "") -> str:
+    """JSON with a line for each pose and each capture, where the library would give one to each number."""
+
+    def nested(item: Any) -> bool:
+        return isinstance(item, list) and any(isinstance(each, dict) for each in item)
+
+    inner = indent + "  "
+    if nested(value):
+        return "[\n" + ",\n".join(inner + _laid_out(item, inner) for item in value) + f"\n{indent}]"
+    if isinstance(value, dict) and any(map(nested, value.values())):
+        return (
+            "{\n" + ",\n".join(f'{inner}"{key}": {_laid_out(v, inner)}' for key, v in value.items()) + f"\n{indent}}}"
+        )
+    return json.dumps(value, ensure_ascii=False, default=np.generic.item)
