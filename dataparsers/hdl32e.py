@@ -21,7 +21,7 @@ PERIOD = 0.05
 MID_AZIMUTH = 0.0
 """The lidar has x right and y forward. A sweep starts on the left and is on the right half way through."""
 POINT_BYTES = 20
-SHORTEST_TURN = 0.9
+SHORTEST_TURN = 0.95
 """The share of a turn below which a file counts as cut short."""
 PLACEHOLDER_REACH = 0.2
 """Metres. A dropped ray is stored as a point at the sensor, which the poses find again to a few centimetres."""

@@ -1,9 +1,9 @@
 import shutil
 
-import kitti_layout as truth
 import numpy as np
 import pytest
 from hall import distance_to_walls
+from layouts import kitti_hall as truth
 
 from splatad_ns.dataparsers.kitti import Kitti
 from splatad_ns.drive.log import LogError
@@ -106,7 +106,6 @@ def test_windows_text_and_stray_files_change_nothing(drive, log):
         "../calib_cam_to_cam.txt",
         "../calib_imu_to_velo.txt",
         "../calib_velo_to_cam.txt",
-        "oxts/data/0000000001.txt",
         "oxts/timestamps.txt",
         "image_03/timestamps.txt",
         "velodyne_points/timestamps_end.txt",
@@ -136,6 +135,7 @@ def test_a_truncated_sweep_image_or_label_file_is_refused_before_it_is_loaded(dr
     ("name", "old", "new", "cause"),
     [
         ("oxts/data/0000000000.txt", "112", "nan", "not finite"),
+        ("oxts/data/0000000001.txt", " 0 0 0 0\n", "", "26 values in place of 30"),
         ("oxts/timestamps.txt", "33.054000001", "32.950000001", "line 2 is no later"),
         ("../calib_cam_to_cam.txt", "S_rect_02: 40", "S_rect_02: 80", "80×12, but those in image_02 are 40×12"),
     ],

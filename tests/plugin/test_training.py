@@ -1,11 +1,11 @@
 import re
 from pathlib import Path
 
-import kitti_layout
 import pytest
 import torch
 import tyro
 import yaml
+from layouts import kitti_hall
 from nerfstudio.configs.method_configs import AnnotatedBaseConfigUnion
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -65,12 +65,12 @@ def test_without_data_the_built_in_drive_is_used():
 
 @pytest.mark.parametrize("way", [[], ["kitti-data"]])
 def test_a_drive_is_recognised_named_and_stored_with_an_absolute_path(ns, tmp_path, monkeypatch, way):
-    kitti_layout.write(tmp_path)
+    kitti_hall.write(tmp_path)
     monkeypatch.chdir(tmp_path)
-    drive = Path("2011_09_26", kitti_layout.NAME)
+    drive = Path("2011_09_26", kitti_hall.NAME)
     flags = ["--max-num-iterations", 1, "--timestamp", "run", "--pipeline.datamanager.sensors", "image_02"]
     ns("ns-train", "splatad-small", *flags, "--pipeline.model.training.seeding.far-points", 10, *way, "--data", drive)
-    run = tmp_path / "outputs" / kitti_layout.NAME / "splatad-small/run"
+    run = tmp_path / "outputs" / kitti_hall.NAME / "splatad-small/run"
     assert stored_config(run).pipeline.datamanager.dataparser == Kitti(tmp_path / drive)
     assert [(c.sensor, c.frame) for c in load_scene(run / "scene.safetensors").recording.captures] == [("image_02", 0)]
 
@@ -135,7 +135,7 @@ def test_names_in_messages_are_not_markup(ns, tmp_path, capsys):
         ("--pipeline.model.scene.camera-decoder-width 0", "camera-decoder-width is 0"),
         ("--data missing", "missing does not exist"),
         ("--data .", "not in a known layout"),
-        ("kitti-data --data .", "holds no KITTI raw drive"),
+        ("kitti-data --data .", "holds no KITTI drive"),
         ("--data . demo-data", "reads no files"),
         ("demo-data --frames 0", "--frames is 0"),
         ("--pipeline.datamanager.sensors rear demo-data", "no sensor named rear[.] Choose"),

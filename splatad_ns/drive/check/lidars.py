@@ -30,6 +30,8 @@ MOST_MISMATCH, REACH = 0.1, 1.5
 """Metres between one surface in two sweeps: what passes, and the most that is measured."""
 FEWEST_PATCHES = 40
 RANGES, HIGHEST_MOUNT = (1.0, 120.0), 4.5
+DOWNWARD = 0.1
+"""The least slope of the rays that are expected to meet the road."""
 MOST_DROPPED = 0.6
 LENGTH_UNITS = {"feet": 0.3048, "centimetres": 0.01, "millimetres": 0.001, "kilometres": 1000.0}
 
@@ -118,10 +120,9 @@ def _placement(lidar: Lidar, returns: Sequence[Sweep]) -> Iterator[Finding]:
         return
     mount = lidar.ego_from_sensor
     points = np.concatenate([to_parent(mount, sweep.points()) for sweep in returns]) - mount[:3, 3]
-    heights = np.sort(points[np.hypot(points[:, 0], points[:, 1]) < 2 * usual, 2])
-    counts = np.searchsorted(heights, heights + 0.04 * usual) - np.arange(len(heights))
-    level = heights[counts.argmax() + counts.max() // 2]
-    if counts.max() < 0.15 * len(heights) or level > 0:
+    heights = np.sort(points[points[:, 2] < -DOWNWARD * np.hypot(points[:, 0], points[:, 1]), 2])
+    level = np.median(heights) if len(heights) > 0.02 * len(points) else 0.0
+    if level == 0 or np.mean(np.abs(heights - level) < -0.2 * level) < 0.4:
         yield Finding("axes", f"{lidar.name} sees no road below it. The axes of its mounting may be swapped.")
     elif level < -HIGHEST_MOUNT:
         yield Finding("length_unit", f"{lidar.name} sees the road {-level:.1f} m below it. Its points may be in feet.")

@@ -53,13 +53,14 @@ def scan(frame):
     return np.column_stack([points, np.full(len(points), 0.25)])[order].astype("<f4"), rings[order]
 
 
+def numbers(values):
+    return " ".join(f"{value:.15g}" for value in np.ravel(values))
+
+
 def write(root):
     date, drive = root / "2011_09_26", root / "2011_09_26" / NAME
     for folder in ("image_02", "image_03", "velodyne_points", "oxts"):
         (drive / folder / "data").mkdir(parents=True)
-
-    def numbers(values):
-        return " ".join(f"{value:.15g}" for value in np.ravel(values))
 
     def stamps(name, first):
         times = (START + np.timedelta64(round((first + n * PERIOD) * 1e9), "ns") for n in range(LISTED_FRAMES))
