@@ -2,7 +2,6 @@
 
 import json
 import os
-import unicodedata
 import warnings
 import zlib
 from collections.abc import Collection, Iterable, Iterator
@@ -35,7 +34,7 @@ def reading(path: Path, cure: str = CURE) -> Iterator[None]:
         raise LogError(f"{path} is over the limit of {MAX_PIXELS:,} pixels. Shrink the images.") from error
     except KeyError as error:
         raise LogError(f"{path} cannot be read: it lacks {error}. {cure}") from error
-    except (OSError, ValueError, TypeError, EOFError, ParseError, zlib.error) as error:
+    except (OSError, ValueError, TypeError, EOFError, RecursionError, ParseError, zlib.error) as error:
         raise LogError(f"{path} cannot be read: {str(error).rstrip('.')}. {cure}") from error
 
 
@@ -81,10 +80,9 @@ def common_size(paths: Iterable[Path], cure: str = CURE) -> tuple[int, int]:
 
 
 def any_case(path: Path) -> Path | None:
-    """The file if it is there, with its extension in either case and its accents composed or not."""
+    """The file if it is there, with its extension in either case."""
     stem, extension = os.path.splitext(path)
-    stems = (stem, unicodedata.normalize("NFC", stem), unicodedata.normalize("NFD", stem))
-    spellings = (each + ending for each in stems for ending in (extension, extension.lower(), extension.upper()))
+    spellings = (stem + ending for ending in (extension, extension.lower(), extension.upper()))
     return next(map(Path, filter(os.path.isfile, spellings)), None)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, UInt8
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -32,7 +32,7 @@ def seed_gaussians(
     log: DriveLog, actors: tuple[Track, ...], config: SeedingConfig, cap: int, feature_channels: int, seed: int
 ) -> Gaussians:
     rng = np.random.default_rng(seed)
-    load = functools.lru_cache((NEIGHBOURS + 1) * len(log.cameras))(lambda image: image.load())
+    load = functools.lru_cache((NEIGHBOURS + 1) * len(log.cameras))(_usable_pixels)
     static, *on_actors = _lidar_seeds(log, actors, config, load, rng)
     from_images = _image_seeds(log, config.stereo_points, load, rng)
     bodies = [np.concatenate([static, *from_images, _coloured_at_random(_surroundings(log, config, rng), rng)])]
@@ -58,6 +58,10 @@ def seed_gaussians(
     }
     body_ids = torch.from_numpy(np.repeat(np.arange(len(bodies), dtype=np.int32), [len(body) for body in bodies]))
     return Gaussians({name: torch.tensor(values, dtype=torch.float32) for name, values in params.items()}, body_ids)
+
+
+def _usable_pixels(image: ImageCapture) -> UInt8[np.ndarray, "H W 3"]:
+    return image.load() if image.mask is None else image.load() * image.mask[..., None]
 
 
 def _lidar_seeds(

@@ -60,7 +60,8 @@ def test_names_stay_text(splatad, tmp_path):
 
 
 def test_a_chosen_part_is_exported(splatad, rig):
-    splatad("check", rig.folder, *["--sensors", "front", "top", "--first-frame", "1", "--downscale-factor", "2", "--export", "part"])
+    part = ["--sensors", "front", "top", "--first-frame", "1", "--downscale-factor", "2"]
+    splatad("check", rig.folder, *part, "--export", "part")
     found = recognise(Path("part")).read()
     assert_same_captures(found, downscale(select(rig.truth, ["front", "top"], 1), 2))
     assert found.images[0].load().shape == (14, 24, 3)

@@ -101,9 +101,10 @@ def test_strays_upper_case_windows_text_and_odd_paths_change_nothing(written, co
                 (path / name).write_bytes(b"\0\xff")
         elif path.suffix in (".json", ".txt", ".xml"):
             path.write_text(path.read_text() + "\n", encoding="utf-8-sig", newline="\r\n")
-        elif path.suffix in (".jpg", ".png", ".bin", ".gz") or path.parent.name == "lidar":
-            if path.parent.name != "maps":
-                path.rename(path.with_suffix(path.suffix.upper()))
+        elif path.parent.name != "maps" and (
+            path.suffix in (".jpg", ".png", ".bin", ".gz") or path.parent.name == "lidar"
+        ):
+            path.rename(path.with_suffix(path.suffix.upper()))
     shutil.copytree(root, root.parent / "__MACOSX" / root.name)
     clean = recognise(written(layout).root).read()
     for path in (root / FOLDERS[layout], root):
@@ -278,7 +279,7 @@ def test_input_past_a_limit_is_refused(copy_of, layout, monkeypatch):
     root = copy_of(layout)
     with monkeypatch.context() as patch:
         patch.setattr(limits, "MAX_FRAMES", 1)
-        with pytest.raises(LogError, match="frames, and the limit is 1[.]"):
+        with pytest.raises(LogError, match=r"frames, and the limit is 1\."):
             recognise(root).read()
 
     image, sweep = min(root.glob(IMAGES[layout])), min(root.glob(SWEEPS[layout]))
@@ -303,7 +304,7 @@ class Trap:
 
 def test_a_pickle_cannot_run_code(tmp_path):
     (path := tmp_path / "00.pkl.gz").write_bytes(gzip.compress(pickle.dumps({"x": Trap(tmp_path / "ran")})))
-    with pytest.raises(LogError, match="00.pkl.gz .* asks for _?io.open, which is not allowed"):
+    with pytest.raises(LogError, match=r"00.pkl.gz .* asks for _?io.open, which is not allowed"):
         read_table(path)
     assert not (tmp_path / "ran").exists()
 

@@ -1,1 +1,1 @@
-"""Writers of each dataset's native files. They state its conventions anew, and take only beam tables from the parsers."""
+"""Writers of each dataset's native files. They state its conventions anew, and share only beam tables with parsers."""

@@ -53,7 +53,8 @@ def write_raw(root):
         (length, width, height), poses = track.size, ""
         for box in (_box_in_lidar(track, capture) for capture in truth.sweeps):
             x, y, z = box[:3, 3]
-            poses += f"<item><tx>{x}</tx><ty>{y}</ty><tz>{z - height / 2}</tz><rz>{math.atan2(box[1, 0], box[0, 0])}</rz></item>"
+            yaw = math.atan2(box[1, 0], box[0, 0])
+            poses += f"<item><tx>{x}</tx><ty>{y}</ty><tz>{z - height / 2}</tz><rz>{yaw}</rz></item>"
         items += f"<item><objectType>{_label(track)}</objectType><h>{height}</h><w>{width}</w><l>{length}</l>"
         items += f"<first_frame>0</first_frame><poses>{poses}</poses></item>\n"
     (drive / "tracklet_labels.xml").write_text(

@@ -27,9 +27,9 @@ class Commands:
     drive = DRIVE.split()
 
     def __call__(self, command, *arguments):
-        from nerfstudio.utils import writer
-
         module = importlib.import_module(f"nerfstudio.scripts.{MODULES[command]}")
+        from nerfstudio.utils import writer  # circular if it is the first of nerfstudio's modules
+
         try:
             with mock.patch.object(sys, "argv", [command, *map(str, arguments)]):
                 module.entrypoint()

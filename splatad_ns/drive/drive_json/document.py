@@ -9,6 +9,7 @@ from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from jaxtyping import Float64
@@ -63,9 +64,10 @@ class Document:
             raise LogError(f"{self.path}: {whose} {error}. Keep one of them.") from error
 
     def file(self, name: str) -> Path:
-        """Where it is, or would be. Windows' backslashes separate folders too."""
-        path = self.path.parent / name.replace("\\", "/")
-        return any_case(path) or path
+        """Where it is, or would be. Windows' backslashes separate folders too, and macOS stores accents apart."""
+        name = name.replace("\\", "/")
+        paths = [self.path.parent / each for each in (name, normalize("NFC", name), normalize("NFD", name))]
+        return next(filter(None, map(any_case, paths)), paths[0])
 
     def frames(self, sensor: str, captures: Sequence[schema.Capture]) -> list[Frame]:
         """Those whose files are there, in the order of time."""

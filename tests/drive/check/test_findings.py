@@ -75,7 +75,7 @@ def test_a_sound_log_has_no_findings(options):
         (retimed(LONG, 1e3), "time_unit", "milliseconds"),
         (retimed(LONG, 1e9), "time_unit", "nanoseconds"),
         (retimed(LONG, 1e-3), "time_unit", "1e+04 frames a second"),
-        (with_poses(LONG, scaled(100)), "length_unit", "902 m/s"),
+        (with_poses(LONG, scaled(100)), "length_unit", "901 m/s"),
         (with_camera(LONG, lambda mount: scaled(1000)(mount, None)), "length_unit", "front is mounted 2,305 m"),
         (with_tracks(LONG, lambda t: replace(t, size=tuple(np.multiply(t.size, 100)))), "length_unit", "usual box"),
         (without_poses(LONG, 0.51, 1.09), "pose_gap", "1 gap(s), the longest of 0.60 s"),

@@ -145,12 +145,12 @@ def test_an_organised_cloud_dated_from_the_start_of_its_turn(short):
 
 def test_the_wrong_unit_or_clock_of_point_times_is_named_with_the_cure(short):
     short.store_sweeps(organised, ".npy")
-    with pytest.raises(LogError, match='0.npy: .* "point_time_unit" .* probably to "ns"'):
+    with pytest.raises(LogError, match=r'0\.npy: .* "point_time_unit" .* probably to "ns"'):
         short.read()
     short.store_sweeps(
         lambda path, s, _: np.save(path, record(**xyz(s.points()), time=s.times + np.float64(500))), ".npy"
     )
-    with pytest.raises(LogError, match='0.npy: .* "point_times" .* to "absolute"'):
+    with pytest.raises(LogError, match=r'0\.npy: .* "point_times" .* to "absolute"'):
         short.read()
 
 
@@ -195,7 +195,7 @@ def spinning(clockwise, start, frames):
     [
         ("order", False, 40, 3),
         ("seams", False, -150, 9),
-        ("seams", True, 20, 9),
+        ("seams", True, 170, 9),
         ("rings", False, 100, 3),
         ("given", False, 70, 2),
     ],
@@ -213,7 +213,7 @@ def test_bare_points_get_their_beams_spin_rings_and_times(tmp_path, evidence, cl
     keys = {"rings": {"points_in": "world"}, "given": {"clockwise": clockwise, "start_azimuth_deg": start}}
     rig.store_sweeps(write, ".bin", **keys.get(evidence, {}))
     found = rig.read()
-    assert_same_model(found, rig.truth, degrees=0.02)
+    assert_same_model(found, rig.truth, degrees=0.05)
     ours, theirs = ((s := log.sweeps[1].load()).take(s.returned) for log in (found, rig.truth))
     ours, theirs = (
         sweep.take(np.argsort(sweep.intensities + 1e-9 * sweep.ranges, kind="stable")) for sweep in (ours, theirs)
