@@ -1,14 +1,17 @@
 """Point clouds as files: PLY, PCD, NPY and KITTI-style BIN."""
 
 import codecs
+import io
 import re
 import struct
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import plyfile
 import pypcd4
+from pydantic import ValidationError
 
 from splatad_ns.drive.limits import check_points
 
@@ -62,9 +65,18 @@ def _read_with_header(path: Path) -> np.ndarray:
             if path.suffix.lower() == ".ply":
                 table = plyfile.PlyData.read(file)["vertex"].data
             else:
-                table = np.atleast_1d(pypcd4.PointCloud.from_fileobj(file).pc_data)
+                table = _read_pcd(file, is_text=b"DATA ascii" in start)
         except (plyfile.PlyParseError, struct.error, RuntimeError) as error:
             raise ValueError(error) from error
     if len(table) != count:
         raise ValueError(f"it is truncated, since it has {len(table)} of its {count} points")
     return table
+
+
+def _read_pcd(file: BinaryIO, is_text: bool) -> np.ndarray:
+    if is_text:  # pypcd4 wants one space between values, and none after them
+        file = io.BytesIO(b"\n".join(b" ".join(line.split()) for line in file))
+    try:
+        return np.atleast_1d(pypcd4.PointCloud.from_fileobj(file).pc_data)  # type: ignore[arg-type]
+    except (IndexError, ValidationError) as error:
+        raise ValueError("its header lacks a line, or its FIELDS, SIZE, TYPE and COUNT do not match") from error

@@ -97,6 +97,17 @@ def test_a_truncated_cloud_is_refused_when_the_log_is_read(short, kind, kept):
         short.read()
 
 
+def test_a_text_pcd_may_have_tabs_and_trailing_spaces_but_not_a_field_too_many(short):
+    short.store_sweeps(pcd("ascii"), ".pcd", time_marks="middle")
+    header, mark, rows = (path := short.folder / "1.pcd").read_text().partition("DATA ascii")
+    path.write_text(header + mark + rows.replace(" ", "\t ").replace("\n", " \n"))
+    assert_same_returns(short.read(), short.truth)
+    for wrong in ("FIELDS extra", "FIELD"):
+        path.write_text(header.replace("FIELDS", wrong) + mark + rows)
+        with pytest.raises(LogError, match=r"1\.pcd cannot be read: its header lacks a line, or its FIELDS[^\n]*$"):
+            short.read()
+
+
 def test_a_bin_file_that_was_cut_between_two_points_is_refused(short):
     short.store_sweeps(plain, ".bin", **NAMES)
     (path := short.folder / "1.bin").write_bytes(path.read_bytes()[: 24 * 500])
