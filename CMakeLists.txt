@@ -16,6 +16,7 @@ function(add_kernels build lanes)
   install(TARGETS _cpu_${build} LIBRARY DESTINATION splatad_ns/kernels)
 endfunction()
 
+add_kernels(scalar 1 -fno-tree-vectorize)  # the benchmark's baseline
 add_kernels(portable 4)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(avx2 8 -mavx2 -mfma)

@@ -1,6 +1,5 @@
 """Renders a log's captures and scores them."""
 
-import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -16,6 +15,7 @@ from splatad_ns.drive.log import ImageCapture, SweepCapture
 from splatad_ns.drive.motion import compensate
 from splatad_ns.drive.sweep import Sweep
 from splatad_ns.evaluation.metrics import chamfer_distance, image_metrics, lpips
+from splatad_ns.kernels.stages import now
 from splatad_ns.scene.rays import LidarRays
 from splatad_ns.scene.scene import RenderedImage, Scene
 from splatad_ns.training.targets import image_target
@@ -108,10 +108,5 @@ def warm_up(scene: Scene, captures: Iterable[ImageCapture | SweepCapture]) -> No
 
 
 def _timed(work: Callable[[], T], device: torch.device) -> tuple[T, float]:
-    def now() -> float:
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
-        return time.perf_counter()
-
-    start, result = now(), work()
-    return result, now() - start
+    start, result = now(device), work()
+    return result, now(device) - start

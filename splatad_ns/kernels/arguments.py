@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 _SCALARS = {"int": ctypes.c_int, "float": ctypes.c_float}
-_ELEMENTS = {"float*": torch.float32, "int*": torch.int32, "long long*": torch.int64, "bool*": torch.bool}
+_ELEMENTS = {"float*": torch.float32, "bool*": torch.bool}
+_ELEMENTS |= {"short*": torch.int16, "int*": torch.int32, "long long*": torch.int64}
 
 _HEADER = re.sub(r"//.*|\bconst ", "", (Path(__file__).parent / "csrc" / "arguments.h").read_text(encoding="utf-8"))
 _FIELDS = {
@@ -24,9 +25,9 @@ for _struct, _fields in _FIELDS.items():
 
 def pack(struct: str, **values: Any) -> ctypes.Structure:
     """Fill a structure; what is left out is zero. The caller keeps the tensors alive until the kernel is launched."""
-    packed = STRUCTURES[struct]()
+    packed, kinds = STRUCTURES[struct](), _FIELDS[struct]
     for name, value in values.items():
-        kind = _FIELDS[struct][name]
+        kind = kinds[name]
         if isinstance(value, torch.Tensor):
             if value.dtype != _ELEMENTS[kind] or not value.is_contiguous():
                 raise TypeError(f"{name} must be a contiguous {_ELEMENTS[kind]} tensor")

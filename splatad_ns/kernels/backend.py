@@ -3,10 +3,14 @@
 import ctypes
 import functools
 import importlib
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import torch
+from torch import Tensor
 
 from splatad_ns.kernels import driver
 from splatad_ns.kernels.arguments import layout_assertions
@@ -14,7 +18,8 @@ from splatad_ns.kernels.nvrtc import Program
 
 SOURCES = Path(__file__).parent / "csrc"
 BLOCK = 256
-"""Threads in a CUDA block, and rays in a tile."""
+"""Threads in a CUDA block, and the most rays in a tile."""
+HUGE_PAGE = 2**21
 
 _ASSERTIONS = layout_assertions()
 
@@ -23,25 +28,85 @@ def uses_cuda(device: torch.device) -> bool:
     return device.type == "cuda"
 
 
-@functools.cache
+_chosen_builds: list[str] = []
+
+
 def cpu_kernels() -> ModuleType:
-    """The build with the widest vectors that this processor has."""
-    widest = importlib.import_module("splatad_ns.kernels._cpu_portable").widest_build()
-    return importlib.import_module(f"splatad_ns.kernels._cpu_{widest}")
+    """The build with the widest vectors that this processor has, outside `cpu_build`."""
+    return _build(_chosen_builds[-1] if _chosen_builds else _widest_build())
 
 
-def cuda_program(stage: str, sensor: str, channels: int | None = None) -> Program:
-    defines = (("SENSOR", sensor), *([] if channels is None else [("CHANNELS", str(channels))]))
-    return Program(SOURCES / "cuda" / f"{stage}.cu", defines, _ASSERTIONS)
+@contextmanager
+def cpu_build(name: str) -> Iterator[None]:
+    """Use a narrower build meanwhile: `scalar`, `portable` or `avx2`."""
+    _chosen_builds.append(name)
+    try:
+        yield
+    finally:
+        _chosen_builds.pop()
+
+
+def name(device: torch.device) -> str:
+    """Of the kernels that run on a device."""
+    return "cuda" if uses_cuda(device) else cpu_kernels().__name__.rpartition("_")[2]
+
+
+@functools.cache
+def _build(name: str) -> ModuleType:
+    return importlib.import_module(f"splatad_ns.kernels._cpu_{name}")
+
+
+@functools.cache
+def _widest_build() -> str:
+    return _build("portable").widest_build()
+
+
+def paged(fresh: Tensor) -> Tensor:
+    """Asks for huge pages behind a large CPU tensor that has not been written yet."""
+    if fresh.is_cpu and fresh.nbytes > HUGE_PAGE:
+        _build("portable").prefer_huge_pages(fresh.data_ptr(), fresh.nbytes)
+    return fresh
+
+
+def aligned(array: Tensor) -> Tensor:
+    """The CUDA kernels read some rows 16 bytes at a time, and a slice may start anywhere."""
+    return array.clone() if array.data_ptr() % 16 else array
+
+
+def operator(name: str, fake: Callable[..., Any], mutates: Collection[str] = ()) -> Callable[[Callable[..., Any]], Any]:
+    """Registers a function as `torch.ops.splatad.name`, with no gradient of its own. `torch.library.custom_op` does
+    the same, but its checks take longer at each call than many of our kernels do on a card."""
+
+    def register(function: Callable[..., Any]) -> Any:
+        torch.library.define(f"splatad::{name}", torch.library.infer_schema(function, mutates_args=mutates))
+        torch.library.impl(f"splatad::{name}", ("cpu", "cuda"), function)
+        torch.library.register_fake(f"splatad::{name}", fake)
+        return getattr(torch.ops.splatad, name).default
+
+    return register
+
+
+@functools.cache
+def _program(source: Path, stage: str, **defines: object) -> Program:
+    given = tuple((name, str(value)) for name, value in defines.items() if value is not None)
+    return Program(source / "cuda" / f"{stage}.cu", given, _ASSERTIONS)
+
+
+def cuda_program(stage: str, sensor: str | None = None, channels: int | None = None, tile_rays: int = BLOCK) -> Program:
+    """Only blending is compiled for its channels and the size of its tiles."""
+    return _program(SOURCES, stage, SENSOR=sensor, CHANNELS=channels, TILE_RAYS=channels and tile_rays)
 
 
 def run(program: Program, kernel: str, arguments: ctypes.Structure, items: int, device: torch.device) -> None:
     """Launch a CUDA kernel with a thread for each of `items`, or call its CPU twin of the same name."""
+    defines = dict(program.defines)
     if uses_cuda(device):
-        driver.launch(program, kernel, arguments, blocks=-(-items // BLOCK), threads=BLOCK, device=device)
+        threads = int(defines.get("TILE_RAYS", BLOCK))
+        driver.launch(program, kernel, arguments, blocks=-(-items // threads), threads=threads, device=device)
     else:
-        run_on_cpu(dict(program.defines)["SENSOR"], kernel, arguments)
+        run_on_cpu(defines.get("SENSOR"), kernel, arguments)
 
 
-def run_on_cpu(sensor: str, kernel: str, arguments: ctypes.Structure) -> object:
-    return getattr(getattr(cpu_kernels(), sensor), kernel)(bytes(arguments), torch.get_num_threads())
+def run_on_cpu(sensor: str | None, kernel: str, arguments: ctypes.Structure) -> object:
+    kernels = getattr(cpu_kernels(), sensor) if sensor else cpu_kernels()
+    return getattr(kernels, kernel)(bytes(arguments), torch.get_num_threads())

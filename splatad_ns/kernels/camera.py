@@ -10,6 +10,7 @@ from torch import Tensor
 from splatad_ns.kernels import checks
 from splatad_ns.kernels.meta import describe
 from splatad_ns.kernels.pipeline import Bodies, Cloud, blend, project
+from splatad_ns.kernels.stages import lap
 from splatad_ns.kernels.views import READOUT_AXES, TILE_SIDE, Readout, camera_view
 
 MAX_SIDE = 2**14
@@ -103,6 +104,7 @@ def rasterization(
         views.append(view)
         projected.append(project(replace(cloud, features=palette), world, view))
     meta, projected = describe(projected, views[0], len(means), radius_clip, packed)
+    lap("meta")
 
     images, alphas = [], []
     for c, (splats, palette, view) in enumerate(zip(projected, palettes, views, strict=True)):
@@ -113,7 +115,11 @@ def rasterization(
             image = torch.cat([image, depth], dim=1) if "RGB" in render_mode else depth
         images.append(image.view(height, width, -1))
         alphas.append(out.alpha.view(height, width, 1))
-    return torch.stack(images), torch.stack(alphas), meta
+    return _stacked(images), _stacked(alphas), meta
+
+
+def _stacked(parts: list[Tensor]) -> Tensor:
+    return parts[0][None] if len(parts) == 1 else torch.stack(parts)
 
 
 def _colors_by_camera(

@@ -53,6 +53,12 @@ def launch_grid(
         cuda.cuCtxPopCurrent()
 
 
+def version() -> str:
+    """The newest CUDA that the installed driver serves."""
+    number = _check(_bindings().cuDriverGetVersion(), "asking for the driver's version")
+    return f"{number // 1000}.{number % 1000 // 10}"
+
+
 def device_index(device: torch.device) -> int:
     """The card's ordinal, which PyTorch and the driver share."""
     if device.type != "cuda":

@@ -1,4 +1,4 @@
-"""One layer of a decoder: our own kernel on the CPU, and PyTorch's convolution elsewhere."""
+"""One layer of a decoder: our own kernel for float32 on the CPU, and PyTorch's convolution elsewhere."""
 
 from typing import Any
 
@@ -18,22 +18,41 @@ def layer(
     skip: Float[Tensor, "H W outputs"] | None = None,
     relu: bool = True,
 ) -> Float[Tensor, "H W outputs"]:
-    """relu(convolution + bias + skip), with zero padding and an odd `side`."""
+    """relu(convolution + bias + skip), with zero padding and an odd `side`, in the precision of `x`."""
     if x.is_cpu and x.dtype == torch.float32:
         return _forward(x.contiguous(), weight, bias.contiguous(), None if skip is None else skip.contiguous(), relu)
+    weight, bias = weight.to(x.dtype, memory_format=torch.channels_last), bias.to(x.dtype)
     if weight.shape[-1] == 1:
-        total = linear(x, weight[..., 0, 0], bias)
+        total = linear(x.flatten(0, 1), weight.flatten(1), bias)
+        return _finished(total, None if skip is None else skip.flatten(0, 1), relu).unflatten(0, x.shape[:2])
+    total = conv2d(_channels_first(x), weight, bias, padding="same")
+    return _finished(total, None if skip is None else _channels_first(skip), relu).permute(0, 2, 3, 1).squeeze(0)
+
+
+def decoder_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware multiplies in it. Unlike float16, it holds a pixel's tiny gradient unscaled."""
+    if device.type == "cuda":
+        native = torch.cuda.is_available() and torch.cuda.get_device_capability(device) >= (8, 0)
     else:
-        total = conv2d(x[None].permute(0, 3, 1, 2), weight, bias, padding="same").permute(0, 2, 3, 1).squeeze(0)
-    total = total if skip is None else total + skip
-    return total.relu() if relu else total
+        native = device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+def _channels_first(image: Tensor) -> Tensor:
+    """In shape only: in memory they stay last."""
+    return image[None].permute(0, 3, 1, 2)
+
+
+def _finished(total: Tensor, skip: Tensor | None, relu: bool) -> Tensor:
+    total = total if skip is None else total.add_(skip)
+    return total.relu_() if relu else total
 
 
 def _run(kernel: str, x: Tensor, weight: Tensor, relu: bool, **arrays: Tensor | None) -> None:
     (height, width, inputs), (outputs, _, side, _) = x.shape, weight.shape
     sizes = {"height": height, "width": width, "inputs": inputs, "outputs": outputs, "side": side}
     arguments = pack("LayerArgs", input=x, relu=relu, **sizes, **arrays)
-    getattr(backend.cpu_kernels(), kernel)(bytes(arguments), torch.get_num_threads())
+    backend.run_on_cpu(None, kernel, arguments)
 
 
 def _new_output(x: Tensor, weight: Tensor, *_: Any) -> Tensor:
@@ -42,7 +61,7 @@ def _new_output(x: Tensor, weight: Tensor, *_: Any) -> Tensor:
 
 @torch.library.custom_op("splatad::layer_forward", mutates_args=(), device_types="cpu")
 def _forward(x: Tensor, weight: Tensor, bias: Tensor, skip: Tensor | None, relu: bool) -> Tensor:
-    output = _new_output(x, weight)
+    output = backend.paged(_new_output(x, weight))
     fits = weight.shape[1] == x.shape[2] and bias.shape == output.shape[2:]
     if not fits or (skip is not None and skip.shape != output.shape):
         raise ValueError(f"weight {list(weight.shape)}, bias or skip does not fit x {list(x.shape)}")
@@ -58,7 +77,7 @@ def _new_gradients(x: Tensor, weight: Tensor, output: Tensor, *_: Any) -> tuple[
 @torch.library.custom_op("splatad::layer_backward", mutates_args=(), device_types="cpu")
 def _backward(x: Tensor, weight: Tensor, output: Tensor, v_output: Tensor, relu: bool) -> tuple[Tensor, Tensor, Tensor]:
     v_sum, v_weights, v_bias = _new_gradients(x, weight, output)
-    gradients = {"v_output": v_output, "v_sum": v_sum, "v_weights": v_weights, "v_bias": v_bias}
+    gradients = {"v_output": v_output, "v_sum": backend.paged(v_sum), "v_weights": v_weights, "v_bias": v_bias}
     _run("layer_backward", x, weight, relu, output=output, **gradients)
     return v_sum, v_weights, v_bias
 

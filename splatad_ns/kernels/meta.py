@@ -9,6 +9,9 @@ from torch import Tensor
 from splatad_ns.kernels.pipeline import Splats
 from splatad_ns.kernels.views import TILE_SIDE, View
 
+RADIUS = 10
+"""The column in which a camera's splats hold what `radii` gives, before it is rounded up."""
+
 
 @torch.no_grad()
 def radii(conics: Float[Tensor, "M 3"]) -> Int32[Tensor, " M"]:
@@ -28,30 +31,37 @@ def describe(
     Packed, `meta` has a row for each splat that is drawn. Otherwise it has [cameras, Gaussians], with a radius of 0
     for the rest.
     """
-    kept, sizes = [], []
-    for splats in cameras:
-        size = radii(splats.records[:, 2:5])
-        rows = _rows_where(splats.drawn & (size > radius_clip))
-        kept.append(Splats(splats.ids.index_select(0, rows), splats.records.index_select(0, rows), count))
-        sizes.append(size.index_select(0, rows))
-    gaussian_ids = torch.cat([splats.ids[:, 0] for splats in kept]).long()
-    camera_ids = torch.cat([torch.full_like(splats.ids[:, 0], c) for c, splats in enumerate(kept)]).long()
-    records = torch.cat([splats.records for splats in kept])
-    meta: dict[str, Any] = {"means2d": records[:, :2], "conics": records[:, 2:5], "opacities": records[:, 5]}
-    meta |= {"depths": records[:, 8], "radii": torch.cat(sizes)}
+    if radius_clip > 0:
+        cameras = [_wider_than(radius_clip, splats) for splats in cameras]
+    records = _joined([splats.records for splats in cameras])
+    gaussian_ids = _joined([splats.ids[:, 0] for splats in cameras]).long()
+    camera_ids = _joined([gaussian_ids.new_full(splats.ids.shape[:1], c) for c, splats in enumerate(cameras)])
+    centres, rest = records.split([2, records.shape[1] - 2], dim=1)
+    meta: dict[str, Any] = {"means2d": centres, "conics": records[:, 2:5], "opacities": records[:, 5]}
+    meta |= {"depths": records[:, 8], "radii": records.detach()[:, RADIUS].ceil().int()}
     if packed:
         meta |= {"camera_ids": camera_ids, "gaussian_ids": gaussian_ids}
-        centres = meta["means2d"]
     else:
         for key, values in meta.items():
             blank = values.new_zeros(len(cameras), count, *values.shape[1:])
             meta[key] = blank.index_put((camera_ids, gaussian_ids), values)
         meta |= {"camera_ids": None, "gaussian_ids": None}
-        centres = meta["means2d"][camera_ids, gaussian_ids]
     meta |= {"width": view.width, "height": view.height, "n_cameras": len(cameras)}
     meta |= {"tile_size": TILE_SIDE, "tile_width": view.columns, "tile_height": view.rows}
-    parts = torch.cat([centres, records[:, 2:]], dim=1).split([splats.ids.shape[0] for splats in kept])
-    return meta, [Splats(splats.ids, part, count) for splats, part in zip(kept, parts, strict=True)]
+    if not records.requires_grad:
+        return meta, cameras
+    records = torch.cat([centres if packed else meta["means2d"][camera_ids, gaussian_ids], rest], dim=1)
+    parts = records.split([splats.ids.shape[0] for splats in cameras]) if len(cameras) > 1 else [records]
+    return meta, [Splats(splats.ids, part, count) for splats, part in zip(cameras, parts, strict=True)]
+
+
+def _wider_than(radius: float, splats: Splats) -> Splats:
+    rows = _rows_where(splats.records[:, RADIUS].ceil() > radius)
+    return Splats(splats.ids.index_select(0, rows), splats.records.index_select(0, rows), splats.cloud_size)
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
 def _rows_where(condition: Tensor) -> Tensor:

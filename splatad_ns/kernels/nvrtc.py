@@ -95,6 +95,10 @@ def kernel_resources(program: Program, architecture: int) -> dict[str, Resources
     }
 
 
+def version() -> str:
+    return "{}.{}".format(*_call("nvrtcVersion"))
+
+
 def cache_folder() -> Path:
     """Where compiled programs are kept. It is safe to delete."""
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "splatad-ns" / "kernels"

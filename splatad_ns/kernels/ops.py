@@ -19,11 +19,17 @@ TURNS = {"Camera": 1, "Lidar": 3}
 VIEW_ARRAYS = {"Camera": ("intrinsics",), "Lidar": ("rays", "ray_ids", "boxes", "phase")}
 VIEW_INTEGERS = ("width", "height", "columns", "rows", "antialiased")
 VIEW_NUMBERS = (*VIEW_INTEGERS, "seconds_per_x", "seconds_per_y", "near_plane", "far_plane", "blur")
+MOST_NARROW_TILES = 2**15 - 1
 CLOUD_ARRAYS = ("means", "quats", "scales", "opacities", "bodies", "velocities", "body_ids")
+
+
+def _tile_rays(sensor: str, arrays: Sequence[Tensor]) -> int:
+    return arrays[0].shape[1] if sensor == "Lidar" else backend.BLOCK
 
 
 def _view(sensor: str, arrays: Sequence[Tensor], numbers: Sequence[float]) -> Any:
     named = {name: int(n) if name in VIEW_INTEGERS else n for name, n in zip(VIEW_NUMBERS, numbers, strict=True)}
+    named["tile_rays"] = _tile_rays(sensor, arrays)
     return pack("View", **dict(zip(VIEW_ARRAYS[sensor], arrays, strict=True)), **named)
 
 
@@ -37,21 +43,29 @@ def _unknown_length(like: Tensor) -> Any:
     return like.shape[0] if like.device.type == "meta" else torch.library.get_ctx().new_dynamic_size()
 
 
-@torch.library.custom_op("splatad::cull", mutates_args=())
+def _fake_ids(sensor: str, arrays: Any, numbers: Any, cloud: Any, raw: bool, features: Tensor, *_: Any) -> Tensor:
+    return features.new_empty((_unknown_length(features), 2), dtype=torch.int32)
+
+
+@backend.operator("cull", _fake_ids)
 def cull(
-    sensor: str, arrays: list[Tensor], numbers: list[float], cloud: list[Tensor | None], raw: bool, features: Tensor
+    sensor: str,
+    arrays: list[Tensor],
+    numbers: list[float],
+    cloud: list[Tensor | None],
+    raw: bool,
+    features: Tensor,
+    chunks: Tensor | None = None,
 ) -> Tensor:
-    """The [M, 2] Gaussians and turns that the view may show."""
+    """The [M, 2] Gaussians and turns that the view draws."""
+    values = {"view": _view(sensor, arrays, numbers), "cloud": _cloud(cloud, raw), "chunks": chunks}
+    values |= {"features": features, "channels": features.shape[1]}
+    if not backend.uses_cuda(features.device):
+        return torch.from_numpy(backend.run_on_cpu(sensor, "cull", pack("CullArgs", **values))).view(-1, 2)
     seen = features.new_empty((len(features), TURNS[sensor]), dtype=torch.bool)
-    view, channels = _view(sensor, arrays, numbers), features.shape[1]
-    arguments = pack("CullArgs", view=view, cloud=_cloud(cloud, raw), features=features, seen=seen, channels=channels)
+    arguments = pack("CullArgs", seen=seen, **values)
     backend.run(backend.cuda_program("project", sensor), "cull", arguments, len(seen), seen.device)
     return seen.nonzero().to(torch.int32, memory_format=torch.contiguous_format)
-
-
-@cull.register_fake
-def _(sensor: str, arrays: Any, numbers: Any, cloud: Any, raw: bool, features: Tensor) -> Tensor:
-    return features.new_empty((_unknown_length(features), 2), dtype=torch.int32)
 
 
 def _run_projection(kernel: str, sensor: str, ids: Tensor, **values: Any) -> None:
@@ -63,26 +77,25 @@ def _new_splats(sensor: str, ids: Tensor) -> Tensor:
     return ids.new_empty((ids.shape[0], SPLAT_FLOATS[sensor]), dtype=torch.float32)
 
 
-@torch.library.custom_op("splatad::project_forward", mutates_args=())
+@backend.operator("project_forward", lambda sensor, *others: _new_splats(sensor, others[-1]))
 def project_forward(
     sensor: str, arrays: list[Tensor], numbers: list[float], cloud: list[Tensor | None], raw: bool, ids: Tensor
 ) -> Tensor:
     """A `Splat` of csrc/math/records.h for each of `ids`."""
-    splats, view = _new_splats(sensor, ids), _view(sensor, arrays, numbers)
+    splats, view = backend.paged(_new_splats(sensor, ids)), _view(sensor, arrays, numbers)
     _run_projection("project_forward", sensor, ids, view=view, cloud=_cloud(cloud, raw), splats=splats)
     return splats
 
 
-@project_forward.register_fake
-def _(sensor: str, arrays: Any, numbers: Any, cloud: Any, raw: bool, ids: Tensor) -> Tensor:
-    return _new_splats(sensor, ids)
+def _new_gradients(arrays: Sequence[Tensor | None]) -> list[Tensor]:
+    return [torch.empty_like(array) for array in arrays if array is not None and array.is_floating_point()]
 
 
-def _new_gradients(cloud: Sequence[Tensor | None]) -> list[Tensor]:
-    return [torch.zeros_like(array) for array in cloud if array is not None and array.is_floating_point()]
+def _zero_gradients(arrays: Sequence[Tensor | None]) -> list[Tensor]:
+    return [backend.paged(gradient).zero_() for gradient in _new_gradients(arrays)]
 
 
-@torch.library.custom_op("splatad::project_backward", mutates_args=())
+@backend.operator("project_backward", lambda sensor, arrays, numbers, cloud, *_: _new_gradients(cloud))
 def project_backward(
     sensor: str,
     arrays: list[Tensor],
@@ -94,16 +107,11 @@ def project_backward(
     v_splats: Tensor,
 ) -> list[Tensor]:
     """The gradients of the cloud's float arrays, in their order."""
-    gradients = _new_gradients(cloud)
+    gradients = _zero_gradients(cloud)
     values: dict[str, Any] = {f"v_{name}": gradient for name, gradient in zip(CLOUD_ARRAYS, gradients, strict=False)}
     values |= {"view": _view(sensor, arrays, numbers), "cloud": _cloud(cloud, raw)}
-    _run_projection("project_backward", sensor, ids, splats=splats, v_splats=v_splats, **values)
+    _run_projection("project_backward", sensor, ids, splats=splats, v_splats=backend.aligned(v_splats), **values)
     return gradients
-
-
-@project_backward.register_fake
-def _(sensor: str, arrays: Any, numbers: Any, cloud: Any, *_: Any) -> list[Tensor]:
-    return _new_gradients(cloud)
 
 
 def _new_offsets(numbers: Sequence[float], splats: Tensor) -> Tensor:
@@ -111,80 +119,69 @@ def _new_offsets(numbers: Sequence[float], splats: Tensor) -> Tensor:
     return splats.new_empty(tiles + 1, dtype=torch.int32)
 
 
-@torch.library.custom_op("splatad::bin", mutates_args=())
-def bin_splats(sensor: str, arrays: list[Tensor], numbers: list[float], splats: Tensor) -> tuple[Tensor, Tensor]:
-    """Where each tile's list starts, and the lists: the splats that touch the tile, from near to far."""
-    offsets = _new_offsets(numbers, splats)
-    shared = {"view": _view(sensor, arrays, numbers), "splats": splats, "count": len(splats)}
-    if not backend.uses_cuda(splats.device):
-        return offsets, torch.from_numpy(backend.run_on_cpu(sensor, "bin", pack("BinArgs", offsets=offsets, **shared)))
-
-    # One sort of the splats by depth, then a stable sort of the pairs by tile alone.
-    program, device = backend.cuda_program("bin", sensor), splats.device
-    order = splats[:, 8].argsort(stable=True)
-    ends = torch.empty_like(order)
-    backend.run(program, "bin", pack("BinArgs", order=order, ends=ends, **shared), len(order), device)
-    ends = ends.cumsum(0)
-    pairs = int(ends[-1]) if len(ends) else 0
-    if pairs >= 2**31:
-        raise MemoryError(f"the Gaussians cover {pairs} tiles in all; render fewer or smaller ones")
-    tiles, members = offsets.new_empty((2, pairs))
-    if pairs:
-        arguments = pack("BinArgs", order=order, ends=ends, tiles=tiles, members=members, **shared)
-        backend.run(program, "bin", arguments, len(order), device)
-    tiles, by_tile = tiles.sort(stable=True)
-    numbered = torch.arange(len(offsets), dtype=torch.int32, device=device)
-    return torch.searchsorted(tiles, numbered, out_int32=True), members[by_tile]
-
-
-@bin_splats.register_fake
-def _(sensor: str, arrays: Any, numbers: list[float], splats: Tensor) -> tuple[Tensor, Tensor]:
+def _fake_lists(sensor: str, arrays: Any, numbers: list[float], splats: Tensor) -> tuple[Tensor, Tensor]:
     return _new_offsets(numbers, splats), splats.new_empty(_unknown_length(splats), dtype=torch.int32)
 
 
-def _run_blending(kernel: str, sensor: str, inputs: Sequence[Any], **values: Any) -> None:
+@backend.operator("bin", _fake_lists)
+def bin_splats(sensor: str, arrays: list[Tensor], numbers: list[float], splats: Tensor) -> tuple[Tensor, Tensor]:
+    """Where each tile's list starts, and the lists: the splats that touch the tile, from near to far."""
+    offsets = _new_offsets(numbers, splats)
+    shared = {"view": _view(sensor, arrays, numbers), "splats": backend.aligned(splats), "count": len(splats)}
+    if not backend.uses_cuda(splats.device):
+        return offsets, torch.from_numpy(backend.run_on_cpu(sensor, "bin", pack("BinArgs", offsets=offsets, **shared)))
+
+    # One sort of the splats by depth, then a stable sort of the pairs by tile alone: two bytes, where those will do.
+    program, device = backend.cuda_program("bin", sensor), splats.device
+    shared["order"] = order = splats[:, 8].argsort(stable=True)
+    shared["ends"] = ends = torch.empty_like(order)
+    backend.run(program, "bin", pack("BinArgs", **shared), len(order), device)
+    pairs = int(ends.cumsum_(0)[-1]) if len(ends) else 0
+    if pairs >= 2**31:
+        raise MemoryError(f"the Gaussians cover {pairs} tiles in all; render fewer or smaller ones")
+    field, dtype = ("narrow_tiles", torch.int16) if len(offsets) <= MOST_NARROW_TILES else ("tiles", torch.int32)
+    tiles, members = offsets.new_empty(pairs, dtype=dtype), offsets.new_empty(pairs)
+    if pairs:
+        backend.run(program, "bin", pack("BinArgs", members=members, **{field: tiles}, **shared), len(order), device)
+    tiles, by_tile = tiles.sort(stable=True)
+    numbered = torch.arange(len(offsets), dtype=dtype, device=device)
+    return torch.searchsorted(tiles, numbered, out_int32=True), members.index_select(0, by_tile)
+
+
+def _run_blending(
+    kernel: str, sensor: str, arrays: list[Tensor], numbers: list[float], inputs: Sequence[Any], **values: Any
+) -> None:
     splats, features, ids, offsets, lists, clear_ranges, measured = inputs
-    values |= {"splats": splats, "features": features, "ids": ids, "offsets": offsets, "lists": lists}
-    arguments = pack("BlendArgs", clear_ranges=clear_ranges, measured=measured, channels=features.shape[1], **values)
-    program = backend.cuda_program("blend", sensor, features.shape[1])
-    backend.run(program, kernel, arguments, (len(offsets) - 1) * backend.BLOCK, splats.device)
+    values |= {"splats": backend.aligned(splats), "features": backend.aligned(features), "channels": features.shape[1]}
+    values |= {"ids": ids, "offsets": offsets, "lists": lists, "clear_ranges": clear_ranges, "measured": measured}
+    arguments, tile_rays = pack("BlendArgs", view=_view(sensor, arrays, numbers), **values), _tile_rays(sensor, arrays)
+    program = backend.cuda_program("blend", sensor, features.shape[1], tile_rays)
+    backend.run(program, kernel, arguments, (len(offsets) - 1) * tile_rays, splats.device)
 
 
 def _new_outputs(features: Any, rays: int) -> tuple[Tensor, Tensor, Tensor]:
     return features.new_empty((rays, features.shape[1])), features.new_empty((rays, 5)), features.new_empty(rays)
 
 
-@torch.library.custom_op("splatad::blend_forward", mutates_args=())
+@backend.operator("blend_forward", lambda sensor, arrays, numbers, inputs, rays: _new_outputs(inputs[1], rays))
 def blend_forward(
     sensor: str, arrays: list[Tensor], numbers: list[float], inputs: list[Tensor | None], rays: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     """From splats, features, ids, offsets, lists, clear and measured ranges: each ray's features, `Sums` and stop."""
-    blended, sums, stops = _new_outputs(inputs[1], rays)
+    blended, sums, stops = map(backend.paged, _new_outputs(inputs[1], rays))
     if sensor == "Lidar":  # a ray that is not finite is in no tile
         blended.zero_()
-        sums.zero_()[:, 0] = 1
-    view = _view(sensor, arrays, numbers)
-    _run_blending("blend_forward", sensor, inputs, view=view, blended=blended, sums=sums, stops=stops)
+        sums.zero_()[:, 0].fill_(1)
+    _run_blending("blend_forward", sensor, arrays, numbers, inputs, blended=blended, sums=sums, stops=stops)
     return blended, sums, stops
 
 
-@blend_forward.register_fake
-def _(sensor: str, arrays: Any, numbers: Any, inputs: Any, rays: int) -> tuple[Tensor, Tensor, Tensor]:
-    return _new_outputs(inputs[1], rays)
-
-
-@torch.library.custom_op("splatad::blend_backward", mutates_args=())
+@backend.operator("blend_backward", lambda sensor, arrays, numbers, inputs, outputs: _new_gradients(inputs[:2]))
 def blend_backward(
     sensor: str, arrays: list[Tensor], numbers: list[float], inputs: list[Tensor | None], outputs: list[Tensor]
 ) -> list[Tensor]:
     """The gradients of the splats and the features, from the sums, the stops and the outputs' gradients."""
-    v_splats, v_features = _new_gradients(inputs[:2])
-    values = dict(zip(("sums", "stops", "v_blended", "v_sums"), outputs, strict=True))
-    view = _view(sensor, arrays, numbers)
-    _run_blending("blend_backward", sensor, inputs, view=view, v_splats=v_splats, v_features=v_features, **values)
+    v_splats, v_features = _zero_gradients(inputs[:2])
+    values = dict(zip(("sums", "stops", "v_blended", "v_sums"), map(backend.aligned, outputs), strict=True))
+    _run_blending("blend_backward", sensor, arrays, numbers, inputs, v_splats=v_splats, v_features=v_features, **values)
     return [v_splats, v_features]
-
-
-@blend_backward.register_fake
-def _(sensor: str, arrays: Any, numbers: Any, inputs: Any, outputs: Any) -> list[Tensor]:
-    return _new_gradients(inputs[:2])

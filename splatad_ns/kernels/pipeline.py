@@ -13,6 +13,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from splatad_ns.kernels import checks, ops
+from splatad_ns.kernels.chunks import CHUNK
+from splatad_ns.kernels.stages import lap
 from splatad_ns.kernels.views import View
 
 MAX_CHANNELS = 16
@@ -33,6 +35,8 @@ class Cloud:
     """Without them, all Gaussians belong to body 0."""
     raw: bool = False
     """Whether scales are logarithms and opacities logits."""
+    chunks: Float[Tensor, "chunks 7"] | None = None
+    """From `bound_chunks`, for Gaussians that have not changed since and have no velocities of their own."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Bodies:
 
 @dataclass(frozen=True)
 class Splats:
-    """The Gaussians that a view may show, projected. A lidar can show one Gaussian twice."""
+    """The Gaussians that a view shows, projected. A lidar can show one Gaussian twice."""
 
     ids: Int32[Tensor, "M 2"]
     """The Gaussian, and the turn of the lidar."""
@@ -90,6 +94,8 @@ def project(cloud: Cloud, bodies: Bodies, view: View) -> Splats:
     tensors.gaussians(cloud.means, cloud.quats, cloud.scales, cloud.opacities, cloud.velocities)
     tensors.require("features", cloud.features, "N", "D")
     tensors.allow("body_ids", cloud.body_ids, "N", dtype=torch.int32)
+    chunks = cloud.chunks if cloud.velocities is None else None
+    tensors.allow("chunks", chunks, -(-cloud.means.shape[0] // CHUNK), 7)
     tensors.require("sensor_from_body", bodies.sensor_from_body, "B", 4, 4)
     tensors.require("linear", bodies.linear, "B", 3)
     tensors.require("angular", bodies.angular, "B", 3)
@@ -104,9 +110,13 @@ def project(cloud: Cloud, bodies: Bodies, view: View) -> Splats:
     present = torch.ones_like(linear[:, :1]) if bodies.present is None else bodies.present[:, None].to(linear.dtype)
     table = torch.cat([rotations.flatten(1), translations, linear, bodies.angular, present], dim=1)
     arrays = [table if name == "bodies" else _contiguous(getattr(cloud, name)) for name in ops.CLOUD_ARRAYS]
+    lap("pose", table)
     with torch.no_grad():
-        ids = ops.cull(*view.operands(), arrays, cloud.raw, cloud.features.contiguous())
-    return Splats(ids, _Project.apply(view, cloud.raw, ids, *arrays), cloud.means.shape[0])
+        ids = ops.cull(*view.operands(), arrays, cloud.raw, cloud.features.contiguous(), _contiguous(chunks))
+    lap("cull")
+    records = _Project.apply(view, cloud.raw, ids, *arrays)
+    lap("project", records)
+    return Splats(ids, records, cloud.means.shape[0])
 
 
 def blend(
@@ -125,10 +135,12 @@ def blend(
 
     records = splats.records.contiguous()
     offsets, lists = ops.bin_splats(*view.operands(), records.detach())
+    lap("bin")
     chunks = features.split(MAX_CHANNELS, dim=1) if features.shape[1] > MAX_CHANNELS else (features,)
     known = _contiguous(clear_ranges), _contiguous(measured_ranges)
     passes = [_Blend.apply(view, records, chunk.contiguous(), splats.ids, offsets, lists, *known) for chunk in chunks]
     blended = passes[0][0] if len(passes) == 1 else torch.cat([channels for channels, _ in passes], dim=1)
+    lap("blend", blended)
     transmittance, expected, crossing, line_of_sight, agreement = passes[0][1].unbind(dim=1)
     return Blended(blended, 1 - transmittance, expected, crossing, line_of_sight, agreement)
 

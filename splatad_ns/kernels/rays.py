@@ -4,20 +4,25 @@ import math
 from dataclasses import dataclass, replace
 
 import torch
-from jaxtyping import Float, Int32
+from jaxtyping import Float, Int32, Int64
 from torch import Tensor
 
-from splatad_ns.kernels.backend import BLOCK
+from splatad_ns.kernels import backend
+from splatad_ns.kernels.arguments import pack
+from splatad_ns.kernels.stages import lap
+
+CARD_TILE = 64
+"""A sweep has few rays for a card. Tiles this small give every multiprocessor many blocks, with short lists."""
 
 
 @dataclass(frozen=True)
 class TiledRays:
     """Rows of tiles are bands of elevation with equally many rays, so they follow uneven beams. Each band is cut
-    along azimuth into tiles of 256 rays, so no tile overflows however the rays crowd."""
+    along azimuth into tiles of equally many too, so no tile overflows however the rays crowd."""
 
-    rays: Float[Tensor, "tiles 256 4"]
+    rays: Float[Tensor, "tiles size 4"]
     """Azimuth, elevation, time, and height above `origin_height`. Azimuth runs on with time and does not wrap."""
-    ids: Int32[Tensor, "tiles 256"]
+    ids: Int32[Tensor, "tiles size"]
     """Each ray's place in the caller's list; -1 pads a tile."""
     boxes: Float[Tensor, "boxes 8"]
     """The middles and half sizes of the sweep, of each row and of each tile."""
@@ -40,43 +45,56 @@ def tile_rays(
     times: Float[Tensor, " R"],
     heights: Float[Tensor, " R"],
     spin_rate: float,
+    size: int | None = None,
 ) -> TiledRays:
     """Arrange a sweep's rays once, for any number of renders. Shapes depend on the count alone: nothing waits
-    for the device."""
+    for the device. A tile's `size` is 64 or 256 rays, by default whichever suits their device."""
     count, device = len(azimuths), azimuths.device
-    rays = torch.stack([azimuths, elevations, times, heights], dim=1)
+    size = size or (CARD_TILE if backend.uses_cuda(device) else backend.BLOCK)
+    if size not in (CARD_TILE, backend.BLOCK):
+        raise ValueError(f"size must be {CARD_TILE} or {backend.BLOCK}, not {size!r}")
+    rays = torch.stack([azimuths, elevations, times, heights])
     if count == 0:
-        zeros, ids = rays.new_zeros(1, 8), rays.new_zeros((0, BLOCK), dtype=torch.int32)
-        return TiledRays(rays.view(0, BLOCK, 4), ids, zeros, zeros[0, :1], zeros[0, 0], spin_rate, 0, 0, 0)
-    finite = rays.isfinite().all(dim=1)
+        zeros, ids = rays.new_zeros(1, 8), rays.new_zeros((0, size), dtype=torch.int32)
+        return TiledRays(rays.view(0, size, 4), ids, zeros, zeros[0, :1], zeros[0, 0], spin_rate, 0, 0, 0)
+    weights = (rays * 0).sum(dim=0).add_(1).nan_to_num_(0)
+    finite = weights.bool()
     # A ray that is not finite pads a tile, as a copy of one that is, so that it moves no bounds.
-    rays = torch.where(finite[:, None], rays, rays[finite.int().argmax(dim=0, keepdim=True)].nan_to_num(0, 0, 0))
-    origin_height = (rays[:, 3] * finite).sum() / finite.sum().clamp(min=1)
-    rays[:, 3] -= origin_height
-    lead = rays[:, 0] - spin_rate * rays[:, 2]
-    phase = torch.atan2((lead.sin() * finite).sum(), (lead.cos() * finite).sum())
-    rays[:, 0] += math.tau * ((phase - lead) / math.tau).round()
+    rays = torch.where(finite, rays, rays.index_select(1, weights.argmax(dim=0, keepdim=True)).nan_to_num_(0, 0, 0))
+    azimuths, elevations, times, heights = rays
+    origin_height = (heights * weights).sum() / weights.sum().clamp(min=1)
+    heights -= origin_height
+    lead = azimuths - spin_rate * times
+    phase = torch.atan2((lead.sin() * weights).sum(), (lead.cos() * weights).sum())
+    azimuths += math.tau * ((phase - lead) / math.tau).round()
 
     # A sweep is about twelve times as wide as it is high. A power of two keeps whole beams together.
-    rows = 2 ** max(0, round(math.log2(count / BLOCK / 12) / 2))
-    columns = math.ceil(count / rows / BLOCK)
+    rows = 2 ** max(0, round(math.log2(count / size / 12) / 2))
+    columns = math.ceil(count / rows / size)
     edges = torch.arange(rows + 1, device=device)[:, None] * count // rows
-    ranks = edges[:-1] + torch.arange(columns * BLOCK, device=device)
-    members = rays[:, 1].argsort(stable=True)[torch.minimum(ranks, edges[1:] - 1)].flatten()
-    ids = torch.where((ranks < edges[1:]).flatten() & finite[members], members, -1)
-    rays = rays[members]
+    ranks = edges[:-1] + torch.arange(columns * size, device=device)
+    members = _sorting(elevations, count).index_select(0, torch.minimum(ranks, edges[1:] - 1).flatten())
+    ids = torch.where((ranks < edges[1:]).flatten() & finite.index_select(0, members), members, -1).int()
     # After the cut into tiles, two more sorts make neighbours of the rays that share a warp or a vector.
-    for group, axis in ((columns * BLOCK, 0), (64, 1), (16, 0)):
-        order = rays[:, axis].reshape(-1, group).argsort(dim=1, stable=True)
-        order = (order + torch.arange(0, len(rays), group, device=device)[:, None]).flatten()
-        rays, ids = rays[order], ids[order]
+    for keys, group in ((azimuths, columns * size), (elevations, 64), (azimuths, 16)):
+        order = _sorting(keys.index_select(0, members), group)
+        members, ids = members.index_select(0, order), ids.index_select(0, order)
 
-    tiles = rays.view(-1, BLOCK, 4)
-    low, high = tiles.amin(dim=1), tiles.amax(dim=1)
-    groups = (1, rows, rows * columns)
-    low = torch.cat([low.view(n, -1, 4).amin(dim=1) for n in groups])
-    high = torch.cat([high.view(n, -1, 4).amax(dim=1) for n in groups])
-    boxes = torch.cat([high + low, high - low], dim=1) / 2
+    tiles = rays.gather(1, members.expand(4, -1)).view(4, -1, size)
+    extremes = torch.cat([tiles.amax(dim=2), -tiles.amin(dim=2)])
+    high, low = torch.cat([extremes.view(8, n, -1).amax(dim=2) for n in (1, rows, rows * columns)], dim=1).T.chunk(2, 1)
+    boxes, tiles = torch.cat([high - low, high + low], dim=1) / 2, tiles.permute(1, 2, 0).contiguous()
+    lap("rays")
     return TiledRays(
-        tiles, ids.view(-1, BLOCK).int(), boxes, phase[None], origin_height, spin_rate, count, rows, columns
+        tiles, ids.view(-1, size), boxes.contiguous(), phase[None], origin_height, spin_rate, count, rows, columns
     )
+
+
+def _sorting(keys: Float[Tensor, " R"], group: int) -> Int64[Tensor, " R"]:
+    """The places of the keys, when each run of `group` is sorted stably."""
+    if not keys.is_cpu:
+        order = keys.view(-1, group).argsort(dim=1, stable=True)
+        return (order + torch.arange(0, len(keys), group, device=keys.device)[:, None]).flatten()
+    order = torch.empty_like(keys, dtype=torch.int64)
+    backend.run_on_cpu(None, "sort_groups", pack("SortArgs", keys=keys, order=order, count=len(keys), group=group))
+    return order

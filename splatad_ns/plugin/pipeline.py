@@ -41,6 +41,7 @@ class SplatADPipeline(Pipeline):
         """The stored scene replaces ours whole, so a missing tensor is an error."""
         with plainly():
             self.model.scene = unpack(loaded_state["header"], loaded_state["tensors"], name_of(step)).to(self.device)
+        self.model.scene.gaussians.prepare_culling()
 
     def get_training_callbacks(self, training_callback_attributes: Any) -> list[Any]:
         return []

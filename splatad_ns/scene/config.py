@@ -32,3 +32,5 @@ class SceneConfig:
     """Which range a rendered sweep reports. The expected range leaves points floating behind edges."""
     trajectory_knot_spacing: float = 0.4
     """Seconds between the knots of the smooth correction to the vehicle's trajectory."""
+    half_precision: bool = True
+    """Run the camera decoder in bfloat16 where the hardware has it, which is about twice as fast."""

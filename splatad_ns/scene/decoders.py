@@ -6,6 +6,11 @@ from torch import Tensor, nn
 
 from splatad_ns.kernels.layer import layer
 
+REACH = 4
+"""Pixels to each side on which a colour depends."""
+BAND_PIXELS = 2**17
+"""A CPU decodes a large image in bands of about this size, whose layers stay in its cache."""
+
 
 class Layer(nn.Conv2d):
     """A convolution on [height, width, channels], then a ReLU.
@@ -49,7 +54,18 @@ class CameraDecoder(nn.Module):
     def forward(
         self, base: Float[Tensor, "H W 3"], inputs: Float[Tensor, "H W C"], embedding: Float[Tensor, " E"]
     ) -> Float[Tensor, "H W 3"]:
-        gain, bias = self.last(self.second(self.first(inputs, embedding))).split(3, dim=-1)
+        """The network works in the precision of `inputs`."""
+        rows = max(BAND_PIXELS // base.shape[1], 8 * REACH)
+        if not base.is_cpu or torch.is_grad_enabled() or len(base) <= rows:
+            return self._colours(base, inputs, embedding)
+        bands = []
+        for top in range(0, len(base), rows):
+            wider = slice(max(top - REACH, 0), top + rows + REACH)
+            bands.append(self._colours(base[wider], inputs[wider], embedding)[top - wider.start :][:rows])
+        return torch.cat(bands)
+
+    def _colours(self, base: Tensor, inputs: Tensor, embedding: Tensor) -> Tensor:
+        gain, bias = self.last(self.second(self.first(inputs, embedding))).to(base.dtype).split(3, dim=-1)
         return torch.addcmul(base + bias, gain, base)
 
 

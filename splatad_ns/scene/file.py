@@ -22,7 +22,7 @@ from splatad_ns.scene.gaussians import Gaussians
 from splatad_ns.scene.recording import Capture, Recording
 from splatad_ns.scene.scene import Scene
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER_KEY = "splatad_scene"
 
 
@@ -60,6 +60,8 @@ def unpack(text: str, tensors: dict[str, Tensor], source: Path | str) -> Scene:
                 f"{source} has scene format version {header['version']}, and this splatad-ns reads up to "
                 f"{FORMAT_VERSION}. Upgrade splatad-ns."
             )
+        if header["version"] == 1:  # its decoders were trained in float32, and render as they did
+            header["config"]["half_precision"] = False
         config = SceneConfig(**header["config"])
         gaussians = Gaussians.blank(len(tensors["gaussians.body_ids"]), config.feature_channels)
         scene = Scene(config, _recording(header, tensors), gaussians)

@@ -4,6 +4,7 @@ import torch
 from jaxtyping import Int32
 from torch import Tensor, nn
 
+from splatad_ns.kernels.chunks import bound_chunks
 from splatad_ns.kernels.pipeline import Cloud
 
 
@@ -17,6 +18,8 @@ class Gaussians(nn.Module):
         super().__init__()
         self.params = nn.ParameterDict({name: nn.Parameter(values) for name, values in params.items()})
         self.register_buffer("body_ids", body_ids)
+        self._chunks: Tensor | None = None
+        self._bounded: list[tuple[int, ...]] = []
 
     @staticmethod
     def blank(count: int, feature_channels: int) -> "Gaussians":
@@ -28,4 +31,16 @@ class Gaussians(nn.Module):
         return len(self.body_ids)
 
     def cloud(self) -> Cloud:
-        return Cloud(**dict(self.params.items()), body_ids=self.body_ids, raw=True)
+        if self._chunks is not None and (torch.is_grad_enabled() or self._bounded != self._edition()):
+            self._chunks = None
+        return Cloud(**dict(self.params.items()), body_ids=self.body_ids, raw=True, chunks=self._chunks)
+
+    def prepare_culling(self) -> None:
+        """Makes renders skip what they cannot see without reading it, until the Gaussians change, move to another
+        device or are rendered with gradients. Call it again after a change through `.data`, which leaves no trace."""
+        self._chunks = bound_chunks(self.params["means"], self.params["scales"], self.body_ids)
+        self._bounded = self._edition()
+
+    def _edition(self) -> list[tuple[int, ...]]:
+        arrays = (self.params["means"], self.params["scales"], self.body_ids)
+        return [(id(array), array.data_ptr(), 0 if array.is_inference() else array._version) for array in arrays]

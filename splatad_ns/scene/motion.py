@@ -19,6 +19,14 @@ def rotation_matrix(turn: Float[Tensor, "*B 3"]) -> Float[Tensor, "*B 3 3"]:
     return identity + angle.sinc() * skew + 0.5 * (angle / 2).sinc().square() * (skew @ skew)
 
 
+def rotation_matrix_of(quats: Float[Tensor, "*B 4"]) -> Float[Tensor, "*B 3 3"]:
+    """Of quaternions with w first and any length."""
+    w, axis = torch.nn.functional.normalize(quats, dim=-1).split([1, 3], dim=-1)
+    identity = torch.eye(3, dtype=quats.dtype, device=quats.device).expand(*axis.shape, 3)
+    skew = cross(identity, axis[..., None, :])
+    return identity + 2 * (w[..., None] * skew + skew @ skew)
+
+
 def rotate(rotation: Float[Tensor, "*#B 3 3"], vector: Float[Tensor, "*#B 3"]) -> Float[Tensor, "*B 3"]:
     return (rotation * vector[..., None, :]).sum(dim=-1)
 

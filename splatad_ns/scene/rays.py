@@ -48,4 +48,5 @@ class LidarRays:
         directions = torch.stack([flat * azimuths.cos(), flat * azimuths.sin(), elevations.sin()], dim=1)
         sectors = (azimuths * (SECTORS / math.tau)).floor().long() % SECTORS
         cells = torch.tensor(sweep.rings).to(device).long() * SECTORS + sectors
-        return LidarRays(lidar, tile_rays(azimuths, elevations, times, heights, lidar.spin_rate), directions, cells)
+        tiles = tile_rays(azimuths, elevations, times, heights, lidar.spin_rate)
+        return LidarRays(lidar, tiles, directions, cells)

@@ -7,8 +7,10 @@ from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
 from splatad_ns.drive.sensors import Camera
+from splatad_ns.kernels.layer import decoder_dtype
 from splatad_ns.kernels.pipeline import Bodies, Splats, blend, project
-from splatad_ns.kernels.views import camera_view, lidar_view
+from splatad_ns.kernels.stages import lap
+from splatad_ns.kernels.views import View, camera_view, lidar_view
 from splatad_ns.scene.actors import Actors
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.decoders import CameraDecoder, LidarDecoder
@@ -69,16 +71,8 @@ class Scene(nn.Module):
     def render_camera(
         self, camera: Camera, viewpoint: Viewpoint, background: Float[Tensor, " 3"] | None = None
     ) -> RenderedImage:
-        sensor, bodies = self._pose(viewpoint, moving=self.config.camera_rolling_shutter)
-        view = camera_view(
-            intrinsics(camera, self.device),
-            camera.width,
-            camera.height,
-            readout_time=camera.readout_time,
-            readout_direction=camera.readout_direction,
-            near_plane=NEAR_PLANE,
-            antialiased=self.config.antialiasing,
-        )
+        sensor, bodies = self.pose(viewpoint, moving=self.config.camera_rolling_shutter)
+        view = self.camera_view(camera)
         cloud = self.gaussians.cloud()
         splats = project(cloud, bodies, view)
         blended = blend(splats, cloud.features, view)
@@ -86,10 +80,14 @@ class Scene(nn.Module):
         size = (camera.height, camera.width)
         base, features = blended.features.view(*size, -1).split([3, self.config.feature_channels], dim=-1)
         directions = pixel_directions(camera, sensor.rotation.detach())
-        rgb = self.camera_decoder(base, torch.cat([features, directions], dim=-1), self.embeddings[viewpoint.sensor])
+        dtype = decoder_dtype(self.device) if self.config.half_precision else torch.float32
+        inputs = torch.cat([features.to(dtype), directions.to(dtype)], dim=-1)
+        rgb = self.camera_decoder(base, inputs, self.embeddings[viewpoint.sensor])
         alpha = blended.alpha.view(size)
         rgb = rgb + (1 - alpha[..., None]) * (self.background if background is None else background)
-        return RenderedImage(rgb.clamp(0, 1), blended.median_depth.view(size), alpha, splats)
+        image = RenderedImage(rgb.clamp(0, 1), blended.median_depth.view(size), alpha, splats)
+        lap("decode", image.rgb)
+        return image
 
     def render_lidar(
         self,
@@ -99,9 +97,8 @@ class Scene(nn.Module):
         measured_ranges: Float[Tensor, " R"] | None = None,
     ) -> RenderedSweep:
         """The last two arguments are for training: they give `line_of_sight` and `agreement`."""
-        sensor, bodies = self._pose(viewpoint, moving=self.config.lidar_rolling_shutter)
-        lidar, antialiased = rays.lidar, self.config.antialiasing
-        view = lidar_view(rays.tiles, divergence=lidar.divergence, far_plane=lidar.max_range, antialiased=antialiased)
+        sensor, bodies = self.pose(viewpoint, moving=self.config.lidar_rolling_shutter)
+        view = self.lidar_view(rays)
         cloud = self.gaussians.cloud()
         blended = blend(project(cloud, bodies, view), cloud.features, view, clear_ranges, measured_ranges)
 
@@ -111,12 +108,29 @@ class Scene(nn.Module):
         if self.config.blind_spots and rays.lidar.name in self.rig.sensors:
             drops = drops + self.blind_spots[viewpoint.sensor - len(self.recording.cameras)].index_select(0, rays.cells)
         ranges = blended.median_depth if self.config.lidar_range == "median" else blended.expected_depth
-        returned = (drops <= 0) & (ranges > 0) & (ranges < lidar.max_range)
+        returned = (drops <= 0) & (ranges > 0) & (ranges < rays.lidar.max_range)
+        lap("decode", drops)
         return RenderedSweep(
             ranges, blended.expected_depth, intensities, drops, returned, blended.line_of_sight, blended.agreement
         )
 
-    def _pose(self, viewpoint: Viewpoint, moving: bool) -> tuple[Motion, Bodies]:
+    def camera_view(self, camera: Camera) -> View:
+        return camera_view(
+            intrinsics(camera, self.device),
+            camera.width,
+            camera.height,
+            readout_time=camera.readout_time,
+            readout_direction=camera.readout_direction,
+            near_plane=NEAR_PLANE,
+            antialiased=self.config.antialiasing,
+        )
+
+    def lidar_view(self, rays: LidarRays) -> View:
+        lidar, antialiased = rays.lidar, self.config.antialiasing
+        return lidar_view(rays.tiles, divergence=lidar.divergence, far_plane=lidar.max_range, antialiased=antialiased)
+
+    def pose(self, viewpoint: Viewpoint, moving: bool) -> tuple[Motion, Bodies]:
+        """The sensor in the world, and the world and the actors as the sensor sees them."""
         sensor, bodies = viewpoint.motion, self.actors.motion(viewpoint.time)
         if viewpoint.delay is not None:
             sensor, bodies = sensor.after(viewpoint.delay), bodies.after(viewpoint.delay)

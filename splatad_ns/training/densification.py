@@ -57,12 +57,14 @@ class Densification:
             image.splats.records.retain_grad()
 
     @torch.no_grad()
-    def update(self, optimizers: Optimizers, step: int, image: RenderedImage | None) -> None:
-        """Call after the optimisers' step, with the image if it was one."""
+    def update(self, optimizers: Optimizers, step: int, image: RenderedImage | None, noisy: bool = True) -> None:
+        """Call after the optimisers' step, with the image if it was one. `noisy=False` leaves out MCMC's noise."""
         params, state = self.gaussians.params, self.state
         optimizers = {name: optimizers[name] for name in params}
         state["body_ids"] = self.gaussians.body_ids
-        if isinstance(self.strategy, Mcmc):
+        if isinstance(self.strategy, Mcmc) and not noisy:
+            self.strategy.refine_if_due(params, optimizers, state, step)
+        elif isinstance(self.strategy, Mcmc):
             lr = optimizers["means"].param_groups[0]["lr"]
             self.strategy.step_post_backward(params, optimizers, state, step, {}, lr)
         else:

@@ -36,8 +36,11 @@ def sweep_losses(sweep: RenderedSweep, truth: SweepTarget, weights: LossConfig) 
         return losses
     # The worst returns are mostly unlabelled moving objects and beams split by an edge.
     errors = (sweep.expected_ranges - truth.ranges).abs()
-    limit = errors.detach()[truth.returns].kthvalue(math.ceil(weights.kept_rays * len(truth.returns))).values
-    shares = (1 - dropped) * (errors <= limit) / len(truth.returns)
+    shares, kept = (1 - dropped) / len(truth.returns), math.ceil(weights.kept_rays * len(truth.returns))
+    if kept < len(truth.returns):
+        # On a card, kthvalue gives a whole array to one block of threads, and topk does not.
+        worst = errors.detach()[truth.returns].topk(len(truth.returns) - kept + 1, sorted=False).values
+        shares = shares * (errors <= worst.min())
     per_ray = {
         "range": errors,
         # A veil before the surface and a wall behind it can have the right expected range. They cannot have this.

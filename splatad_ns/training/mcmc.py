@@ -1,4 +1,4 @@
-"""gsplat's MCMC strategy in plain PyTorch, so that it needs no nvcc, and aware of the Gaussians' bodies."""
+"""gsplat's MCMC strategy, in need of no nvcc, and aware of the Gaussians' bodies."""
 
 import math
 from dataclasses import dataclass
@@ -7,11 +7,10 @@ from typing import Any
 import torch
 from gsplat.strategy import MCMCStrategy
 from gsplat.strategy.ops import _update_param_with_optimizer
-from gsplat.utils import normalized_quat_to_rotmat
 from jaxtyping import Float, Int64
 from torch import Tensor, nn
 
-from splatad_ns.scene.motion import rotate
+from splatad_ns.kernels.descent import Noise, descend
 
 MAX_COPIES = 51
 GROWTH = 0.05
@@ -47,9 +46,16 @@ class Mcmc(MCMCStrategy):
     def step_post_backward(
         self, params: nn.ParameterDict, optimizers: Optimizers, state: dict[str, Any], step: int, info: Any, lr: float
     ) -> None:
+        self.refine_if_due(params, optimizers, state, step)
+        descend(params, {}, noise=self.noise(lr))
+
+    def noise(self, lr: float) -> Noise:
+        return Noise(lr * self.noise_lr, self.min_opacity, RESTLESS_OPACITY)
+
+    @torch.no_grad()
+    def refine_if_due(self, params: nn.ParameterDict, optimizers: Optimizers, state: dict[str, Any], step: int) -> None:
         if self.refine_start_iter < step < self.refine_stop_iter and step % self.refine_every == 0:
             self._refine(params, optimizers, state)
-        self._perturb(params, lr * self.noise_lr)
 
     def _refine(self, params: nn.ParameterDict, optimizers: Optimizers, state: dict[str, Any]) -> None:
         """Replace the dead Gaussians with copies of live ones, and add more copies up to the cap."""
@@ -76,14 +82,3 @@ class Mcmc(MCMCStrategy):
             optimizers,
         )
         state["body_ids"] = state["body_ids"][rows]
-
-    def _perturb(self, params: nn.ParameterDict, strength: float) -> None:
-        """mean += Σ η · strength · sigmoid(100 (0.005 − opacity)), with η standard normal."""
-        opacities = params["opacities"].sigmoid()
-        # A CPU gains by picking out the few that move. A GPU would lose more by waiting for their number.
-        rows = (opacities < RESTLESS_OPACITY).nonzero()[:, 0] if opacities.is_cpu else slice(None)
-        gate = (100 * (self.min_opacity - opacities[rows])).sigmoid() * (opacities[rows] < RESTLESS_OPACITY)
-        axes = normalized_quat_to_rotmat(nn.functional.normalize(params["quats"][rows]))
-        variances = (2 * params["scales"][rows]).exp()
-        # Σ = R S² Rᵀ, and Rᵀ η is as random as η.
-        params["means"][rows] += rotate(axes, variances * torch.randn_like(variances)) * (strength * gate)[:, None]

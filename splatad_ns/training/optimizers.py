@@ -45,7 +45,13 @@ def make_optimizers(scene: Scene, config: TrainingConfig) -> dict[str, torch.opt
 
 def descend(optimizers: dict[str, torch.optim.Optimizer], rates: RatesConfig, progress: float) -> None:
     """Take a step along the gradients, and clear them."""
+    set_rates(optimizers, rates, progress)
+    for optimizer in optimizers.values():
+        if any(parameter.grad is not None for group in optimizer.param_groups for parameter in group["params"]):
+            optimizer.step()
+            optimizer.zero_grad()
+
+
+def set_rates(optimizers: dict[str, torch.optim.Optimizer], rates: RatesConfig, progress: float) -> None:
     for name, optimizer in optimizers.items():
         optimizer.param_groups[0]["lr"] = rate_at(getattr(rates, name), progress)
-        optimizer.step()
-        optimizer.zero_grad()

@@ -43,7 +43,7 @@ def seed_gaussians(
         filling = rng.uniform(-0.5, 0.5, (config.actor_points, 3)) * track.size
         bodies.append(np.concatenate([_at_most(room, seeds, rng), _coloured_at_random(filling, rng)]))
     share = min(1.0, cap / max(sum(map(len, bodies)), 1))
-    bodies = [_at_most(int(share * len(seeds)), seeds, rng) for seeds in bodies]
+    bodies = [_in_spatial_order(_at_most(int(share * len(seeds)), seeds, rng)) for seeds in bodies]
 
     seeds, count = np.concatenate(bodies), sum(map(len, bodies))
     if count == 0:
@@ -131,11 +131,16 @@ def _coloured_at_random(points: Float[np.ndarray, "N 3"], rng: np.random.Generat
 
 
 def _at_most(count: int, seeds: Seeds, rng: np.random.Generator, weights: np.ndarray | None = None) -> Seeds:
-    """A random choice, in the seeds' own order, which keeps neighbours close in memory."""
+    """A random choice, in the seeds' own order."""
     if len(seeds) <= count:
         return seeds
     chances = None if weights is None else weights / weights.sum()
     return seeds[np.sort(rng.choice(len(seeds), count, replace=False, p=chances))]
+
+
+def _in_spatial_order(seeds: Seeds) -> Seeds:
+    """That of a k-d tree's leaves. Neighbours in memory are then culled together, and share cache lines in a render."""
+    return seeds[KDTree(seeds[:, :3]).indices]
 
 
 def _shapes(points: Float[np.ndarray, "N 3"], config: SeedingConfig, rng: np.random.Generator) -> np.ndarray:

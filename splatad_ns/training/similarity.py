@@ -5,7 +5,9 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-WINDOW, SIGMA = 11, 1.5
+from splatad_ns.kernels.ssim import WINDOW, mean_ssim
+
+SIGMA = 1.5
 
 
 def masked(
@@ -19,6 +21,8 @@ def masked(
 
 def ssim(x: Float[Tensor, "H W 3"], y: Float[Tensor, "H W 3"]) -> Float[Tensor, ""]:
     """As the paper reports it: a Gaussian window, no padding, colours from 0 to 1."""
+    if x.dtype == y.dtype == torch.float32 and x.shape[2] == 3 and min(x.shape[:2]) >= WINDOW:
+        return mean_ssim(x, y)
     # The library would build the window on the CPU, and copying it over waits for a GPU.
     offsets = torch.arange(WINDOW, device=x.device) - WINDOW // 2
     window = (-offsets.square() / (2 * SIGMA**2)).softmax(dim=0).repeat(3, 1, 1, 1)

@@ -11,6 +11,8 @@ from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
 from splatad_ns.drive.registration import register
 from splatad_ns.drive.selection import downscale
 from splatad_ns.drive.sensors import Camera
+from splatad_ns.kernels import descent
+from splatad_ns.kernels.stages import lap
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.scene import RenderedImage, Scene
@@ -18,7 +20,8 @@ from splatad_ns.training.cache import CaptureCache
 from splatad_ns.training.config import TrainingConfig
 from splatad_ns.training.densification import Densification
 from splatad_ns.training.losses import gaussian_penalties, image_losses, rig_penalties, sweep_losses
-from splatad_ns.training.optimizers import descend, make_optimizers
+from splatad_ns.training.mcmc import Mcmc
+from splatad_ns.training.optimizers import descend, make_optimizers, set_rates
 from splatad_ns.training.seeding import seed_gaussians
 from splatad_ns.training.targets import image_target
 
@@ -52,13 +55,18 @@ class Training:
     def step(self, step: int) -> dict[str, Tensor]:
         """Returns the terms of the loss."""
         _seed_device(self.scene.device, self.seed * 2**32 + step)
-        losses, image = self.losses(self.capture(step), step / self.steps)
+        losses, image = self._capture_losses(self.capture(step), step / self.steps)
         self._cache.expect(map(self.capture, range(step + 1, self.steps)))
         if image is not None:
             self.densification.watch(image)
-        torch.stack(list(losses.values())).sum().backward()
+        total = torch.stack(list(losses.values())).sum()
+        lap("loss", total)
+        total.backward()
+        lap("backward")
+        losses |= self._descend_gaussians(step / self.steps)
         descend(self.optimizers, self.config.rates, step / self.steps)
-        self.densification.update(self.optimizers, step, image)
+        self.densification.update(self.optimizers, step, image, noisy=False)
+        lap("optimise")
         return {name: value.detach() for name, value in losses.items()}
 
     def capture(self, step: int) -> ImageCapture | SweepCapture:
@@ -68,6 +76,27 @@ class Training:
         return captures[np.random.default_rng([self.seed, epoch]).permutation(len(captures))[place]]
 
     def losses(
+        self, capture: ImageCapture | SweepCapture, progress: float
+    ) -> tuple[dict[str, Tensor], RenderedImage | None]:
+        """Every term that a step on this capture descends, and the image if it is one."""
+        losses, image = self._capture_losses(capture, progress)
+        if self.config.densification.strategy == "mcmc":
+            losses |= gaussian_penalties(self.scene.gaussians, self.config.losses)
+        return losses, image
+
+    def _descend_gaussians(self, progress: float) -> dict[str, Tensor]:
+        """Their regularisers and MCMC's noise take the same pass over memory as Adam. Returns the regularisers."""
+        params, weights, strategy = self.scene.gaussians.params, self.config.losses, self.densification.strategy
+        optimizers = {name: self.optimizers[name] for name in params}
+        set_rates(optimizers, self.config.rates, progress)
+        if not isinstance(strategy, Mcmc):
+            descent.descend(params, optimizers)
+            return {}
+        noise = strategy.noise(optimizers["means"].param_groups[0]["lr"])
+        opacity, scale = descent.descend(params, optimizers, (weights.opacity, weights.scale), noise)
+        return {"opacity": opacity, "scale": scale}
+
+    def _capture_losses(
         self, capture: ImageCapture | SweepCapture, progress: float
     ) -> tuple[dict[str, Tensor], RenderedImage | None]:
         scene, weights, image = self.scene, self.config.losses, None
@@ -85,8 +114,6 @@ class Training:
             truth = self._cache.get(capture, scene.device)
             sweep = scene.render_lidar(truth.rays, viewpoint, truth.ranges - weights.clear_margin, truth.ranges)
             losses = sweep_losses(sweep, truth, weights)
-        if self.config.densification.strategy == "mcmc":
-            losses |= gaussian_penalties(scene.gaussians, weights)
         return losses | rig_penalties(scene.rig, weights), image
 
     def state_dict(self) -> dict[str, Any]:

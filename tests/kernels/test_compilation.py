@@ -4,6 +4,7 @@ import pytest
 
 from splatad_ns.kernels import backend, nvrtc
 from splatad_ns.kernels.pipeline import MAX_CHANNELS
+from splatad_ns.kernels.rays import CARD_TILE
 
 pytest.importorskip("cuda.bindings.nvrtc")
 
@@ -11,20 +12,25 @@ KERNELS = {
     "project": {"cull", "project_forward", "project_backward"},
     "bin": {"bin"},
     "blend": {"blend_forward", "blend_backward"},
+    "ssim": {"ssim_value", "ssim_gradient"},
+    "descent": {"descend"},
 }
+ARCHITECTURES = (80, 89, 90, 120)
+TILES = (("Camera", backend.BLOCK), ("Lidar", CARD_TILE))
 # Every number of channels takes too long on every architecture.
 PROGRAMS = [
-    *((stage, None, architecture) for stage in ("project", "bin") for architecture in (80, 89, 90, 120)),
-    *(("blend", channels, architecture) for channels in (3, MAX_CHANNELS) for architecture in (80, 89, 120)),
-    *(("blend", channels, 90) for channels in range(1, MAX_CHANNELS + 1)),
+    *(((stage,), architecture) for stage in ("ssim", "descent") for architecture in ARCHITECTURES),
+    *(((stage, sensor), a) for stage in ("project", "bin") for sensor, _ in TILES for a in ARCHITECTURES),
+    *((("blend", sensor, n, rays), a) for sensor, rays in TILES for n in (3, MAX_CHANNELS) for a in (80, 89, 120)),
+    *((("blend", sensor, n, rays), 90) for sensor, rays in TILES for n in range(1, MAX_CHANNELS + 1)),
+    (("blend", "Lidar", MAX_CHANNELS, backend.BLOCK), 90),  # rays that were tiled on the CPU
 ]
 
 
-@pytest.mark.parametrize("sensor", ["Camera", "Lidar"])
-@pytest.mark.parametrize(("stage", "channels", "architecture"), PROGRAMS)
-def test_every_kernel_compiles_without_spills(stage, channels, sensor, architecture):
-    resources = nvrtc.kernel_resources(backend.cuda_program(stage, sensor, channels), architecture)
-    assert set(resources) == KERNELS[stage]
+@pytest.mark.parametrize(("program", "architecture"), PROGRAMS, ids=str)
+def test_every_kernel_compiles_without_spills(program, architecture):
+    resources = nvrtc.kernel_resources(backend.cuda_program(*program), architecture)
+    assert set(resources) == KERNELS[program[0]]
     for kernel in resources.values():
         assert kernel.spill_bytes == kernel.stack_bytes == 0
         assert 0 < kernel.registers * backend.BLOCK <= 65536

@@ -13,13 +13,13 @@ from pathlib import Path
 import pytest
 import torch
 
-from kernels import replay
+from kernels import passes, replay
 from kernels.rendering import Oracle, assert_small, relative_errors, run
 from kernels.scenes import camera_scene, lidar_scene
 from splatad_ns.kernels import backend
 from splatad_ns.kernels.layer import layer
 
-BUILDS = ["portable", "avx2", "avx512"]
+BUILDS = ["scalar", "portable", "avx2", "avx512"]
 
 
 def build(name):
@@ -74,13 +74,21 @@ def test_every_build_matches_the_reference_and_the_portable_one(make_scene, chan
         assert_small(relative_errors(found, run(oracle.arguments, decided=oracle.decided)), 3e-4)
 
 
-@pytest.mark.parametrize("name", BUILDS[1:])
+@pytest.mark.parametrize("name", ["scalar", "avx2", "avx512"])
 def test_every_build_of_the_layer_agrees_with_the_portable_one(name, monkeypatch):
     results = []
     for module in (runnable(name), build("portable")):
         monkeypatch.setattr(backend, "cpu_kernels", lambda module=module: module)
         results.append(run_layer())
     assert_small(relative_errors(*results), 1e-5)
+
+
+@pytest.mark.parametrize("name", BUILDS)
+def test_every_build_has_the_right_similarity_and_descent(name):
+    runnable(name)
+    with backend.cpu_build(name):
+        assert backend.name(torch.device("cpu")) == name
+        assert_small(passes.ssim_errors("cpu") | passes.descent_errors("cpu"), 1e-4)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has several builds")
@@ -94,7 +102,9 @@ def test_an_older_processor_picks_a_build_that_it_can_run(processor, name, tmp_p
             run(camera_scene(40, channels=channels))
             run(lidar_scene(40, channels=channels))
         run_layer()
-    assert len({path for path, *_ in calls}) == 14, "six kernels for each sensor, and the layer's two"
+        passes.ssim_errors("cpu")
+        passes.descent_errors("cpu", steps=1)
+    assert len({path for path, *_ in calls}) == 18, "six kernels for each sensor, and six that need none"
 
     file = tmp_path / "calls"
     file.write_bytes(pickle.dumps(calls))

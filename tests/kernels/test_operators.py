@@ -48,9 +48,7 @@ def test_rendering_keeps_to_the_card_and_waits_only_for_counts(name):
             return any(index is not None and index.dtype == torch.bool for index in args[1])
         return bool({torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & set(operator.tags))
 
-    assert [str(call[0]) for call in mode.calls if waits(*call)] == (
-        [] if name == "lidar" else ["aten.nonzero.default"]
-    )
+    assert [str(call[0]) for call in mode.calls if waits(*call)] == []
     assert not [call for call in mode.calls if call[0] is torch.ops.aten._to_copy.default and call[1][0].is_cpu]
 
 

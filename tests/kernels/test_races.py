@@ -2,10 +2,12 @@
 
 import functools
 import re
+from pathlib import Path
 
 import emulator
 import pytest
 
+from kernels import passes
 from kernels.rendering import Oracle, assert_small
 from kernels.scenes import camera_scene, lidar_scene, scattered
 from splatad_ns.kernels import backend, driver
@@ -31,15 +33,23 @@ def oracle(sensor):
     return Oracle(SCENES[sensor]())
 
 
-def check(sensor, order):
+CHECKS = {
+    "camera": lambda: oracle("camera").errors("cpu"),
+    "lidar": lambda: oracle("lidar").errors("cpu"),
+    "ssim": lambda: passes.ssim_errors("cpu"),
+    "descent": lambda: passes.descent_errors("cpu"),
+}
+
+
+def check(name, order):
     with emulator.emulated(order):
-        assert_small(oracle(sensor).errors("cpu"))
+        assert_small(CHECKS[name]())
 
 
 @pytest.mark.parametrize("order", emulator.ORDERS)
-@pytest.mark.parametrize("sensor", SCENES)
-def test_the_order_of_threads_does_not_matter(sensor, order):
-    check(sensor, order)
+@pytest.mark.parametrize("name", CHECKS)
+def test_the_order_of_threads_does_not_matter(name, order):
+    check(name, order)
 
 
 @pytest.mark.parametrize(("file", "barrier", "occurrence"), BARRIERS)
@@ -49,4 +59,4 @@ def test_without_a_barrier_that_test_fails(file, barrier, occurrence):
     failure = pytest.raises((AssertionError, driver.CudaError), match=r"relative errors|LAUNCH_FAILED")
     with emulator.mutated(file, barrier, without, occurrence=occurrence), failure:
         for order in emulator.ORDERS:
-            check("camera", order)
+            check(Path(file).stem if Path(file).stem in CHECKS else "camera", order)

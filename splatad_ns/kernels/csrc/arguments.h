@@ -7,14 +7,15 @@ namespace splatad {
 // A camera or a lidar. Each leaves the other's fields empty.
 struct View {
     const float* intrinsics;  // camera: [3, 3]
-    const float* rays;        // lidar: [tiles, 256] of Ray
-    const int* ray_ids;       // lidar: [tiles, 256] places in the outputs; -1 pads a tile
+    const float* rays;        // lidar: [tiles, tile_rays] of Ray
+    const int* ray_ids;       // lidar: [tiles, tile_rays] places in the outputs; -1 pads a tile
     const float* boxes;       // lidar: a Box around the sweep, then one per row of tiles, then one per tile
     const float* phase;       // lidar: [1] the beams' azimuth at time 0
     int width;                // camera: pixels
     int height;
     int columns;              // tiles
     int rows;
+    int tile_rays;            // 64 or 256
     float seconds_per_x;      // how time passes along the image, or with azimuth
     float seconds_per_y;
     float near_plane;
@@ -40,7 +41,8 @@ struct CullArgs {
     View view;
     Cloud cloud;
     const float* features;  // [N, channels]
-    bool* seen;             // [N, Sensor::kTurns]
+    const float* chunks;    // a Chunk for each 256 Gaussians, or null
+    bool* seen;             // CUDA: [N, Sensor::kTurns]
     int channels;
 };
 
@@ -64,10 +66,19 @@ struct BinArgs {
     const float* splats;
     int* offsets;            // CPU: [tiles + 1] where each tile's list starts
     const long long* order;  // CUDA: [M] splats from near to far
-    long long* ends;         // CUDA: [M] tiles of each, written while `tiles` is null; then their running sum
+    long long* ends;         // CUDA: [M] tiles of each, written while `members` is null; then their running sum
     int* tiles;              // CUDA: [pairs]
+    short* narrow_tiles;     // CUDA: in its place, where the tiles' numbers fit
     int* members;            // CUDA: [pairs]
     int count;
+};
+
+// CPU only: sorts each run of `group` keys by itself.
+struct SortArgs {
+    const float* keys;  // [count]
+    long long* order;   // [count] where each key came from
+    int count;
+    int group;
 };
 
 struct BlendArgs {
@@ -87,6 +98,48 @@ struct BlendArgs {
     float* v_splats;
     float* v_features;
     int channels;               // at most 16
+};
+
+struct SsimArgs {
+    const float* x;       // [height, width, 3]
+    const float* y;
+    float* similarities;  // [height - 10, width - 10, 3]
+    float* partials;      // [3, height + 10, width + 10, 3], starting at zero; or null if no gradient is wanted
+    float* v_x;
+    int height;
+    int width;
+};
+
+// One of the Gaussians' arrays, and Adam's state for it.
+struct AdamGroup {
+    float* values;           // [N, width]
+    const float* gradients;  // or null for no step
+    float* first;            // moments
+    float* second;
+    const float* steps;      // [1] counting this one
+    float rate;
+    int width;
+};
+
+struct DescentArgs {
+    AdamGroup means;
+    AdamGroup quats;
+    AdamGroup scales;        // logarithms
+    AdamGroup opacities;     // logits
+    AdamGroup features;
+    const long long* seed;   // [1]
+    float* penalties;        // [chunks, 2] of opacity and scale
+    int count;
+    float first_share;       // 1 - beta
+    float second_share;
+    float log_first_beta;
+    float log_second_beta;
+    float epsilon;
+    float opacity_weight;    // of each value
+    float scale_weight;
+    float noise;
+    float dead_opacity;
+    float restless_logit;
 };
 
 // CPU only: output = relu(convolution + bias + skip).

@@ -115,6 +115,11 @@ Status cuInit(unsigned) {
     return kSuccess;
 }
 
+Status cuDriverGetVersion(int* version) {
+    *version = 13000;
+    return kSuccess;
+}
+
 // A driver has a fixed text for each status. This gives the reason for the thread's last refusal.
 Status cuGetErrorString(Status, const char** text) {
     *text = last_error.c_str();

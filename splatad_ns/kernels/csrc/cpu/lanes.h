@@ -38,36 +38,20 @@ SPLAT_FN Mask operator==(Lanes a, Lanes b) { return a.v == b.v; }
 SPLAT_FN Lanes select(Mask condition, Lanes yes, Lanes no) { return condition ? yes.v : no.v; }
 SPLAT_FN Lanes abs(Lanes x) { return Floats(Mask(x.v) & 0x7fffffff); }
 
-// Each instruction set supplies min, max and sqrt; `bits`, which has a bit set for each lane of a mask; and
-// `store_sums`, which writes the sum over the lanes of each of eight vectors.
-#if defined(__AVX2__)
-
-SPLAT_FN void store_sums(const __m256* v, float* out) {
-    const __m256 low = _mm256_hadd_ps(_mm256_hadd_ps(v[0], v[1]), _mm256_hadd_ps(v[2], v[3]));
-    const __m256 high = _mm256_hadd_ps(_mm256_hadd_ps(v[4], v[5]), _mm256_hadd_ps(v[6], v[7]));
-    _mm256_storeu_ps(out, _mm256_permute2f128_ps(low, high, 0x20) + _mm256_permute2f128_ps(low, high, 0x31));
-}
-
+// Each instruction set supplies min, max and sqrt, and `bits`, which has a bit set for each lane of a mask.
 #if defined(__AVX512F__)
+
 SPLAT_FN Lanes min(Lanes a, Lanes b) { return _mm512_min_ps(a.v, b.v); }
 SPLAT_FN Lanes max(Lanes a, Lanes b) { return _mm512_max_ps(a.v, b.v); }
 SPLAT_FN Lanes sqrt(Lanes x) { return _mm512_sqrt_ps(x.v); }
 SPLAT_FN uint64_t bits(Mask mask) { return _mm512_movepi32_mask(__m512i(mask)); }
-SPLAT_FN __m256 fold(Lanes x) { return _mm512_castps512_ps256(x.v) + _mm512_extractf32x8_ps(x.v, 1); }
-#else
+
+#elif defined(__AVX2__)
+
 SPLAT_FN Lanes min(Lanes a, Lanes b) { return _mm256_min_ps(a.v, b.v); }
 SPLAT_FN Lanes max(Lanes a, Lanes b) { return _mm256_max_ps(a.v, b.v); }
 SPLAT_FN Lanes sqrt(Lanes x) { return _mm256_sqrt_ps(x.v); }
 SPLAT_FN uint64_t bits(Mask mask) { return unsigned(_mm256_movemask_ps(__m256(mask))); }
-SPLAT_FN __m256 fold(Lanes x) { return x.v; }
-#endif
-
-SPLAT_FN void store_sums(const Lanes* v, float* out) {
-    __m256 folded[8];
-    SPLAT_UNROLL
-    for (int i = 0; i < 8; ++i) folded[i] = fold(v[i]);
-    store_sums(folded, out);
-}
 
 #else
 
@@ -85,14 +69,16 @@ SPLAT_FN uint64_t bits(Mask mask) {
     return result;
 }
 
-SPLAT_FN void store_sums(const Lanes* v, float* out) {
-    for (int i = 0; i < 8; ++i) {
-        out[i] = 0.f;
-        for (int lane = 0; lane < kLanes; ++lane) out[i] += v[i].v[lane];
-    }
-}
-
 #endif
+
+constexpr uint64_t kAllLanes = (1 << kLanes) - 1;
+
+SPLAT_FN bool any(Mask mask) { return bits(mask) != 0; }
+
+template <class Visit>
+SPLAT_FN void for_each_bit(uint64_t set, Visit visit) {
+    for (; set; set &= set - 1) visit(__builtin_ctzll(set));
+}
 
 // Adding 1.5 · 2²³ leaves the nearest integer in the low bits.
 constexpr float kRounder = 12582912.f;
@@ -127,20 +113,6 @@ SPLAT_FN Lanes atan2(Lanes y, Lanes x) {
     angle = select(abs(y) > abs(x), 0.5f * kPi - angle, angle);
     angle = select(x < 0.f, kPi - angle, angle);
     return select(y < 0.f, -angle, angle);
-}
-
-template <template <class> class Record, int Count = kFields<Record>>
-SPLAT_FN void set_lane(Record<Lanes>& all, int lane, const Record<float>& one) {
-    SPLAT_UNROLL
-    for (int i = 0; i < Count; ++i) fields(all)[i].v[lane] = fields(one)[i];
-}
-
-template <template <class> class Record, int Count = kFields<Record>>
-SPLAT_FN Record<float> get_lane(const Record<Lanes>& all, int lane) {
-    Record<float> one{};
-    SPLAT_UNROLL
-    for (int i = 0; i < Count; ++i) fields(one)[i] = fields(all)[i].v[lane];
-    return one;
 }
 
 }  // namespace splatad

@@ -1,5 +1,5 @@
-// The decoders' layers on the CPU. They are only 16 or 32 channels wide, and at that width PyTorch's convolutions
-// and matrix products reach a third of this speed.
+// The decoders' float32 layers on the CPU. They are only 16 or 32 channels wide, and at that width PyTorch's
+// convolutions and matrix products reach this speed on some processors and a third of it on others.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +12,7 @@
 namespace splatad {
 
 // A block of the product is twelve vectors, which stay in registers.
-constexpr int kBlockColumns = 16, kBlockVectors = kBlockColumns / kLanes, kBlockRows = 12 / kBlockVectors;
+constexpr int kBlockColumns = 16, kBlockVectors = kBlockColumns / kLanes, kBlockRows = std::max(12 / kBlockVectors, 1);
 
 constexpr int round_up(int count, int multiple) { return (count + multiple - 1) / multiple * multiple; }
 
@@ -66,17 +66,20 @@ struct Run {
         return size_t(kLongest + args.side) * args.inputs + kBlockRows;
     }
 
-    // The inputs under one row of the filter, with zeros beyond the image's sides; false beyond its top and bottom.
-    // A pixel's `side` neighbours follow each other there, so that the row acts as one matrix.
-    bool fetch(const LayerArgs& args, int filter_row, float* window) const {
+    // The inputs under one row of the filter, with zeros beyond the image's sides; null beyond its top and bottom.
+    // A pixel's `side` neighbours follow each other there, so that the row acts as one matrix. Near the sides, where
+    // whole blocks would reach beyond the row, they are copied to `copy`.
+    const float* fetch(const LayerArgs& args, int filter_row, float* copy) const {
         const int margin = args.side / 2, row = y + filter_row - margin;
-        if (row < 0 || row >= args.height) return false;
+        if (row < 0 || row >= args.height) return nullptr;
         const int from = std::max(x - margin, 0), to = std::min(x + length + margin, args.width);
         const float* source = args.input + long(row) * args.width * args.inputs;
-        window = std::fill_n(window, (from - (x - margin)) * args.inputs, 0.f);
+        if (x >= margin && long(args.width - x - margin) * args.inputs >= long(window_floats(args)))
+            return source + long(from) * args.inputs;
+        float* window = std::fill_n(copy, (from - (x - margin)) * args.inputs, 0.f);
         window = std::copy(source + long(from) * args.inputs, source + long(to) * args.inputs, window);
         std::fill_n(window, (x + length + margin - to) * args.inputs, 0.f);
-        return true;
+        return copy;
     }
 };
 
@@ -92,8 +95,8 @@ inline void layer_forward(const LayerArgs& args, int threads) {
             const Run run(args, r);
             std::fill_n(sums, Run::kLongest * columns, 0.f);
             for (int row = 0; row < args.side; ++row)
-                if (run.fetch(args, row, window))
-                    add_product(sums, window, args.weights + long(row) * depth * columns,
+                if (const float* inputs = run.fetch(args, row, window))
+                    add_product(sums, inputs, args.weights + long(row) * depth * columns,
                                 round_up(run.length, kBlockRows), columns, depth, args.inputs, 1);
             for (int i = 0; i < run.length; ++i) {
                 const long at = (run.first + i) * args.outputs;
@@ -130,8 +133,8 @@ inline void layer_backward(const LayerArgs& args, int threads) {
                 }
             }
             for (int row = 0; row < args.side; ++row)
-                if (run.fetch(args, row, window))
-                    add_product(v_weights + row * per_row, window, v_sums, round_up(depth, kBlockRows), columns,
+                if (const float* inputs = run.fetch(args, row, window))
+                    add_product(v_weights + row * per_row, inputs, v_sums, round_up(depth, kBlockRows), columns,
                                 run.length, 1, args.inputs);
         }
     }

@@ -7,8 +7,12 @@
 
 #include "bin.h"
 #include "blend.h"
+#include "blend_backward.h"
+#include "cull.h"
+#include "descent.h"
 #include "layer.h"
 #include "project.h"
+#include "ssim.h"
 
 namespace nb = nanobind;
 using namespace splatad;
@@ -33,26 +37,32 @@ void define(nb::module_& module, const char* name, void (*kernel)(const Args&, i
     });
 }
 
+template <class Args>
+void define(nb::module_& module, const char* name, Integers (*kernel)(const Args&, int)) {
+    module.def(name, [kernel](const nb::bytes& packed, int threads) {
+        const Args args = unpack<Args>(packed);
+        Integers result;
+        {
+            nb::gil_scoped_release unlocked;
+            result = kernel(args, threads);
+        }
+        int* values = result.values.release();
+        const nb::capsule owner(values, [](void* memory) noexcept { delete[] static_cast<int*>(memory); });
+        return nb::ndarray<nb::numpy, int>(values, {result.count}, owner);
+    });
+}
+
 template <class Sensor>
 void define_sensor(nb::module_ module) {
     define(module, "cull", cull<Sensor>);
+    define(module, "bin", bin<Sensor>);
     define(module, "project_forward", project_forward<Sensor>);
     define(module, "project_backward", project_backward<Sensor>);
-    define<BlendArgs>(module, "blend_forward", [](const BlendArgs& args, int threads) {
+    define(module, "blend_forward", +[](const BlendArgs& args, int threads) {
         (args.channels <= 4 ? blend_forward<Sensor, 4> : blend_forward<Sensor, kMaxChannels>)(args, threads);
     });
-    define<BlendArgs>(module, "blend_backward", [](const BlendArgs& args, int threads) {
+    define(module, "blend_backward", +[](const BlendArgs& args, int threads) {
         (args.channels <= 4 ? blend_backward<Sensor, 4> : blend_backward<Sensor, kMaxChannels>)(args, threads);
-    });
-    module.def("bin", [](const nb::bytes& packed, int threads) {
-        const BinArgs args = unpack<BinArgs>(packed);
-        int* lists;
-        {
-            nb::gil_scoped_release unlocked;
-            lists = bin<Sensor>(args, threads).release();
-        }
-        const nb::capsule owner(lists, [](void* memory) noexcept { delete[] static_cast<int*>(memory); });
-        return nb::ndarray<nb::numpy, int>(lists, {size_t(args.offsets[args.view.rows * args.view.columns])}, owner);
     });
 }
 
@@ -65,6 +75,11 @@ SPLATAD_MODULE(SPLATAD_NAME, module) {
     define_sensor<Lidar>(module.def_submodule("Lidar"));
     define(module, "layer_forward", layer_forward);
     define(module, "layer_backward", layer_backward);
+    define(module, "ssim_value", ssim_value);
+    define(module, "ssim_gradient", filter<SsimGradient>);
+    define(module, "sort_groups", sort_groups);
+    define(module, "descend", descend);
+    module.def("prefer_huge_pages", prefer_huge_pages);
     module.def("widest_build", [] {
 #ifdef __x86_64__
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&

@@ -1,15 +1,17 @@
-// Blending, a tile to a block and a ray to a thread. Compiled with SENSOR and CHANNELS defined.
+// Blending, a tile to a block and a ray to a thread. Compiled with SENSOR, CHANNELS and TILE_RAYS defined.
 // The block brings its list into shared memory in batches. Each warp then tests 32 splats at once against the
 // bounds of its own rays, and blends only those that reach it.
 #include "../math/blend.h"
 #include "warp.cuh"
+#include "wide.cuh"
 
 namespace splatad {
 
 using Sensor = SENSOR;
 constexpr int kChannels = CHANNELS;
-constexpr int kBatch = kBlock / 2;
-static_assert(kBlock == kTileRays && kChannels <= kMaxChannels);
+constexpr int kThreads = TILE_RAYS;
+constexpr int kBatch = kThreads < 128 ? kThreads : 128;
+static_assert(kThreads % kWarp == 0 && kThreads % kBatch == 0 && kChannels <= kMaxChannels);
 
 // Rows of an odd number of float4s, so that neighbouring lanes reach different banks.
 template <int kCount>
@@ -22,20 +24,18 @@ struct Batch {
     Row<kChannels> features[kBatch];
     int splat_ids[kBatch], gaussian_ids[kBatch];
 
-    // Half the block fetches splats, the other half their features.
+    // In a large block, one half fetches splats and the other their features.
     SPLAT_FN void fetch(const BlendArgs& args, int first, int count) {
         const int k = threadIdx.x % kBatch;
         if (k >= count) return;
         const long long splat = args.lists[first + k];
         if (threadIdx.x < kBatch) {
             splat_ids[k] = int(splat);
-            const float4* row = reinterpret_cast<const float4*>(args.splats + splat * Sensor::kFloats);
-            SPLAT_UNROLL
-            for (int i = 0; i < Sensor::kFloats / 4; ++i) reinterpret_cast<float4*>(splats[k].values)[i] = row[i];
-        } else {
+            copy_floats<Sensor::kFloats>(splats[k].values, args.splats + splat * Sensor::kFloats);
+        }
+        if (threadIdx.x >= kThreads - kBatch) {
             const long long gaussian = gaussian_ids[k] = args.ids[2 * splat];
-            SPLAT_UNROLL
-            for (int c = 0; c < kChannels; ++c) features[k].values[c] = args.features[gaussian * kChannels + c];
+            copy_floats<kChannels>(features[k].values, args.features + gaussian * kChannels);
         }
     }
 
@@ -60,13 +60,13 @@ SPLAT_FN Box<float> warp_box(const Ray<float>& ray) {
 
 SPLAT_FN int at_most(int value, int limit) { return value < limit ? value : limit; }
 
-extern "C" __global__ void __launch_bounds__(kBlock) blend_forward(const BlendArgs args) {
+extern "C" __global__ void __launch_bounds__(kThreads) blend_forward(const BlendArgs args) {
     __shared__ Batch batch;
     const int tile = blockIdx.x, begin = args.offsets[tile], length = args.offsets[tile + 1] - begin;
     Walk<float> walk;
     const long long id = start_walk(Sensor(args.view), args, tile, threadIdx.x, walk);
     const Box<float> box = warp_box(walk.ray);
-    float blended[kChannels] = {};
+    __align__(16) float blended[kChannels] = {};
 
     for (int start = 0; start < length; start += kBatch) {
         if (__syncthreads_and(walk.stop <= start)) break;  // also: no warp still reads the batch before
@@ -76,7 +76,8 @@ extern "C" __global__ void __launch_bounds__(kBlock) blend_forward(const BlendAr
         for (int first = 0; first < count && __any_sync(kWholeWarp, walk.stop > start + first); first += kWarp) {
             for (unsigned todo = batch.reaching(box, first, count); todo; todo &= todo - 1) {
                 const int k = first + __ffs(todo) - 1;
-                const float weight = blend<Sensor>(batch.splat(k), float(start + k), walk);
+                const Splat<float> s = batch.splat(k);
+                const float weight = blend<Sensor>(s, float(start + k), alpha_at<Sensor>(s, walk.ray), is_scored(args), walk);
                 SPLAT_UNROLL
                 for (int c = 0; c < kChannels; ++c) blended[c] += weight * batch.features[k].values[c];
             }
@@ -84,8 +85,7 @@ extern "C" __global__ void __launch_bounds__(kBlock) blend_forward(const BlendAr
     }
 
     if (id < 0) return;
-    SPLAT_UNROLL
-    for (int c = 0; c < kChannels; ++c) args.blended[id * kChannels + c] = blended[c];
+    copy_floats<kChannels>(args.blended + id * kChannels, blended);
     store<Sums>(args.sums, id, walk.sums);
     args.stops[id] = walk.stop;
 }
@@ -108,17 +108,18 @@ SPLAT_FN void add_gradients(const BlendArgs& args, const Batch& batch, int k, co
               sum);
 }
 
-// Left to itself, the compiler spills some of the lidar's registers, to fit a fourth block on a multiprocessor.
-extern "C" __global__ void __launch_bounds__(kBlock, Sensor::kLidar ? 3 : 4) blend_backward(const BlendArgs args) {
+// The most that fit a multiprocessor without spills. Left to itself, the compiler spills to fit more.
+constexpr int kResidentBlocks = ((Sensor::kLidar ? 768 : 1024) - (__CUDA_ARCH__ < 900 ? 256 : 0)) / kThreads;
+
+extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) blend_backward(const BlendArgs args) {
     __shared__ Batch batch;
     const int tile = blockIdx.x, begin = args.offsets[tile], length = args.offsets[tile + 1] - begin;
     WalkBack<float> back;
     const long long id = start_walk_back(Sensor(args.view), args, tile, threadIdx.x, back);
     const Box<float> box = warp_box(back.walk.ray);
     const int warp_stop = int(warp_max(back.walk.stop));
-    float v_blended[kChannels];
-    SPLAT_UNROLL
-    for (int c = 0; c < kChannels; ++c) v_blended[c] = id >= 0 ? args.v_blended[id * kChannels + c] : 0.f;
+    __align__(16) float v_blended[kChannels] = {};
+    if (id >= 0) copy_floats<kChannels>(v_blended, args.v_blended + id * kChannels);
 
     for (int start = (length + kBatch - 1) / kBatch * kBatch - kBatch; start >= 0; start -= kBatch) {
         if (__syncthreads_and(warp_stop <= start)) continue;  // also: no warp still reads the batch before
@@ -129,12 +130,15 @@ extern "C" __global__ void __launch_bounds__(kBlock, Sensor::kLidar ? 3 : 4) ble
             for (unsigned todo = batch.reaching(box, first, count); todo;) {
                 const int bit = kWarp - 1 - __clz(todo), k = first + bit;
                 todo ^= 1u << bit;
+                const Splat<float> s = batch.splat(k);
+                const float place = float(start + k), alpha = alpha_at<Sensor>(s, back.walk.ray);
+                if (!__any_sync(kWholeWarp, alpha > 0.f && back.walk.stop > place)) continue;
                 float v_weight = 0.f;
                 SPLAT_UNROLL
                 for (int c = 0; c < kChannels; ++c) v_weight += v_blended[c] * batch.features[k].values[c];
                 Splat<float> v_splat{};
-                const float weight = blend_vjp<Sensor>(batch.splat(k), float(start + k), v_weight, back, v_splat);
-                if (__any_sync(kWholeWarp, weight > 0.f)) add_gradients(args, batch, k, v_splat, weight, v_blended);
+                const float weight = blend_vjp<Sensor>(s, place, alpha, v_weight, back, v_splat);
+                add_gradients(args, batch, k, v_splat, weight, v_blended);
             }
         }
     }

@@ -1,21 +1,28 @@
 // Culling and projection, a Gaussian to a thread. Compiled with SENSOR defined as Camera or Lidar.
-#include "../math/project.h"
+#include "../math/cull.h"
 #include "warp.cuh"
+#include "wide.cuh"
 
 namespace splatad {
 
 using Sensor = SENSOR;
 
+static_assert(kBlock == kChunk);
+
 extern "C" __global__ void __launch_bounds__(kBlock) cull(const CullArgs args) {
     const long long id = blockIdx.x * kBlock + threadIdx.x;
     if (id >= args.cloud.count) return;
     const Sensor sensor(args.view);
-    const Gaussian<float> gaussian = load_gaussian(args.cloud, id);
-    const Body<float> body = load_body(args.cloud, body_id(args.cloud, id));
+    bool seen[Sensor::kTurns] = {}, some = false;
+    if (!misses_chunk(sensor, args, blockIdx.x)) {
+        const Body<float> body = load_body(args.cloud, body_id(args.cloud, id));
+        find_turns(sensor, load_gaussian(args.cloud, id), body, args.cloud.raw, seen);
+    }
     SPLAT_UNROLL
-    for (int turn = 0; turn < Sensor::kTurns; ++turn)
-        args.seen[id * Sensor::kTurns + turn] = may_see(sensor, gaussian, body, args.cloud.raw, float(turn)) &&
-                                                all_finite(args.features + id * args.channels, args.channels);
+    for (int turn = 0; turn < Sensor::kTurns; ++turn) some |= seen[turn];
+    const bool usable = some && all_finite(args.features + id * args.channels, args.channels);
+    SPLAT_UNROLL
+    for (int turn = 0; turn < Sensor::kTurns; ++turn) args.seen[id * Sensor::kTurns + turn] = seen[turn] && usable;
 }
 
 extern "C" __global__ void __launch_bounds__(kBlock) project_forward(const ProjectArgs args) {
@@ -25,32 +32,41 @@ extern "C" __global__ void __launch_bounds__(kBlock) project_forward(const Proje
     const Body<float> body = load_body(args.cloud, body_id(args.cloud, id));
     const Splat<float> s =
         project(Sensor(args.view), load_gaussian(args.cloud, id), body, args.cloud.raw, float(args.ids[2 * splat + 1]));
-    store<Splat, Sensor::kFloats>(args.splats, splat, s);
+    store_wide<Splat, Sensor::kFloats>(args.splats, splat, s);
 }
 
-// Body 0, the static world, holds most Gaussians. Its gradient is summed over the block before it goes to memory.
+// An actor's gradient is summed over the warp before it goes to memory, and that of body 0, the static world, over
+// the block.
 extern "C" __global__ void __launch_bounds__(kBlock) project_backward(const ProjectArgs args) {
     __shared__ float warp_totals[kBlock / kWarp][kWarp];
     const long long splat = blockIdx.x * kBlock + threadIdx.x;
-    float v_world[kWarp] = {};
+    int body = -1;
+    Body<float> v_body{};
     if (splat < args.count && load<Splat, Sensor::kFloats>(args.splats, splat).cutoff >= 0.f) {
-        const int id = args.ids[2 * splat], body = body_id(args.cloud, id);
-        const Splat<float> v_splat = load<Splat, Sensor::kFloats>(args.v_splats, splat);
+        const int id = args.ids[2 * splat];
+        body = body_id(args.cloud, id);
+        const Splat<float> v_splat = load_wide<Splat, Sensor::kFloats>(args.v_splats, splat);
         Gaussian<float> v_gaussian;
-        Body<float> v_body;
         project_vjp(Sensor(args.view), load_gaussian(args.cloud, id), load_body(args.cloud, body), args.cloud.raw,
                     float(args.ids[2 * splat + 1]), v_splat, v_gaussian, v_body);
         add_gradient(args, id, v_gaussian, [](float* to, float value) {
             if constexpr (Sensor::kTurns > 1) atomicAdd(to, value);
             else *to = value;
         });
-        SPLAT_UNROLL
-        for (int i = 0; i < kFields<Body>; ++i) {
-            if (body == 0) v_world[i] = fields(v_body)[i];
-            else atomicAdd(args.v_bodies + body * kFields<Body> + i, fields(v_body)[i]);
-        }
     }
-    warp_totals[threadIdx.x / kWarp][threadIdx.x % kWarp] = warp_sums(v_world);
+    const int lane = threadIdx.x % kWarp;
+    float world_total = 0.f;
+    for (unsigned todo = __ballot_sync(kWholeWarp, body >= 0); todo;) {
+        const int current = __shfl_sync(kWholeWarp, body, __ffs(todo) - 1);
+        todo &= ~__ballot_sync(kWholeWarp, body == current);
+        float values[kWarp] = {};
+        SPLAT_UNROLL
+        for (int i = 0; i < kFields<Body>; ++i) values[i] = body == current ? fields(v_body)[i] : 0.f;
+        const float total = warp_sums(values);
+        if (current == 0) world_total = total;
+        else if (lane < kFields<Body>) atomicAdd(args.v_bodies + current * kFields<Body> + lane, total);
+    }
+    warp_totals[threadIdx.x / kWarp][lane] = world_total;
     __syncthreads();
     if (threadIdx.x < kFields<Body>) {
         float total = 0.f;

@@ -15,7 +15,7 @@ SPLAT_FN float warp_max(float value) {
     return value;
 }
 
-// Sums each of 16 or 32 values over the warp; lane i gets the sum of values[i * kCount / 32]. At each step a lane
+// Sums each of 2, 4, … or 32 values over the warp; lane i gets the sum of values[i * kCount / 32]. At each step a lane
 // hands half of what it still holds to its partner, so 32 sums take 31 shuffles and not 160.
 template <int kCount, int kBit = kWarp / 2>
 SPLAT_FN float warp_sums(const float (&values)[kCount]) {

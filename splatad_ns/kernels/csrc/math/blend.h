@@ -55,10 +55,11 @@ SPLAT_FN int start_walk_back(const Sensor& sensor, const BlendArgs& args, int ti
 // α = min(0.999, opacity exp(−½ Δᵀ conic Δ)), or 0 below 1/255. Beyond half a turn, a ray belongs to the
 // Gaussian's next appearance.
 template <class Sensor, class T>
-SPLAT_FN T alpha_at(const Splat<float>& s, const Walk<T>& walk, const Vec2<T>& delta, float place) {
+SPLAT_FN T alpha_at(const Splat<float>& s, const Ray<T>& ray) {
+    const Vec2<T> delta = offset<Sensor::kLidar>(s, ray);
     const T power = exponent(s.conic, delta.x, delta.y);
     const T alpha = min(s.opacity * exp(-power), kMaxAlpha);
-    auto met = (power >= 0.f) & (alpha >= kMinAlpha) & (walk.stop > place);
+    auto met = (power >= 0.f) & (alpha >= kMinAlpha);
     if constexpr (Sensor::kLidar) met = met & (abs(delta.x) < kPi);
     return select(met, alpha, T(0.f));
 }
@@ -75,21 +76,24 @@ SPLAT_FN T closeness(const T& range, const T& measured) {
     return select(measured > 0.f, kHalfAgreement / (abs(range - measured) + kHalfAgreement), T(0.f));
 }
 
-// Returns the weight w = α T with which the caller adds the splat's features.
-template <class Sensor, class T>
-SPLAT_FN T blend(const Splat<float>& s, float place, Walk<T>& walk) {
-    const Vec2<T> delta = offset<Sensor::kLidar>(s, walk.ray);
-    const T before = walk.sums.transmittance;
-    T alpha = alpha_at<Sensor>(s, walk, delta, place);
-    const auto opaque = before * (1.f - alpha) <= kMinTransmittance;
-    walk.stop = select(opaque, T(place), walk.stop);
-    alpha = select(opaque, T(0.f), alpha);
+// Whether the line of sight and the agreement are wanted. Without them they would come out as 0.
+SPLAT_FN bool is_scored(const BlendArgs& args) { return args.clear_ranges || args.measured; }
 
-    const T weight = alpha * before, after = before * (1.f - alpha), range = Sensor::range(s, walk.ray, delta);
+// Returns the weight w = α T with which the caller adds the splat's features. Little here waits for the splat before,
+// so that a processor can work on several at once.
+template <class Sensor, class T>
+SPLAT_FN T blend(const Splat<float>& s, float place, T alpha, bool scored, Walk<T>& walk) {
+    const T before = walk.sums.transmittance, through = before * (1.f - alpha);
+    const auto taken = (walk.stop > place) & (through > kMinTransmittance);
+    walk.stop = select(through > kMinTransmittance, walk.stop, min(walk.stop, place));
+    alpha = select(taken, alpha, T(0.f));
+
+    const T weight = alpha * before, after = select(taken, through, before);
+    const T range = Sensor::range(s, walk.ray, offset<Sensor::kLidar>(s, walk.ray));
     walk.sums.transmittance = after;
     walk.sums.expected = walk.sums.expected + weight * range;
     walk.sums.median = select(is_median(before, after), range, walk.sums.median);
-    if constexpr (Sensor::kLidar) {
+    if (Sensor::kLidar && scored) {
         walk.sums.line_of_sight = walk.sums.line_of_sight + select(walk.clear_range > s.depth, alpha, T(0.f));
         walk.sums.agreement = walk.sums.agreement + weight * closeness(range, walk.measured);
     }
@@ -99,10 +103,10 @@ SPLAT_FN T blend(const Splat<float>& s, float place, Walk<T>& walk) {
 // Adds to v_s and returns the weight. `v_weight` is the splat's features times the gradient of the blended ones.
 // ∂L/∂α = T ∂L/∂w − behind / (1 − α)
 template <class Sensor, class T>
-SPLAT_FN T blend_vjp(const Splat<float>& s, float place, T v_weight, WalkBack<T>& back, Splat<T>& v_s) {
+SPLAT_FN T blend_vjp(const Splat<float>& s, float place, T alpha, T v_weight, WalkBack<T>& back, Splat<T>& v_s) {
     Walk<T>& walk = back.walk;
     const Vec2<T> delta = offset<Sensor::kLidar>(s, walk.ray);
-    const T alpha = alpha_at<Sensor>(s, walk, delta, place);
+    alpha = select(walk.stop > place, alpha, T(0.f));
     const T undo = 1.f / (1.f - alpha), after = walk.sums.transmittance, before = after * undo, weight = alpha * before;
     const T range = Sensor::range(s, walk.ray, delta);
     T v_range = back.v_sums.expected;

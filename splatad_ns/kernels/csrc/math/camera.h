@@ -20,11 +20,26 @@ struct Camera {
     SPLAT_FN explicit Camera(const View& v)
         : view(v), pinhole{v.intrinsics[0], v.intrinsics[4], v.intrinsics[2], v.intrinsics[5], v.width, v.height} {}
 
+    // True only if `may_see` is false throughout a ball. Its test, times z, keeps a centre between two planes.
+    SPLAT_FN bool misses(const Ball<float>& b) const {
+        const Box<float> image = whole_image();
+        const auto beside = [&](float along, float focal, float principal, float middle, float half) {
+            const float aside = principal - middle, held = abs(aside) + 1.3f * middle;
+            const float slope = half + b.reach * sqrt(view.blur);
+            const float margin = length(Vec3<float>{focal, held, 0.f}) * (b.reach * b.sigma + b.speed * image.half.time);
+            const float slack = length(Vec3<float>{focal, abs(aside) + slope, 0.f}) * b.radius;
+            return abs(focal * along + aside * b.centre.z) > slope * b.centre.z + 1.001f * margin + slack;
+        };
+        return b.centre.z + b.radius < view.near_plane || b.centre.z - b.radius > view.far_plane ||
+               beside(b.centre.x, pinhole.fx, pinhole.cx, image.middle.x, image.half.x) ||
+               beside(b.centre.y, pinhole.fy, pinhole.cy, image.middle.y, image.half.y);
+    }
+
     // Whether a ball of `reach` standard deviations `sigma` can show in the image.
     template <class T>
     SPLAT_FN auto may_see(const Posed<T>& p, const T& sigma, const T& reach, const T& /*turn*/) const {
         const PinholeJacobian<T> j(pinhole, p.position);
-        const Box<float> image = box(0, 0, view.width, view.height);
+        const Box<float> image = whole_image();
         const auto within = [&](const Vec3<T>& row, const T& centre, float middle, float half) {
             const T size = reach * sqrt(sigma * sigma * dot(row, row) + view.blur);
             return abs(centre - middle) <= half + size + abs(dot(row, p.velocity)) * image.half.time;
@@ -44,6 +59,10 @@ struct Camera {
         s.conic = footprint.conic;
         s.velocity = {dot(j.x, p.velocity), dot(j.y, p.velocity)};
         s.depth = p.position.z;
+        // Three standard deviations along the longer axis, with gsplat's floor on the root.
+        const T middle = 0.5f * (projected.xx + projected.yy) + view.blur, gap = 0.5f * (projected.xx - projected.yy);
+        const T longest = middle + sqrt(max(gap * gap + projected.xy * projected.xy, 0.01f));
+        s.range = clamp(3.f * sqrt(longest), 0.f, 1e9f);
         return footprint;
     }
 
@@ -77,29 +96,33 @@ struct Camera {
         const auto even_bits = [](int n) { return (n & 1) | (n >> 1 & 2) | (n >> 2 & 4) | (n >> 3 & 8); };
         const int x = tile % view.columns * kTileSide + even_bits(slot);
         const int y = tile / view.columns * kTileSide + even_bits(slot >> 1);
-        result = box(x, y, 1, 1).middle;
+        result = box(float(x), float(y), 1, 1).middle;
         return x < view.width && y < view.height ? y * view.width + x : -1;
     }
 
-    template <class Visit>
-    SPLAT_FN void for_each_tile(const Splat<float>& s, Visit visit) const {
-        const float half_time = box(0, 0, view.width, view.height).half.time;
+    // The tiles in which to look for a splat.
+    SPLAT_FN TileRange tiles_around(const Splat<float>& s) const {
+        const float half_time = whole_image().half.time;
         const Vec2<float> size = extent(s);
         const float half_x = size.x + abs(s.velocity.x) * half_time, half_y = size.y + abs(s.velocity.y) * half_time;
         const auto tile_at = [](float pixel, int tiles) { return int(clamp(pixel / kTileSide, 0.f, tiles - 1.f)); };
-        const int left = tile_at(s.centre.x - half_x, view.columns), right = tile_at(s.centre.x + half_x, view.columns);
-        const int top = tile_at(s.centre.y - half_y, view.rows), bottom = tile_at(s.centre.y + half_y, view.rows);
-        for (int row = top; row <= bottom; ++row)
-            for (int column = left; column <= right; ++column)
-                if (touches<kLidar>(s, box(column * kTileSide, row * kTileSide, kTileSide, kTileSide)))
-                    visit(row * view.columns + column);
+        return {tile_at(s.centre.x - half_x, view.columns), tile_at(s.centre.x + half_x, view.columns),
+                tile_at(s.centre.y - half_y, view.rows), tile_at(s.centre.y + half_y, view.rows)};
+    }
+
+    SPLAT_FN Box<float> whole_image() const { return box(0.f, 0.f, view.width, view.height); }
+
+    template <class T>
+    SPLAT_FN Box<T> tile_box(const T& column, const T& row) const {
+        return box<T>(column * float(kTileSide), row * float(kTileSide), kTileSide, kTileSide);
     }
 
     // The centres of a rectangle of pixels. Time is 0 in the middle of the image.
-    SPLAT_FN Box<float> box(int left, int top, int width, int height) const {
-        const float x = left + 0.5f * width, y = top + 0.5f * height;
+    template <class T>
+    SPLAT_FN Box<T> box(const T& left, const T& top, int width, int height) const {
+        const T x = left + 0.5f * width, y = top + 0.5f * height;
         const float half_x = 0.5f * (width - 1), half_y = 0.5f * (height - 1);
-        const float time = (x - 0.5f * view.width) * view.seconds_per_x + (y - 0.5f * view.height) * view.seconds_per_y;
+        const T time = (x - 0.5f * view.width) * view.seconds_per_x + (y - 0.5f * view.height) * view.seconds_per_y;
         return {{x, y, time, 0.f},
                 {half_x, half_y, half_x * abs(view.seconds_per_x) + half_y * abs(view.seconds_per_y), 0.f}};
     }

@@ -54,14 +54,16 @@ struct Lidar {
         Vec3<T> position;
     };
 
+    template <class T>
+    static SPLAT_FN T azimuth_near(const Vec3<T>& point, const T& near) {
+        const T wrapped = atan2(point.y, point.x);
+        return wrapped + kTau * round((near - wrapped) * (1.f / kTau));
+    }
+
     // When and where the beams meet a moving point: two rounds of t ← the time at which they point at p + u t.
     // The motion is linearised about that time, which itself passes no gradient.
     template <class T>
     SPLAT_FN Meeting<T> meet(const Posed<T>& p, const T& turn) const {
-        const auto azimuth_near = [](const Vec3<T>& point, const T& near) {
-            const T wrapped = atan2(point.y, point.x);
-            return wrapped + kTau * round((near - wrapped) * (1.f / kTau));
-        };
         Meeting<T> m;
         m.azimuth = azimuth_near(p.position, T(sweep.middle.x)) + kTau * (turn - 1.f);
         SPLAT_UNROLL
@@ -72,6 +74,33 @@ struct Lidar {
             m.azimuth = azimuth_near(m.position, m.azimuth);
         }
         return m;
+    }
+
+    // How far a ball's centres can be from its middle at any time of the sweep.
+    template <class T>
+    SPLAT_FN T wander(const Ball<T>& b) const {
+        return b.radius + b.speed * (abs(sweep.middle.time) + sweep.half.time);
+    }
+
+    // Whether an angle lies beyond all that a ball reaches from `distance` away. asin x ≤ x / (1 − x).
+    template <class T>
+    SPLAT_FN auto beyond(const T& angle, const Ball<T>& b, const T& distance, float parallax) const {
+        const T gap = distance - wander(b), size = wander(b) + b.reach * b.sigma + b.speed * (2.f * sweep.half.time);
+        return (gap > 0.f) & ((angle - b.reach * sqrt(view.blur) - 1e-4f) * gap > 1.001f * size + parallax);
+    }
+
+    // True only if `may_see` is false on this turn for a Gaussian at the ball's centre.
+    template <class T>
+    SPLAT_FN auto misses_turn(const Ball<T>& b, const T& turn) const {
+        const T off = azimuth_near(b.centre, T(sweep.middle.x)) + kTau * (turn - 1.f) - sweep.middle.x;
+        return beyond(abs(off) - sweep.half.x, b, length(Vec3<T>{b.centre.x, b.centre.y, 0.f}), 0.f);
+    }
+
+    // True only if `may_see` is false throughout a ball, on every turn. Turn 1 is the nearest.
+    SPLAT_FN bool misses(const Ball<float>& b) const {
+        const float r = length(b.centre), elevation = atan2(b.centre.z, length(Vec3<float>{b.centre.x, b.centre.y, 0.f}));
+        return r + wander(b) < view.near_plane || r - wander(b) > view.far_plane || misses_turn(b, 1.f) ||
+               beyond(abs(elevation - sweep.middle.y) - sweep.half.y, b, r, abs(sweep.middle.height) + sweep.half.height);
     }
 
     // Whether a ball of `reach` standard deviations `sigma` can meet a ray.
@@ -157,32 +186,21 @@ struct Lidar {
 
     // The ray in a tile's slot, and its place in the outputs, or -1.
     SPLAT_FN int ray(int tile, int slot, Ray<float>& result) const {
-        result = load<Ray>(view.rays, tile * kTileRays + slot);
-        return view.ray_ids[tile * kTileRays + slot];
+        result = load<Ray>(view.rays, tile * view.tile_rays + slot);
+        return view.ray_ids[tile * view.tile_rays + slot];
     }
 
     // A row of tiles is a band of elevation. Its tiles follow each other in azimuth, at uneven steps.
-    template <class Visit>
-    SPLAT_FN void for_each_tile(const Splat<float>& s, Visit visit) const {
-        const Vec2<float> size = extent(s);
-        for (int row = 0; row < view.rows; ++row) {
-            const Box<float> band = load<Box>(view.boxes, 1 + row);
-            if (abs(offset<kLidar>(s, band.middle).y) > spread<kLidar>(s, band).y + size.y) continue;
-            const float centre = s.centre.x + s.velocity.x * band.middle.time;
-            const float half = min(size.x, kPi) + abs(s.velocity.x) * band.half.time;
-            const int first = row * view.columns;
-            const auto box = [&](int column) { return load<Box>(view.boxes, 1 + view.rows + first + column); };
-            int column = 0;
-            for (int left = view.columns; left > 1; left -= left / 2) {
-                const Box<float> before = box(column + left / 2 - 1);
-                column += before.middle.x + before.half.x < centre - half ? left / 2 : 0;
-            }
-            for (; column < view.columns; ++column) {
-                const Box<float> tile = box(column);
-                if (tile.middle.x - tile.half.x > centre + half) break;
-                if (touches<kLidar>(s, tile)) visit(first + column);
-            }
-        }
+    template <class T>
+    static SPLAT_FN auto meets_band(const Splat<float>& s, const Vec2<float>& extent, const Box<T>& band) {
+        return abs(offset<kLidar>(s, band.middle).y) <= spread<kLidar>(s, band).y + extent.y;
+    }
+
+    // The least and the greatest azimuth at which to look for a splat there.
+    static SPLAT_FN Vec2<float> azimuths_in_band(const Splat<float>& s, const Vec2<float>& extent, const Box<float>& band) {
+        const float centre = s.centre.x + s.velocity.x * band.middle.time;
+        const float half = min(extent.x, kPi) + abs(s.velocity.x) * band.half.time;
+        return {centre - half, centre + half};
     }
 };
 

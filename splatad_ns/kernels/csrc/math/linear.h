@@ -48,6 +48,11 @@ SPLAT_FN T dot(const Vec3<T>& a, const Vec3<T>& b) {
 }
 
 template <class T>
+SPLAT_FN T length(const Vec3<T>& a) {
+    return sqrt(dot(a, a));
+}
+
+template <class T>
 SPLAT_FN Vec3<T> cross(const Vec3<T>& a, const Vec3<T>& b) {
     return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
 }

@@ -56,36 +56,23 @@ SPLAT_FN void pose_vjp(const Gaussian<T>& g, const Body<T>& body, const Posed<T>
     ewa::covariance_vjp(body.rotation, g, v_p.covariance, v_body.rotation, v_g);
 }
 
-// At least the factor by which a matrix can lengthen a vector, and just that for a scaled rotation: Gershgorin's
-// bound on M Mᵀ. gsplat takes any view matrix.
-template <class T>
-SPLAT_FN T stretch(const Mat3<T>& m) {
-    const T xy = abs(dot(m.x, m.y)), xz = abs(dot(m.x, m.z)), yz = abs(dot(m.y, m.z));
-    return sqrt(max(max(dot(m.x, m.x) + xy + xz, dot(m.y, m.y) + xy + yz), dot(m.z, m.z) + xz + yz));
-}
-
-// A quick test that never rejects a Gaussian that would be drawn. It takes the ball around the ellipsoid.
 template <class Sensor, class T>
-SPLAT_FN auto may_see(const Sensor& sensor, const Gaussian<T>& stored, const Body<T>& body, bool raw, const T& turn) {
-    const Gaussian<T> g = activate(stored, raw);
-    const T sigma = stretch(body.rotation) * max(max(abs(g.scale.x), abs(g.scale.y)), abs(g.scale.z));
-    const T reach = sqrt(2.f * log(max(g.opacity / kMinAlpha, 1.f)));
-    return (body.present > 0.f) & (g.opacity >= kMinAlpha) & all_finite(fields(stored), kFields<Gaussian>) &
-           sensor.may_see(pose(g, body), sigma, reach, turn);
+SPLAT_FN Splat<T> project(const Sensor& sensor, const Posed<T>& p, const T& opacity, const T& turn) {
+    Splat<T> s{};
+    const Footprint<T> footprint = sensor.project(p, turn, s);
+    s.opacity = sensor.view.antialiased ? opacity * footprint.compensation : opacity;
+    const auto drawn = (s.opacity >= kMinAlpha) & (s.conic.xx > 0.f) & (determinant(s.conic) > 0.f) &
+                       all_finite(fields(s), Sensor::kFloats);
+    // The margin keeps rounding in the tile tests from losing a ray at the very edge.
+    s.cutoff = select(drawn, log(s.opacity / kMinAlpha) + 1e-2f, T(-1.f));
+    return s;
 }
 
 template <class Sensor, class T>
 SPLAT_FN Splat<T> project(const Sensor& sensor, const Gaussian<T>& stored, const Body<T>& body, bool raw,
                           const T& turn) {
     const Gaussian<T> g = activate(stored, raw);
-    Splat<T> s{};
-    const Footprint<T> footprint = sensor.project(pose(g, body), turn, s);
-    s.opacity = sensor.view.antialiased ? g.opacity * footprint.compensation : g.opacity;
-    const auto drawn = (s.opacity >= kMinAlpha) & (s.conic.xx > 0.f) & (determinant(s.conic) > 0.f) &
-                       all_finite(fields(s), Sensor::kFloats);
-    // The margin keeps rounding in the tile tests from losing a ray at the very edge.
-    s.cutoff = select(drawn, log(s.opacity / kMinAlpha) + 1e-2f, T(-1.f));
-    return s;
+    return project(sensor, pose(g, body), g.opacity, turn);
 }
 
 template <class Sensor, class T>

@@ -5,7 +5,8 @@
 
 namespace splatad {
 
-constexpr int kTileRays = 256;
+constexpr int kMaxTileRays = 256;
+constexpr int kChunk = 256;  // neighbouring Gaussians that are culled or optimised together
 constexpr float kMinAlpha = 1.f / 255.f;
 
 template <class T>
@@ -33,6 +34,22 @@ struct Posed {
     Mat3<T> covariance;
 };
 
+// Bounds on a chunk, in its body's frame: on the centres, on the scales, and on the standard deviations at which alpha
+// falls to 1/255.
+template <class T>
+struct Chunk {
+    Vec3<T> centre;
+    T radius, sigma, reach;
+    T body;  // negative if there are several
+};
+
+// The same in the sensor's frame, with a bound on the speeds.
+template <class T>
+struct Ball {
+    Vec3<T> centre;
+    T radius, speed, sigma, reach;
+};
+
 struct Pinhole {
     float fx, fy, cx, cy;
     int width, height;
@@ -54,8 +71,8 @@ struct Splat {
     Vec2<T> velocity;
     T depth;   // of the centre; the sort key
     T cutoff;  // the ½ Δᵀ conic Δ at which alpha is 1/255; negative for a splat that is never drawn
+    T range;   // at time 0. A camera keeps gsplat's radius in pixels here.
     // The rest is the lidar's.
-    T range;  // at time 0
     T range_rate;
     Vec2<T> range_slope;  // across the splat
     T y_per_height;       // parallax, as the ray's origin rises
@@ -71,6 +88,11 @@ struct Ray {
 template <class T>
 struct Box {
     Ray<T> middle, half;
+};
+
+// The first and last tiles, both ways.
+struct TileRange {
+    int left, right, top, bottom;
 };
 
 // What a ray gathers besides features.

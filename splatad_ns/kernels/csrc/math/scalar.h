@@ -1,10 +1,12 @@
 // The operations in which the formulas are written, for one float. cpu/lanes.h has them for a vector.
-// A formula never branches on its values: it combines conditions with & and |, and chooses with select.
+// A formula never branches on its values: it combines conditions with & and |, and chooses with select. It may skip
+// work that is needed in no lane, by asking `any`.
 #pragma once
 
 #ifdef SPLATAD_CPU
 #include <math.h>
 #define SPLAT_FN inline __attribute__((always_inline))
+#define SPLAT_LAMBDA __attribute__((always_inline))
 #define SPLAT_UNROLL _Pragma("GCC unroll 32")
 #else
 #define SPLAT_FN __device__ __forceinline__
@@ -18,6 +20,7 @@ constexpr float kTau = 2.f * kPi;
 constexpr float kHuge = 1e30f;
 
 SPLAT_FN float select(bool condition, float yes, float no) { return condition ? yes : no; }
+SPLAT_FN bool any(bool condition) { return condition; }
 SPLAT_FN float min(float a, float b) { return a < b ? a : b; }
 SPLAT_FN float max(float a, float b) { return a > b ? a : b; }
 SPLAT_FN float abs(float x) { return ::fabsf(x); }

@@ -1,4 +1,4 @@
-// Which groups of rays a splat can reach.
+// Which groups of rays a splat can reach. S, the type of the splat's numbers, is float or T.
 #pragma once
 
 #include "records.h"
@@ -6,22 +6,22 @@
 namespace splatad {
 
 // Δ = ray − (centre + velocity t + parallax h)
-template <bool kParallax, class T>
-SPLAT_FN Vec2<T> offset(const Splat<float>& s, const Ray<T>& ray) {
+template <bool kParallax, class S, class T>
+SPLAT_FN Vec2<T> offset(const Splat<S>& s, const Ray<T>& ray) {
     Vec2<T> delta{ray.x - s.centre.x - s.velocity.x * ray.time, ray.y - s.centre.y - s.velocity.y * ray.time};
     if constexpr (kParallax) delta.y = delta.y - s.y_per_height * ray.height;
     return delta;
 }
 
 // ½ Δᵀ conic Δ
-template <class T>
-SPLAT_FN T exponent(const Sym2<float>& conic, const T& dx, const T& dy) {
+template <class S, class T>
+SPLAT_FN T exponent(const Sym2<S>& conic, const T& dx, const T& dy) {
     return dx * (0.5f * conic.xx * dx + conic.xy * dy) + 0.5f * conic.yy * dy * dy;
 }
 
 // How far the offsets of a box's rays lie from that of its middle. Only the box's own span of time counts.
-template <bool kParallax, class T>
-SPLAT_FN Vec2<T> spread(const Splat<float>& s, const Box<T>& box) {
+template <bool kParallax, class S, class T>
+SPLAT_FN Vec2<T> spread(const Splat<S>& s, const Box<T>& box) {
     Vec2<T> half{box.half.x + abs(s.velocity.x) * box.half.time, box.half.y + abs(s.velocity.y) * box.half.time};
     if constexpr (kParallax) half.y = half.y + abs(s.y_per_height) * box.half.height;
     return half;
@@ -35,8 +35,8 @@ SPLAT_FN Vec2<float> extent(const Splat<float>& s) {
 
 // Whether that ellipse meets the rectangle of a box's offsets. The exponent is convex, so its least value on the
 // rectangle lies on one of the two sides nearest the centre.
-template <bool kParallax, class T>
-SPLAT_FN auto touches(const Splat<float>& s, const Box<T>& box) {
+template <bool kParallax, class S, class T>
+SPLAT_FN auto touches(const Splat<S>& s, const Box<T>& box) {
     const Vec2<T> middle = offset<kParallax>(s, box.middle), half = spread<kParallax>(s, box);
     const Vec2<T> low{middle.x - half.x, middle.y - half.y}, high{middle.x + half.x, middle.y + half.y};
     const T near_x = clamp(T(0.f), low.x, high.x), near_y = clamp(T(0.f), low.y, high.y);
