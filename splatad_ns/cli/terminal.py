@@ -2,14 +2,30 @@
 
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+if TYPE_CHECKING:
+    import torch
+
 CONSOLE = Console(width=None if sys.stdout.isatty() else 160)
 """In a pipe, each row of a table keeps to one line."""
+
+
+class CommandError(Exception):
+    """A command cannot do what it was asked. The message gives the cause and the cure."""
+
+
+def choose_device(name: str | None) -> "torch.device":
+    import torch
+
+    if name == "cuda" and not torch.cuda.is_available():
+        raise CommandError("PyTorch finds no CUDA card. Run splatad doctor, or use --device cpu.")
+    return torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
 
 
 def printable(text: str) -> str:

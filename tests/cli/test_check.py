@@ -9,22 +9,10 @@ import pytest
 from own_rig import Rig, street
 from same_drive import assert_same_captures
 
-from splatad_ns.cli.main import main
 from splatad_ns.drive.parser import recognise
 from splatad_ns.drive.selection import downscale, select
 
 NAME = "<b>[red]\x1b[2J&é"
-
-
-@pytest.fixture
-def splatad(monkeypatch, tmp_path, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["splatad", *map(str, arguments)])
-        main()
-        return capsys.readouterr().out
-
-    monkeypatch.chdir(tmp_path)
-    return run
 
 
 @pytest.fixture

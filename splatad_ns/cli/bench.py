@@ -1,0 +1,52 @@
+"""`splatad bench`."""
+
+import json as json_library
+from pathlib import Path
+from typing import Literal
+
+from splatad_ns.cli.terminal import CONSOLE, CommandError, choose_device, say
+
+MOST_GAUSSIANS, MOST_SHRINK = 50_000_000, 16
+
+
+def bench(
+    workloads: tuple[Literal["cloud", "street", "step"], ...] = ("cloud", "street", "step"),
+    gaussians: tuple[int, ...] = (500_000, 5_000_000),
+    device: Literal["cpu", "cuda"] | None = None,
+    repeats: int = 5,
+    shrink: int = 1,
+    json: Path | None = None,
+) -> None:
+    """Time seeded workloads, whole and by stage, beside baselines. Keep the machine idle meanwhile.
+
+    Args:
+        workloads: Random Gaussians in a camera; a street in a camera and a lidar; a training step on that street.
+        gaussians: How many the street has. Each number is a run of its own.
+        device: By default, a CUDA card if there is one.
+        repeats: Timed runs of each case, after the warm-up. Their median is reported.
+        shrink: Divide the sensors' sizes by this, for a quick trial whose figures compare with no others.
+        json: Also write the figures to this file, for programs.
+    """
+    if not all(1000 <= count <= MOST_GAUSSIANS for count in gaussians):
+        raise CommandError(f"--gaussians must be from 1,000 to {MOST_GAUSSIANS:,}.")
+    if repeats < 1 or not 1 <= shrink <= MOST_SHRINK:
+        raise CommandError(f"--repeats must be at least 1, and --shrink from 1 to {MOST_SHRINK}.")
+    if json:  # a path that cannot be written fails now, and not after minutes
+        json.parent.mkdir(parents=True, exist_ok=True)
+        json.open("a").close()
+    from splatad_ns.evaluation.benchmark import report, suite  # PyTorch would slow the other verbs
+
+    results = suite.run_suite(
+        choose_device(device),
+        workloads,
+        gaussians,
+        repeats,
+        shrink,
+        lambda case: CONSOLE.print(report.stage_table(case)),
+    )
+    CONSOLE.print(report.summary_table(results))
+    say(report.machine_line(results))
+    for note in results["notes"]:
+        say(f"Note: {note}", "yellow")
+    if json:
+        json.write_text(json_library.dumps(results, indent=2) + "\n")

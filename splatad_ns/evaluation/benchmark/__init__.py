@@ -1,0 +1,1 @@
+"""Seeded workloads, timed whole and by stage, beside baselines and floors."""

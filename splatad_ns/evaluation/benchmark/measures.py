@@ -1,0 +1,101 @@
+"""Time and memory of a piece of work, and the machine's own rates to hold them against."""
+
+import ctypes
+import gc
+import platform
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import torch
+
+from splatad_ns.kernels import backend, stages
+from splatad_ns.kernels.layer import decoder_dtype
+
+UNIT_SIDE, WARM_UPS = 2048, 2
+COPIED_FLOATS = 2**26
+
+
+def seconds(work: Callable[[], object], device: torch.device, repeats: int, warm_ups: int = WARM_UPS) -> float:
+    """The median."""
+    times = []
+    for _ in range(warm_ups + repeats):
+        start = stages.now(device)
+        work()
+        times.append(stages.now(device) - start)
+    return median(times[warm_ups:])
+
+
+def seconds_by_stage(work: Callable[[], object], device: torch.device, repeats: int) -> dict[str, float]:
+    runs = []
+    for _ in range(repeats):
+        with stages.recording(device) as run:
+            work()
+        runs.append(run)
+    return {stage: median(run[stage] for run in runs) for stage in runs[0]}
+
+
+def bytes_in_use(device: torch.device) -> int | None:
+    """Also starts a new peak. On a CPU this is the process's resident memory, which only Linux tells in this way."""
+    gc.collect()
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        return torch.cuda.memory_allocated(device)
+    if sys.platform != "linux":
+        return None
+    ctypes.CDLL(None).malloc_trim(0)
+    try:
+        Path("/proc/self/clear_refs").write_text("5")
+    except OSError:  # some containers hide it
+        return None
+    return peak_bytes(device)
+
+
+def peak_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
+
+
+@dataclass(frozen=True)
+class Machine:
+    device: str
+    backend: str
+    threads: int
+    pytorch: str
+    unit_seconds: float
+    """Of one product of two 2048×2048 float32 matrices."""
+    operations_per_second: float
+    decoder_operations_per_second: float
+    """In the precision that the camera's decoder has on this device."""
+    bytes_per_second: float
+    """Read and written by a large copy."""
+
+    @staticmethod
+    def measure(device: torch.device, repeats: int, shrink: int = 1) -> "Machine":
+        def product_rate(dtype: torch.dtype) -> float:
+            side = UNIT_SIDE // shrink
+            a, b, product = torch.rand(3, side, side, device=device).to(dtype)
+            return 2 * side**3 / seconds(lambda: torch.matmul(a, b, out=product), device, 2 * repeats)
+
+        rates = {dtype: product_rate(dtype) for dtype in {torch.float32, decoder_dtype(device)}}
+        source, copy = torch.ones(2, COPIED_FLOATS // shrink**2, device=device)
+        return Machine(
+            device=device_name(device),
+            backend=backend.name(device),
+            threads=torch.get_num_threads(),
+            pytorch=torch.__version__,
+            unit_seconds=2 * UNIT_SIDE**3 / rates[torch.float32],
+            operations_per_second=rates[torch.float32],
+            decoder_operations_per_second=rates[decoder_dtype(device)],
+            bytes_per_second=2 * source.nbytes / seconds(lambda: copy.copy_(source), device, repeats),
+        )

@@ -1,0 +1,59 @@
+"""What the benchmark counts and reports. How long anything takes is not tested."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+
+from splatad_ns.evaluation.benchmark import suite
+from splatad_ns.evaluation.benchmark.workloads import cloud_cases
+
+QUICK = ("--device", "cpu", "--shrink", 16, "--repeats", 1, "--gaussians", 3000)
+FORWARD = {"cull", "project", "bin", "blend"}
+
+
+def test_every_workload_is_reported_by_stage_with_floors_and_baselines(splatad):
+    text = splatad("bench", *QUICK, "--json", "out/bench.json")
+    results = json.loads(Path("out/bench.json").read_text())
+    cases = {case["name"]: case for case in results["cases"]}
+    both = FORWARD | {"blend backward", "project backward"}
+    step = both | {"decode", "decode backward", "loss", "loss backward", "optimise"}
+    expected = {"cloud": FORWARD, "cloud and backward": both, "street camera": FORWARD | {"decode"}}
+    expected |= {"street lidar": FORWARD | {"rays", "decode"}, "street splats": FORWARD}
+    expected |= {"street splats and backward": both, "step on an image": step, "step on a sweep": step}
+    floored = {n: {k for k, stage in case["stages"].items() if stage["floor_seconds"]} for n, case in cases.items()}
+    assert floored == expected
+    for name, case in cases.items():
+        assert name in text and case["pairs"] > 0 and case["contributions_per_ray"] > 1
+        assert case["units"] == pytest.approx(case["seconds"] / results["machine"]["unit_seconds"])
+    assert set(cases["cloud"]["baselines"]) == set(cases["street lidar"]["baselines"]) == {"one thread", "scalar"}
+
+
+def test_the_cloud_is_seeded_and_about_94_gaussians_reach_a_pixel():
+    first, again = (next(cloud_cases(torch.device("cpu"), shrink=2)) for _ in range(2))
+    assert torch.equal(first.run()[0], again.run()[0])
+    assert first.work.contributions_per_ray == pytest.approx(94, rel=0.08)
+
+
+def test_gsplat_is_given_the_same_call_in_both_its_modes():
+    cpu = torch.device("cpu")
+    calls, case = [], next(cloud_cases(cpu, shrink=16))
+    seconds = suite.seconds_with_gsplat(case, lambda *args, **options: calls.append((args, options)), cpu, 1)
+    assert seconds > 0 and {options["packed"] for _, options in calls} == {True, False}
+    assert torch.equal(case.run_with(lambda *args, **_: args[0]), calls[0][0][0])
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--gaussians", 10**9), "--gaussians must be"),
+        (("--repeats", 0), "--repeats must be"),
+        (("--shrink", 17), "--shrink from"),
+        (("--json", "."), "directory"),
+    ],
+)
+def test_bad_flags_are_refused_before_any_work(splatad, monkeypatch, flags, message):
+    monkeypatch.delattr(suite, "run_suite")
+    with pytest.raises(SystemExit, match=message):
+        splatad("bench", *flags)

@@ -1,0 +1,50 @@
+import contextlib
+from unittest import mock
+
+import emulator
+import pytest
+import torch
+
+from splatad_ns.kernels import backend
+
+
+@pytest.fixture
+def card():
+    """The emulator as the card, which the CPU's side of the comparison must leave."""
+    if not emulator.available():
+        pytest.skip("the emulator needs Linux, g++, cuda-bindings and no NVIDIA driver")
+
+    @contextlib.contextmanager
+    def on_the_cpu(name, plain=backend.cpu_build):
+        with plain(name), mock.patch.object(backend, "uses_cuda", lambda device: False):
+            yield
+
+    with emulator.emulated(), mock.patch.object(backend, "cpu_build", on_the_cpu):
+        yield
+
+
+def test_on_a_cpu_it_names_the_build_and_passes(splatad):
+    text = splatad("doctor", "--device", "cpu")
+    assert backend.name(torch.device("cpu")) in text and torch.__version__.partition("+")[0] in text
+    assert "sweep's gradient" in text and "The kernels work on cpu" in text
+
+
+def test_on_a_card_it_names_the_driver_and_passes(splatad, card):
+    text = " ".join(splatad("doctor").split())
+    assert "Back end cuda" in text and "Driver CUDA 13.0" in text and "The kernels work" in text
+
+
+@pytest.mark.parametrize(
+    ("new", "message"),
+    [("1.1f * weight * v_blended[c]", "off by more than 0.002: image's gradient, sweep's"), ("?", "did not run")],
+)
+def test_a_wrong_or_broken_kernel_fails_it(splatad, card, new, message):
+    with emulator.mutated("cuda/blend.cu", "weight * v_blended[c]", new), pytest.raises(SystemExit, match=message):
+        splatad("doctor")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a card")
+def test_a_missing_card_is_named(splatad):
+    assert "Card none" in " ".join(splatad("doctor").split())
+    with pytest.raises(SystemExit, match="finds no CUDA card"):
+        splatad("doctor", "--device", "cuda")
