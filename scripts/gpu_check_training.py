@@ -25,7 +25,7 @@ LEAST_GAIN = 3.0
 MOST_RANGE_ERROR = 0.02
 """The median of its square. The seeds lie on the lidar's returns, so it is small from the start."""
 AGREEMENT = {"psnr": 2e-3, "ssim": 2e-3, "depth_median_l2": 2e-2, "intensity_rmse": 1e-2, "ray_drop_accuracy": 2e-3}
-"""How far the card's scores of one scene may lie from the CPU's, relatively. The card's convolutions use TF32."""
+"""How far the card's scores of one scene may lie from the CPU's, relatively. The card decodes in bfloat16."""
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from jaxtyping import Float, Int64
 from torch import Tensor
@@ -40,13 +41,11 @@ class LidarRays:
 
     @staticmethod
     def of(lidar: Lidar, sweep: Sweep, device: torch.device) -> "LidarRays":
-        azimuths, elevations, times, heights = (
-            torch.tensor(values, dtype=torch.float32).to(device)
-            for values in (sweep.azimuths, sweep.elevations, sweep.times, sweep.heights)
-        )
+        table = np.stack([sweep.azimuths, sweep.elevations, sweep.times, sweep.heights, sweep.rings], dtype=np.float32)
+        azimuths, elevations, times, heights, rings = torch.from_numpy(table).to(device, non_blocking=True)
         flat = elevations.cos()
         directions = torch.stack([flat * azimuths.cos(), flat * azimuths.sin(), elevations.sin()], dim=1)
         sectors = (azimuths * (SECTORS / math.tau)).floor().long() % SECTORS
-        cells = torch.tensor(sweep.rings).to(device).long() * SECTORS + sectors
+        cells = rings.long() * SECTORS + sectors
         tiles = tile_rays(azimuths, elevations, times, heights, lidar.spin_rate)
         return LidarRays(lidar, tiles, directions, cells)

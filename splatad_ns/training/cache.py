@@ -50,7 +50,7 @@ class CaptureCache:
             return self._kept[capture]
         decoded = self._coming.pop(capture).result() if capture in self._coming else capture.load()
         if isinstance(capture, ImageCapture):
-            target: Tensor | SweepTarget = torch.tensor(decoded).to(device)
+            target: Tensor | SweepTarget = torch.tensor(decoded).to(device, non_blocking=True)
         else:
             target = SweepTarget.of(capture.sensor, decoded, device)  # type: ignore[arg-type]
         if (size := _size(target)) <= self._room:

@@ -23,7 +23,8 @@ class SweepTarget:
     @staticmethod
     def of(lidar: Lidar, sweep: Sweep, device: torch.device) -> "SweepTarget":
         arrays = (sweep.ranges, sweep.intensities, sweep.returned.nonzero()[0])
-        return SweepTarget(LidarRays.of(lidar, sweep, device), *(torch.tensor(array).to(device) for array in arrays))
+        tensors = (torch.tensor(array).to(device, non_blocking=True) for array in arrays)
+        return SweepTarget(LidarRays.of(lidar, sweep, device), *tensors)
 
 
 def image_target(pixels: UInt8[Tensor, "H W 3"], downscale: int = 1) -> Float[Tensor, "h w 3"]:

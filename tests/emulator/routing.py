@@ -7,6 +7,7 @@ import importlib.util
 import shutil
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 from unittest import mock
 
@@ -16,6 +17,7 @@ from emulator import toolchain
 from splatad_ns.kernels import driver, nvrtc
 
 ORDERS = ("forward", "reversed", "shuffled")
+COUNTS = ("atomics", "shuffles", "votes", "barriers", "busiest warp")
 
 _active_orders = ["forward"]
 
@@ -64,6 +66,21 @@ def emulated(order="forward"):
     finally:
         _active_orders.pop()
         library.emulator_set_order(ORDERS.index(_active_orders[-1]))
+
+
+@contextlib.contextmanager
+def counted():
+    """Inside `emulated`: a dict that fills with each kernel's `COUNTS` (see csrc/runtime.h), over all its launches."""
+    totals, launch, taken = {}, driver.launch_grid, (ctypes.c_long * len(COUNTS))()
+
+    def counting_launch(program, kernel, *arguments, **options):
+        stand_in().emulator_take_counts(taken)
+        launch(program, kernel, *arguments, **options)
+        stand_in().emulator_take_counts(taken)
+        totals.setdefault(kernel, Counter()).update(dict(zip(COUNTS, taken, strict=True)))
+
+    with mock.patch.object(driver, "launch_grid", counting_launch):
+        yield totals
 
 
 @contextlib.contextmanager

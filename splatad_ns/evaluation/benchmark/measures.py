@@ -16,6 +16,8 @@ from splatad_ns.kernels import backend, stages
 from splatad_ns.kernels.layer import decoder_dtype
 
 UNIT_SIDE, WARM_UPS = 2048, 2
+UNIT_ROUNDS = 4
+"""The unit is the least of so many medians. One slow moment would flatter every case."""
 COPIED_FLOATS = 2**26
 
 
@@ -85,7 +87,8 @@ class Machine:
         def product_rate(dtype: torch.dtype) -> float:
             side = UNIT_SIDE // shrink
             a, b, product = torch.rand(3, side, side, device=device).to(dtype)
-            return 2 * side**3 / seconds(lambda: torch.matmul(a, b, out=product), device, 2 * repeats)
+            rounds = (seconds(lambda: torch.matmul(a, b, out=product), device, repeats) for _ in range(UNIT_ROUNDS))
+            return 2 * side**3 / min(rounds)
 
         rates = {dtype: product_rate(dtype) for dtype in {torch.float32, decoder_dtype(device)}}
         source, copy = torch.ones(2, COPIED_FLOATS // shrink**2, device=device)

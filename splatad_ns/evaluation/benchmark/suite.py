@@ -32,15 +32,18 @@ def run_suite(
     repeats: int = 5,
     shrink: int = 1,
     show: Callable[[Json], None] = lambda _: None,
+    with_gsplat: bool = True,
 ) -> Json:
     """`show` gets each case as it ends. `shrink` divides the sensors' sizes, for a quick trial."""
     machine, cases, notes = Machine.measure(device, repeats, shrink), [], []
-    gsplat = None
-    if device.type == "cuda":
+
+    @functools.cache
+    def gsplat() -> Callable[..., Any] | None:
         try:
-            gsplat = _gsplat()
+            return _gsplat() if with_gsplat else None
         except (ImportError, RuntimeError, OSError) as error:
-            notes.append(f"gsplat is left out: {str(error).splitlines()[0]}")
+            notes.append(f"gsplat is left out: {error}")
+            return None
 
     def street_of(count: int, make: Callable[..., Iterator[Case]]) -> Iterator[Case]:
         scene, log = street(count, shrink)
@@ -81,10 +84,10 @@ def _measure(case: Case, device: torch.device, machine: Machine, repeats: int, b
     }
 
 
-def _baselines(case: Case, device: torch.device, repeats: int, gsplat: Callable[..., Any] | None) -> dict[str, float]:
+def _baselines(case: Case, device: torch.device, repeats: int, gsplat: Callable[[], Any]) -> dict[str, float]:
     """Seconds that the same case takes in other ways."""
     if device.type == "cuda":
-        return {"gsplat": seconds_with_gsplat(case, gsplat, device, repeats)} if gsplat and case.run_with else {}
+        return {"gsplat": seconds_with_gsplat(case, gsplat(), device, repeats)} if case.run_with and gsplat() else {}
     if case.work.gaussians > MOST_FOR_ONE_THREAD:
         return {}
     with _one_thread():

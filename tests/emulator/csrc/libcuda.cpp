@@ -109,6 +109,7 @@ extern "C" {
 
 void emulator_set_order(emulator::Order value) { order = value; }
 void* emulator_last_stream() { return last_stream; }
+void emulator_take_counts(emulator::Counts* taken) { *taken = emulator::counts, emulator::counts = {}; }
 
 Status cuInit(unsigned) {
     initialized = true;

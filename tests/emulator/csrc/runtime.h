@@ -32,6 +32,13 @@ long meet_warp(Operation operation, unsigned mask, long value, unsigned source_l
 
 extern void* dynamic_shared;
 
+// Since the driver last handed them out. Atomics count for each thread, the rest for each warp or block.
+struct Counts {
+    long atomics, shuffles, votes, barriers;
+    long busiest_warp;  // the most shuffles and votes of one warp
+};
+extern Counts counts;
+
 }  // namespace emulator
 
 #pragma GCC visibility pop

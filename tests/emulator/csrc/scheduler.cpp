@@ -23,6 +23,7 @@ uint3 threadIdx, blockIdx, blockDim, gridDim;
 namespace emulator {
 
 void* dynamic_shared;
+Counts counts;
 
 namespace {
 
@@ -47,6 +48,7 @@ struct Thread {
 const Launch* launch;
 Thread threads[kMaxThreads];
 unsigned thread_count;
+long warp_operations[kMaxThreads / kLanes];
 Fiber scheduler;
 std::minstd_rand random_bits;
 
@@ -128,6 +130,8 @@ bool complete_warp_operation(Thread* lanes, unsigned lane_count, unsigned first)
         thread.result = result;
         thread.state = State::ready;
     }
+    ++(operation == Operation::shuffle ? counts.shuffles : counts.votes);
+    counts.busiest_warp = std::max(counts.busiest_warp, ++warp_operations[(lanes - threads) / kLanes]);
     return true;
 }
 
@@ -171,6 +175,7 @@ bool complete_barrier() {
         count += thread->value;
     }
     if (first.state == State::returned) return false;
+    ++counts.barriers;
     for (Thread* thread = threads; thread < threads + thread_count; ++thread) {
         thread->result = count;
         thread->state = State::ready;
@@ -282,6 +287,7 @@ void run(const Launch& requested) {
         fail("%s in thread (%u, %u, %u)", crash_cause(signal), threadIdx.x, threadIdx.y, threadIdx.z);
     for (unsigned block : blocks) {
         blockIdx = unflatten(block, gridDim);
+        std::fill(std::begin(warp_operations), std::end(warp_operations), 0);
         run_block();
     }
 }

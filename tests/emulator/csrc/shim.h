@@ -46,6 +46,7 @@ inline void __threadfence_block() {}
 #define EMULATOR_ATOMIC(name, T, updated) \
     inline T name(T* address, T value) {  \
         const T old = *address;           \
+        ++emulator::counts.atomics;       \
         *address = updated;               \
         return old;                       \
     }

@@ -75,10 +75,19 @@ SPLAT_FN void find_tiles(const Lidar&, const BinArgs& args, const Splat<float>& 
     }
 }
 
+// Large splats are neighbours in depth, as the sky's are. A warp takes its splats in runs of four from all depths, so
+// that no warp gets them all.
+SPLAT_FN long long spread_rank() {
+    constexpr int kRun = 4;
+    const long long warps = gridDim.x * (kBlock / kWarp), warp = blockIdx.x * (kBlock / kWarp) + threadIdx.x / kWarp;
+    const int lane = threadIdx.x % kWarp;
+    return (lane / kRun * warps + warp) * kRun + lane % kRun;
+}
+
 // Runs twice: to count each splat's tiles, then to write them. The compiler may round the two runs differently,
 // so the second keeps to the room that the first asked for, and fills what is left with a tile past the last.
 extern "C" __global__ void __launch_bounds__(kBlock) bin(const BinArgs args) {
-    const long long rank = blockIdx.x * kBlock + threadIdx.x;
+    const long long rank = spread_rank();
     const bool counting = !args.members;
     Room room{};
     Splat<float> s{};

@@ -19,22 +19,32 @@ struct __align__(16) Row {
     float values[((kCount + 3) / 4 | 1) * 4];
 };
 
+// A thread's place in a batch leads to a splat, and that to a Gaussian.
+struct Entry {
+    int splat, gaussian;
+};
+
+SPLAT_FN Entry entry_of(const BlendArgs& args, int first, int count) {
+    const int k = threadIdx.x % kBatch;
+    if (k >= count) return {-1, -1};
+    const int splat = args.lists[first + k];
+    return {splat, threadIdx.x >= kThreads - kBatch ? args.ids[2ll * splat] : -1};
+}
+
 struct Batch {
     Row<Sensor::kFloats> splats[kBatch];
     Row<kChannels> features[kBatch];
     int splat_ids[kBatch], gaussian_ids[kBatch];
 
     // In a large block, one half fetches splats and the other their features.
-    SPLAT_FN void fetch(const BlendArgs& args, int first, int count) {
+    SPLAT_FN void fetch(const BlendArgs& args, const Entry& entry) {
         const int k = threadIdx.x % kBatch;
-        if (k >= count) return;
-        const long long splat = args.lists[first + k];
-        if (threadIdx.x < kBatch) {
-            splat_ids[k] = int(splat);
+        if (entry.splat >= 0 && threadIdx.x < kBatch) {
+            const long long splat = splat_ids[k] = entry.splat;
             copy_floats<Sensor::kFloats>(splats[k].values, args.splats + splat * Sensor::kFloats);
         }
-        if (threadIdx.x >= kThreads - kBatch) {
-            const long long gaussian = gaussian_ids[k] = args.ids[2 * splat];
+        if (entry.gaussian >= 0) {
+            const long long gaussian = gaussian_ids[k] = entry.gaussian;
             copy_floats<kChannels>(features[k].values, args.features + gaussian * kChannels);
         }
     }
@@ -68,10 +78,12 @@ extern "C" __global__ void __launch_bounds__(kThreads) blend_forward(const Blend
     const Box<float> box = warp_box(walk.ray);
     __align__(16) float blended[kChannels] = {};
 
+    Entry entry = entry_of(args, begin, length);
     for (int start = 0; start < length; start += kBatch) {
         if (__syncthreads_and(walk.stop <= start)) break;  // also: no warp still reads the batch before
         const int count = at_most(length - start, kBatch);
-        batch.fetch(args, begin + start, count);
+        batch.fetch(args, entry);
+        entry = entry_of(args, begin + start + kBatch, length - start - kBatch);  // so that their waits overlap
         __syncthreads();
         for (int first = 0; first < count && __any_sync(kWholeWarp, walk.stop > start + first); first += kWarp) {
             for (unsigned todo = batch.reaching(box, first, count); todo; todo &= todo - 1) {
@@ -124,7 +136,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) blend_ba
     for (int start = (length + kBatch - 1) / kBatch * kBatch - kBatch; start >= 0; start -= kBatch) {
         if (__syncthreads_and(warp_stop <= start)) continue;  // also: no warp still reads the batch before
         const int fetched = at_most(length - start, kBatch), count = at_most(warp_stop - start, fetched);
-        batch.fetch(args, begin + start, fetched);
+        batch.fetch(args, entry_of(args, begin + start, fetched));
         __syncthreads();
         for (int first = kBatch - kWarp; first >= 0; first -= kWarp) {
             for (unsigned todo = batch.reaching(box, first, count); todo;) {

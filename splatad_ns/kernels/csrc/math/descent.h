@@ -15,8 +15,8 @@ struct Adam {
     SPLAT_FN Adam(const DescentArgs& args, const AdamGroup& group)
         : keep_first(1.f - args.first_share), keep_second(1.f - args.second_share), epsilon(args.epsilon) {
         if (!group.gradients) return;
-        rate = group.rate / (1.f - exp(*group.steps * args.log_first_beta));
-        per_root = 1.f / sqrt(1.f - exp(*group.steps * args.log_second_beta));
+        rate = group.rate / -::expm1f(*group.steps * args.log_first_beta);
+        per_root = 1.f / sqrt(-::expm1f(*group.steps * args.log_second_beta));
     }
 
     template <class T>

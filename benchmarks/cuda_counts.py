@@ -1,0 +1,63 @@
+"""What can be read of the CUDA kernels without a card: ptxas' allotments, and events counted in the emulator."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import torch
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from splatad_ns.evaluation.benchmark.street import street
+from splatad_ns.evaluation.benchmark.workloads import cloud_cases, step_cases
+from splatad_ns.kernels import backend, nvrtc
+from splatad_ns.kernels.rays import CARD_TILE
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+import emulator
+
+PROGRAMS = (
+    *((stage, sensor) for stage in ("project", "bin") for sensor in ("Camera", "Lidar")),
+    ("blend", "Camera", 3),
+    ("blend", "Camera", 16),
+    ("blend", "Lidar", 16, CARD_TILE),
+    ("ssim",),
+    ("descent",),
+)
+
+
+def resources(architecture: int) -> Table:
+    table = Table(f"sm_{architecture}", "Kernel", "Registers", "Spilled bytes", "Shared bytes", box=box.MARKDOWN)
+    for program in PROGRAMS:
+        for kernel, used in nvrtc.kernel_resources(backend.cuda_program(*program), architecture).items():  # type: ignore[arg-type]
+            figures = (used.registers, used.spill_bytes, used.shared_bytes)
+            table.add_row(" ".join(map(str, program[1:3])), kernel, *map(str, figures))
+    return table
+
+
+def events(shrink: int) -> Table:
+    table = Table("Case", "Kernel", *emulator.COUNTS, box=box.MARKDOWN)
+    with emulator.emulated():
+        _, both_ways = cloud_cases(torch.device("cpu"), shrink)
+        for case in (both_ways, *step_cases(*street(500_000 // shrink**2, shrink))):
+            with emulator.counted() as totals:
+                case.run()
+            work = case.work
+            table.add_row(case.name, f"{work.pairs:,} pairs, {work.contributions_per_ray * work.rays:,.0f} blends")
+            for kernel, counts in totals.items():
+                if counts.total():
+                    table.add_row("", kernel, *(f"{counts[name]:,}" for name in emulator.COUNTS))
+    return table
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--architecture", type=int, default=90)
+    parser.add_argument("--shrink", type=int, default=4, help="divides the sensors' sizes; the emulator is slow")
+    options = parser.parse_args()
+    Console(width=160).print(resources(options.architecture), events(options.shrink))
+
+
+if __name__ == "__main__":
+    main()
