@@ -21,27 +21,40 @@ struct Packet {
         std::fill_n(blended, kChannels, Lanes(0.f));
     }
 
+    // Each step is a loop of its own. A short one keeps to the registers, and the processor overlaps its rounds.
     template <bool kScored, class Sensor>
     SPLAT_FN void meet(const Page<Sensor, kChannels>& page) {
-        Walk<Lanes> going = walk;
-        Lanes sums[kChannels];
-        SPLAT_UNROLL
-        for (int c = 0; c < kChannels; ++c) sums[c] = blended[c];
         int met[page.kLength], count = 0;
-        Lanes alphas[page.kLength];
+        float opacities[page.kLength];
+        Lanes values[page.kLength];  // powers, then alphas, then weights
+        const Ray<Lanes> ray = walk.ray;
         for_each_bit(page.reaching(box, page.length), [&](int k) SPLAT_LAMBDA {
-            alphas[count] = alpha_at<Sensor>(page.splat(k), going.ray);
+            const Splat<float> s = page.splat(k);
+            values[count] = power_at<Sensor>(s, ray), opacities[count] = s.opacity;
             met[count++] = k;
         });
-        for (int i = 0; i < count; ++i) {
-            const int k = met[i];
-            const Lanes weight = blend<Sensor>(page.splat(k), float(page.start + k), alphas[i], kScored, going);
-            SPLAT_UNROLL
-            for (int c = 0; c < kChannels; ++c) sums[c] = sums[c] + weight * page.features[k][c];
-        }
-        walk.stop = going.stop, walk.sums = going.sums;
+        for (int i = 0; i < count; ++i) values[i] = alpha_of(opacities[i], values[i]);
+
+        Walk<Lanes> going{ray, walk.clear_range, walk.measured, walk.stop, walk.sums};
+        for (int i = 0; i < count; ++i)
+            values[i] = blend<Sensor>(page.splat(met[i]), float(page.start + met[i]), values[i], kScored, going);
+        walk.stop = going.stop;
         SPLAT_UNROLL
-        for (int c = 0; c < kChannels; ++c) blended[c] = sums[c];
+        for (int i = 0; i < kFields<Sums>; ++i) fields(walk.sums)[i].v = fields(going.sums)[i].v;
+
+        constexpr int kAtOnce = kLanes < 16 && kChannels > 8 ? kChannels / 2 : kChannels;
+        SPLAT_UNROLL
+        for (int first = 0; first < kChannels; first += kAtOnce) {
+            Lanes sums[kAtOnce];
+            SPLAT_UNROLL
+            for (int c = 0; c < kAtOnce; ++c) sums[c].v = blended[first + c].v;
+            for (int i = 0; i < count; ++i) {
+                SPLAT_UNROLL
+                for (int c = 0; c < kAtOnce; ++c) sums[c] = sums[c] + values[i] * page.features[met[i]][first + c];
+            }
+            SPLAT_UNROLL
+            for (int c = 0; c < kAtOnce; ++c) blended[first + c].v = sums[c].v;
+        }
     }
 
     SPLAT_FN void finish(const BlendArgs& args) const {

@@ -52,16 +52,24 @@ SPLAT_FN int start_walk_back(const Sensor& sensor, const BlendArgs& args, int ti
     return id;
 }
 
-// α = min(0.999, opacity exp(−½ Δᵀ conic Δ)), or 0 below 1/255. Beyond half a turn, a ray belongs to the
-// Gaussian's next appearance.
+// ½ Δᵀ conic Δ, or −1 beyond half a turn, where a ray belongs to the Gaussian's next appearance.
 template <class Sensor, class T>
-SPLAT_FN T alpha_at(const Splat<float>& s, const Ray<T>& ray) {
+SPLAT_FN T power_at(const Splat<float>& s, const Ray<T>& ray) {
     const Vec2<T> delta = offset<Sensor::kLidar>(s, ray);
     const T power = exponent(s.conic, delta.x, delta.y);
-    const T alpha = min(s.opacity * exp(-power), kMaxAlpha);
-    auto met = (power >= 0.f) & (alpha >= kMinAlpha);
-    if constexpr (Sensor::kLidar) met = met & (abs(delta.x) < kPi);
-    return select(met, alpha, T(0.f));
+    return Sensor::kLidar ? select(abs(delta.x) < kPi, power, T(-1.f)) : power;
+}
+
+// α = min(0.999, opacity exp(−power)), or 0 below 1/255 and for a negative power.
+template <class T>
+SPLAT_FN T alpha_of(float opacity, const T& power) {
+    const T alpha = min(opacity * exp(-power), kMaxAlpha);
+    return select((power >= 0.f) & (alpha >= kMinAlpha), alpha, T(0.f));
+}
+
+template <class Sensor, class T>
+SPLAT_FN T alpha_at(const Splat<float>& s, const Ray<T>& ray) {
+    return alpha_of(s.opacity, power_at<Sensor>(s, ray));
 }
 
 // The median is the range of the splat that takes the transmittance to a half.
