@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float32, Float64
 
+from splatad_ns.drive import lidar_models
 from splatad_ns.drive.drops import sweep_from_points
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.limits import check_points
@@ -16,7 +17,7 @@ from splatad_ns.drive.sweep import Sweep
 from splatad_ns.drive.trajectory import Trajectory
 
 RINGS = 32
-ELEVATIONS = np.radians(np.linspace(-30.67, 10.67, RINGS))
+ELEVATIONS = lidar_models.HDL32E_ELEVATIONS
 PERIOD = 0.05
 MID_AZIMUTH = 0.0
 """The lidar has x right and y forward. A sweep starts on the left and is on the right half way through."""

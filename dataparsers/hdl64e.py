@@ -7,36 +7,17 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float64, Integer
 
+from splatad_ns.drive import lidar_models
 from splatad_ns.drive.drops import sweep_from_points
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.limits import check_points
 from splatad_ns.drive.sensors import Lidar
 from splatad_ns.drive.sweep import Sweep
 
-# KITTI does not publish this unit's calibration. It was recovered from drive 2011_09_26_0005, top ring first.
-# A ring's returns lie on z = ρ tan(elevation) + height. All rings share the readings of the head's encoder, so
-# aligning their patterns of 0.09° and 0.18° steps gives how far each beam points to the left of the head.
+ELEVATIONS, HEIGHTS = lidar_models.HDL64E_ELEVATIONS, lidar_models.HDL64E_HEIGHTS
+# How far each beam points to the left of the head, in drive 2011_09_26_0005. All rings share the readings of the head's
+# encoder, so aligning their patterns of 0.09° and 0.18° steps gives it.
 # fmt: off
-ELEVATIONS = np.radians([
-      1.937,   1.574,   1.305,   0.872,   0.579,   0.181,  -0.089,  -0.452,
-     -0.803,  -1.201,  -1.494,  -1.833,  -2.208,  -2.547,  -2.874,  -3.236,
-     -3.539,  -3.936,  -4.216,  -4.588,  -4.914,  -5.251,  -5.611,  -5.958,
-     -6.329,  -6.676,  -6.999,  -7.287,  -7.679,  -8.058,  -8.310,  -8.711,
-     -9.026,  -9.573, -10.063, -10.471, -10.957, -11.599, -12.115, -12.562,
-    -13.041, -13.485, -14.048, -14.598, -15.189, -15.657, -16.177, -16.554,
-    -17.187, -17.730, -18.324, -18.797, -19.321, -19.736, -20.223, -20.788,
-    -21.316, -21.935, -22.437, -22.857, -23.322, -23.971, -24.507, -24.999,
-])
-HEIGHTS = np.array([
-     0.2091,  0.2086,  0.2083,  0.2077,  0.2073,  0.2068,  0.2065,  0.2060,
-     0.2056,  0.2051,  0.2048,  0.2044,  0.2040,  0.2036,  0.2032,  0.2028,
-     0.2025,  0.2021,  0.2018,  0.2014,  0.2011,  0.2008,  0.2005,  0.2001,
-     0.1998,  0.1995,  0.1992,  0.1990,  0.1987,  0.1983,  0.1981,  0.1978,
-     0.1258,  0.1254,  0.1251,  0.1247,  0.1244,  0.1239,  0.1236,  0.1232,
-     0.1229,  0.1226,  0.1223,  0.1219,  0.1215,  0.1212,  0.1209,  0.1207,
-     0.1203,  0.1199,  0.1197,  0.1194,  0.1192,  0.1188,  0.1186,  0.1183,
-     0.1178,  0.1176,  0.1174,  0.1172,  0.1169,  0.1166,  0.1163,  0.1160,
-])
 AZIMUTH_OFFSETS = np.radians([
        1.31,   -0.96,   -2.94,   -5.18,    4.87,    2.62,    0.53,   -1.72,
       -3.70,   -5.95,    5.57,    3.32,    1.36,   -0.94,   -2.93,   -5.17,

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float64
 from scipy.spatial.transform import Rotation
 
+from splatad_ns.drive import lidar_models
 from splatad_ns.drive.drops import sweep_from_points
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.motion import uncompensate
@@ -17,18 +18,7 @@ from splatad_ns.drive.trajectory import Trajectory
 
 from .pickled_table import read_table
 
-# fmt: off
-ELEVATIONS = np.radians([
-     14.882,  11.032,   8.059,   5.057,   3.040,   2.028,   1.860,   1.688,
-      1.522,   1.351,   1.184,   1.013,   0.846,   0.675,   0.508,   0.337,
-      0.169,   0.000,  -0.169,  -0.337,  -0.508,  -0.675,  -0.846,  -1.013,
-     -1.184,  -1.351,  -1.522,  -1.688,  -1.860,  -2.028,  -2.198,  -2.365,
-     -2.536,  -2.700,  -2.873,  -3.040,  -3.210,  -3.375,  -3.548,  -3.712,
-     -3.884,  -4.050,  -4.221,  -4.385,  -4.558,  -4.720,  -4.892,  -5.057,
-     -5.229,  -5.391,  -5.565,  -5.726,  -5.898,  -6.061,  -7.063,  -8.059,
-     -9.060,  -9.885, -11.032, -12.006, -12.974, -13.930, -18.889, -24.897,
-])
-# fmt: on
+ELEVATIONS = lidar_models.PANDAR64_ELEVATIONS
 _PUBLISHED = from_quaternions((0.0162132, 0.0030579, 0.7114722, -0.7025205), (0.000259, -0.039078, -0.044013))
 _CORRECTION = rigid(Rotation.from_euler("y", -0.034, degrees=True), (0.0, -0.032, -0.011))
 FRONT_CAMERA_FROM_LIDAR = _PUBLISHED @ np.linalg.inv(_CORRECTION)

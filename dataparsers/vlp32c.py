@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float64, Integer
 
+from splatad_ns.drive import lidar_models
 from splatad_ns.drive.drops import sweep_from_points
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.limits import MAX_POINTS, check_points
@@ -17,14 +18,7 @@ from splatad_ns.drive.sweep import Sweep
 from splatad_ns.drive.trajectory import Trajectory
 
 UNITS = ("up_lidar", "down_lidar")
-# fmt: off
-ELEVATIONS = np.radians([
-     7.000,  -1.667,   1.667,  -0.667,  15.000,  -0.333,   3.333,   0.667,
-     1.333,   0.000,   1.000,   2.333,   0.333,  -1.000,   4.667,  10.333,
-    -6.148, -15.639,  -3.000,  -2.000,  -4.000,  -8.843,  -4.667,  -3.333,
-    -2.667,  -5.333,  -1.333,  -7.254,  -3.667, -11.310,  -2.333, -25.000,
-])
-# fmt: on
+ELEVATIONS = lidar_models.VLP32C_ELEVATIONS
 RINGS = len(ELEVATIONS)
 PERIOD, FIRING_INTERVAL = 0.1, 55.296e-6
 EGO_EXTENT = (2.0, 1.0, 2.0)

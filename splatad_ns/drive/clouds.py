@@ -53,6 +53,11 @@ def write_ply(path: Path, columns: Mapping[str, np.ndarray]) -> None:
     plyfile.PlyData([plyfile.PlyElement.describe(vertices, "vertex")]).write(path)
 
 
+def write_pcd(path: Path, columns: Mapping[str, np.ndarray]) -> None:
+    types = [values.dtype.type for values in columns.values()]
+    pypcd4.PointCloud.from_points(list(columns.values()), list(columns), types).save(path)
+
+
 def _read_with_header(path: Path) -> np.ndarray:
     with path.open("rb") as file:
         start = file.read(HEADER_BYTES)

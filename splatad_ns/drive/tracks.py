@@ -11,11 +11,12 @@ from splatad_ns.drive.log import DriveLog, Track
 from splatad_ns.drive.motion import to_child
 from splatad_ns.drive.trajectory import Trajectory
 
+JITTER, DRIFT = 0.5, 0.35
 RATE_WINDOW = 0.55
 """Seconds at each end of a track from which its speed and rate of turn are taken."""
 
 
-def moving_tracks(log: DriveLog, jitter: float = 0.5, drift: float = 0.35) -> tuple[Track, ...]:
+def moving_tracks(log: DriveLog, jitter: float = JITTER, drift: float = DRIFT) -> tuple[Track, ...]:
     """The tracks that move between the log's first capture and its last.
 
     A track moves if, between some two times, it covers more ground than labels that are `jitter` metres off and
@@ -25,13 +26,25 @@ def moving_tracks(log: DriveLog, jitter: float = 0.5, drift: float = 0.35) -> tu
     moments += [sweep.time + side * sweep.sensor.period for sweep in log.sweeps for side in (-0.5, 0.5)]
     if not moments:
         return ()
+    return tuple(track for track in log.tracks if _moves(track.trajectory, min(moments), max(moments), jitter, drift))
 
-    def moves(trajectory: Trajectory) -> bool:
-        times = np.unique(np.clip(trajectory.times, min(moments), max(moments)))
-        ground = trajectory.at(times)[:, :2, 3]
-        return bool((pdist(ground) > jitter + drift * pdist(times[:, None])).any())
 
-    return tuple(track for track in log.tracks if moves(track.trajectory))
+def parked_tracks(log: DriveLog, span: tuple[float, float]) -> tuple[Track, ...]:
+    """The tracks that do not move, each at one pose throughout `span`. One that is labelled only at other times
+    counts if it never moves."""
+    moving, (start, end), parked = moving_tracks(log), span, []
+    for track in log.tracks:
+        first, last = track.trajectory.times[[0, -1]]
+        if track not in moving and ((first <= end and start <= last) or not _moves(track.trajectory, first, last)):
+            pose = track.trajectory.at(np.clip((start + end) / 2, first, last))
+            parked.append(replace(track, trajectory=Trajectory(np.array(span), np.stack([pose, pose]))))
+    return tuple(parked)
+
+
+def _moves(trajectory: Trajectory, start: float, end: float, jitter: float = JITTER, drift: float = DRIFT) -> bool:
+    times = np.unique(np.clip(trajectory.times, start, end))
+    ground = trajectory.at(times)[:, :2, 3]
+    return bool((pdist(ground) > jitter + drift * pdist(times[:, None])).any())
 
 
 def extend(track: Track, seconds: float) -> Track:

@@ -22,13 +22,11 @@ from splatad_ns.plugin import checkpoint
 from splatad_ns.plugin.messages import RunError, note, plainly, say
 from splatad_ns.plugin.pipeline import SplatADPipeline
 from splatad_ns.plugin.settings import compare
-from splatad_ns.scene.file import save_scene
+from splatad_ns.scene.file import SCENE_FILE, save_scene
 from splatad_ns.training.training import Training, seed_scene
 
 if TYPE_CHECKING:
     from splatad_ns.plugin.experiment import SplatADTrainerConfig
-
-SCENE_FILE = "scene.safetensors"
 
 
 class SplatADTrainer(Trainer):

@@ -24,6 +24,8 @@ from splatad_ns.scene.scene import Scene
 
 FORMAT_VERSION = 2
 HEADER_KEY = "splatad_scene"
+SCENE_FILE = "scene.safetensors"
+"""Its name in a run's folder."""
 
 
 class SceneFileError(ValueError):
@@ -41,11 +43,13 @@ def pack(scene: Scene) -> tuple[str, dict[str, Tensor]]:
         "span": recording.span,
         "cameras": [asdict(camera) for camera in recording.cameras],
         "lidars": [asdict(lidar) for lidar in recording.lidars],
-        "actors": [{k: v for k, v in vars(track).items() if k != "trajectory"} for track in recording.actors],
+        "actors": [_without_trajectory(track) for track in recording.actors],
+        "parked": [_without_trajectory(track) for track in recording.parked],
         "captures": recording.captures,
     }
     tensors = {name: value.detach().cpu().contiguous() for name, value in scene.state_dict().items()}
-    for index, trajectory in enumerate([recording.ego, *(track.trajectory for track in recording.actors)]):
+    tracks = (*recording.actors, *recording.parked)
+    for index, trajectory in enumerate([recording.ego, *(track.trajectory for track in tracks)]):
         tensors[f"recorded.{index}.times"] = torch.tensor(np.ascontiguousarray(trajectory.times))
         tensors[f"recorded.{index}.poses"] = torch.tensor(np.ascontiguousarray(trajectory.world_from_body))
     return json.dumps(header, default=lambda array: array.tolist()), tensors
@@ -103,6 +107,10 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def _without_trajectory(track: Track) -> dict[str, Any]:
+    return {name: value for name, value in vars(track).items() if name != "trajectory"}
+
+
 def _recording(header: dict[str, Any], tensors: dict[str, Tensor]) -> Recording:
     def trajectory(index: int) -> Trajectory:
         return Trajectory(*(tensors[f"recorded.{index}.{part}"].cpu().numpy() for part in ("times", "poses")))
@@ -111,6 +119,8 @@ def _recording(header: dict[str, Any], tensors: dict[str, Tensor]) -> Recording:
         restored: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
         return {k: np.array(v) if k == "ego_from_sensor" else v for k, v in restored.items()}
 
+    moving, stored = len(header["actors"]), header["actors"] + header.get("parked", [])
+    tracks = tuple(Track(**fields(track), trajectory=trajectory(1 + i)) for i, track in enumerate(stored))
     return Recording(
         name=header["name"],
         origin=Origin(**fields(header["origin"])),
@@ -118,6 +128,7 @@ def _recording(header: dict[str, Any], tensors: dict[str, Tensor]) -> Recording:
         ego=trajectory(0),
         cameras=tuple(Camera(**fields(camera)) for camera in header["cameras"]),
         lidars=tuple(Lidar(**fields(lidar)) for lidar in header["lidars"]),
-        actors=tuple(Track(**fields(a), trajectory=trajectory(1 + i)) for i, a in enumerate(header["actors"])),
+        actors=tracks[:moving],
+        parked=tracks[moving:],
         captures=tuple(Capture(*capture) for capture in header["captures"]),
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from splatad_ns.drive.log import DriveLog, Origin, Track
 from splatad_ns.drive.sensors import Camera, Lidar
-from splatad_ns.drive.tracks import extend, moving_tracks
+from splatad_ns.drive.tracks import extend, moving_tracks, parked_tracks
 from splatad_ns.drive.trajectory import Trajectory
 
 TRACK_MARGIN = 1.0
@@ -31,13 +31,16 @@ class Recording:
     """The tracks that move. The others are part of the static world."""
     captures: tuple[Capture, ...]
     """Those that the scene is trained on."""
+    parked: tuple[Track, ...] = ()
+    """The tracks that stand still."""
 
     @staticmethod
     def of(log: DriveLog, span: tuple[float, float]) -> "Recording":
         """From the training part of a log."""
         captures = [Capture(c.sensor.name, int(c.frame), float(c.time)) for c in log.captures]
         actors = tuple(extend(track, TRACK_MARGIN) for track in moving_tracks(log))
-        return Recording(log.name, log.origin, span, log.ego, log.cameras, log.lidars, actors, tuple(captures))
+        parked = parked_tracks(log, (span[0] - TRACK_MARGIN, span[1] + TRACK_MARGIN))
+        return Recording(log.name, log.origin, span, log.ego, log.cameras, log.lidars, actors, tuple(captures), parked)
 
     @property
     def sensors(self) -> tuple[Camera | Lidar, ...]:

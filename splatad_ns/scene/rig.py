@@ -27,6 +27,8 @@ class Viewpoint:
     """Whose appearance to use: an index into the recording's sensors."""
     delay: Float[Tensor, ""] | None = None
     """Seconds by which the capture truly came after `time`."""
+    mix: Float[Tensor, " sensors"] | None = None
+    """Shares of the sensors' appearances, in place of that of `sensor` alone."""
 
 
 class Rig(nn.Module):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from splatad_ns.drive.sensors import Camera
 from splatad_ns.kernels.layer import decoder_dtype
-from splatad_ns.kernels.pipeline import Bodies, Splats, blend, project
+from splatad_ns.kernels.pipeline import Bodies, Cloud, Splats, blend, project
 from splatad_ns.kernels.stages import lap
 from splatad_ns.kernels.views import View, camera_view, lidar_view
 from splatad_ns.scene.actors import Actors
@@ -45,6 +45,15 @@ class RenderedSweep:
     agreement: Float[Tensor, " R"]
 
 
+@dataclass(frozen=True)
+class Staging:
+    """What stands where at one instant. A render can be given one in place of the scene's own."""
+
+    cloud: Cloud
+    bodies: Motion
+    present: Bool[Tensor, " B"]
+
+
 class Scene(nn.Module):
     """Rendering changes nothing in the scene."""
 
@@ -69,11 +78,15 @@ class Scene(nn.Module):
         return self.background.device
 
     def render_camera(
-        self, camera: Camera, viewpoint: Viewpoint, background: Float[Tensor, " 3"] | None = None
+        self,
+        camera: Camera,
+        viewpoint: Viewpoint,
+        background: Float[Tensor, " 3"] | None = None,
+        staging: Staging | None = None,
     ) -> RenderedImage:
-        sensor, bodies = self.pose(viewpoint, moving=self.config.camera_rolling_shutter)
-        view = self.camera_view(camera)
-        cloud = self.gaussians.cloud()
+        staging = staging or self.staging(viewpoint.time)
+        sensor, bodies = self.pose(viewpoint, self.config.camera_rolling_shutter, staging)
+        view, cloud = self.camera_view(camera), staging.cloud
         splats = project(cloud, bodies, view)
         blended = blend(splats, cloud.features, view)
 
@@ -82,7 +95,7 @@ class Scene(nn.Module):
         directions = pixel_directions(camera, sensor.rotation.detach())
         dtype = decoder_dtype(self.device) if self.config.half_precision else torch.float32
         inputs = torch.cat([features.to(dtype), directions.to(dtype)], dim=-1)
-        rgb = self.camera_decoder(base, inputs, self.embeddings[viewpoint.sensor])
+        rgb = self.camera_decoder(base, inputs, self._embedding(viewpoint))
         alpha = blended.alpha.view(size)
         rgb = rgb + (1 - alpha[..., None]) * (self.background if background is None else background)
         image = RenderedImage(rgb.clamp(0, 1), blended.median_depth.view(size), alpha, splats)
@@ -95,16 +108,17 @@ class Scene(nn.Module):
         viewpoint: Viewpoint,
         clear_ranges: Float[Tensor, " R"] | None = None,
         measured_ranges: Float[Tensor, " R"] | None = None,
+        staging: Staging | None = None,
     ) -> RenderedSweep:
-        """The last two arguments are for training: they give `line_of_sight` and `agreement`."""
-        sensor, bodies = self.pose(viewpoint, moving=self.config.lidar_rolling_shutter)
-        view = self.lidar_view(rays)
-        cloud = self.gaussians.cloud()
+        """The two ranges are for training: they give `line_of_sight` and `agreement`."""
+        staging = staging or self.staging(viewpoint.time)
+        sensor, bodies = self.pose(viewpoint, self.config.lidar_rolling_shutter, staging)
+        view, cloud = self.lidar_view(rays), staging.cloud
         blended = blend(project(cloud, bodies, view), cloud.features, view, clear_ranges, measured_ranges)
 
         directions = rays.directions @ sensor.rotation.detach().T
         inputs = torch.cat([blended.features[:, 3:], directions], dim=1)
-        intensities, drops = self.lidar_decoder(inputs, self.embeddings[viewpoint.sensor])
+        intensities, drops = self.lidar_decoder(inputs, self._embedding(viewpoint))
         if self.config.blind_spots and rays.lidar.name in self.rig.sensors:
             drops = drops + self.blind_spots[viewpoint.sensor - len(self.recording.cameras)].index_select(0, rays.cells)
         ranges = blended.median_depth if self.config.lidar_range == "median" else blended.expected_depth
@@ -129,9 +143,16 @@ class Scene(nn.Module):
         lidar, antialiased = rays.lidar, self.config.antialiasing
         return lidar_view(rays.tiles, divergence=lidar.divergence, far_plane=lidar.max_range, antialiased=antialiased)
 
-    def pose(self, viewpoint: Viewpoint, moving: bool) -> tuple[Motion, Bodies]:
+    def staging(self, time: float) -> Staging:
+        return Staging(self.gaussians.cloud(), self.actors.motion(time), self.actors.present(time))
+
+    def pose(self, viewpoint: Viewpoint, moving: bool, staging: Staging | None = None) -> tuple[Motion, Bodies]:
         """The sensor in the world, and the world and the actors as the sensor sees them."""
-        sensor, bodies = viewpoint.motion, self.actors.motion(viewpoint.time)
+        staging = staging or self.staging(viewpoint.time)
+        sensor, bodies = viewpoint.motion, staging.bodies
         if viewpoint.delay is not None:
             sensor, bodies = sensor.after(viewpoint.delay), bodies.after(viewpoint.delay)
-        return sensor, bodies.seen_from(sensor, self.actors.present(viewpoint.time), moving)
+        return sensor, bodies.seen_from(sensor, staging.present, moving)
+
+    def _embedding(self, viewpoint: Viewpoint) -> Float[Tensor, " E"]:
+        return self.embeddings[viewpoint.sensor] if viewpoint.mix is None else viewpoint.mix @ self.embeddings

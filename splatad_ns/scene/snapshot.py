@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.linalg import cross
 
 from splatad_ns.scene.motion import rotate
-from splatad_ns.scene.scene import Scene
+from splatad_ns.scene.scene import Scene, Staging
 
 INVISIBLE = -20.0
 """An opacity logit that the exporter leaves out."""
@@ -26,25 +26,26 @@ class Snapshot(NamedTuple):
 
 
 @torch.no_grad()
-def snapshot(scene: Scene, time: float | None = None) -> Snapshot:
+def snapshot(scene: Scene, time: float | None = None, staging: Staging | None = None) -> Snapshot:
     """By default at the start of the drive. Absent actors are invisible, and so is a Gaussian whose mean is not
     finite, which would make nerfstudio's exporter drop them all."""
-    time = scene.recording.span[0] if time is None else time
-    params, ids = scene.gaussians.params, scene.gaussians.body_ids.long()
-    bodies = scene.actors.motion(time)
-    means = rotate(bodies.rotation[ids], params["means"]) + bodies.position[ids]
-    shown = scene.actors.present(time)[ids] & means.isfinite().all(dim=1)
+    staging = staging or scene.staging(scene.recording.span[0] if time is None else time)
+    cloud, bodies = staging.cloud, staging.bodies
+    assert cloud.body_ids is not None
+    ids = cloud.body_ids.long()
+    means = rotate(bodies.rotation[ids], cloud.means) + bodies.position[ids]
+    shown = staging.present[ids] & means.isfinite().all(dim=1)
     turns = torch.tensor(Rotation.from_matrix(bodies.rotation.cpu().numpy()).as_quat()).roll(1, dims=1).to(means)
     return Snapshot(
         means.where(shown[:, None], 0),
-        _product(turns[ids], params["quats"]),
-        params["scales"].detach(),
-        params["opacities"].where(shown, INVISIBLE),
-        params["features"][:, :3].clamp(0, 1),
+        quaternion_product(turns[ids], cloud.quats),
+        cloud.scales.detach(),
+        cloud.opacities.where(shown, INVISIBLE),
+        cloud.features[:, :3].clamp(0, 1),
     )
 
 
-def _product(a: Float[Tensor, "N 4"], b: Float[Tensor, "N 4"]) -> Float[Tensor, "N 4"]:
+def quaternion_product(a: Float[Tensor, "N 4"], b: Float[Tensor, "N 4"]) -> Float[Tensor, "N 4"]:
     """Of quaternions with the scalar first."""
     (s, u), (t, v) = a.split([1, 3], dim=1), b.split([1, 3], dim=1)
     return torch.cat([s * t - (u * v).sum(dim=1, keepdim=True), s * v + t * u + cross(u, v)], dim=1)

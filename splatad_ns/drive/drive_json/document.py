@@ -1,6 +1,5 @@
 """Opens a `drive.json`: its text as checked entries, and their poses, times and files in the log's own terms."""
 
-import difflib
 import json
 import warnings
 from collections import Counter
@@ -21,6 +20,7 @@ from splatad_ns.drive.files import any_case, reading
 from splatad_ns.drive.log import LogError, Origin
 from splatad_ns.drive.poses import from_quaternions, rigid, trajectory_from
 from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.drive.validation import explain
 
 MAX_BYTES = 256 * 2**20
 
@@ -115,32 +115,10 @@ def _parse(path: Path) -> schema.DriveEntry:
     try:
         return schema.DriveEntry.model_validate(content)
     except ValidationError as error:
-        # A misspelt key is also a missing one, and is the better one to name.
-        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        raise LogError(f"{path}: {_explain(first)} {CURE}") from error
+        raise LogError(f"{path}: {explain(error, schema)} {CURE}") from error
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(entries := dict(pairs)) < len(pairs):
         raise ValueError(f"the key '{Counter(key for key, _ in pairs).most_common(1)[0][0]}' is given twice")
     return entries
-
-
-def _explain(error: Any) -> str:
-    steps = list(error["loc"])
-    if "time" in steps[:-1]:  # pydantic names the member of a union too
-        steps, error["msg"] = steps[: steps.index("time") + 1], "Input should be a finite number"
-    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
-    match error["type"]:
-        case "extra_forbidden":
-            keys = {key for each in vars(schema).values() for key in getattr(each, "__pydantic_fields__", ())}
-            near = difflib.get_close_matches(steps[-1].lower(), keys - {steps[-1]}, n=1)
-            return f"{place} is not a known key." + (f" Did you mean {near[0]}?" if near else "")
-        case "missing":
-            return f"{place} is missing."
-        case "value_error":
-            return f"{place}{': ' if place else ''}{error['ctx']['error']}."
-        case "model_type":
-            return f"{place or 'the whole file'} should be an object, in braces."
-    shown = f" is {json.dumps(error['input'])[:40]}" if not isinstance(error["input"], list | dict) else ""
-    return f"{place}{shown}: {error['msg'][0].lower()}{error['msg'][1:]}."

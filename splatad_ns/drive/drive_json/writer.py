@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 import numpy as np
@@ -13,7 +13,7 @@ from jaxtyping import Float64
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from splatad_ns.drive.clouds import write_ply
+from splatad_ns.drive.clouds import USUAL_COLUMNS, write_pcd, write_ply
 from splatad_ns.drive.drive_json import FILE_NAME, schema
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture
 from splatad_ns.drive.sensors import Camera, Lidar
@@ -24,6 +24,7 @@ SCHEMA_NAME = "drive.schema.json"
 
 Capture = ImageCapture | SweepCapture
 Json = dict[str, Any]
+CloudFormat = Literal["ply", "pcd", "bin"]
 
 
 def write_drive(log: DriveLog, folder: Path, progress: Callable[[Sequence[Capture]], Iterable[Capture]] = iter) -> Path:
@@ -31,9 +32,14 @@ def write_drive(log: DriveLog, folder: Path, progress: Callable[[Sequence[Captur
     check_empty(folder)
     captures: dict[str, list[Json]] = {capture.sensor.name: [] for capture in log.captures}
     for capture in progress(log.captures):
-        captures[capture.sensor.name].append(_write_capture(capture, folder))
+        captures[capture.sensor.name].append(write_capture(capture, folder))
+    return write_index(log, captures, folder)
+
+
+def write_index(log: DriveLog, captures: dict[str, list[Json]], folder: Path) -> Path:
+    """`captures` holds what `write_capture` returned, by sensor."""
     masks = {image.sensor.name: image.mask for image in log.images if image.mask is not None}
-    mask_files = {name: f"{_folder_of('camera', name)}/mask.png" for name in masks}
+    mask_files = {name: f"{folder_of('camera', name)}/mask.png" for name in masks}
     for name, mask in masks.items():
         Image.fromarray(mask).save(folder / mask_files[name])
     drive = {
@@ -63,12 +69,13 @@ def schema_text() -> str:
     return json.dumps(schema.DriveEntry.model_json_schema(), indent=2, ensure_ascii=False) + "\n"
 
 
-def _folder_of(kind: str, sensor: str) -> str:
+def folder_of(kind: str, sensor: str) -> str:
     return f"{kind}_{quote(sensor, safe='')}"
 
 
-def _write_capture(capture: Capture, folder: Path) -> Json:
-    own = _folder_of("camera" if isinstance(capture, ImageCapture) else "lidar", capture.sensor.name)
+def write_capture(capture: Capture, folder: Path, clouds: CloudFormat = "ply") -> Json:
+    """Returns its entry. KITTI's BIN has no room for ring and time, so it comes beside a PLY."""
+    own = folder_of("camera" if isinstance(capture, ImageCapture) else "lidar", capture.sensor.name)
     (folder / own).mkdir(parents=True, exist_ok=True)
     stem, dated = f"{own}/{capture.frame:06d}", {"time": float(capture.time), "frame": int(capture.frame)}
     if isinstance(capture, ImageCapture):
@@ -76,9 +83,15 @@ def _write_capture(capture: Capture, folder: Path) -> Json:
         return {"file": f"{stem}.png", **dated}
     sweep = capture.load()
     returns, dropped = sweep.take(sweep.returned), sweep.take(~sweep.returned)
-    write_ply(folder / f"{stem}.ply", _columns(returns) | {"intensity": returns.intensities})
+    file, columns = (
+        f"{stem}.{'pcd' if clouds == 'pcd' else 'ply'}",
+        _columns(returns) | {"intensity": returns.intensities},
+    )
+    (write_pcd if clouds == "pcd" else write_ply)(folder / file, columns)
+    if clouds == "bin":
+        np.column_stack([columns[name] for name in USUAL_COLUMNS]).astype("<f4").tofile(folder / f"{stem}.bin")
     write_ply(folder / f"{stem}.dropped.ply", _columns(replace(dropped, ranges=dropped.ranges + 1)))
-    return {"file": f"{stem}.ply", **dated, "dropped": f"{stem}.dropped.ply"}
+    return {"file": file, **dated, "dropped": f"{stem}.dropped.ply"}
 
 
 def _columns(sweep: Sweep) -> dict[str, np.ndarray]:

@@ -1,0 +1,21 @@
+"""Asks a trained scene for sensor data that was never recorded. It needs no dataset."""
+
+from splatad_ns.drive.sensors import Camera, Lidar
+from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.simulation.errors import SimulationError
+from splatad_ns.simulation.paths import pose
+from splatad_ns.simulation.sensors import RayList, lidar_model, pinhole
+from splatad_ns.simulation.simulator import Photo, Simulator
+
+__all__ = [
+    "Camera",
+    "Lidar",
+    "Photo",
+    "RayList",
+    "SimulationError",
+    "Simulator",
+    "Trajectory",
+    "lidar_model",
+    "pinhole",
+    "pose",
+]

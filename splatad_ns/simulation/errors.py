@@ -1,0 +1,37 @@
+"""What the simulator says when it cannot do as asked."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+import numpy as np
+from jaxtyping import Float64
+from numpy.typing import ArrayLike
+
+T = TypeVar("T")
+
+
+class SimulationError(ValueError):
+    """The message gives the cause and the cure."""
+
+
+def look_up(known: Mapping[str, T], name: object, kind: str) -> T:
+    if str(name) not in known:
+        raise SimulationError(f"There is no {kind} '{name}'. The known ones are: {', '.join(known) or 'none'}.")
+    return known[str(name)]
+
+
+def finite(name: str, values: ArrayLike, *shape: int) -> Float64[np.ndarray, "..."]:
+    array = np.asarray(values, dtype=np.float64)
+    if array.shape != shape or not np.isfinite(array).all():
+        wanted = f"{'×'.join(map(str, shape))} finite numbers" if shape else "a finite number"
+        raise SimulationError(f"{name} must be {wanted}.")
+    return array
+
+
+def rigid_poses(name: str, values: ArrayLike, *batch: int) -> Float64[np.ndarray, "*batch 4 4"]:
+    poses = finite(name, values, *batch, 4, 4)
+    turns = poses[..., :3, :3]
+    skewed = np.abs(turns @ turns.swapaxes(-1, -2) - np.eye(3)).max() > 0.01 or (np.linalg.det(turns) < 0).any()
+    if skewed or np.abs(poses[..., 3, :] - (0, 0, 0, 1)).max() > 1e-6:
+        raise SimulationError(f"{name} must be a rotation and a translation, over the row 0, 0, 0, 1.")
+    return poses

@@ -1,0 +1,161 @@
+"""Scenario files: read, saved, and applied to a simulator."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from pydantic import ValidationError
+
+from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.drive.validation import explain
+from splatad_ns.scene.file import SceneFileError
+from splatad_ns.simulation import paths, scenario_schema
+from splatad_ns.simulation.errors import SimulationError
+from splatad_ns.simulation.scenario_schema import FORMAT_VERSION, ActorEdit, ScenarioEntry, Shift, Waypoint
+from splatad_ns.simulation.simulator import Simulator
+
+MAX_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True)
+class Scenario:
+    entry: ScenarioEntry = field(default_factory=ScenarioEntry)
+    path: Path | None = None
+    """Of its file, from whose folder other files are found."""
+
+    @staticmethod
+    def load(path: Path | str) -> "Scenario":
+        path = Path(path)
+        if not path.is_file():
+            raise SimulationError(f"{path} is not a file. Give a scenario in YAML.")
+        if path.stat().st_size > MAX_BYTES:
+            raise SimulationError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB. Give fewer poses.")
+        try:
+            content = yaml.load(path.read_bytes(), _TextLoader)
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise SimulationError(f"{path}, line {line}: {error.problem}. Correct the YAML.") from error
+        except (yaml.YAMLError, RecursionError) as error:
+            raise SimulationError(f"{path} is not YAML in UTF-8: {str(error).splitlines()[0]}.") from error
+        version = content.get("version") if isinstance(content, dict) else None
+        if isinstance(version, str) and version.isdecimal() and float(version) > FORMAT_VERSION:
+            raise SimulationError(
+                f"{path} has format version {version}, and this splatad-ns reads up to {FORMAT_VERSION}. "
+                "Upgrade splatad-ns."
+            )
+        return Scenario.of(content or {}, path)
+
+    @staticmethod
+    def of(content: Any, path: Path | None = None) -> "Scenario":
+        """From what the file would hold, as dicts and lists."""
+        try:
+            return Scenario(ScenarioEntry.model_validate(content), path)
+        except ValidationError as error:
+            fault = explain(error, scenario_schema, "keys with values")
+            raise SimulationError(f"{path}: {fault}" if path else fault) from error
+
+    def text(self) -> str:
+        content = {"version": FORMAT_VERSION} | self.entry.model_dump(mode="json", exclude_defaults=True)
+        return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+    def save(self, path: Path | str) -> None:
+        """Into a new file."""
+        try:
+            with Path(path).open("x", encoding="utf8") as file:
+                file.write(self.text())
+        except FileExistsError as error:
+            raise SimulationError(f"{path} exists. Give a new name, so that nothing is overwritten.") from error
+
+    def apply(self, simulator: Simulator) -> Simulator:
+        """The ego's route, then the actors' edits in their order."""
+        route, source = self.entry.ego, functools.cache(lambda name: Simulator.load(self.file(name), device))
+        device = simulator.scene.device
+        with self.blamed("ego"):
+            if route.poses:
+                _check_cover(route.poses, self.span(simulator))
+                simulator = simulator.with_ego(_through(route.poses))
+            if route.shift:
+                simulator = simulator.with_ego(_shifted(simulator.ego, route.shift))
+        for index, edit in enumerate(self.entry.actors):
+            with self.blamed(f"actors[{index}]"):
+                simulator = _edited(simulator, edit, source)
+        return simulator
+
+    def span(self, simulator: Simulator) -> tuple[float, float]:
+        given = zip((self.entry.start, self.entry.end), simulator.span, strict=True)
+        start, end = (whole if time is None else simulator.check_time(time) for time, whole in given)
+        if start > end:
+            raise SimulationError(f"The start, {start:g} s, is after the end, {end:g} s.")
+        return start, end
+
+    def file(self, name: str) -> Path:
+        return (self.path.parent if self.path else Path()) / Path(name.replace("\\", "/")).expanduser()
+
+    @contextmanager
+    def blamed(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except (SimulationError, SceneFileError) as error:
+            raise SimulationError(f"{self.path}: {place}: {error}" if self.path else str(error)) from error
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every value as text for the schema, so that the track ids 007 and no stay what they are."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping, seen = super().construct_mapping(node, deep), set()
+        for key, value in node.value:
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark)
+            seen.add(key.value)
+            if isinstance(value, yaml.ScalarNode) and not value.style and value.value in ("", "~", "null"):
+                mapping[key.value] = None
+        return {key: value for key, value in mapping.items() if value is not None}
+
+
+def _edited(simulator: Simulator, edit: ActorEdit, source: Callable[[str], Simulator]) -> Simulator:
+    if edit.copy_of:
+        simulator = simulator.clone_actor(edit.copy_of, edit.id, source(edit.scene) if edit.scene else None)
+    simulator.actor(edit.id)
+    if edit.remove:
+        return simulator.remove_actor(edit.id)
+    if edit.poses:
+        simulator = simulator.place_actor(edit.id, _through(edit.poses))
+    if (edit.delay, edit.speed) != (0, 1):
+        simulator = simulator.retime_actor(edit.id, edit.delay, edit.speed)
+    if edit.shift:
+        simulator = simulator.place_actor(edit.id, _shifted(simulator.actor(edit.id).trajectory, edit.shift))
+    return simulator
+
+
+def _shifted(trajectory: Trajectory, shifts: Sequence[Shift]) -> Trajectory:
+    rows = [(each.forward, each.left, each.up, math.radians(each.yaw_deg)) for each in shifts]
+    if len(rows) == 1:
+        return paths.shifted(trajectory, paths.pose(*rows[0]))
+    return paths.steered(trajectory, [each.time or 0 for each in shifts], rows)
+
+
+def _through(waypoints: Sequence[Waypoint]) -> Trajectory:
+    """A waypoint with no yaw faces along the path, or as it last did while it stands."""
+    positions = np.array([each.position for each in waypoints])
+    steps = np.gradient(positions[:, :2], axis=0) if len(positions) > 1 else np.zeros((1, 2))
+    yaw, poses = next((math.atan2(y, x) for x, y in steps if x or y), 0.0), []
+    for each, (x, y) in zip(waypoints, steps, strict=True):
+        yaw = math.radians(each.yaw_deg) if each.yaw_deg is not None else math.atan2(y, x) if x or y else yaw
+        poses.append(paths.pose(*each.position, yaw, *np.radians([each.pitch_deg or 0, each.roll_deg or 0])))
+    return Trajectory(np.array([each.time for each in waypoints]), np.stack(poses))
+
+
+def _check_cover(waypoints: Sequence[Waypoint], span: tuple[float, float]) -> None:
+    first, last = waypoints[0].time, waypoints[-1].time
+    if len(waypoints) > 1 and (first > span[0] + 0.1 or last < span[1] - 0.1):
+        raise SimulationError(
+            f"The poses run from {first:g} s to {last:g} s, and the render from {span[0]:.2f} s to {span[1]:.2f} s. "
+            "Add poses, or set start and end."
+        )

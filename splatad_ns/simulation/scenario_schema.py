@@ -1,0 +1,156 @@
+"""What a scenario file may hold. docs/scenarios.md describes it for users."""
+
+from collections import Counter
+from itertools import pairwise
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from splatad_ns.drive.beams import MAX_RINGS
+from splatad_ns.drive.drive_json import schema
+from splatad_ns.drive.drive_json.schema import Name, Positive
+from splatad_ns.drive.sensors import Readout
+
+FORMAT_VERSION = 1
+MAX_ACTORS, MAX_POSES, MAX_SENSORS = 500, 20_000, 64
+
+Metres = Annotated[float, Field(ge=-1e6, le=1e6)]
+Seconds = Annotated[float, Field(ge=-1e6, le=1e6)]
+Side = Annotated[int, Field(ge=2, le=16384)]
+
+
+class Shift(schema.Entry):
+    """In the body's own frame."""
+
+    time: Seconds | None = None
+    forward: Metres = 0.0
+    left: Metres = 0.0
+    up: Metres = 0.0
+    yaw_deg: float = 0.0
+
+
+class Angles(schema.Entry):
+    yaw_deg: float | None = None
+    pitch_deg: float | None = None
+    roll_deg: float | None = None
+
+
+class Waypoint(Angles):
+    """In the scene's frame."""
+
+    time: Seconds = 0.0
+    position: tuple[Metres, Metres, Metres]
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, dict) else value
+
+
+def _in_order(entries: list[Any]) -> list[Any]:
+    times = [entry.time for entry in entries]
+    if len(times) > 1 and (None in times or any(earlier >= later for earlier, later in pairwise(times))):
+        raise ValueError("each of several entries needs a time, and the times must rise")
+    return entries
+
+
+class Route(schema.Entry):
+    poses: Annotated[
+        list[Waypoint], Field(max_length=MAX_POSES), BeforeValidator(_listed), AfterValidator(_in_order)
+    ] = []
+    shift: Annotated[list[Shift], Field(max_length=MAX_POSES), BeforeValidator(_listed), AfterValidator(_in_order)] = []
+
+
+class ActorEdit(Route):
+    id: Name
+    remove: bool = False
+    copy_of: Name | None = None
+    scene: str | None = None
+    delay: Seconds = 0.0
+    speed: Annotated[float, Field(ge=0, le=100)] = 1.0
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.remove and self.model_dump(exclude_defaults=True).keys() != {"id", "remove"}:
+            raise ValueError("an actor that is removed takes no other edit")
+        if self.scene and not self.copy_of:
+            raise ValueError("scene needs copy_of, the track id in that scene")
+        return self
+
+
+class SensorEntry(Angles):
+    name: Name
+    like: Name | None = None
+    position: tuple[Metres, Metres, Metres] | None = None
+    ego_from_sensor: schema.Pose | None = None
+
+    @model_validator(mode="after")
+    def _has_one_mounting(self) -> Self:
+        if self.ego_from_sensor and {self.position, self.yaw_deg, self.pitch_deg, self.roll_deg} != {None}:
+            raise ValueError("give ego_from_sensor, or position and angles, but not both")
+        return self
+
+
+class CameraEntry(SensorEntry):
+    width: Side | None = None
+    height: Side | None = None
+    fov_deg: Annotated[float, Field(gt=0, lt=180)] | None = None
+    fx: Positive | None = None
+    fy: Positive | None = None
+    cx: float | None = None
+    cy: float | None = None
+    readout_time: Annotated[float, Field(ge=0, le=0.5)] | None = None
+    readout_direction: Readout | None = None
+    rate: Annotated[float, Field(ge=0.01, le=1000)] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_lens(self) -> Self:
+        if self.fov_deg and (self.fx or self.fy):
+            raise ValueError("give fov_deg, or fx and fy, but not both")
+        return self
+
+
+class LidarEntry(SensorEntry):
+    model: Name | None = None
+    elevations_deg: (
+        Annotated[list[Annotated[float, Field(gt=-90, lt=90)]], Field(min_length=1, max_length=MAX_RINGS)] | None
+    ) = None
+    heights: list[Metres] | None = None
+    rays: str | None = None
+    azimuth_step_deg: Annotated[float, Field(ge=0.01, le=360)] | None = None
+    period: Annotated[float, Field(ge=0.001, le=1)] | None = None
+    clockwise: bool | None = None
+    divergence: tuple[Positive, Positive] | None = None
+    max_range: Positive | None = None
+
+    @model_validator(mode="after")
+    def _has_one_pattern(self) -> Self:
+        if sum(each is not None for each in (self.model, self.elevations_deg, self.rays)) > 1:
+            raise ValueError("give only one of model, elevations_deg and rays")
+        if self.heights is not None and len(self.heights) != len(self.elevations_deg or ()):
+            raise ValueError("heights must be as many as elevations_deg")
+        if self.rays and (self.azimuth_step_deg, self.clockwise) != (None, None):
+            raise ValueError("a list of rays has no azimuth_step_deg and no clockwise")
+        return self
+
+
+def _named(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+class ScenarioEntry(schema.Entry):
+    version: Annotated[int, Field(ge=1)] = 1
+    start: Seconds | None = None
+    end: Seconds | None = None
+    ego: Route = Route()
+    actors: Annotated[list[ActorEdit], Field(max_length=MAX_ACTORS)] = []
+    cameras: Annotated[list[Annotated[CameraEntry, BeforeValidator(_named)]], Field(max_length=MAX_SENSORS)] | None = (
+        None
+    )
+    lidars: Annotated[list[Annotated[LidarEntry, BeforeValidator(_named)]], Field(max_length=MAX_SENSORS)] | None = None
+
+    @model_validator(mode="after")
+    def _has_unique_names(self) -> Self:
+        names = Counter(sensor.name.casefold() for sensor in (*(self.cameras or ()), *(self.lidars or ())))
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"two sensors are named '{repeated[0]}'")
+        return self

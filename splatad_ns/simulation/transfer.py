@@ -1,0 +1,74 @@
+"""Carries an actor from one scene into another.
+
+Features mean something only to the decoders that they were trained with. So the actor is rendered alone from all
+sides in its own scene, and new features are fitted with which the other scene's decoders give the same.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from splatad_ns.drive.sensors import Camera
+from splatad_ns.kernels.pipeline import Cloud
+from splatad_ns.scene.motion import Motion
+from splatad_ns.scene.rays import LidarRays
+from splatad_ns.scene.rig import Viewpoint
+from splatad_ns.scene.scene import Scene, Staging
+from splatad_ns.simulation.cast import Params
+from splatad_ns.simulation.paths import Matrix, pose
+from splatad_ns.simulation.sensors import RayList, pinhole
+
+VIEWS, ROUNDS, RATE = 8, 15, 0.04
+WIDTH, HEIGHT, FIELD_OF_VIEW = 128, 96, math.radians(30)
+DOWNWARD = math.radians(8)
+
+
+@torch.inference_mode(False)
+def translate(shape: Params, size: tuple[float, float, float], source: Scene, target: Scene) -> Params:
+    """`shape` with features for `target`, on its device."""
+    arrived = {name: values.to(target.device, copy=True) for name, values in shape.items()}
+    typical = target.gaussians.params["features"].detach()[:, 3:].nanmean(dim=0).expand(len(shape["means"]), -1)
+    features = arrived["features"] = torch.cat([arrived["features"][:, :3], typical], dim=1).requires_grad_()
+    with torch.no_grad():
+        lessons = [(sensor, _render(source, shape, sensor).to(target.device)) for sensor in _ring(size, source, target)]
+    optimizer = torch.optim.Adam([features], RATE, eps=1e-15)
+    with torch.enable_grad():
+        for round_ in range(ROUNDS):
+            optimizer.param_groups[0]["lr"] = RATE * (1 - round_ / ROUNDS)
+            for sensor, wanted in lessons:
+                (features.grad,) = torch.autograd.grad(
+                    (_render(target, arrived, sensor) - wanted).square().mean(), features
+                )
+                optimizer.step()
+    return arrived | {"features": features.detach()}
+
+
+def _ring(size: tuple[float, float, float], *scenes: Scene) -> Iterator[Camera | RayList]:
+    """The kinds of sensor that all of the scenes know, around the box."""
+    distance = max(math.hypot(*size) / 2 / math.sin(FIELD_OF_VIEW / 2), 2.0)
+    half = FIELD_OF_VIEW / 2 * np.array([1, HEIGHT / WIDTH])
+    azimuths, elevations = np.mgrid[-half[0] : half[0] : WIDTH * 1j, -half[1] : half[1] : HEIGHT * 1j].reshape(2, -1)
+    for view in range(VIEWS):
+        mount: Matrix = pose(yaw=math.tau * view / VIEWS, pitch=DOWNWARD) @ pose(-distance)
+        if all(scene.recording.cameras for scene in scenes):
+            yield pinhole("", mount, WIDTH, HEIGHT, FIELD_OF_VIEW)
+        if all(scene.recording.lidars for scene in scenes):
+            yield RayList.of("", mount, azimuths, elevations)
+
+
+def _render(scene: Scene, shape: Params, sensor: Camera | RayList) -> Tensor:
+    """What the first sensor of that kind reports, where the actor is."""
+    poses = torch.tensor(np.stack([np.eye(4), sensor.ego_from_sensor]), dtype=torch.float32, device=scene.device)
+    staging = Staging(Cloud(**shape, raw=True), Motion.at_rest(poses[:1]), poses.new_ones(1, dtype=torch.bool))  # type: ignore[arg-type]
+    viewpoint = Viewpoint(Motion.at_rest(poses[1]), 0.0, 0)
+    if isinstance(sensor, Camera):
+        image = scene.render_camera(sensor, viewpoint, staging=staging)
+        return image.rgb * image.alpha[..., None]
+    viewpoint = replace(viewpoint, sensor=len(scene.recording.cameras))
+    sweep = scene.render_lidar(LidarRays.of(sensor, sensor.rays, scene.device), viewpoint, staging=staging)
+    cover = sweep.expected_ranges / sweep.ranges.clamp(min=1e-3)
+    return torch.stack([sweep.intensities, sweep.drop_logits.sigmoid()]) * cover.clamp(0, 1)
