@@ -6,7 +6,7 @@ DEMO_RUN := $(shell date +%Y-%m-%d_%H%M%S)
 DEMO := outputs/demo/splatad-small/$(DEMO_RUN)
 NATIVE := CMakeLists.txt $(wildcard splatad_ns/kernels/csrc/*.h $(addprefix splatad_ns/kernels/csrc/,math/* cpu/*))
 
-.PHONY: install demo test lint
+.PHONY: install demo pictures test lint
 
 install: .venv/.built
 
@@ -16,6 +16,9 @@ demo: install
 	$(BIN)/ns-eval --load-config $(DEMO)/config.yml --output-path $(DEMO)/scores.json \
 		--render-output-path $(DEMO)/pictures
 	@echo "Render beside truth: $(DEMO)/pictures/overview.png"
+
+pictures: demo
+	$(BIN)/python scripts/demo_pictures.py $(DEMO) docs
 
 test: lint
 	$(BIN)/pytest

@@ -1,16 +1,24 @@
 """Picks the verb, and ends with one line when the input is bad."""
 
+from collections.abc import Callable
+from typing import Any
+
 import tyro
 
+from splatad_ns.cli.actors import actors
 from splatad_ns.cli.bench import bench
 from splatad_ns.cli.check import check
 from splatad_ns.cli.doctor import doctor
+from splatad_ns.cli.export import export
+from splatad_ns.cli.render import render
 from splatad_ns.cli.terminal import CommandError, printable
-from splatad_ns.drive.log import LogError
+from splatad_ns.errors import InputError
+
+VERBS: tuple[Callable[..., Any], ...] = (check, actors, render, export, bench, doctor)
 
 
 def main() -> None:
     try:
-        tyro.extras.subcommand_cli_from_dict({"check": check, "bench": bench, "doctor": doctor}, prog="splatad")
-    except (CommandError, LogError, OSError) as error:
+        tyro.extras.subcommand_cli_from_dict({verb.__name__: verb for verb in VERBS}, prog="splatad")
+    except (CommandError, InputError, OSError) as error:
         raise SystemExit(f"Error: {printable(str(error))}") from error

@@ -9,9 +9,10 @@ from jaxtyping import Bool, Float64, UInt8
 from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.drive.sweep import Sweep
 from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.errors import InputError
 
 
-class LogError(ValueError):
+class LogError(InputError):
     """A log cannot be used. The message names the file, the cause and the cure."""
 
 

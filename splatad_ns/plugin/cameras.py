@@ -11,6 +11,7 @@ from splatad_ns.drive.log import DriveLog
 from splatad_ns.drive.sensors import Camera
 from splatad_ns.plugin.messages import RunError
 from splatad_ns.scene.motion import Motion
+from splatad_ns.scene.nearest import nearest
 from splatad_ns.scene.recording import Capture, Recording
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import Scene
@@ -42,7 +43,8 @@ def cameras_of(log: DriveLog, span: tuple[float, float]) -> Cameras:
 
 
 def view_of(camera: Cameras, scene: Scene) -> tuple[Camera, Viewpoint]:
-    """A dataset's camera is the rig's, with its learned pose and its rolling shutter. Any other stands still."""
+    """A dataset's camera is the rig's, with its learned pose and its rolling shutter. Any other stands still,
+    and takes from its pose whichever of time and appearance it does not bring."""
     if int(camera.camera_type) != CameraType.PERSPECTIVE.value:
         warnings.warn("SplatAD renders pinhole cameras only; this camera is rendered as one.", stacklevel=1)
     recording, metadata = scene.recording, camera.metadata or {}
@@ -53,14 +55,13 @@ def view_of(camera: Cameras, scene: Scene) -> tuple[Camera, Viewpoint]:
         return replace(sensor, **lens), viewpoint
 
     world_from_camera = np.vstack([camera.camera_to_worlds.numpy(force=True).reshape(3, 4), [0, 0, 0, 1]]) @ FLIP
-    start, end = recording.span
-    if camera.times is None:
-        time = _nearest_time(recording, world_from_camera[:3, 3])
-    else:
+    (start, end), (time, shares) = recording.span, nearest(recording, world_from_camera)
+    if camera.times is not None:
         time = start + float(camera.times) * (end - start)
-    motion = Motion.at_rest(torch.tensor(world_from_camera, dtype=torch.float32, device=scene.device))
-    appearance = scene.rig.sensors[_training_capture(recording, int(metadata.get("cam_idx", 0))).sensor]
-    return Camera("free", np.eye(4), **lens), Viewpoint(motion, time, appearance)
+    if "cam_idx" in metadata:
+        shares = np.eye(len(shares))[scene.rig.sensors[_training_capture(recording, int(metadata["cam_idx"])).sensor]]
+    pose, mix = (torch.tensor(x, dtype=torch.float32, device=scene.device) for x in (world_from_camera, shares))
+    return Camera("free", np.eye(4), **lens), Viewpoint(Motion.at_rest(pose), time, int(shares.argmax()), mix=mix)
 
 
 def _training_capture(recording: Recording, index: int) -> Capture:
@@ -70,10 +71,3 @@ def _training_capture(recording: Recording, index: int) -> Capture:
     if not 0 <= index < count:
         raise RunError(f"--camera-idx is {index}. Give the number of a training image, from 0 to {count - 1}.")
     return recording.captures[index]
-
-
-def _nearest_time(recording: Recording, position: np.ndarray) -> float:
-    """When the first sensor passed closest to `position`."""
-    times = np.array([capture.time for capture in recording.captures])
-    path = (recording.ego.at(times) @ recording.sensors[0].ego_from_sensor)[:, :3, 3]
-    return float(times[np.linalg.norm(path - position, axis=1).argmin()])

@@ -1,5 +1,20 @@
 """What `ns-export` is given of the scene."""
 
-from splatad_ns.scene.snapshot import INVISIBLE, Snapshot, snapshot
+import functools
 
-__all__ = ["INVISIBLE", "Snapshot", "snapshot"]
+from splatad_ns.plugin.messages import say
+from splatad_ns.scene.scene import Scene
+from splatad_ns.scene.snapshot import INVISIBLE, Snapshot, snapshot
+from splatad_ns.simulation.baking import bake
+
+__all__ = ["INVISIBLE", "Snapshot", "exported", "snapshot"]
+
+
+@functools.lru_cache(1)
+def exported(scene: Scene) -> Snapshot:
+    """At the start of the drive, with the decoder's colour baked in. The exporter asks once for each column."""
+    say("Baking the decoder's colours into the Gaussians")
+    baked = bake(scene)
+    if (fidelity := baked.fidelity()) is not None:
+        say(f"PSNR against the scene's own render: {fidelity:.2f} dB")
+    return baked.snapshot()

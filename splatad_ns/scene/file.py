@@ -17,6 +17,7 @@ from torch import Tensor
 from splatad_ns.drive.log import Origin, Track
 from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.errors import InputError
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.gaussians import Gaussians
 from splatad_ns.scene.recording import Capture, Recording
@@ -28,7 +29,7 @@ SCENE_FILE = "scene.safetensors"
 """Its name in a run's folder."""
 
 
-class SceneFileError(ValueError):
+class SceneFileError(InputError):
     """A stored scene cannot be read."""
 
 

@@ -4,6 +4,7 @@ from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.drive.trajectory import Trajectory
 from splatad_ns.simulation.errors import SimulationError
 from splatad_ns.simulation.paths import pose
+from splatad_ns.simulation.scenario import Scenario
 from splatad_ns.simulation.sensors import RayList, lidar_model, pinhole
 from splatad_ns.simulation.simulator import Photo, Simulator
 
@@ -12,6 +13,7 @@ __all__ = [
     "Lidar",
     "Photo",
     "RayList",
+    "Scenario",
     "SimulationError",
     "Simulator",
     "Trajectory",

@@ -7,10 +7,12 @@ import numpy as np
 from jaxtyping import Float64
 from numpy.typing import ArrayLike
 
+from splatad_ns.errors import InputError
+
 T = TypeVar("T")
 
 
-class SimulationError(ValueError):
+class SimulationError(InputError):
     """The message gives the cause and the cure."""
 
 

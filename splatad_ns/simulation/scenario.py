@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from splatad_ns.drive.trajectory import Trajectory
 from splatad_ns.drive.validation import explain
-from splatad_ns.scene.file import SceneFileError
+from splatad_ns.errors import InputError
 from splatad_ns.simulation import paths, scenario_schema
 from splatad_ns.simulation.errors import SimulationError
 from splatad_ns.simulation.scenario_schema import FORMAT_VERSION, ActorEdit, ScenarioEntry, Shift, Waypoint
@@ -101,7 +101,7 @@ class Scenario:
     def blamed(self, place: str) -> Iterator[None]:
         try:
             yield
-        except (SimulationError, SceneFileError) as error:
+        except InputError as error:
             raise SimulationError(f"{self.path}: {place}: {error}" if self.path else str(error)) from error
 
 

@@ -1,0 +1,83 @@
+"""`splatad export`."""
+
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Literal
+
+from rich.progress import track
+
+from splatad_ns.cli.terminal import CONSOLE, CommandError, choose_device, say
+
+if TYPE_CHECKING:
+    from splatad_ns.simulation.baking import Baked
+
+
+def export(
+    run: Path,
+    /,
+    output: Path,
+    time: float | None = None,
+    score: bool = False,
+    device: Literal["cpu", "cuda"] | None = None,
+) -> None:
+    """Write a scene as a file of its own, or as a PLY that any splat viewer shows.
+
+    Args:
+        run: A run's folder, its config.yml or a scene file.
+        output: A new file, named .safetensors for the whole scene or .ply for plain Gaussians.
+        time: When the PLY's actors are frozen, in the log's seconds. By default, at its start.
+        score: Also score the PLY and the scene on the held-out images. This needs the run's data, and reads its
+            config.yml, which can run code.
+        device: By default, a CUDA card if there is one.
+    """
+    if (suffix := output.suffix.lower()) not in (".safetensors", ".ply"):
+        raise CommandError(f"{output} names no format. End it with .safetensors or .ply.")
+    if output.exists():
+        raise CommandError(f"{output} exists. Give a new name, so that nothing is overwritten.")
+    if suffix != ".ply" and (time is not None or score):
+        raise CommandError("A scene file holds every time and loses nothing. --time and --score are for a .ply.")
+    config = run / "config.yml" if run.is_dir() else run.with_name("config.yml")
+    if score and not config.is_file():
+        raise CommandError(f"--score needs the run's data, and there is no {config} that names it.")
+    from splatad_ns.scene.file import save_scene  # PyTorch would slow the other verbs
+    from splatad_ns.simulation import Simulator
+    from splatad_ns.simulation.baking import Baked, bake
+    from splatad_ns.simulation.splat_file import write_splats
+
+    simulator = Simulator.load(run, choose_device(device))
+    scene, time = simulator.scene, simulator.span[0] if time is None else simulator.check_time(time)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    if suffix != ".ply":
+        save_scene(scene, output)
+        say(f"Wrote the scene, with {len(scene.gaussians):,} Gaussians: {output}")
+        return
+    baked = bake(scene, lambda steps: track(steps, "Baking colours", console=CONSOLE, transient=True))
+    say(f"Wrote {write_splats(output, baked.snapshot(time)):,} Gaussians, as at {time:.2f} s: {output}")
+    if (fidelity := baked.fidelity()) is None:
+        say("Note: the scene was trained without cameras, so its colours mean nothing.", "yellow")
+        return
+    unbaked = Baked.unbaked(scene).fidelity()
+    say(f"PSNR against the scene's own render: {fidelity:.2f} dB, where the base colours alone have {unbaked:.2f} dB.")
+    if score:
+        decoded, plain = _scores(baked, config)
+        say(
+            f"PSNR against the truth: {decoded:.2f} dB before, {plain:.2f} dB after, a cost of {decoded - plain:.2f} dB."
+        )
+
+
+def _scores(baked: "Baked", config: Path) -> tuple[float, float]:
+    """Of the scene, and of its baked Gaussians."""
+    import torch
+    import yaml
+
+    from splatad_ns.evaluation.metrics import image_metrics
+    from splatad_ns.evaluation.scoring import score_image
+
+    scene, pairs = baked.scene, []
+    for image in yaml.load(config.read_bytes(), yaml.Loader).pipeline.datamanager.setup().scored.images:
+        scored = score_image(scene, image)
+        with torch.no_grad():
+            plain = baked.render(image.sensor, scene.rig.viewpoint(image.sensor.name, image.time, image.frame))
+        mask = None if image.mask is None else torch.tensor(image.mask).to(scene.device)
+        pairs.append((scored.metrics["psnr"], image_metrics(plain, scored.truth, mask)["psnr"]))
+    return fmean(pair[0] for pair in pairs), fmean(pair[1] for pair in pairs)

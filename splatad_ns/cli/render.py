@@ -1,0 +1,108 @@
+"""`splatad render`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from rich.progress import track
+
+from splatad_ns.cli.terminal import CONSOLE, CommandError, choose_device, say
+from splatad_ns.drive.drive_json import FILE_NAME
+from splatad_ns.drive.drive_json.writer import check_empty
+
+if TYPE_CHECKING:
+    from splatad_ns.simulation import Simulator
+
+LANE_CHANGE = 3.0
+"""Seconds that --lane-change takes, if the render is as long."""
+
+
+def render(
+    run: Path,
+    /,
+    output: Path,
+    scenario: Path | None = None,
+    shift_left: float = 0.0,
+    shift_up: float = 0.0,
+    lane_change: float = 0.0,
+    remove: tuple[str, ...] = (),
+    sensors: tuple[str, ...] | None = None,
+    lidar_model: str | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    rate: float | None = None,
+    depth: bool = True,
+    video: bool = True,
+    clouds: Literal["ply", "pcd", "bin"] = "ply",
+    device: Literal["cpu", "cuda"] | None = None,
+) -> None:
+    """Render a drive anew, with any edits, as a labelled log. The flags act on top of the scenario.
+
+    Args:
+        run: A run's folder, its config.yml or a scene file.
+        output: A new or empty folder.
+        scenario: A YAML file with the vehicle's route, edits to actors, and sensors.
+        shift_left: Metres by which the vehicle drives further left throughout; negative for right.
+        shift_up: Metres by which it is raised.
+        lane_change: Metres that it steers to the left, over the middle three seconds; negative for right.
+        remove: The track ids of actors to leave out. `splatad actors RUN` lists them.
+        sensors: The names of the only cameras and lidars to render.
+        lidar_model: Replace each lidar by a pandar64, vlp-32c, hdl-32e, hdl-64e or uniform-128.
+        start: The first time, in the log's seconds. By default, the log's first.
+        end: The last time. With the same start, each sensor captures once.
+        rate: Images a second. By default, as recorded.
+        depth: Write a depth image beside each image.
+        video: Write a video for each camera.
+        clouds: The point clouds' format. KITTI's bin has no ring and time, so it comes beside a PLY.
+        device: By default, a CUDA card if there is one.
+    """
+    check_empty(output)
+    from splatad_ns.simulation import Scenario, Simulator  # PyTorch would slow the other verbs
+    from splatad_ns.simulation.recorder import Outputs, record
+
+    given = Scenario.load(scenario) if scenario else Scenario()
+    simulator = Simulator.load(run, choose_device(device))
+    content = given.entry.model_dump(exclude_unset=True, exclude_none=True)
+    content |= {name: time for name, time in (("start", start), ("end", end)) if time is not None}
+    content["actors"] = [*content.get("actors", []), *({"id": name, "remove": True} for name in dict.fromkeys(remove))]
+    content |= _sensors(content, simulator, sensors, lidar_model, rate)
+    if shift_left or shift_up or lane_change:
+        if given.entry.ego.shift:
+            raise CommandError(f"{scenario} shifts the vehicle already. Leave out --shift-… and --lane-change.")
+        first, last = Scenario.of(content).span(simulator)
+        middle, half = (first + last) / 2, max(min(last - first, LANE_CHANGE) / 2, 0.01)
+        ends = ((middle - half, 0.0), (middle + half, lane_change))[: 2 if lane_change else 1]
+        shifts = [{"time": time, "left": shift_left + left, "up": shift_up} for time, left in ends]
+        content["ego"] = content.get("ego", {}) | {"shift": shifts}
+
+    def progress(steps: Any, total: int) -> Any:
+        return track(steps, "Rendering", total, console=CONSOLE, transient=True)
+
+    edited = Scenario(Scenario.of(content).entry, given.path)
+    log = record(simulator, edited, output, Outputs(depth, video, clouds), progress)
+    for lidar in edited.entry.lidars or ():
+        if lidar.rays:
+            say(f"Note: {lidar.name} does not spin, so {FILE_NAME} leaves out its clouds.", "yellow")
+    say(f"Rendered {', '.join(sensor.name for sensor in log.sensors) or 'the rays'}: {output / FILE_NAME}")
+
+
+def _sensors(
+    content: dict[str, Any], simulator: "Simulator", only: tuple[str, ...] | None, model: str | None, rate: float | None
+) -> dict[str, Any]:
+    from splatad_ns.simulation.errors import look_up
+
+    kinds = {"cameras": list(simulator.cameras), "lidars": list(simulator.lidars)}
+    entries = {kind: content.get(kind, [{"name": name} for name in recorded]) for kind, recorded in kinds.items()}
+    if only is not None:
+        by_name = {entry["name"]: entry for each in entries.values() for entry in each}
+        chosen = [look_up(by_name, name, "sensor") for name in only]
+        entries = {kind: [entry for entry in each if entry in chosen] for kind, each in entries.items()}
+    if rate is not None:
+        entries["cameras"] = [entry | {"rate": rate} for entry in entries["cameras"]]
+    if model:
+        if not entries["lidars"]:
+            raise CommandError("--lidar-model needs a lidar to replace, and none is rendered.")
+        beams = ("elevations_deg", "heights", "rays")
+        entries["lidars"] = [
+            {k: v for k, v in e.items() if k not in beams} | {"model": model} for e in entries["lidars"]
+        ]
+    return entries

@@ -1,0 +1,5 @@
+"""The kind of error that a command reports in one line."""
+
+
+class InputError(ValueError):
+    """What the user gave cannot be used. The message names the file or the argument, the cause and the cure."""

@@ -1,0 +1,96 @@
+"""Bakes the camera decoder into plain colours and opacities, which any splat viewer can show.
+
+Such a viewer has no decoder, no rolling shutter and no antialiasing. So the colours and opacities are fitted, through
+a render without those, to the scene's own pictures from its training cameras.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from splatad_ns.drive.selection import spread
+from splatad_ns.drive.sensors import Camera
+from splatad_ns.kernels.pipeline import blend, project
+from splatad_ns.scene.rig import Viewpoint
+from splatad_ns.scene.scene import Scene
+from splatad_ns.scene.snapshot import Snapshot, snapshot
+
+FITTED_VIEWS, SCORED_VIEWS, ROUNDS = 60, 8, 6
+MOST_PIXELS = 500_000
+COLOUR_RATE, OPACITY_RATE = 0.01, 0.05
+
+
+@dataclass(frozen=True)
+class Baked:
+    scene: Scene
+    colours: Float[Tensor, "N 3"]
+    opacities: Float[Tensor, " N"]
+    """Logits."""
+
+    @staticmethod
+    def unbaked(scene: Scene) -> "Baked":
+        params = scene.gaussians.params
+        return Baked(scene, params["features"].detach()[:, :3].clamp(0, 1), params["opacities"].detach().clone())
+
+    def snapshot(self, time: float | None = None) -> Snapshot:
+        staging = self.scene.staging(self.scene.recording.span[0] if time is None else time)
+        cloud = replace(staging.cloud, features=self.colours, opacities=self.opacities)
+        return snapshot(self.scene, staging=replace(staging, cloud=cloud))
+
+    def render(self, camera: Camera, viewpoint: Viewpoint) -> Float[Tensor, "H W 3"]:
+        """As a splat viewer would, on the scene's background."""
+        scene, params = self.scene, self.scene.gaussians.params
+        with torch.no_grad():
+            _, bodies = scene.pose(viewpoint, moving=False)
+        fixed = {name: params[name].detach() for name in ("means", "quats", "scales")}
+        cloud = replace(scene.gaussians.cloud(), **fixed, features=self.colours, opacities=self.opacities)  # type: ignore[arg-type]
+        view = replace(scene.camera_view(camera), antialiased=False)
+        blended = blend(project(cloud, bodies, view), self.colours, view)
+        return (blended.features + (1 - blended.alpha[:, None]) * scene.background).view(camera.height, camera.width, 3)
+
+    @torch.no_grad()
+    def fidelity(self) -> float | None:
+        """The mean PSNR against the scene's own pictures, from between the fitted views. `None` with no cameras."""
+        errors = [
+            (self.render(*view) - self.scene.render_camera(*view).rgb).square().mean().clamp(min=1e-10)
+            for view in _views(self.scene, SCORED_VIEWS, later=0.05)
+        ]
+        return float(-10 * torch.stack(errors).log10().mean()) if errors else None
+
+
+@torch.inference_mode(False)
+def bake(scene: Scene, progress: Callable[[Sequence[int]], Iterable[int]] = iter) -> Baked:
+    """A scene without cameras keeps its base colours."""
+    baked, views = Baked.unbaked(scene), _views(scene, FITTED_VIEWS)
+    with torch.no_grad():
+        targets = [scene.render_camera(*view).rgb.half() for view in views]
+    rates = {baked.colours.requires_grad_(): COLOUR_RATE, baked.opacities.requires_grad_(): OPACITY_RATE}
+    optimizer = torch.optim.Adam([{"params": [p], "lr": rate} for p, rate in rates.items()], eps=1e-15, fused=True)
+    generator = torch.Generator().manual_seed(0)
+    order = [int(index) for _ in range(ROUNDS) for index in torch.randperm(len(views), generator=generator)]
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.1, len(order))
+    for index in progress(order):
+        with torch.enable_grad():
+            optimizer.zero_grad()
+            (baked.render(*views[index]) - targets[index]).square().mean().backward()
+        optimizer.step()
+        schedule.step()
+        baked.colours.data.clamp_(0, 1)
+    return Baked(scene, baked.colours.detach(), baked.opacities.detach())
+
+
+@torch.no_grad()
+def _views(scene: Scene, count: int, later: float = 0.0) -> list[tuple[Camera, Viewpoint]]:
+    cameras = {camera.name: _reduced(camera) for camera in scene.recording.cameras}
+    captures = spread([capture for capture in scene.recording.captures if capture.sensor in cameras], count)
+    return [(cameras[each.sensor], scene.rig.viewpoint(each.sensor, each.time + later)) for each in captures]
+
+
+def _reduced(camera: Camera) -> Camera:
+    factor = math.ceil(math.sqrt(camera.width * camera.height / MOST_PIXELS))
+    lens = {name: getattr(camera, name) / factor for name in ("fx", "fy", "cx", "cy")}
+    return replace(camera, width=camera.width // factor, height=camera.height // factor, **lens)

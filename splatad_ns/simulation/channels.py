@@ -1,0 +1,148 @@
+"""The sensors that a scenario asks for, and when each one captures."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float64
+
+from splatad_ns.drive.drive_json.document import matrices
+from splatad_ns.drive.files import reading
+from splatad_ns.drive.limits import MAX_FRAMES, MAX_POINTS
+from splatad_ns.drive.sensors import Camera, Lidar
+from splatad_ns.simulation import paths
+from splatad_ns.simulation.errors import SimulationError, look_up
+from splatad_ns.simulation.scenario import Scenario
+from splatad_ns.simulation.scenario_schema import CameraEntry, LidarEntry, SensorEntry
+from splatad_ns.simulation.sensors import LEVEL_FROM_OPTICAL, RayList, check_camera, check_lidar, lidar_model
+from splatad_ns.simulation.simulator import Simulator
+
+USUAL_PERIOD = 0.1
+JITTER = 0.02
+"""Seconds by which a recorded capture may stray from an even rate."""
+RAY_COLUMNS = ("azimuth_deg", "elevation_deg", "time")
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    sensor: Camera | Lidar
+    like: str
+    """The recorded sensor whose appearance it has."""
+    period: float
+    times: Float64[np.ndarray, " frames"]
+
+
+def channels(scenario: Scenario, simulator: Simulator) -> list[Channel]:
+    """A kind of sensor that the scenario does not mention is rendered as it was recorded."""
+    cameras, lidars, found = scenario.entry.cameras, scenario.entry.lidars, []
+    kinds: dict[str, Sequence[SensorEntry]] = {
+        "cameras": [CameraEntry(name=name) for name in simulator.cameras] if cameras is None else cameras,
+        "lidars": [LidarEntry(name=name) for name in simulator.lidars] if lidars is None else lidars,
+    }
+    for kind, entries in kinds.items():
+        for index, entry in enumerate(entries):
+            with scenario.blamed(f"{kind}[{index}]"):
+                found.append(_channel(entry, scenario, simulator))
+    if not any(len(channel.times) for channel in found):
+        raise SimulationError("No sensor captures anything between the start and the end. Give a sensor, or more time.")
+    return [channel for channel in found if len(channel.times)]
+
+
+def read_rays(path: Path) -> Float64[np.ndarray, "3 R"]:
+    """Azimuths and elevations in radians, and times."""
+    cure = f"Give a CSV file in UTF-8 that starts with {','.join(RAY_COLUMNS)}; time may be left out."
+    with reading(path, cure), path.open(encoding="utf-8-sig") as file:
+        lines = (line for line in file if line.strip(", \t\n") and not line.startswith("#"))
+        names = [name.strip(' "\t\n').lower() for name in next(lines, "").split(",")]
+        if sorted(names) not in (sorted(RAY_COLUMNS), sorted(RAY_COLUMNS[:2])):
+            raise ValueError(f"its first line is '{','.join(names)[:60]}'")
+        rows = np.loadtxt(lines, delimiter=",", quotechar='"', ndmin=2, max_rows=MAX_POINTS + 1)
+        if rows.shape[1] != len(names):
+            raise ValueError(f"its rows do not have {len(names)} numbers each")
+    table = dict(zip(names, rows.T, strict=True))
+    return np.stack([*np.radians([table[name] for name in RAY_COLUMNS[:2]]), table.get("time", np.zeros(len(rows)))])
+
+
+def _channel(entry: SensorEntry, scenario: Scenario, simulator: Simulator) -> Channel:
+    kind, recorded = ("camera", simulator.cameras) if isinstance(entry, CameraEntry) else ("lidar", simulator.lidars)
+    if not recorded:
+        raise SimulationError(f"This scene was trained without a {kind}, so it cannot simulate one.")
+    is_new = entry.name not in recorded and entry.model_fields_set - {"name", "rate"}
+    base: Any = look_up(recorded, entry.like or (next(iter(recorded)) if is_new else entry.name), kind)
+    first, period = _recorded_clock(simulator, base.name)
+    sensor: Camera | Lidar
+    if isinstance(entry, CameraEntry):
+        sensor, period = _camera(entry, base), 1 / entry.rate if entry.rate else period
+    else:
+        assert isinstance(entry, LidarEntry)
+        sensor = _lidar(entry, base, scenario)
+        period = sensor.period
+    start, end = scenario.span(simulator)
+    frames = range(math.ceil((start - JITTER - first) / period), math.floor((end + JITTER - first) / period) + 1)
+    if len(frames) > MAX_FRAMES:
+        raise SimulationError(f"{entry.name} would have {len(frames):,} frames, and the limit is {MAX_FRAMES:,}.")
+    times = first + period * np.array(frames)
+    reach = min(JITTER, period / 2)
+    times = np.array([start]) if start == end else times[(times >= start - reach) & (times <= end + reach)]
+    return Channel(sensor, simulator.recorded_like(sensor, entry.like).name, period, times)
+
+
+def _recorded_clock(simulator: Simulator, sensor: str) -> tuple[float, float]:
+    """The time of a sensor's first capture, and the mean time from frame to frame."""
+    own = [capture for capture in simulator.scene.recording.captures if capture.sensor == sensor]
+    if len(own) < 2:
+        return own[0].time if own else simulator.span[0], USUAL_PERIOD
+    return own[0].time, (own[-1].time - own[0].time) / (own[-1].frame - own[0].frame)
+
+
+def _mounting(entry: SensorEntry, base: Camera | Lidar) -> Float64[np.ndarray, "4 4"]:
+    if entry.ego_from_sensor:
+        return matrices([entry.ego_from_sensor])[0]
+    mounting, angles = base.ego_from_sensor.copy(), (entry.yaw_deg, entry.pitch_deg, entry.roll_deg)
+    if angles != (None, None, None):
+        level = paths.pose(*mounting[:3, 3], *np.radians([angle or 0 for angle in angles]))
+        mounting = level @ LEVEL_FROM_OPTICAL if isinstance(base, Camera) else level
+    if entry.position:
+        mounting[:3, 3] = entry.position
+    return mounting
+
+
+def _camera(entry: CameraEntry, base: Camera) -> Camera:
+    """A new size keeps the field of view from left to right."""
+    width = entry.width or max(round((entry.height or base.height) * base.width / base.height), 2)
+    height = entry.height or max(round(width * base.height / base.width), 2)
+    fx, fy, cx, cy = base.fx * width / base.width, base.fy * width / base.width, width / 2, height / 2
+    if entry.fov_deg:
+        fx = fy = width / 2 / math.tan(math.radians(entry.fov_deg) / 2)
+    elif focal := entry.fx or entry.fy:
+        fx, fy = focal, entry.fy or focal
+    else:
+        cx, cy = base.cx * width / base.width, base.cy * height / base.height
+    cx, cy = (ours if given is None else given + 0.5 for ours, given in ((cx, entry.cx), (cy, entry.cy)))
+    readout = {"readout_time": base.readout_time, "readout_direction": base.readout_direction}
+    readout |= entry.model_dump(include=set(readout), exclude_none=True)
+    camera = Camera(entry.name, _mounting(entry, base), width, height, fx, fy, cx, cy, **readout)  # type: ignore[arg-type]
+    check_camera(camera)
+    return camera
+
+
+def _lidar(entry: LidarEntry, base: Lidar, scenario: Scenario) -> Lidar:
+    if entry.name == base.name and entry.model_fields_set == {"name"}:
+        return base
+    lidar = replace(base, name=entry.name, ego_from_sensor=_mounting(entry, base))
+    if entry.model:
+        lidar = lidar_model(entry.model, lidar.ego_from_sensor, entry.name)
+    if entry.rays:
+        azimuths, elevations, times = read_rays(scenario.file(entry.rays))
+        lidar = RayList.of(entry.name, lidar.ego_from_sensor, azimuths, elevations, times)
+    changes = entry.model_dump(include={"period", "clockwise", "divergence", "max_range"}, exclude_none=True)
+    if entry.elevations_deg:
+        changes["elevations"] = tuple(map(math.radians, entry.elevations_deg))
+        changes["heights"] = tuple(entry.heights or [0.0] * len(entry.elevations_deg))
+    if entry.azimuth_step_deg:
+        changes["azimuth_step"] = math.radians(entry.azimuth_step_deg)
+    check_lidar(lidar := replace(lidar, **changes))
+    return lidar
