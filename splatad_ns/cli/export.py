@@ -60,9 +60,7 @@ def export(
     say(f"PSNR against the scene's own render: {fidelity:.2f} dB, where the base colours alone have {unbaked:.2f} dB.")
     if score:
         decoded, plain = _scores(baked, config)
-        say(
-            f"PSNR against the truth: {decoded:.2f} dB before, {plain:.2f} dB after, a cost of {decoded - plain:.2f} dB."
-        )
+        say(f"PSNR against the truth: {decoded:.2f} dB before, {plain:.2f} after, a cost of {decoded - plain:.2f} dB.")
 
 
 def _scores(baked: "Baked", config: Path) -> tuple[float, float]:

@@ -9,7 +9,8 @@ from splatad_ns.scene.recording import Recording
 
 STEP, MOST_SAMPLES = 0.05, 2000
 LEVER = 20.0
-"""Metres that count as much as a radian between two directions of view."""
+"""Metres that count as much as a radian between two directions of view, when cameras are compared. Along one camera's
+path a radian counts as a metre, which tells the way out from the way back and lets the vehicle weave."""
 
 
 def nearest(recording: Recording, pose: Float64[np.ndarray, "4 4"]) -> tuple[float, Float64[np.ndarray, " sensors"]]:
@@ -18,9 +19,9 @@ def nearest(recording: Recording, pose: Float64[np.ndarray, "4 4"]) -> tuple[flo
     times, paths = _paths(recording)
     starts, steps, place = paths[:, :-1], np.diff(paths, axis=1), _place(pose, recording)
     along = (((place - starts) * steps).sum(axis=2) / np.square(steps).sum(axis=2).clip(min=1e-12)).clip(0, 1)
-    distances = np.linalg.norm(starts + along[..., None] * steps - place, axis=2)
-    cameras, best = np.arange(len(paths)), distances.argmin(axis=1)
-    weights = (distances[cameras, best] + 1e-3) ** -4
+    misses = starts + along[..., None] * steps - place
+    cameras, best = np.arange(len(paths)), np.linalg.norm(misses, axis=2).argmin(axis=1)
+    weights = (np.linalg.norm(misses[cameras, best] * np.repeat([1, LEVER], 3), axis=1) + 1e-3) ** -4
     shares = weights / weights.sum()
     time = shares @ (times[best] + along[cameras, best] * (times[1] - times[0]))
     return float(time), np.pad(shares, (0, len(recording.sensors) - len(shares)))
@@ -35,5 +36,4 @@ def _paths(recording: Recording) -> tuple[Float64[np.ndarray, " T"], Float64[np.
 
 
 def _place(poses: Float64[np.ndarray, "*B 4 4"], recording: Recording) -> Float64[np.ndarray, "*B 6"]:
-    lever = LEVER if recording.cameras else 0.0
-    return np.concatenate([poses[..., :3, 3], lever * poses[..., :3, 2]], axis=-1)
+    return np.concatenate([poses[..., :3, 3], bool(recording.cameras) * poses[..., :3, 2]], axis=-1)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,9 @@ def read_rays(path: Path) -> Float64[np.ndarray, "3 R"]:
         names = [name.strip(' "\t\n').lower() for name in next(lines, "").split(",")]
         if sorted(names) not in (sorted(RAY_COLUMNS), sorted(RAY_COLUMNS[:2])):
             raise ValueError(f"its first line is '{','.join(names)[:60]}'")
-        rows = np.loadtxt(lines, delimiter=",", quotechar='"', ndmin=2, max_rows=MAX_POINTS + 1)
+        if not (body := list(islice(lines, MAX_POINTS + 1))):
+            raise ValueError("it has no rays")
+        rows = np.loadtxt(body, delimiter=",", quotechar='"', ndmin=2)
         if rows.shape[1] != len(names):
             raise ValueError(f"its rows do not have {len(names)} numbers each")
     table = dict(zip(names, rows.T, strict=True))

@@ -8,11 +8,12 @@ import torch
 from scipy.interpolate import BSpline, make_interp_spline
 
 from splatad_ns.drive.log import Track
+from splatad_ns.drive.motion import to_child
 from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.drive.trajectory import Trajectory
 from splatad_ns.scene.recording import TRACK_MARGIN
 from splatad_ns.scene.scene import Scene
-from splatad_ns.simulation.paths import STEP, nudged
+from splatad_ns.simulation.paths import STEP, Matrix, nudged, pose
 
 
 class Corrected:
@@ -50,6 +51,15 @@ class Corrected:
             change = make_interp_spline(knots, changes[:, index], 1)(times.clip(knots[0], knots[-1]))
             tracks[track.id] = replace(track, trajectory=nudged(Trajectory(times, track.trajectory.at(times)), change))
         return tracks | {track.id: track for track in recording.parked}
+
+    @cached_property
+    def start_on_road(self) -> Matrix:
+        """The vehicle's first pose, lowered to the road. Datasets put its origin at different heights."""
+        first, gaussians = self.ego.at(self.scene.recording.span[0]), self.scene.gaussians
+        solid = (gaussians.body_ids == 0) & (gaussians.params["opacities"] > -2)
+        x, y, z = to_child(first, _table(gaussians.params["means"][solid])).T
+        lane = z[(np.abs(x) < 12) & (np.abs(y) < 1.2) & (z > -3) & (z < 0.3)]
+        return first @ pose(z=float(np.median(lane)) if len(lane) else 0)
 
 
 def _table(*parts: torch.Tensor) -> np.ndarray:

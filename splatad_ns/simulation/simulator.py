@@ -185,7 +185,7 @@ class Simulator:
 
     def clone_actor(self, actor: str | int, new_id: str | int, source: "Simulator | None" = None) -> "Simulator":
         """The copy starts on the original's path. One from another scene, `source`, starts with the path that it had
-        relative to that scene's vehicle at the start; fitting it to this scene's decoders takes some seconds."""
+        relative to the road under that scene's vehicle; fitting it to this scene's decoders takes some seconds."""
         if str(new_id) in self.actors or not str(new_id):
             raise SimulationError(f"The track id '{new_id}' is taken or empty. Give the copy another.")
         source = source or self
@@ -193,7 +193,7 @@ class Simulator:
         shape = source._cast.shape_of(original)
         if source.scene is not self.scene:
             shape, path = translate(shape, track.size, source.scene, self.scene), track.trajectory
-            here_from_there = self.ego.at(self.span[0]) @ np.linalg.inv(source.ego.at(source.span[0]))
+            here_from_there = self._corrected.start_on_road @ np.linalg.inv(source._corrected.start_on_road)
             moved = Trajectory(path.times + self.span[0] - source.span[0], here_from_there @ path.world_from_body)
             track = replace(track, trajectory=moved)
         return self._with(_cast=self._cast.add(track, shape))

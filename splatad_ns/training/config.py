@@ -30,6 +30,8 @@ class SeedingConfig:
     """A Gaussian's first size, as a share of the distance to its three nearest neighbours."""
     follow_surfaces: bool = False
     """Start as discs in the plane of their neighbours, and not as balls."""
+    random_colours: bool = True
+    """Colour at random what no image shows. Otherwise it takes the mean colour of its actor or of the world."""
     opacity: float = 0.5
     """A Gaussian's first opacity."""
 

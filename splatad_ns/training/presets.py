@@ -26,6 +26,7 @@ def small_training() -> TrainingConfig:
             actor_share=0.05,
             scale=0.7,
             follow_surfaces=True,
+            random_colours=False,
         ),
         losses=LossConfig(range=0.0, line_of_sight=0.0, agreement=0.15, kept_rays=1.0),
         densification=DensificationConfig(max_gaussians=300_000, rounds=30, noise=5e4),

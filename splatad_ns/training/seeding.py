@@ -35,13 +35,14 @@ def seed_gaussians(
     load = functools.lru_cache((NEIGHBOURS + 1) * len(log.cameras))(_usable_pixels)
     static, *on_actors = _lidar_seeds(log, actors, config, load, rng)
     from_images = _image_seeds(log, config.stereo_points, load, rng)
-    bodies = [np.concatenate([static, *from_images, _coloured_at_random(_surroundings(log, config, rng), rng)])]
+    bodies = [np.concatenate([static, *from_images, _uncoloured(_surroundings(log, config, rng))])]
     room = int(config.actor_share * cap / max(len(actors), 1))
     for track, seeds in zip(actors, on_actors, strict=True):
         if config.mirror_actors and not track.deformable:
             seeds = np.concatenate([seeds, seeds * [1, -1, 1, 1, 1, 1]])
         filling = rng.uniform(-0.5, 0.5, (config.actor_points, 3)) * track.size
-        bodies.append(np.concatenate([_at_most(room, seeds, rng), _coloured_at_random(filling, rng)]))
+        bodies.append(np.concatenate([_at_most(room, seeds, rng), _uncoloured(filling)]))
+    bodies = [_all_coloured(seeds, config, rng) for seeds in bodies]
     share = min(1.0, cap / max(sum(map(len, bodies)), 1))
     bodies = [_in_spatial_order(_at_most(int(share * len(seeds)), seeds, rng)) for seeds in bodies]
 
@@ -74,9 +75,9 @@ def _lidar_seeds(
         images = sorted(log.images, key=lambda image: abs(image.time - capture.time))[: 2 * len(log.cameras)]
         for track, seeds in zip(actors, bodies[1:], strict=True):
             inside, local = inside_box(track, points, times, BOX_PADDING)
-            seeds.append(_coloured(local, track, log, images, load, rng)[0])
+            seeds.append(_coloured(local, track, log, images, load)[0])
             points, times = points[~inside], times[~inside]
-        static, seen = _coloured(points, None, log, images, load, rng)
+        static, seen = _coloured(points, None, log, images, load)
         ranges = np.linalg.norm(points - log.world_from_sensor(capture)[:3, 3], axis=1)
         weights = ranges**config.range_preference * np.where(seen, config.view_preference, 1)
         bodies[0].append(_at_most(config.lidar_points // len(log.sweeps), static, rng, weights))
@@ -99,15 +100,10 @@ def _returns(capture: SweepCapture, log: DriveLog) -> tuple[Float[np.ndarray, "N
 
 
 def _coloured(
-    points: Float[np.ndarray, "N 3"],
-    actor: Track | None,
-    log: DriveLog,
-    images: list[ImageCapture],
-    load: Load,
-    rng: np.random.Generator,
+    points: Float[np.ndarray, "N 3"], actor: Track | None, log: DriveLog, images: list[ImageCapture], load: Load
 ) -> tuple[Seeds, Bool[np.ndarray, " N"]]:
     """Each point takes its colour from the first image that it falls in. Also returns which points found one."""
-    seeds, found = _coloured_at_random(points, rng), np.zeros(len(points), dtype=bool)
+    seeds, found = _uncoloured(points), np.zeros(len(points), dtype=bool)
     for image in reversed(images if len(points) else []):
         world = points if actor is None else to_parent(actor.trajectory.at(image.time), points)
         seen, pixels = pixels_of(world, image, log)
@@ -126,8 +122,17 @@ def _surroundings(log: DriveLog, config: SeedingConfig, rng: np.random.Generator
     return np.concatenate([rng.uniform(low, high, (config.near_points, 3)), far])
 
 
-def _coloured_at_random(points: Float[np.ndarray, "N 3"], rng: np.random.Generator) -> Seeds:
-    return np.concatenate([points, rng.random(points.shape)], axis=1)
+def _uncoloured(points: Float[np.ndarray, "N 3"]) -> Seeds:
+    return np.concatenate([points, np.full(points.shape, np.nan)], axis=1)
+
+
+def _all_coloured(seeds: Seeds, config: SeedingConfig, rng: np.random.Generator) -> Seeds:
+    unseen = np.isnan(seeds[:, 3])
+    if config.random_colours:
+        seeds[unseen, 3:] = rng.random((unseen.sum(), 3))
+    else:
+        seeds[unseen, 3:] = 0.5 if unseen.all() else seeds[~unseen, 3:].mean(axis=0)
+    return seeds
 
 
 def _at_most(count: int, seeds: Seeds, rng: np.random.Generator, weights: np.ndarray | None = None) -> Seeds:

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hall import lidar_log, pose, trajectory
 
+from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.log import Track
-from splatad_ns.drive.tracks import extend, inside_box, moving_tracks
+from splatad_ns.drive.tracks import extend, inside_box, moving_tracks, parked_tracks
 
 
 def track(pose_at, times, name="car"):
@@ -63,3 +66,17 @@ def test_each_point_meets_the_box_where_it_was_at_that_points_time():
 def test_a_box_with_nothing_in_it_gives_empty_arrays(count, time, where):
     mask, found = inside_box(track(lambda _: pose(), [0, 1]), np.full((count, 3), where), np.full(count, time))
     assert (mask.tolist(), found.shape) == ([False] * count, (0, 3))
+
+
+def test_parked_tracks_are_those_that_stand_still_whenever_they_are_labelled():
+    log = Demo(frames=5).read()
+
+    def track(name, speed, times):
+        return Track(name, "car", (4, 2, 1.5), trajectory(lambda time: pose((speed * time, 3, 0)), times))
+
+    others = (track("still", 0, [0, 0.2]), track("still later", 0, [5, 6]), track("moving later", 5, [5, 6]))
+    parked = parked_tracks(replace(log, tracks=(*log.tracks[:2], *others)), (-1, 1.4))
+    assert [(each.id, each.trajectory.times.tolist()) for each in parked] == [
+        ("still", [-1, 1.4]),
+        ("still later", [-1, 1.4]),
+    ]

@@ -2,18 +2,21 @@
 
 import gzip
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from hall import pose
+from nerfstudio.cameras.camera_paths import get_interpolated_camera_path
 from nerfstudio.utils import install_checks
 from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image
 from scipy.spatial.transform import Rotation
 from stage import actor, stage
 
+from splatad_ns.cli.export import export
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.evaluation.scoring import score_image
 from splatad_ns.plugin.cameras import view_of
@@ -64,6 +67,24 @@ def test_a_free_camera_at_a_training_pose_has_that_pose_time_and_appearance(pipe
     assert viewpoint.time == pytest.approx(capture.time, abs=0.02)
     assert viewpoint.sensor == log.cameras.index(capture.sensor)
     assert (sensor.fx, sensor.cx, sensor.width) == pytest.approx((capture.sensor.fx, 24, 48))
+
+
+def test_an_interpolated_path_moves_time_smoothly_and_takes_each_cameras_appearance(pipeline):
+    log, scene = pipeline.datamanager.scored, pipeline.model.scene
+    path = get_interpolated_camera_path(pipeline.datamanager.eval_dataset.cameras, 9, order_poses=False)
+    viewpoints = [view_of(path[index : index + 1], scene)[1] for index in range(path.size)]
+    times, shares = np.array([each.time for each in viewpoints]), np.array([each.mix.tolist() for each in viewpoints])
+    for camera, part in enumerate((slice(0, 9), slice(-9, None))):
+        first, last = (image.time for image in log.images[2 * camera : 2 * camera + 2])
+        np.testing.assert_allclose(times[part], np.linspace(first, last, 9), atol=0.005)
+        assert (shares[part, camera] > 0.99).all()
+    assert np.abs(np.diff(shares, axis=0)).max() < 0.5 and np.abs(np.diff(times)).max() < 0.1
+
+
+def test_export_states_what_baking_costs_on_the_held_out_images(trained, tmp_path, capsys):
+    export(trained, tmp_path / "scene.ply", score=True)
+    before, after, cost = map(float, re.findall(r"-?\d+\.\d+", capsys.readouterr().out.splitlines()[-1]))
+    assert cost == pytest.approx(before - after, abs=0.02) and 10 < after < before + 1
 
 
 @pytest.mark.parametrize(

@@ -79,3 +79,10 @@ def test_stereo_finds_a_wall_that_no_lidar_saw():
     seeds = stereo_seeds(images[2], np.empty((0, 3)), 300, log, lambda image: image.load(), np.random.default_rng(0))
     assert len(seeds) == 300
     assert np.quantile(np.abs(seeds[:, 0] - 10), 0.8) < 0.3
+
+
+@pytest.mark.parametrize("at_random", [True, False])
+def test_what_no_image_shows_has_one_colour_unless_it_is_asked_to_be_random(drive, config, at_random):
+    seeds = seed_gaussians(drive, (), replace(config.seeding, random_colours=at_random), 10_000, 13, seed=0).params
+    behind = seeds["features"][seeds["means"][:, 0] < drive.ego.at(0)[0, 3] - 5, :3].detach()
+    assert behind.isfinite().all() and (behind.std(dim=0).max() > 0.2) == at_random

@@ -1,0 +1,31 @@
+"""The manual's examples run as they are printed."""
+
+import re
+from pathlib import Path
+
+from splatad_ns.dataparsers.demo import Demo
+from splatad_ns.scene.file import save_scene
+from splatad_ns.simulation import Scenario, Simulator
+from splatad_ns.simulation.channels import channels
+from splatad_ns.training import presets
+from splatad_ns.training.training import seed_scene
+
+
+def example(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text("utf8"), re.S)[
+        0
+    ]
+
+
+def test_the_examples_run_on_the_built_in_drive(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log, config = Demo(width=32, height=18, cameras=1, beams=8, columns=90).read(), presets.small_training()
+    config.densification.max_gaussians, config.seeding.stereo_points = 5000, 0
+    save_scene(seed_scene(log, log.span, presets.small_scene(), config), Path("RUN"))
+    exec(example("simulator.md", "python"), names := {})
+    assert names["photo"].rgb.shape == (480, 640, 3) and len(names["sweep"].ranges) == 64 * 1800
+
+    Path("s.yaml").write_text(example("scenarios.md", "yaml"), "utf8")
+    simulator = (scenario := Scenario.load("s.yaml")).apply(Simulator.load("RUN"))
+    assert {"second", "stalled"} < set(simulator.actors)
+    assert [len(channel.times) for channel in channels(scenario, simulator)] == [17, 49, 17]

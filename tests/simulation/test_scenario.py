@@ -1,0 +1,160 @@
+import math
+import re
+
+import numpy as np
+import pytest
+
+from splatad_ns.errors import InputError
+from splatad_ns.scene.file import save_scene
+from splatad_ns.simulation import Scenario, paths
+from splatad_ns.simulation.channels import channels
+
+FULL = """\
+version: 1
+start: 0.2
+ego:
+  shift:
+    - {time: 0.2}
+    - {time: 0.8, left: 1}
+actors:
+  - {id: walker-0, remove: true}
+  - id: 007
+    copy_of: turning
+    delay: 0.25
+    shift: {left: 2, yaw_deg: 30}
+  - id: oncoming-0
+    poses:
+      - {time: 0, position: [0, 0, 1]}
+      - {time: 1, position: [0, 5, 1]}
+cameras:
+  - front
+  - {name: côté, yaw_deg: 60, position: [1, 0.5, 2], width: 40, height: 30, fov_deg: 90, rate: 20}
+lidars:
+  - {name: roof, model: vlp-32c, period: 0.2}
+  - {name: own, elevations_deg: [-10, 0, 5], azimuth_step_deg: 2}
+  - {name: flash, rays: rays.csv}
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, rays="azimuth_deg,elevation_deg\n0,-10\n90,5\n"):
+        (tmp_path / "rays.csv").write_bytes(rays.encode())
+        (tmp_path / "s.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return Scenario.load(tmp_path / "s.yaml")
+
+    return load
+
+
+def test_the_edits_are_applied(street, load):
+    edited = load(FULL).apply(street)
+    assert set(edited.actors) == set(street.actors) - {"walker-0"} | {"007"}
+    offset = np.linalg.inv(street.actor("turning").trajectory.at(0.4)) @ edited.actor("007").trajectory.at(0.65)
+    np.testing.assert_allclose(offset, paths.pose(y=2, yaw=math.radians(30)), atol=1e-3)
+    np.testing.assert_allclose(
+        edited.actor("oncoming-0").trajectory.at(0.5), paths.pose(0, 2.5, 1, math.pi / 2), atol=1e-9
+    )
+
+
+def test_a_lane_change_eases_over_and_faces_the_way_it_goes(street, load):
+    ego = load(FULL).apply(street).ego
+    left = (np.linalg.inv(street.ego.at([0.1, 0.5, 0.8])) @ ego.at([0.1, 0.5, 0.8]))[:, 1, 3]
+    np.testing.assert_allclose(left, [0, 0.5, 1], atol=0.01)
+    pose, velocity, _ = paths.state_at(ego, 0.5)
+    forward, sideways, _ = pose[:3, :3].T @ velocity
+    assert abs(sideways / forward) < 0.03 and velocity[1] > 2
+
+
+def test_the_sensors_are_those_asked_for(street, load):
+    front, side, roof, own, flash = channels(load(FULL), street)
+    np.testing.assert_allclose(front.times, np.arange(2, 9) / 10, atol=1e-9)
+    assert (front.sensor.fx, front.sensor.cy) == (street.cameras["front"].fx, 27)
+    assert (side.like, side.period, side.sensor.fx) == ("front_left", 0.05, pytest.approx(20))
+    np.testing.assert_allclose(
+        side.sensor.ego_from_sensor[:3, 2:].T, [[0.5, math.sqrt(0.75), 0], [1, 0.5, 2]], atol=1e-9
+    )
+    assert (len(roof.sensor.elevations), len(roof.times), own.sensor.azimuth_step) == (32, 4, math.radians(2))
+    np.testing.assert_allclose(
+        np.degrees([flash.sensor.rays.azimuths, flash.sensor.rays.elevations]), [[0, 90], [-10, 5]], 1e-6
+    )
+    assert [channel.sensor.name for channel in channels(load("lidars: []"), street)] == ["front", "front_left"]
+
+
+def test_an_actor_comes_from_a_scene_beside_the_file(street, load, tmp_path):
+    save_scene(street.scene, tmp_path / "other.safetensors")
+    edited = load("actors: [{id: guest, copy_of: walker-0, scene: other.safetensors}]").apply(street)
+    np.testing.assert_allclose(
+        edited.actor("guest").trajectory.at(0.3), street.actor("walker-0").trajectory.at(0.3), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        FULL.replace("\n", "\r\n"),
+        FULL.encode("utf-8-sig"),
+        FULL.encode("utf-16"),
+        f"# mine\n---\n{FULL}end:\n",
+        FULL.replace("true", "Yes"),
+    ],
+    ids=["CRLF", "BOM", "UTF-16", "comment and empty key", "Yes"],
+)
+def test_a_file_as_people_save_it_reads_the_same(load, content):
+    assert load(content).entry == load(FULL).entry
+
+
+def test_rays_as_a_spreadsheet_saves_them_read_the_same(street, load):
+    scenario = load(
+        "lidars: [{name: f, rays: rays.csv}]", '\ufeff"Time", Elevation_deg,azimuth_deg\r\n,,\r\n"0.01", 5,90\r\n'
+    )
+    rays = channels(scenario, street)[-1].sensor.rays
+    np.testing.assert_allclose(
+        [rays.azimuths, rays.elevations, rays.times], [[math.pi / 2], [math.radians(5)], [0.01]], 1e-6
+    )
+
+
+def test_saving_keeps_everything_and_overwrites_nothing(load, tmp_path):
+    load(FULL).save(tmp_path / "again.yaml")
+    assert Scenario.load(tmp_path / "again.yaml").entry == load(FULL).entry
+    with pytest.raises(InputError, match="exists"):
+        Scenario().save(tmp_path / "s.yaml")
+    assert (tmp_path / "s.yaml").read_text("utf8") == FULL
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("ego: {shift: {lefft: 2}}", "ego.shift[0].lefft is not a known key. Did you mean left?"),
+        ("ego:\n  shift:\n    left: 1,5", 'left is "1,5"'),
+        ("ego: {shift: {left: .nan}}", "ego.shift[0].left is"),
+        ("ego: {shift: [{left: 1}, {left: 2}]}", "needs a time"),
+        ("ego: {poses: [{time: 0, position: [0, 0, 0]}, {time: 0.3, position: [1, 0, 0]}]}", "Add poses"),
+        ("start: 0\nstart: 1", "line 2: the key 'start' is given twice"),
+        ("ego:\n\tshift: 1", "line 2"),
+        ("start: é".encode("latin-1"), "UTF-8"),
+        ("- 1", "the whole file should be keys with values"),
+        ("version: 2\nweather: rain", "format version 2"),
+        ("end: 30", "outside the log"),
+        ("start: 0.5\nend: 0.2", "after the end"),
+        ("actors: [{id: van}]", "actors[0]: There is no actor with the track id 'van'. The known ones are: turning,"),
+        ("actors: [{id: turning, remove: true, delay: 1}]", "no other edit"),
+        ("actors: [{id: a, copy_of: b, scene: gone}]", "gone is missing"),
+        ("cameras: [frnt]", "cameras[0]: There is no camera 'frnt'"),
+        ("cameras: [front, front]", "two sensors are named 'front'"),
+        ("cameras: [{name: big, width: 16000, height: 16000}]", "the limit is"),
+        ("cameras: []\nlidars: []", "No sensor captures"),
+        ("lidars: [{name: a, model: os1}]", "known ones are: pandar64"),
+        ("lidars: [{name: a, rays: s.yaml}]", "starts with azimuth_deg,elevation_deg,time"),
+        ("#" * 2**22 + "\n", "over the limit"),
+    ],
+    ids=lambda value: repr(value[:30]),
+)
+def test_a_fault_is_named(street, load, content, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        channels(scenario := load(content), scenario.apply(street))
+
+
+@pytest.mark.parametrize("rows", ["0,5,1,5\n", "0;5\n", "0,nan\n", ""])
+def test_rays_that_are_not_two_numbers_a_row_are_refused(street, load, rows):
+    with pytest.raises(InputError, match=r"lidars\[0\]"):
+        channels(load("lidars: [{name: f, rays: rays.csv}]", f"azimuth_deg,elevation_deg\n{rows}"), street)
