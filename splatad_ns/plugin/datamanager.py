@@ -20,6 +20,7 @@ from splatad_ns.drive.selection import downscale, select, split
 from splatad_ns.plugin.dataparsers import Auto, Dataparser, concrete
 from splatad_ns.plugin.dataset import ImageDataset
 from splatad_ns.plugin.messages import RunError, plainly
+from splatad_ns.scene.recording import Recording
 
 
 @dataclass
@@ -125,6 +126,11 @@ class SplatADDataManager(VanillaDataManager):
     @cached_property
     def eval_dataloader(self) -> FixedIndicesEvalDataloader:
         return FixedIndicesEvalDataloader(self.eval_dataset, device=self.device)
+
+    def do_without_data(self, recording: Recording) -> None:
+        """From now on the log has the scene's rig and no captures."""
+        self.log = DriveLog(recording.name, recording.ego, recording.cameras, recording.lidars, (), ())
+        self.train_dataset = self.eval_dataset = ImageDataset(self.log, recording.span)
 
     def get_train_rays_per_batch(self) -> int:
         """An image's pixels, by which the viewer shares time with training."""

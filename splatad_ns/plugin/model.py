@@ -18,6 +18,7 @@ from splatad_ns.plugin.cameras import view_of
 from splatad_ns.plugin.messages import refusing
 from splatad_ns.plugin.snapshot import snapshot
 from splatad_ns.plugin.viewer import OpeningView
+from splatad_ns.plugin.viewer_panel.controls import DriveControls
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.scene import Scene
 from splatad_ns.training.config import TrainingConfig
@@ -45,9 +46,11 @@ class SplatADModel(SplatfactoModel):
 
     config: SplatADModelConfig  # type: ignore[assignment]
     scene: Scene
+    steps_taken = 0
+    """By this the viewer knows that training has changed the scene."""
 
     def populate_modules(self) -> None:
-        self.opening_view = OpeningView()
+        self.opening_view, self.drive_controls = OpeningView(), DriveControls()
 
     def get_training_callbacks(self, training_callback_attributes: Any) -> list[Any]:
         return []
@@ -57,8 +60,11 @@ class SplatADModel(SplatfactoModel):
         if isinstance(camera, RayBundle):  # `ns-render --render-nearest-camera` asks whether a line of sight is clear
             return {"depth": torch.full((len(camera), 1), torch.inf)}
         with refusing():
-            view = view_of(camera, self.scene)
-        image = self.scene.render_camera(*view)
+            lens, viewpoint = view_of(camera, self.scene)
+        if not self.drive_controls.shows_picture:
+            nothing = torch.zeros(lens.height, lens.width, 1, device=self.scene.device)
+            return {"rgb": nothing + self.scene.background, "depth": nothing, "accumulation": nothing}
+        image = self.scene.render_camera(lens, viewpoint, staging=self.drive_controls.staging(viewpoint.time))
         depth = image.depth.where(image.depth > 0, image.depth.max())
         return {"rgb": image.rgb, "depth": depth[..., None], "accumulation": image.alpha[..., None]}
 

@@ -99,7 +99,7 @@ class SplatADTrainer(Trainer):
 
     def train_iteration(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, Any]]:
         losses, count = self.training.step(step), len(self.training.scene.gaussians)
-        self._taken = step + 1
+        self._taken = self.pipeline.model.steps_taken = step + 1
         self._progress.update(self._task, completed=self._taken, gaussians=count)
         return torch.stack(list(losses.values())).sum(), losses, {"gaussians": count}
 

@@ -1,35 +1,72 @@
-"""Our additions to nerfstudio's viewer."""
+"""What a page of the viewer shows before anything is touched."""
 
+from dataclasses import replace
 from typing import cast
 
-import numpy as np
 import torch
 import viser
-from nerfstudio.viewer.viewer import VISER_NERFSTUDIO_SCALE_RATIO, Viewer
+from nerfstudio.viewer.viewer import Viewer
 from nerfstudio.viewer.viewer_elements import ViewerControl
+from viser._messages import RunJavascriptMessage
 
+from splatad_ns.plugin.viewer_panel.page import SCALE, look
 from splatad_ns.scene.scene import Scene
+from splatad_ns.simulation import Simulator, pose
 
 RISE = 0.3
 """Metres above the sensor, so that its thumbnail does not cover the view."""
 LOOK_AHEAD = 5.0
 """Metres to the point about which the view orbits."""
+THUMBNAIL_SIZE = 2 * SCALE
+"""Times --viewer.camera-frustum-scale, whose default would make them a centimetre across."""
+CPU_FRAME_RATE = 8
+"""Pictures a second while something moves. For nerfstudio's 30, a CPU's would be a few dozen pixels high."""
+
+STREET_SCALE = f"""
+const camera = viewer.cameraRef.current, controls = viewer.cameraControlRef.current;
+camera.near = {0.1 * SCALE};
+camera.far = {5000 * SCALE};
+camera.updateProjectionMatrix();
+controls.maxDistance = {1000 * SCALE};
+for (const name of ["truck", "forward", "elevate"]) {{
+    const move = Object.getPrototypeOf(controls)[name].bind(controls);
+    controls[name] = (length, ...rest) => move(controls.currentAction ? length : {4 * SCALE} * length, ...rest);
+}}
+"""
+"""The stock page draws to 100 m, orbits at up to 20 m and walks at 0.2 m/s. viser has no settings for these."""
 
 
 class OpeningView(ViewerControl):
-    """Starts a browser just above where the first sensor was. The stock view looks at the ground under the vehicle."""
+    """Starts a browser just above where the first camera was. The stock view looks at the ground under the vehicle."""
 
     def _setup(self, viewer: Viewer) -> None:
         super()._setup(viewer)
-        scene = cast(Scene, viewer.get_model().scene)
-        first = scene.recording.captures[0]
-        with torch.no_grad():
-            motion = scene.rig.viewpoint(first.sensor, first.time).motion
-        position = motion.position.numpy(force=True) + np.array([0, 0, RISE])
-        forward = motion.rotation[:, 2 if scene.recording.cameras else 0].numpy(force=True)
+        scene, server = cast(Scene, viewer.get_model().scene), viewer.viser_server
+        server._websock_server.queue_message(RunJavascriptMessage(STREET_SCALE))
+        # The page's depth image ends at 17 m, so compositing would hide every box and point beyond that.
+        viewer.control_panel._layer_depth.value = False
+        viewer.control_panel._layer_depth.set_hidden(True)
+        if viewer.trainer is None:
+            viewer.pause_train.visible = False
+        _hide_thumbnails(viewer)
 
-        @viewer.viser_server.on_client_connect
+        @server.on_client_connect
         def _(client: viser.ClientHandle) -> None:
-            with client.atomic():
-                client.camera.position = position * VISER_NERFSTUDIO_SCALE_RATIO
-                client.camera.look_at = (position + LOOK_AHEAD * forward) * VISER_NERFSTUDIO_SCALE_RATIO
+            if scene.device.type == "cpu":
+                viewer.render_statemachines[client.client_id].target_fps = CPU_FRAME_RATE
+
+        if scene.recording.cameras:
+            first = scene.recording.captures[0]
+            with torch.no_grad():
+                simulator = Simulator(scene)
+                camera = simulator.cameras[first.sensor]
+                raised = pose(z=RISE) @ simulator.ego.at(first.time) @ camera.ego_from_sensor
+            server.on_client_connect(lambda client: look(client, camera, raised, LOOK_AHEAD))
+
+
+def _hide_thumbnails(viewer: Viewer) -> None:
+    """nerfstudio adds them later, as children of this node."""
+    viewer.config = replace(viewer.config, camera_frustum_scale=THUMBNAIL_SIZE * viewer.config.camera_frustum_scale)
+    parent = viewer.viser_server.scene.add_frame("/cameras", show_axes=False, visible=False)
+    viewer.toggle_cameravis_button()
+    viewer.show_images.on_click(lambda _: setattr(parent, "visible", True))

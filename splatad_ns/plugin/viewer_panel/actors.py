@@ -1,0 +1,117 @@
+"""The actors' boxes, and the handles and fields that edit the selected one."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import viser
+from scipy.spatial.transform import Rotation
+
+from splatad_ns.plugin.viewer_panel.boxes import HIDDEN, MOVING, PARKED, SELECTED, Box, caption, offset
+from splatad_ns.plugin.viewer_panel.events import Events, set_value
+from splatad_ns.plugin.viewer_panel.page import SCALE, place
+from splatad_ns.plugin.viewer_panel.stage import Edit, Stage
+from splatad_ns.plugin.viewer_panel.timeline import Timeline
+from splatad_ns.simulation.paths import Matrix
+
+NOBODY = "none"
+
+
+class Actors:
+    def __init__(self, server: viser.ViserServer, events: Events, stage: Stage, timeline: Timeline) -> None:
+        self._events, self._stage, self._timeline = events, stage, timeline
+        recording, gui = stage.scene.recording, server.gui
+        tracks = (*recording.actors, *recording.parked)
+        self._ids = {caption(track): track.id for track in tracks}
+        self._parked = {track.id for track in recording.parked}
+
+        self._outlined = gui.add_checkbox("Boxes", True)
+        self._reach = gui.add_slider("Labels to (m)", 0, 200, 5, 30, hint="From the vehicle")
+        self._choice = gui.add_dropdown("Actor", [NOBODY, *self._ids], hint="Or click its box")
+        self._fields: dict[str, viser.GuiInputHandle] = {
+            "hidden": gui.add_checkbox("Hide", False, visible=False),
+            "forward": gui.add_number("Forward (m)", 0.0, step=0.01, visible=False),
+            "left": gui.add_number("Left (m)", 0.0, step=0.01, visible=False),
+            "yaw_deg": gui.add_number("Turn left (°)", 0.0, step=0.1, visible=False),
+        }
+        self._undo = gui.add_button("Reset this actor", icon=viser.Icon.ARROW_BACK_UP, visible=False)
+        for control in (self._outlined, self._reach, self._choice):
+            events.on(control)
+        for name, field in self._fields.items():
+            field.on_update(partial(self._typed, name))
+        events.on(self._undo, lambda: self._change(self._selected, **vars(Edit())))
+        events.on(gui.add_button("Reset all actors", icon=viser.Icon.RESTORE), stage.reset)
+
+        def select(option: str) -> None:
+            events.post(lambda: set_value(self._choice, option))
+
+        self._boxes = {t.id: Box(server.scene, i, t, partial(select, caption(t))) for i, t in enumerate(tracks)}
+        # The handles hang from the recorded box, so their own pose is the edit.
+        self._anchor = server.scene.add_frame("/selected", show_axes=False, visible=False)
+        self._handles = server.scene.add_transform_controls(
+            "/selected/handles", scale=90, line_width=4, fixed=True, active_axes=(True, True, False), depth_test=False
+        )
+        self._handles.on_update(lambda _: self._dragged())
+        self._drag: tuple[str | None, dict[str, Any]] | None = None
+        self._handled = Edit()
+
+    @property
+    def _selected(self) -> str | None:
+        return self._ids.get(self._choice.value)
+
+    def show(self) -> None:
+        time = self._timeline.time
+        with self._stage.held() as (recorded, _):
+            tracks, vehicle = recorded.actors, recorded.ego.at(time)[:3, 3]
+        paths = {actor: track.trajectory for actor, track in tracks.items() if self._outlined.value}
+        poses = {actor: path.at(time) for actor, path in paths.items() if path.times[0] <= time <= path.times[-1]}
+        selected, edits = self._selected, self._stage.edits
+        for actor, box in self._boxes.items():
+            if actor not in poses:
+                box.hide()
+                continue
+            edit, usual = edits.get(actor, Edit()), PARKED if actor in self._parked else MOVING
+            pose = poses[actor] @ offset(edit)
+            labelled = actor == selected or math.dist(pose[:3, 3], vehicle) < self._reach.value
+            box.show(pose, HIDDEN if edit.hidden else SELECTED if actor == selected else usual, labelled)
+        self._show_editor(edits.get(selected or "", Edit()), poses.get(selected or ""))
+
+    def _show_editor(self, edit: Edit, world_from_box: Matrix | None) -> None:
+        for control in (*self._fields.values(), self._undo):
+            control.visible = self._selected is not None
+        if self._events.idle:  # or else the fields may be ahead of the edit
+            for name, field in self._fields.items():
+                set_value(field, getattr(edit, name))
+        self._anchor.visible = world_from_box is not None and not edit.hidden
+        if world_from_box is not None:
+            place(self._anchor, world_from_box)
+        if edit != self._handled:  # or else a drag would be pulled back to where it last reported
+            self._handled = edit
+            place(self._handles, offset(edit))
+
+    def _typed(self, name: str, event: viser.GuiEvent) -> None:
+        if event.client:
+            self._events.post(partial(self._change, self._selected, **{name: event.target.value}))
+
+    def _dragged(self) -> None:
+        forward, left, _ = (self._handles.position / SCALE).round(2).tolist()
+        turn = Rotation.from_quat(np.roll(self._handles.wxyz, -1)).as_matrix()
+        shift = {
+            "forward": forward,
+            "left": left,
+            "yaw_deg": round(math.degrees(math.atan2(turn[1, 0], turn[0, 0])), 1),
+        }
+        self._drag = drag = (self._selected, shift)
+        self._events.post(lambda: self._drop(*drag) if drag is self._drag else None)
+
+    def _drop(self, actor: str | None, shift: dict[str, Any]) -> None:
+        """Only a drag's latest report gets here, however slowly edits are applied."""
+        if actor is not None:
+            self._handled = replace(self._stage.edits.get(actor, Edit()), **shift)
+            self._stage.edit(actor, self._handled)
+
+    def _change(self, actor: str | None, **changes: Any) -> None:
+        if actor is not None:
+            self._stage.edit(actor, replace(self._stage.edits.get(actor, Edit()), **changes))

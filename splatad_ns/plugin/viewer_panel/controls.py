@@ -1,0 +1,112 @@
+"""Puts the panel together, and keeps what the pages show up to date."""
+
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from time import monotonic
+from typing import TYPE_CHECKING, cast
+
+from nerfstudio.viewer.viewer import Viewer
+from nerfstudio.viewer.viewer_elements import ViewerControl
+
+from splatad_ns.drive.log import LogError, SweepCapture
+from splatad_ns.plugin.messages import RunError, note
+from splatad_ns.plugin.viewer_panel.actors import Actors
+from splatad_ns.plugin.viewer_panel.clouds import Clouds
+from splatad_ns.plugin.viewer_panel.events import Action, Events
+from splatad_ns.plugin.viewer_panel.saving import add_saving
+from splatad_ns.plugin.viewer_panel.stage import Stage
+from splatad_ns.plugin.viewer_panel.timeline import Timeline
+from splatad_ns.plugin.viewer_panel.views import Views
+from splatad_ns.scene.scene import Staging
+from splatad_ns.simulation import SimulationError
+
+if TYPE_CHECKING:
+    from splatad_ns.plugin.pipeline import SplatADPipeline
+
+TICK = 1 / 30
+"""Seconds between two redraws, at the least, while the timeline plays."""
+TRAINING_TICK = 3.0
+"""Seconds between the redraws that show training's progress."""
+
+
+class DriveControls(ViewerControl):
+    """Every page shows the same time and the same edits."""
+
+    _stage: Stage | None = None
+    _views: Views | None = None
+
+    @property
+    def shows_picture(self) -> bool:
+        return self._views is None or self._views.picture.value
+
+    def staging(self, time: float) -> Staging | None:
+        """The edited scene, if this is a viewer. For its render, which holds the training lock."""
+        if self._stage is None:
+            return None
+        # The viewer interrupts a render from a trace function, which could leave a library's lock held for good.
+        interrupter, (start, end) = sys.gettrace(), self._stage.scene.recording.span
+        sys.settrace(None)
+        try:
+            return self._stage.edited().staging(min(max(time, start), end))
+        finally:
+            sys.settrace(interrupter)
+
+    def _setup(self, viewer: Viewer) -> None:
+        super()._setup(viewer)
+        pipeline, server = cast("SplatADPipeline", viewer.pipeline), viewer.viser_server
+        model, recording, sweeps = pipeline.model, pipeline.model.scene.recording, _recorded_sweeps(pipeline)
+        self._events = events = Events(server)
+        stage = Stage(model.scene, viewer.train_lock or nullcontext(), lambda: model.steps_taken, events.tell)
+
+        above_the_tabs = viewer.stats_markdown.order
+        with server.gui.add_folder("Drive", above_the_tabs + 0.1):
+            timeline = Timeline(viewer, events, recording)
+            self._views = Views(viewer, events, stage, timeline)
+        shows = [self._views.show]
+        if recording.actors or recording.parked:
+            with server.gui.add_folder("Actors", above_the_tabs + 0.3):
+                shows.append(Actors(server, events, stage, timeline).show)
+                add_saving(server, events, stage, viewer.log_filename.parent)
+        if recording.lidars:
+            with server.gui.add_folder("Lidar", above_the_tabs + 0.2):
+                shows.append(Clouds(server, events, stage, timeline, sweeps).show)
+        server.on_client_connect(lambda _: events.post(timeline.render))
+        self._stage = stage
+        threading.Thread(target=self._run, args=(stage, timeline, shows), daemon=True).start()
+
+    def _run(self, stage: Stage, timeline: Timeline, shows: list[Callable[[], None]]) -> None:
+        drawn_at, drawn_steps, pictured = monotonic(), stage.steps(), (timeline.time, stage.edits)
+        while True:
+            actions = self._events.take(TICK if self.viser_server.get_clients() else None)
+            self._attempt(actions)
+            trained = stage.steps() != drawn_steps and monotonic() > drawn_at + TRAINING_TICK
+            if timeline.advance() or actions or trained:
+                drawn_steps = stage.steps()
+                if pictured != (pictured := (timeline.time, stage.edits)):
+                    timeline.render()
+                self._attempt(shows)
+                drawn_at = monotonic()
+
+    def _attempt(self, actions: Iterable[Action]) -> None:
+        """One that fails must not stop the rest, or the panel would go dead."""
+        for action in actions:
+            try:
+                action()
+            except (SimulationError, LogError, OSError) as error:
+                self._events.tell(str(error))
+            except Exception as error:
+                traceback.print_exc()
+                self._events.tell(f"The viewer failed with {error!r}. The terminal has the details.")
+
+
+def _recorded_sweeps(pipeline: "SplatADPipeline") -> tuple[SweepCapture, ...]:
+    """A scene needs no dataset, so the viewer opens without one that has gone or changed."""
+    try:
+        pipeline.check_data()
+    except (SystemExit, RunError) as error:
+        note(f"the recorded images and sweeps are not shown. {str(error).removeprefix('Error: ')}")
+        pipeline.datamanager.do_without_data(pipeline.model.scene.recording)
+    return pipeline.datamanager.log.sweeps

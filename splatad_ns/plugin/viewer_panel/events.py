@@ -1,0 +1,48 @@
+"""Brings what happens in any page to one thread. viser runs its callbacks on many at once."""
+
+import queue
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import viser
+
+Action = Callable[[], object]
+
+
+class Events:
+    def __init__(self, server: viser.ViserServer) -> None:
+        self._server = server
+        self._waiting: queue.SimpleQueue[Action] = queue.SimpleQueue()
+
+    def post(self, action: Action) -> None:
+        self._waiting.put(action)
+
+    def on(self, control: Any, action: Action = lambda: None) -> None:
+        """Runs `action` when a user works the control, but not when we set its value. A redraw follows."""
+        listen = control.on_click if isinstance(control, viser.GuiButtonHandle) else control.on_update
+        listen(lambda event: self.post(action) if event.client else None)
+
+    def take(self, patience: float | None) -> list[Action]:
+        """All that are waiting, or that come first within `patience` seconds."""
+        actions = []
+        with suppress(queue.Empty):
+            actions.append(self._waiting.get(timeout=patience))
+            while True:
+                actions.append(self._waiting.get_nowait())
+        return actions
+
+    @property
+    def idle(self) -> bool:
+        return self._waiting.empty()
+
+    def tell(self, text: str) -> None:
+        """A notification is plain text, so it may hold users' names for things. Markdown would run them as code."""
+        for client in self._server.get_clients().values():
+            client.add_notification("SplatAD", text, auto_close=15_000)
+
+
+def set_value(control: viser.GuiInputHandle[Any], value: Any) -> None:
+    """Sends nothing if it has that value, so that a user who is typing is left alone."""
+    if control.value != value:
+        control.value = value
