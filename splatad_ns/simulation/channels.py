@@ -3,19 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float64
 
 from splatad_ns.drive.drive_json.document import matrices
-from splatad_ns.drive.files import reading
-from splatad_ns.drive.limits import MAX_FRAMES, MAX_POINTS
+from splatad_ns.drive.limits import MAX_FRAMES
 from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.simulation import paths
 from splatad_ns.simulation.errors import SimulationError, look_up
+from splatad_ns.simulation.ray_file import read_rays
 from splatad_ns.simulation.scenario import Scenario
 from splatad_ns.simulation.scenario_schema import CameraEntry, LidarEntry, SensorEntry
 from splatad_ns.simulation.sensors import LEVEL_FROM_OPTICAL, RayList, check_camera, check_lidar, lidar_model
@@ -24,7 +22,6 @@ from splatad_ns.simulation.simulator import Simulator
 USUAL_PERIOD = 0.1
 JITTER = 0.02
 """Seconds by which a recorded capture may stray from an even rate."""
-RAY_COLUMNS = ("azimuth_deg", "elevation_deg", "time")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,23 +47,6 @@ def channels(scenario: Scenario, simulator: Simulator) -> list[Channel]:
     if not any(len(channel.times) for channel in found):
         raise SimulationError("No sensor captures anything between the start and the end. Give a sensor, or more time.")
     return [channel for channel in found if len(channel.times)]
-
-
-def read_rays(path: Path) -> Float64[np.ndarray, "3 R"]:
-    """Azimuths and elevations in radians, and times."""
-    cure = f"Give a CSV file in UTF-8 that starts with {','.join(RAY_COLUMNS)}; time may be left out."
-    with reading(path, cure), path.open(encoding="utf-8-sig") as file:
-        lines = (line for line in file if line.strip(", \t\n") and not line.startswith("#"))
-        names = [name.strip(' "\t\n').lower() for name in next(lines, "").split(",")]
-        if sorted(names) not in (sorted(RAY_COLUMNS), sorted(RAY_COLUMNS[:2])):
-            raise ValueError(f"its first line is '{','.join(names)[:60]}'")
-        if not (body := list(islice(lines, MAX_POINTS + 1))):
-            raise ValueError("it has no rays")
-        rows = np.loadtxt(body, delimiter=",", quotechar='"', ndmin=2)
-        if rows.shape[1] != len(names):
-            raise ValueError(f"its rows do not have {len(names)} numbers each")
-    table = dict(zip(names, rows.T, strict=True))
-    return np.stack([*np.radians([table[name] for name in RAY_COLUMNS[:2]]), table.get("time", np.zeros(len(rows)))])
 
 
 def _channel(entry: SensorEntry, scenario: Scenario, simulator: Simulator) -> Channel:

@@ -49,7 +49,9 @@ class Scenario:
                 f"{path} has format version {version}, and this splatad-ns reads up to {FORMAT_VERSION}. "
                 "Upgrade splatad-ns."
             )
-        return Scenario.of(content or {}, path)
+        if content is None:
+            raise SimulationError(f"{path} is empty. For no edits, leave it out.")
+        return Scenario.of(content, path)
 
     @staticmethod
     def of(content: Any, path: Path | None = None) -> "Scenario":
@@ -114,7 +116,8 @@ class _TextLoader(yaml.BaseLoader):
             if key.value in seen:
                 raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark)
             seen.add(key.value)
-            if isinstance(value, yaml.ScalarNode) and not value.style and value.value in ("", "~", "null"):
+            nothing = ("~", "null", "") if key.value in ("ego", "actors") else ("~", "null")
+            if isinstance(value, yaml.ScalarNode) and not value.style and value.value in nothing:
                 mapping[key.value] = None
         return {key: value for key, value in mapping.items() if value is not None}
 

@@ -16,6 +16,7 @@ MAX_ACTORS, MAX_POSES, MAX_SENSORS = 500, 20_000, 64
 
 Metres = Annotated[float, Field(ge=-1e6, le=1e6)]
 Seconds = Annotated[float, Field(ge=-1e6, le=1e6)]
+FileName = Annotated[str, Field(min_length=1)]
 Side = Annotated[int, Field(ge=2, le=16384)]
 
 
@@ -64,7 +65,7 @@ class ActorEdit(Route):
     id: Name
     remove: bool = False
     copy_of: Name | None = None
-    scene: str | None = None
+    scene: FileName | None = None
     delay: Seconds = 0.0
     speed: Annotated[float, Field(ge=0, le=100)] = 1.0
 
@@ -115,7 +116,7 @@ class LidarEntry(SensorEntry):
         Annotated[list[Annotated[float, Field(gt=-90, lt=90)]], Field(min_length=1, max_length=MAX_RINGS)] | None
     ) = None
     heights: list[Metres] | None = None
-    rays: str | None = None
+    rays: FileName | None = None
     azimuth_step_deg: Annotated[float, Field(ge=0.01, le=360)] | None = None
     period: Annotated[float, Field(ge=0.001, le=1)] | None = None
     clockwise: bool | None = None

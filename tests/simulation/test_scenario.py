@@ -94,18 +94,20 @@ def test_an_actor_comes_from_a_scene_beside_the_file(street, load, tmp_path):
         FULL.replace("\n", "\r\n"),
         FULL.encode("utf-8-sig"),
         FULL.encode("utf-16"),
-        f"# mine\n---\n{FULL}end:\n",
+        f"# mine\n---\n{FULL}end: ~\n",
         FULL.replace("true", "Yes"),
     ],
-    ids=["CRLF", "BOM", "UTF-16", "comment and empty key", "Yes"],
+    ids=["CRLF", "BOM", "UTF-16", "comment and null", "Yes"],
 )
 def test_a_file_as_people_save_it_reads_the_same(load, content):
     assert load(content).entry == load(FULL).entry
 
 
-def test_rays_as_a_spreadsheet_saves_them_read_the_same(street, load):
+@pytest.mark.parametrize("separator", ",;\t")
+def test_rays_as_a_spreadsheet_saves_them_read_the_same(street, load, separator):
     scenario = load(
-        "lidars: [{name: f, rays: rays.csv}]", '\ufeff"Time", Elevation_deg,azimuth_deg\r\n,,\r\n"0.01", 5,90\r\n'
+        "lidars: [{name: f, rays: rays.csv}]",
+        '\ufeff"Time", Elevation_deg,azimuth_deg,note\r\n,,\r\n"0.01", 5,90,left\r\n'.replace(",", separator),
     )
     rays = channels(scenario, street)[-1].sensor.rays
     np.testing.assert_allclose(
@@ -132,6 +134,8 @@ def test_saving_keeps_everything_and_overwrites_nothing(load, tmp_path):
         ("start: 0\nstart: 1", "line 2: the key 'start' is given twice"),
         ("ego:\n\tshift: 1", "line 2"),
         ("start: é".encode("latin-1"), "UTF-8"),
+        ("# nothing", "is empty"),
+        ("lidars:\n  - name: a\n    model:", 'lidars[0].model is ""'),
         ("- 1", "the whole file should be keys with values"),
         ("version: 2\nweather: rain", "format version 2"),
         ("end: 30", "outside the log"),
@@ -154,7 +158,7 @@ def test_a_fault_is_named(street, load, content, message):
         channels(scenario := load(content), scenario.apply(street))
 
 
-@pytest.mark.parametrize("rows", ["0,5,1,5\n", "0;5\n", "0,nan\n", ""])
+@pytest.mark.parametrize("rows", ["0,5,1,5\n", "0;5\n", "0,nan\n", "#DIV/0!,1\n0,0\n", ""])
 def test_rays_that_are_not_two_numbers_a_row_are_refused(street, load, rows):
     with pytest.raises(InputError, match=r"lidars\[0\]"):
         channels(load("lidars: [{name: f, rays: rays.csv}]", f"azimuth_deg,elevation_deg\n{rows}"), street)

@@ -21,7 +21,7 @@ from splatad_ns.training.seeding import seed_gaussians
 FRAMES, FRAME, SPEED = 80, 40, 9.0
 WIDTH, HEIGHT, BEAMS, COLUMNS = 1920, 1080, 64, 1800
 MOST_SEEDS, SURVEY_STRIDE = 250_000, 8
-# What a scene that was trained on KITTI has, given its Gaussians' spacing:
+# Sizes for a given spacing, and opacities, like a trained scene's. A lidar ray then blends about 64, as on KITTI.
 GROWTH, SCALE_SPREAD, OPACITY_BETA = 1.7, 0.5, (0.6, 0.7)
 
 
