@@ -17,6 +17,7 @@ from splatad_ns.plugin.viewer_panel.timeline import Timeline
 from splatad_ns.simulation.paths import Matrix
 
 NOBODY = "none"
+FIELDS = {"forward": "Forward (m)", "left": "Left (m)", "yaw_deg": "Turn left (°)"}
 
 
 class Actors:
@@ -30,15 +31,13 @@ class Actors:
         self._outlined = gui.add_checkbox("Boxes", True)
         self._reach = gui.add_slider("Labels to (m)", 0, 200, 5, 30, hint="From the vehicle")
         self._choice = gui.add_dropdown("Actor", [NOBODY, *self._ids], hint="Or click its box")
-        self._fields: dict[str, viser.GuiInputHandle] = {
-            "hidden": gui.add_checkbox("Hide", False, visible=False),
-            "forward": gui.add_number("Forward (m)", 0.0, step=0.01, visible=False),
-            "left": gui.add_number("Left (m)", 0.0, step=0.01, visible=False),
-            "yaw_deg": gui.add_number("Turn left (°)", 0.0, step=0.1, visible=False),
-        }
+        self._hide = gui.add_checkbox("Hide", False, visible=False)
+        # viser's number fields raise an error at the minus sign with which a number begins.
+        self._fields = {name: gui.add_text(label, "0", visible=False) for name, label in FIELDS.items()}
         self._undo = gui.add_button("Reset this actor", icon=viser.Icon.ARROW_BACK_UP, visible=False)
         for control in (self._outlined, self._reach, self._choice):
             events.on(control)
+        self._hide.on_update(partial(self._typed, "hidden"))
         for name, field in self._fields.items():
             field.on_update(partial(self._typed, name))
         events.on(self._undo, lambda: self._change(self._selected, **vars(Edit())))
@@ -79,11 +78,14 @@ class Actors:
         self._show_editor(edits.get(selected or "", Edit()), poses.get(selected or ""))
 
     def _show_editor(self, edit: Edit, world_from_box: Matrix | None) -> None:
-        for control in (*self._fields.values(), self._undo):
-            control.visible = self._selected is not None
+        self._hide.visible = self._undo.visible = self._selected is not None
+        for field in self._fields.values():
+            field.visible = self._hide.visible
         if self._events.idle:  # or else the fields may be ahead of the edit
+            set_value(self._hide, edit.hidden)
             for name, field in self._fields.items():
-                set_value(field, getattr(edit, name))
+                if _number(field.value) != getattr(edit, name):
+                    field.value = str(getattr(edit, name) or 0).removesuffix(".0")
         self._anchor.visible = world_from_box is not None and not edit.hidden
         if world_from_box is not None:
             place(self._anchor, world_from_box)
@@ -93,7 +95,8 @@ class Actors:
 
     def _typed(self, name: str, event: viser.GuiEvent) -> None:
         if event.client:
-            self._events.post(partial(self._change, self._selected, **{name: event.target.value}))
+            value = _number(event.target.value) if name in FIELDS else event.target.value
+            self._events.post(partial(self._change, self._selected, **{name: value}))
 
     def _dragged(self) -> None:
         forward, left, _ = (self._handles.position / SCALE).round(2).tolist()
@@ -115,3 +118,11 @@ class Actors:
     def _change(self, actor: str | None, **changes: Any) -> None:
         if actor is not None:
             self._stage.edit(actor, replace(self._stage.edits.get(actor, Edit()), **changes))
+
+
+def _number(text: str) -> float | str:
+    """A sign or a point alone is the start of a number. Other text is left for the scenario to refuse."""
+    try:
+        return float(text) if text.strip(" +-.") else 0.0
+    except ValueError:
+        return text

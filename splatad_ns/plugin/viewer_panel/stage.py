@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import torch
@@ -55,6 +55,7 @@ class Stage:
 
     def edit(self, actor: str, edit: Edit) -> None:
         """An edit that is refused leaves everything as it was."""
+        scenario_of({actor: replace(edit, hidden=False)})  # checks the shift of a hidden actor too
         edits = {name: each for name, each in {**self.edits, actor: edit}.items() if each != Edit()}
         if edits != self.edits:
             with self.held() as (recorded, _):
