@@ -1,7 +1,6 @@
 """The viewer, spoken to over loopback as its page would."""
 
 import io
-import socket
 import subprocess
 from contextlib import contextmanager
 
@@ -11,6 +10,7 @@ import pytest
 from nerfstudio.scripts.viewer import run_viewer
 from PIL import Image
 from scipy.spatial.transform import Rotation
+from viewing import Page, free_port
 from websockets.sync.client import connect
 
 from splatad_ns.dataparsers.demo import Demo
@@ -22,8 +22,7 @@ FIRST = LOG.images[0]
 @contextmanager
 def page(ns, command, *arguments, drive=()):
     """Starts a viewer and looks through the first camera."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     line = ns.line(command, *arguments, "--viewer.websocket-port", port, *drive)
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, bufsize=1) as process:
         try:
@@ -74,7 +73,20 @@ def test_training_goes_on_with_a_page_open(ns, tmp_path):
         receive(client, "BackgroundImageMessage")
         # The counter is updated just after the step at which a camera optimiser of another type would be fatal.
         counter = receive(client, "GuiUpdateMessage", lambda m: str(m["updates"].get("markdown", "Step: 0"))[6] != "0")
-    assert int(counter["updates"]["markdown"].split()[1]) > 0
+        assert int(counter["updates"]["markdown"].split()[1]) > 0
+
+        with Page.at(client.socket.getpeername()[1]) as other:
+            other.set("Simulated")
+            other.select("turning (car)")
+            other.set("Left (m)", "2")
+            other.until(lambda: other.get("SetPositionMessage", "/selected/handles")["position"] == [0, 20, 0])
+            other.set("Save scenario")
+            assert other.notice().startswith(f"Saved {tmp_path}")
+            other.until(lambda: other.cloud("simulated")[0].size)
+            for _ in range(2):  # The first change may still be the edit's; the second is training's.
+                before, _ = other.cloud("simulated")
+                other.until(lambda before=before: not other.shows_cloud("simulated", before))
+            assert other.cloud("simulated")[0].size and not other.notices
 
 
 @pytest.mark.parametrize(
