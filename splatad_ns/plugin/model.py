@@ -16,7 +16,7 @@ from tyro.conf import Suppress
 
 from splatad_ns.plugin.cameras import view_of
 from splatad_ns.plugin.messages import refusing
-from splatad_ns.plugin.snapshot import snapshot
+from splatad_ns.plugin.snapshot import exported, snapshot
 from splatad_ns.plugin.viewer import OpeningView
 from splatad_ns.plugin.viewer_panel.controls import DriveControls
 from splatad_ns.scene.config import SceneConfig
@@ -81,8 +81,8 @@ class SplatADModel(SplatfactoModel):
     means = property(lambda self: snapshot(self.scene).means)
     quats = property(lambda self: snapshot(self.scene).quats)
     scales = property(lambda self: snapshot(self.scene).scales)
-    opacities = property(lambda self: snapshot(self.scene).opacities[:, None])
-    colors = property(lambda self: snapshot(self.scene).colours)
+    opacities = property(lambda self: exported(self.scene, self.steps_taken).opacities[:, None])
+    colors = property(lambda self: exported(self.scene, self.steps_taken).colours)
     shs_0 = property(lambda self: RGB2SH(self.colors))
 
     def __dir__(self) -> list[str]:

@@ -11,8 +11,9 @@ __all__ = ["INVISIBLE", "Snapshot", "exported", "snapshot"]
 
 
 @functools.lru_cache(1)
-def exported(scene: Scene) -> Snapshot:
-    """At the start of the drive, with the decoder's colour baked in. The exporter asks once for each column."""
+def exported(scene: Scene, steps_taken: int) -> Snapshot:
+    """At the start of the drive, with the decoder's colour baked in. The exporter asks once for each column, so
+    the answer is kept until training takes a step."""
     say("Baking the decoder's colours into the Gaussians")
     baked = bake(scene)
     if (fidelity := baked.fidelity()) is not None:

@@ -22,6 +22,7 @@ from splatad_ns.evaluation.scoring import score_image
 from splatad_ns.plugin.cameras import view_of
 from splatad_ns.plugin.snapshot import INVISIBLE, snapshot
 from splatad_ns.scene.file import load_scene
+from splatad_ns.simulation.baking import bake
 
 
 @pytest.fixture(scope="module")
@@ -119,8 +120,11 @@ def test_export_needs_no_dataset_and_one_bad_gaussian_spares_the_others(ns, run,
 
     header, _, body = (tmp_path / "splat.ply").read_bytes().partition(b"end_header\n")
     rows = np.frombuffer(body, np.float32).reshape(-1, header.count(b"property"))
-    whole = snapshot(load_scene(run / "scene.safetensors"))
+    scene = load_scene(run / "scene.safetensors")
+    scene.gaussians.params["means"].data[0] = torch.nan
+    whole = bake(scene).snapshot()
     shown = whole.opacities[1:] >= -5.5373
+    assert (whole.colours - snapshot(scene).colours).abs().max() > 0.01
     assert shown.sum() > 1000
     np.testing.assert_allclose(rows[:, :3], whole.means[1:][shown], atol=1e-4)
     np.testing.assert_allclose(0.5 + 0.28209479 * rows[:, 6:9], whole.colours[1:][shown], atol=1e-5)
