@@ -1,5 +1,6 @@
 """`splatad export`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Literal
@@ -7,8 +8,10 @@ from typing import TYPE_CHECKING, Literal
 from rich.progress import track
 
 from splatad_ns.cli.terminal import CONSOLE, CommandError, choose_device, say
+from splatad_ns.drive.log import ImageCapture
 
 if TYPE_CHECKING:
+    from splatad_ns.scene.scene import Scene
     from splatad_ns.simulation.baking import Baked
 
 
@@ -36,9 +39,6 @@ def export(
         raise CommandError(f"{output} exists. Give a new name, so that nothing is overwritten.")
     if suffix != ".ply" and (time is not None or score):
         raise CommandError("A scene file holds every time and loses nothing. --time and --score are for a .ply.")
-    config = run / "config.yml" if run.is_dir() else run.with_name("config.yml")
-    if score and not config.is_file():
-        raise CommandError(f"--score needs the run's data, and there is no {config} that names it.")
     from splatad_ns.scene.file import save_scene  # PyTorch would slow the other verbs
     from splatad_ns.simulation import Simulator
     from splatad_ns.simulation.baking import Baked, bake
@@ -46,6 +46,7 @@ def export(
 
     simulator = Simulator.load(run, choose_device(device))
     scene, time = simulator.scene, simulator.span[0] if time is None else simulator.check_time(time)
+    images = _scored_images(run, scene) if score else ()
     output.parent.mkdir(parents=True, exist_ok=True)
     if suffix != ".ply":
         save_scene(scene, output)
@@ -58,21 +59,26 @@ def export(
         return
     unbaked = Baked.unbaked(scene).fidelity()
     say(f"PSNR against the scene's own render: {fidelity:.2f} dB, where the base colours alone have {unbaked:.2f} dB.")
-    if score:
-        decoded, plain = _scores(baked, config)
+    if images:
+        decoded, plain = _scores(baked, images)
         say(f"PSNR against the truth: {decoded:.2f} dB before, {plain:.2f} after, a cost of {decoded - plain:.2f} dB.")
 
 
-def _scores(baked: "Baked", config: Path) -> tuple[float, float]:
+def _scored_images(run: Path, scene: "Scene") -> Sequence[ImageCapture]:
+    from splatad_ns.plugin.runs import data_of
+
+    return data_of(run, scene.recording).scored.images
+
+
+def _scores(baked: "Baked", images: Sequence[ImageCapture]) -> tuple[float, float]:
     """Of the scene, and of its baked Gaussians."""
     import torch
-    import yaml
 
     from splatad_ns.evaluation.metrics import image_metrics
     from splatad_ns.evaluation.scoring import score_image
 
     scene, pairs = baked.scene, []
-    for image in yaml.load(config.read_bytes(), yaml.Loader).pipeline.datamanager.setup().scored.images:
+    for image in images:
         scored = score_image(scene, image)
         with torch.no_grad():
             plain = baked.render(image.sensor, scene.rig.viewpoint(image.sensor.name, image.time, image.frame))

@@ -9,12 +9,13 @@ from splatad_ns.cli.actors import actors
 from splatad_ns.cli.bench import bench
 from splatad_ns.cli.check import check
 from splatad_ns.cli.doctor import doctor
+from splatad_ns.cli.evaluate import evaluate
 from splatad_ns.cli.export import export
 from splatad_ns.cli.render import render
 from splatad_ns.cli.terminal import CommandError, printable
 from splatad_ns.errors import InputError
 
-VERBS: tuple[Callable[..., Any], ...] = (check, actors, render, export, bench, doctor)
+VERBS: tuple[Callable[..., Any], ...] = (check, actors, render, export, evaluate, bench, doctor)
 
 
 def main() -> None:

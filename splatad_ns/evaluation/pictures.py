@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import matplotlib
 import numpy as np
@@ -24,6 +25,8 @@ PLAN_REACH = 40.0
 """Metres ahead of and behind the lidar in the plan view, which reaches half as far to each side."""
 PLAN_HEIGHTS = (-3.0, 2.0)
 """Metres above the lidar at the two ends of the plan view's colour scale."""
+WORST_COLOUR, WORST_RANGE = 0.25, 1.0
+WRONG_DROP, WRONG_RETURN = (40, 200, 90), (60, 140, 255)
 CAPTION_HEIGHT, GAP = 22, 6
 PAPER, INK = (32, 32, 32), (235, 235, 235)
 
@@ -42,6 +45,20 @@ def picture(
     assert isinstance(lidar, Lidar)
     views = {"range": range_panorama, "intensity": intensity_panorama, "from above": plan_view}
     return stack([_row(f"{name}, {kind}", [view(s, lidar, width) for s in sweeps]) for kind, view in views.items()])
+
+
+def error_map(capture: ImageCapture | SweepCapture, scored: ScoredImage | ScoredSweep, width: int) -> Image.Image:
+    """Black is right. In a sweep, wrong drops are green and wrong returns blue."""
+    if isinstance(scored, ScoredImage):
+        errors = (scored.render.rgb - scored.truth).abs().mean(dim=2).cpu().numpy()
+        pixels = _coloured(errors.ravel() / WORST_COLOUR, "inferno").reshape(*errors.shape, 3)
+        return Image.fromarray(pixels).resize((width, max(round(len(errors) * width / errors.shape[1]), 1)))
+    render, truth, lidar = scored.render, scored.truth, capture.sensor
+    assert isinstance(lidar, Lidar)
+    colours = _coloured(np.abs(render.ranges - truth.ranges) / WORST_RANGE, "inferno")
+    colours[truth.returned & ~render.returned], colours[render.returned & ~truth.returned] = WRONG_DROP, WRONG_RETURN
+    either = replace(truth, ranges=truth.ranges + render.ranges)
+    return Image.fromarray(_panorama(either, lidar, 2 * width + GAP, colours))
 
 
 def stack(pictures: Sequence[Image.Image]) -> Image.Image:

@@ -132,6 +132,17 @@ class SplatADDataManager(VanillaDataManager):
         self.log = DriveLog(recording.name, recording.ego, recording.cameras, recording.lidars, (), ())
         self.train_dataset = self.eval_dataset = ImageDataset(self.log, recording.span)
 
+    def check(self, recording: Recording) -> None:
+        """Refuses a log that a scene was not trained on."""
+        log, _ = self.parts
+        trained = [(capture.sensor, capture.frame) for capture in recording.captures]
+        given = [(capture.sensor.name, capture.frame) for capture in log.captures]
+        if (recording.name, trained) != (log.name, given):
+            raise RunError(
+                f"The scene was trained on {len(trained)} captures of {recording.name}, and the data holds other "
+                f"ones: {len(given)} of {log.name}. Give the drive as it was when the run began."
+            )
+
     def get_train_rays_per_batch(self) -> int:
         """An image's pixels, by which the viewer shares time with training."""
         return max((camera.width * camera.height for camera in self.log.cameras), default=1)

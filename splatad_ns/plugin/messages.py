@@ -6,11 +6,10 @@ from contextlib import contextmanager
 
 from nerfstudio.utils.rich_utils import CONSOLE
 
-from splatad_ns.drive.log import LogError
-from splatad_ns.scene.file import SceneFileError
+from splatad_ns.errors import InputError
 
 
-class RunError(ValueError):
+class RunError(InputError):
     """A run cannot be started or loaded. The message names the flag or the file, the cause and the cure."""
 
 
@@ -28,7 +27,7 @@ def refusing() -> Iterator[None]:
     """Inside, bad input ends the command with one line. nerfstudio catches nothing."""
     try:
         yield
-    except (RunError, LogError, SceneFileError, OSError) as error:
+    except (InputError, OSError) as error:
         raise SystemExit(f"Error: {' '.join(str(error).splitlines())}") from error
 
 

@@ -12,7 +12,7 @@ from rich.progress import track
 from splatad_ns.evaluation.report import evaluate, table
 from splatad_ns.plugin.checkpoint import name_of
 from splatad_ns.plugin.datamanager import SplatADDataManager, SplatADDataManagerConfig
-from splatad_ns.plugin.messages import RunError, note, plainly, say
+from splatad_ns.plugin.messages import note, plainly, say
 from splatad_ns.plugin.model import SplatADModelConfig
 from splatad_ns.scene.file import unpack
 
@@ -48,14 +48,7 @@ class SplatADPipeline(Pipeline):
 
     def check_data(self) -> None:
         """Refuses a log that a loaded scene was not trained on."""
-        recording, (log, _) = self.model.scene.recording, self.datamanager.parts
-        trained = [(capture.sensor, capture.frame) for capture in recording.captures]
-        given = [(capture.sensor.name, capture.frame) for capture in log.captures]
-        if (recording.name, trained) != (log.name, given):
-            raise RunError(
-                f"The scene was trained on {len(trained)} captures of {recording.name}, and the data holds other "
-                f"ones: {len(given)} of {log.name}. Give the drive as it was when the run began."
-            )
+        self.datamanager.check(self.model.scene.recording)
 
     @plainly()
     def get_average_eval_image_metrics(

@@ -31,7 +31,7 @@ class SeedingConfig:
     follow_surfaces: bool = False
     """Start as discs in the plane of their neighbours, and not as balls."""
     random_colours: bool = True
-    """Colour at random what no image shows. Otherwise it takes the mean colour of its actor or of the world."""
+    """Colour at random the returns that no image shows. Otherwise they take the mean of their actor or the world."""
     opacity: float = 0.5
     """A Gaussian's first opacity."""
 

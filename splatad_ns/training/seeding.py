@@ -33,16 +33,15 @@ def seed_gaussians(
 ) -> Gaussians:
     rng = np.random.default_rng(seed)
     load = functools.lru_cache((NEIGHBOURS + 1) * len(log.cameras))(_usable_pixels)
-    static, *on_actors = _lidar_seeds(log, actors, config, load, rng)
+    static, *on_actors = (_all_coloured(seeds, config, rng) for seeds in _lidar_seeds(log, actors, config, load, rng))
     from_images = _image_seeds(log, config.stereo_points, load, rng)
-    bodies = [np.concatenate([static, *from_images, _uncoloured(_surroundings(log, config, rng))])]
+    bodies = [np.concatenate([static, *from_images, _coloured_at_random(_surroundings(log, config, rng), rng)])]
     room = int(config.actor_share * cap / max(len(actors), 1))
     for track, seeds in zip(actors, on_actors, strict=True):
         if config.mirror_actors and not track.deformable:
             seeds = np.concatenate([seeds, seeds * [1, -1, 1, 1, 1, 1]])
         filling = rng.uniform(-0.5, 0.5, (config.actor_points, 3)) * track.size
-        bodies.append(np.concatenate([_at_most(room, seeds, rng), _uncoloured(filling)]))
-    bodies = [_all_coloured(seeds, config, rng) for seeds in bodies]
+        bodies.append(np.concatenate([_at_most(room, seeds, rng), _coloured_at_random(filling, rng)]))
     share = min(1.0, cap / max(sum(map(len, bodies)), 1))
     bodies = [_in_spatial_order(_at_most(int(share * len(seeds)), seeds, rng)) for seeds in bodies]
 
@@ -103,7 +102,7 @@ def _coloured(
     points: Float[np.ndarray, "N 3"], actor: Track | None, log: DriveLog, images: list[ImageCapture], load: Load
 ) -> tuple[Seeds, Bool[np.ndarray, " N"]]:
     """Each point takes its colour from the first image that it falls in. Also returns which points found one."""
-    seeds, found = _uncoloured(points), np.zeros(len(points), dtype=bool)
+    seeds, found = np.column_stack([points, np.full(points.shape, np.nan)]), np.zeros(len(points), dtype=bool)
     for image in reversed(images if len(points) else []):
         world = points if actor is None else to_parent(actor.trajectory.at(image.time), points)
         seen, pixels = pixels_of(world, image, log)
@@ -122,8 +121,9 @@ def _surroundings(log: DriveLog, config: SeedingConfig, rng: np.random.Generator
     return np.concatenate([rng.uniform(low, high, (config.near_points, 3)), far])
 
 
-def _uncoloured(points: Float[np.ndarray, "N 3"]) -> Seeds:
-    return np.concatenate([points, np.full(points.shape, np.nan)], axis=1)
+def _coloured_at_random(points: Float[np.ndarray, "N 3"], rng: np.random.Generator) -> Seeds:
+    """For points in free space, which the images should find easy to reject."""
+    return np.concatenate([points, rng.random(points.shape)], axis=1)
 
 
 def _all_coloured(seeds: Seeds, config: SeedingConfig, rng: np.random.Generator) -> Seeds:

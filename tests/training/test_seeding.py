@@ -82,7 +82,9 @@ def test_stereo_finds_a_wall_that_no_lidar_saw():
 
 
 @pytest.mark.parametrize("at_random", [True, False])
-def test_what_no_image_shows_has_one_colour_unless_it_is_asked_to_be_random(drive, config, at_random):
-    seeds = seed_gaussians(drive, (), replace(config.seeding, random_colours=at_random), 10_000, 13, seed=0).params
+def test_returns_that_no_image_shows_have_one_colour_unless_asked_to_be_random(drive, config, at_random):
+    seeds = seed_gaussians(
+        drive, (), replace(config.seeding, random_colours=at_random, near_points=0, far_points=0), 10_000, 13, seed=0
+    ).params
     behind = seeds["features"][seeds["means"][:, 0] < drive.ego.at(0)[0, 3] - 5, :3].detach()
     assert behind.isfinite().all() and (behind.std(dim=0).max() > 0.2) == at_random

@@ -30,17 +30,23 @@ def pictures(check: Check) -> list[tuple[str, Image.Image]]:
 
 
 def page(check: Check) -> str:
-    template = jinja2.Template(files(__package__).joinpath("page.html").read_text("utf8"), autoescape=True)
     figures = check.as_json()
-    return template.render(
+    return fill(
+        __package__,
         check=figures,
         headline=tables.headline(figures),
         verdict=tables.verdict(figures),
         tables=tables.tables(figures),
-        pictures=[(caption, _embedded(picture)) for caption, picture in pictures(check)],
+        pictures=[(caption, embedded(picture)) for caption, picture in pictures(check)],
     )
 
 
-def _embedded(picture: Image.Image) -> str:
+def fill(package: str, **values: object) -> str:
+    """A package's page.html, which can use what shared.html defines. Every value is escaped."""
+    parts = files(__package__).joinpath("shared.html"), files(package).joinpath("page.html")
+    return jinja2.Template("".join(part.read_text("utf8") for part in parts), autoescape=True).render(values).lstrip()
+
+
+def embedded(picture: Image.Image) -> str:
     picture.save(buffer := io.BytesIO(), "JPEG", quality=88, subsampling=0)
     return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

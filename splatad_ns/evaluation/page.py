@@ -1,0 +1,81 @@
+"""An evaluation as tables, and as one HTML file with pictures."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from PIL import Image
+
+from splatad_ns.drive.check.page import embedded, fill
+from splatad_ns.drive.check.tables import Table
+from splatad_ns.drive.log import DriveLog, ImageCapture
+from splatad_ns.evaluation import pictures
+from splatad_ns.evaluation.extrapolation import rendered
+from splatad_ns.evaluation.protocol import Json
+from splatad_ns.evaluation.scoring import score
+from splatad_ns.scene.scene import Scene
+from splatad_ns.simulation import Simulator
+
+WORST, WIDTH = 3, 597
+PROTOCOLS = {
+    "novel_view": "Novel views, on the held-out frames",
+    "reconstruction": "Reconstruction, on the training frames",
+}
+HEADINGS = {
+    "psnr": "PSNR",
+    "ssim": "SSIM",
+    "lpips": "LPIPS",
+    "depth_median_l2": "Range, m²",
+    "intensity_rmse": "Intensity",
+    "ray_drop_accuracy": "Drops",
+    "chamfer_distance": "Chamfer, m²",
+    "returned_share": "Returned",
+}
+
+Figure = tuple[str, list[Image.Image]]
+
+
+def tables(results: Json) -> Iterator[Table]:
+    for name, scores in results["protocols"].items():
+        rows = [("All", scores["all"]), *scores["sensors"].items(), ("Actors", scores["actors"])]
+        rows += [(f"Actors: {label}", means) for label, means in scores["labels"].items()]
+        keys = [key for key in HEADINGS if any(key in means for _, means in rows)]
+        cells = [[row, *(f"{means[key]:#.4g}" if key in means else "" for key in keys)] for row, means in rows if means]
+        yield Table(PROTOCOLS[name], ["", *(HEADINGS[key] for key in keys)], cells)
+    if (found := results["extrapolation"]) and found["distances"]:
+        cells = [[name, f"{distance:.1f}"] for name, distance in found["distances"].items()]
+        yield Table(f"Extrapolation, on {found['images']} images", ["Setting", "Fréchet distance"], cells)
+
+
+def page(results: Json, scene: Scene, log: DriveLog, edited: Mapping[str, Sequence[Simulator]]) -> str:
+    """The pictures are of the first protocol's captures."""
+    rows = next(iter(results["protocols"].values()))["captures"]
+    by_name = {(capture.sensor.name, capture.frame): capture for capture in log.captures}
+
+    def figure(row: Json) -> Figure:
+        scored = score(scene, capture := by_name[row["sensor"], row["frame"]])
+        figures = ", ".join(f"{heading} {row[key]:#.4g}" for key, heading in HEADINGS.items() if key in row)
+        shown = [pictures.picture(capture, scored, WIDTH), pictures.error_map(capture, scored, WIDTH)]
+        return f"{row['sensor']}, frame {row['frame']}: {figures}", shown
+
+    def worst(key: str, sign: int) -> list[Json]:
+        return sorted((row for row in rows if key in row), key=lambda row: sign * row[key])[:WORST]
+
+    by_sensor = [[row for row in rows if row["sensor"] == sensor.name] for sensor in log.sensors]
+    middles = [own[len(own) // 2] for own in by_sensor if own]
+    chosen = {
+        "Each sensor's middle frame": middles,
+        "The worst images": worst("psnr", 1),
+        "The worst sweeps": worst("chamfer_distance", -1),
+    }
+    sections = {title: [figure(row) for row in each] for title, each in chosen.items()}
+    if isinstance(image := by_name[middles[0]["sensor"], middles[0]["frame"]], ImageCapture):
+        sections["Off the recorded path"] = [
+            (name, [Image.fromarray(np.hstack([rendered(each, image) for each in simulators]))])
+            for name, simulators in edited.items()
+        ]
+    shown = {
+        title: [(caption, list(map(embedded, each))) for caption, each in found]
+        for title, found in sections.items()
+        if found
+    }
+    return fill(__package__, results=results, tables=list(tables(results)), sections=shown)

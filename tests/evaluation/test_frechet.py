@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+import torch
+from scipy.linalg import sqrtm
+
+from splatad_ns.errors import InputError
+from splatad_ns.evaluation.extrapolation import distances, settings
+from splatad_ns.evaluation.frechet import dinov2, frechet_distance
+from splatad_ns.simulation import Simulator
+
+
+def test_the_distance_is_the_textbook_formula():
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(200, 6)) @ rng.normal(size=(6, 6)), rng.normal(1, 2, size=(90, 6))
+    ca, cb = np.cov(a.T), np.cov(b.T)
+    expected = np.square(a.mean(0) - b.mean(0)).sum() + np.trace(ca + cb - 2 * sqrtm(ca @ cb).real)
+    assert frechet_distance(a, b) == pytest.approx(expected)
+
+
+def test_it_is_exact_with_fewer_images_than_features():
+    a = np.random.default_rng(0).normal(size=(5, 300))
+    assert frechet_distance(a, a[::-1]) == pytest.approx(0, abs=1e-9)
+    assert frechet_distance(a, a + 2) == pytest.approx(4 * 300)
+
+
+def test_dinov2_finds_a_far_lane_less_real_than_the_recorded_one(small_run):
+    try:
+        describe = dinov2("facebook/dinov2-small", torch.device("cpu"))
+    except InputError as error:
+        if not isinstance(error.__cause__, OSError):
+            raise
+        pytest.skip(str(error))
+    stripes = np.tensordot([3, 2, 70], np.indices((60, 80, 3)), 1).astype(np.uint8)
+    np.testing.assert_allclose(describe(stripes)[:4], [1.6097, 0.0772, -1.2853, -4.8582], atol=2e-3)  # as transformers
+    edited = settings(Simulator.load(small_run[0], "cpu"), leftward=False)
+    assert [len(each) for each in edited.values()] == [1, 1, 1, 1, 2, 2]
+    with pytest.warns(UserWarning, match="4 images are too few for a Fréchet distance on 384 features"):
+        found = distances({k: edited[k] for k in ("lane_0m", "lane_3m")}, small_run[1].log().images[1:9:2], describe)
+    assert 0 < found["lane_0m"] < found["lane_3m"]
+
+
+def test_a_folder_without_a_model_is_named(tmp_path):
+    with pytest.raises(InputError, match="cannot be loaded"):
+        dinov2(str(tmp_path), torch.device("cpu"))
