@@ -37,6 +37,8 @@ class Cloud:
     """Whether scales are logarithms and opacities logits."""
     chunks: Float[Tensor, "chunks 7"] | None = None
     """From `bound_chunks`, for Gaussians that have not changed since and have no velocities of their own."""
+    chunks_skip_moving: bool = False
+    """Whether each chunk in which a Gaussian has a velocity is marked as unbounded, so that the others still hold."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ def project(cloud: Cloud, bodies: Bodies, view: View) -> Splats:
     tensors.gaussians(cloud.means, cloud.quats, cloud.scales, cloud.opacities, cloud.velocities)
     tensors.require("features", cloud.features, "N", "D")
     tensors.allow("body_ids", cloud.body_ids, "N", dtype=torch.int32)
-    chunks = cloud.chunks if cloud.velocities is None else None
+    chunks = cloud.chunks if cloud.velocities is None or cloud.chunks_skip_moving else None
     tensors.allow("chunks", chunks, -(-cloud.means.shape[0] // CHUNK), 7)
     tensors.require("sensor_from_body", bodies.sensor_from_body, "B", 4, 4)
     tensors.require("linear", bodies.linear, "B", 3)

@@ -19,8 +19,10 @@ from splatad_ns.plugin.pipeline import SplatADPipelineConfig
 from splatad_ns.plugin.settings import as_flags, fill_defaults
 from splatad_ns.plugin.trainer import SplatADTrainer
 from splatad_ns.scene.file import replacing
+from splatad_ns.training.recipes import follow_paper
 
 LOOPBACK = "127.0.0.1"
+MODEL = "--pipeline.model."
 
 
 @dataclass
@@ -85,6 +87,10 @@ class SplatADTrainerConfig(TrainerConfig):
         self._check_machine()
         if self.max_num_iterations < 1:
             raise RunError(f"--max-num-iterations is {self.max_num_iterations}. Give 1 or more.")
+        # A stored config holds the settings that its recipe came to.
+        if self.pipeline.model.recipe == "paper" and _argument("--load-config") is None:
+            flags = (flag for flag in self.flags() if _argument(flag) is not None)
+            follow_paper(self.pipeline.model, [flag.removeprefix(MODEL).replace("-", "_") for flag in flags])
         check_limits(self.pipeline.model, "--pipeline.model")
         if self.machine.device_type == "cpu" and self.cpu_notice:
             say(self.cpu_notice, "bold yellow")

@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass
 class SceneConfig:
-    """The scene's size, and those rows of the paper's ablation table that change how it is rendered."""
+    """The scene's size, and the parts of the method that change how it is rendered."""
 
     feature_channels: int = 13
     """Learned values per Gaussian, besides its colour."""
@@ -34,3 +34,9 @@ class SceneConfig:
     """Seconds between the knots of the smooth correction to the vehicle's trajectory."""
     half_precision: bool = True
     """Run the camera decoder in bfloat16 where the hardware has it, which is about twice as fast."""
+    deformation: bool = False
+    """Let pedestrians and cyclists change shape over time."""
+    lidar_opacity: bool = False
+    """Give each Gaussian one opacity for cameras and another for lidars, as glass and foliage need."""
+    sky_map: bool = False
+    """Show a learned map of the sky behind the Gaussians."""

@@ -23,7 +23,7 @@ from splatad_ns.scene.gaussians import Gaussians
 from splatad_ns.scene.recording import Capture, Recording
 from splatad_ns.scene.scene import Scene
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 HEADER_KEY = "splatad_scene"
 SCENE_FILE = "scene.safetensors"
 """Its name in a run's folder."""
@@ -69,9 +69,10 @@ def unpack(text: str, tensors: dict[str, Tensor], source: Path | str) -> Scene:
             header["config"]["half_precision"] = False
         config = SceneConfig(**header["config"])
         gaussians = Gaussians.blank(len(tensors["gaussians.body_ids"]), config.feature_channels)
+        gaussians.body_ids.copy_(tensors["gaussians.body_ids"])
         scene = Scene(config, _recording(header, tensors), gaussians)
         scene.load_state_dict({name: value for name, value in tensors.items() if not name.startswith("recorded.")})
-    except (KeyError, TypeError, RuntimeError, json.JSONDecodeError) as error:
+    except (LookupError, TypeError, RuntimeError, json.JSONDecodeError) as error:
         raise SceneFileError(f"{source} holds a damaged scene ({error!r}). Copy or train it again.") from error
     return scene
 

@@ -1,16 +1,30 @@
 """The scene's one set of Gaussians."""
 
+from dataclasses import replace
+
 import torch
-from jaxtyping import Int32
+from jaxtyping import Float, Int32
 from torch import Tensor, nn
 
 from splatad_ns.kernels.chunks import bound_chunks
 from splatad_ns.kernels.pipeline import Cloud
 
+LIDAR_BIAS = "lidar_biases"
+
+
+def cloud_of(params: dict[str, Tensor]) -> Cloud:
+    """With the opacities that a camera sees."""
+    opacities = params["opacities"] - params[LIDAR_BIAS].clamp(min=0) if LIDAR_BIAS in params else params["opacities"]
+    return Cloud(params["means"], params["quats"], params["scales"], opacities, params["features"], raw=True)
+
 
 class Gaussians(nn.Module):
     """`params` has the names that gsplat's strategies expect: `means` in the frame of each Gaussian's body, `quats`,
-    logarithmic `scales`, `opacities` as logits, and `features`, of which the first three are the base colour."""
+    logarithmic `scales`, `opacities` as logits, and `features`, of which the first three are the base colour.
+
+    It may have `lidar_biases`: the logit that a lidar sees less the one that a camera sees. `opacities` is then the
+    greater of the two, so that densification keeps a Gaussian which either sensor needs.
+    """
 
     body_ids: Int32[Tensor, " N"]
 
@@ -30,10 +44,14 @@ class Gaussians(nn.Module):
     def __len__(self) -> int:
         return len(self.body_ids)
 
+    @property
+    def lidar_biases(self) -> Float[Tensor, " N"] | None:
+        return self.params.get(LIDAR_BIAS)
+
     def cloud(self) -> Cloud:
         if self._chunks is not None and (torch.is_grad_enabled() or self._bounded != self._edition()):
             self._chunks = None
-        return Cloud(**dict(self.params.items()), body_ids=self.body_ids, raw=True, chunks=self._chunks)
+        return replace(cloud_of(dict(self.params.items())), body_ids=self.body_ids, chunks=self._chunks)
 
     def prepare_culling(self) -> None:
         """Makes renders skip what they cannot see without reading it, until the Gaussians change, move to another

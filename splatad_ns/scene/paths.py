@@ -38,19 +38,21 @@ class Paths(nn.Module):
 
     def at(self, time: float) -> Motion:
         """Beyond the knots, the bodies carry on at the same rate."""
-        k, share = self._locate(time)
+        k, share = locate(self.knots, time)
         rotation = rotation_matrix(share * self.turns[k]) @ self.rotations[k]
         linear, angular = self.interpolate(self.velocities, time).chunk(2, dim=-1)
         return Motion(rotation, self.positions[k].lerp(self.positions[k + 1], share), linear, angular)
 
     def interpolate(self, table: Float[Tensor, "K *rest"], time: float) -> Float[Tensor, "*rest"]:
         """A value that is given at each knot. Beyond the knots, it stays as it last was."""
-        k, share = self._locate(time)
+        k, share = locate(self.knots, time)
         return table[k].lerp(table[k + 1], min(max(share, 0.0), 1.0))
 
-    def _locate(self, time: float) -> tuple[int, float]:
-        k = min(max(bisect.bisect(self.knots, time) - 1, 0), len(self.knots) - 2)
-        return k, (time - self.knots[k]) / (self.knots[k + 1] - self.knots[k])
+
+def locate(knots: Sequence[float], time: float) -> tuple[int, float]:
+    """The knot before a time, and the share of the way to the next. Beyond the knots, that leaves 0 to 1."""
+    k = min(max(bisect.bisect(knots, time) - 1, 0), len(knots) - 2)
+    return k, (time - knots[k]) / (knots[k + 1] - knots[k])
 
 
 def _turns(start: Float[np.ndarray, "K B 4 4"], end: Float[np.ndarray, "K B 4 4"]) -> Float[np.ndarray, "K B 3"]:

@@ -1,6 +1,6 @@
 """`Scene`: pose the actors, project, blend and decode, for a camera or a lidar."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from jaxtyping import Bool, Float
@@ -14,11 +14,13 @@ from splatad_ns.kernels.views import View, camera_view, lidar_view
 from splatad_ns.scene.actors import Actors
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.decoders import CameraDecoder, LidarDecoder
-from splatad_ns.scene.gaussians import Gaussians
+from splatad_ns.scene.deformation import Bound, Deformation, changes_shape
+from splatad_ns.scene.gaussians import LIDAR_BIAS, Gaussians
 from splatad_ns.scene.motion import Motion
 from splatad_ns.scene.rays import SECTORS, LidarRays, intrinsics, pixel_directions
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.rig import Rig, Viewpoint
+from splatad_ns.scene.sky import Sky
 
 NEAR_PLANE = 0.5
 BACKGROUND = (0.149, 0.165, 0.216)
@@ -50,8 +52,11 @@ class Staging:
     """What stands where at one instant. A render can be given one in place of the scene's own."""
 
     cloud: Cloud
+    """As a camera sees it."""
     bodies: Motion
     present: Bool[Tensor, " B"]
+    lidar_biases: Float[Tensor, " N"] | None = None
+    """What a lidar adds to the opacities' logits."""
 
 
 class Scene(nn.Module):
@@ -72,6 +77,11 @@ class Scene(nn.Module):
         rings = max((len(lidar.elevations) for lidar in recording.lidars), default=0) if config.blind_spots else 0
         self.blind_spots = nn.Parameter(torch.zeros(len(recording.lidars), rings * SECTORS))
         self.register_buffer("background", torch.tensor(BACKGROUND), persistent=False)
+        if config.lidar_opacity and gaussians.lidar_biases is None:
+            gaussians.params[LIDAR_BIAS] = torch.zeros_like(gaussians.params["opacities"])
+        soft = config.deformation and any(map(changes_shape, recording.actors))
+        self.deformation = Deformation(recording.actors, self.actors.paths.knots, gaussians.body_ids) if soft else None
+        self.sky = Sky() if config.sky_map and recording.cameras else None
 
     @property
     def device(self) -> torch.device:
@@ -86,7 +96,7 @@ class Scene(nn.Module):
     ) -> RenderedImage:
         staging = staging or self.staging(viewpoint.time)
         sensor, bodies = self.pose(viewpoint, self.config.camera_rolling_shutter, staging)
-        view, cloud = self.camera_view(camera), staging.cloud
+        view, cloud = self.camera_view(camera), _during(staging.cloud, self.config.camera_rolling_shutter)
         splats = project(cloud, bodies, view)
         blended = blend(splats, cloud.features, view)
 
@@ -95,9 +105,13 @@ class Scene(nn.Module):
         directions = pixel_directions(camera, sensor.rotation.detach())
         dtype = decoder_dtype(self.device) if self.config.half_precision else torch.float32
         inputs = torch.cat([features.to(dtype), directions.to(dtype)], dim=-1)
-        rgb = self.camera_decoder(base, inputs, self._embedding(viewpoint))
         alpha = blended.alpha.view(size)
-        rgb = rgb + (1 - alpha[..., None]) * (self.background if background is None else background)
+        clear = 1 - alpha[..., None]
+        if self.sky is not None:
+            colours, share = self.sky(directions)
+            base, clear = base + clear * share * colours, clear * (1 - share)
+        rgb = self.camera_decoder(base, inputs, self._embedding(viewpoint))
+        rgb = rgb + clear * (self.background if background is None else background)
         image = RenderedImage(rgb.clamp(0, 1), blended.median_depth.view(size), alpha, splats)
         lap("decode", image.rgb)
         return image
@@ -113,7 +127,9 @@ class Scene(nn.Module):
         """The two ranges are for training: they give `line_of_sight` and `agreement`."""
         staging = staging or self.staging(viewpoint.time)
         sensor, bodies = self.pose(viewpoint, self.config.lidar_rolling_shutter, staging)
-        view, cloud = self.lidar_view(rays), staging.cloud
+        view, cloud = self.lidar_view(rays), _during(staging.cloud, self.config.lidar_rolling_shutter)
+        if staging.lidar_biases is not None:
+            cloud = replace(cloud, opacities=cloud.opacities + staging.lidar_biases)
         blended = blend(project(cloud, bodies, view), cloud.features, view, clear_ranges, measured_ranges)
 
         directions = rays.directions @ sensor.rotation.detach().T
@@ -143,8 +159,11 @@ class Scene(nn.Module):
         lidar, antialiased = rays.lidar, self.config.antialiasing
         return lidar_view(rays.tiles, divergence=lidar.divergence, far_plane=lidar.max_range, antialiased=antialiased)
 
-    def staging(self, time: float) -> Staging:
-        return Staging(self.gaussians.cloud(), self.actors.motion(time), self.actors.present(time))
+    def staging(self, time: float, gaussians: Gaussians | None = None, bound: Bound | None = None) -> Staging:
+        """Other `gaussians` than the scene's own come with their `bound` to its deformation, if it has one."""
+        gaussians = self.gaussians if gaussians is None else gaussians
+        cloud = gaussians.cloud() if self.deformation is None else self.deformation(gaussians.cloud(), time, bound)
+        return Staging(cloud, self.actors.motion(time), self.actors.present(time), gaussians.lidar_biases)
 
     def pose(self, viewpoint: Viewpoint, moving: bool, staging: Staging | None = None) -> tuple[Motion, Bodies]:
         """The sensor in the world, and the world and the actors as the sensor sees them."""
@@ -156,3 +175,7 @@ class Scene(nn.Module):
 
     def _embedding(self, viewpoint: Viewpoint) -> Float[Tensor, " E"]:
         return self.embeddings[viewpoint.sensor] if viewpoint.mix is None else viewpoint.mix @ self.embeddings
+
+
+def _during(cloud: Cloud, moving: bool) -> Cloud:
+    return cloud if moving else replace(cloud, velocities=None)

@@ -33,8 +33,8 @@ class Baked:
 
     @staticmethod
     def unbaked(scene: Scene) -> "Baked":
-        params = scene.gaussians.params
-        return Baked(scene, params["features"].detach()[:, :3].clamp(0, 1), params["opacities"].detach().clone())
+        cloud = scene.gaussians.cloud()
+        return Baked(scene, cloud.features.detach()[:, :3].clamp(0, 1), cloud.opacities.detach().clone())
 
     def snapshot(self, time: float | None = None) -> Snapshot:
         staging = self.scene.staging(self.scene.recording.span[0] if time is None else time)
@@ -43,11 +43,12 @@ class Baked:
 
     def render(self, camera: Camera, viewpoint: Viewpoint) -> Float[Tensor, "H W 3"]:
         """As a splat viewer would, on the scene's background."""
-        scene, params = self.scene, self.scene.gaussians.params
+        scene = self.scene
         with torch.no_grad():
-            _, bodies = scene.pose(viewpoint, moving=False)
-        fixed = {name: params[name].detach() for name in ("means", "quats", "scales")}
-        cloud = replace(scene.gaussians.cloud(), **fixed, features=self.colours, opacities=self.opacities)  # type: ignore[arg-type]
+            staging = scene.staging(viewpoint.time)
+            _, bodies = scene.pose(viewpoint, False, staging)
+        fixed = {name: getattr(staging.cloud, name).detach() for name in ("means", "quats", "scales")}
+        cloud = replace(staging.cloud, **fixed, features=self.colours, opacities=self.opacities, velocities=None)
         view = replace(scene.camera_view(camera), antialiased=False)
         blended = blend(project(cloud, bodies, view), self.colours, view)
         return (blended.features + (1 - blended.alpha[:, None]) * scene.background).view(camera.height, camera.width, 3)

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from splatad_ns.drive.log import Track
+from splatad_ns.scene.deformation import Bound
 from splatad_ns.scene.gaussians import Gaussians
 from splatad_ns.scene.motion import Motion
 from splatad_ns.scene.scene import Scene, Staging
@@ -35,6 +36,9 @@ class Cast:
     """By track id. A parked object has none until its first edit."""
     edited: Mapping[int, Track | None] = field(default_factory=dict)
     """The bodies that do not follow the recording. `None` is one that was removed."""
+    originals: tuple[int, ...] = ()
+    """For each body beyond the scene's own, the one that it deforms like; 0 for none."""
+    bound: Bound | None = None
 
     @staticmethod
     def of(scene: Scene) -> "Cast":
@@ -45,7 +49,8 @@ class Cast:
         return 1 + max([len(self.scene.recording.actors), *self.edited])
 
     def staging(self, time: float) -> Staging:
-        motion, present = self.scene.actors.motion(time), self.scene.actors.present(time)
+        staging = self.scene.staging(time, self.gaussians, self.bound)
+        motion, present = staging.bodies, staging.present
         if self.edited:
             still = np.eye(4), np.zeros(3), np.zeros(3)
             paths = [track and track.trajectory for track in self.edited.values()]
@@ -60,7 +65,7 @@ class Cast:
             pairs = zip(vars(motion).values(), vars(ours).values(), strict=True)
             motion = Motion(*(torch.cat(pair)[order] for pair in pairs))
             present = torch.cat([present, shown.to(present.device, non_blocking=True)])[order]
-        return Staging(self.gaussians.cloud(), motion, present)
+        return replace(staging, bodies=motion, present=present)
 
     def edit(self, actor: Track, becomes: Track | None) -> "Cast":
         cast = self._with_body(actor)
@@ -76,10 +81,12 @@ class Cast:
             raise SimulationError(f"The sensors saw nothing of the actor '{actor.id}', so it cannot be copied.")
         return {name: values.detach()[own] for name, values in cast.gaussians.params.items()}
 
-    def add(self, track: Track, shape: Params) -> "Cast":
+    def add(self, track: Track, shape: Params, like: str | None = None) -> "Cast":
+        """`like` names the actor of this cast whose changes of shape it shares."""
         params = {name: torch.cat([values.detach(), shape[name]]) for name, values in self.gaussians.params.items()}
-        ids = self.gaussians.body_ids
-        return self._grown(track, params, torch.cat([ids, ids.new_full((len(shape["means"]),), self.size)]))
+        ids, own = self.gaussians.body_ids, range(1 + len(self.scene.recording.actors))
+        original = [*own, *self.originals][self.bodies.get(like or "", 0)]
+        return self._grown(track, params, torch.cat([ids, ids.new_full((len(shape["means"]),), self.size)]), original)
 
     @torch.no_grad()
     def _with_body(self, actor: Track) -> "Cast":
@@ -95,10 +102,12 @@ class Cast:
         params["quats"][inside] = quaternion_product(unturn[None], quats[inside])
         return self._grown(actor, params, ids.masked_fill(inside, self.size))
 
-    def _grown(self, track: Track, params: Params, body_ids: Tensor) -> "Cast":
-        gaussians = Gaussians(params, body_ids)
+    def _grown(self, track: Track, params: Params, body_ids: Tensor, original: int = 0) -> "Cast":
+        gaussians, originals = Gaussians(params, body_ids), (*self.originals, original)
         gaussians.prepare_culling()
-        return Cast(self.scene, gaussians, {**self.bodies, track.id: self.size}, {**self.edited, self.size: track})
+        bound = None if self.scene.deformation is None else self.scene.deformation.bind(body_ids, originals)
+        bodies, edited = {**self.bodies, track.id: self.size}, {**self.edited, self.size: track}
+        return Cast(self.scene, gaussians, bodies, edited, originals, bound)
 
 
 def _in_box(points: Tensor, size: tuple[float, float, float]) -> Bool[Tensor, " N"]:

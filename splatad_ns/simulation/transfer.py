@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from splatad_ns.drive.sensors import Camera
-from splatad_ns.kernels.pipeline import Cloud
+from splatad_ns.scene.gaussians import LIDAR_BIAS, cloud_of
 from splatad_ns.scene.motion import Motion
 from splatad_ns.scene.rays import LidarRays
 from splatad_ns.scene.rig import Viewpoint
@@ -31,6 +31,8 @@ DOWNWARD = math.radians(8)
 def translate(shape: Params, size: tuple[float, float, float], source: Scene, target: Scene) -> Params:
     """`shape` with features for `target`, on its device."""
     arrived = {name: values.to(target.device, copy=True) for name, values in shape.items()}
+    biases = arrived.pop(LIDAR_BIAS, torch.zeros_like(arrived["opacities"]))
+    arrived |= {} if target.gaussians.lidar_biases is None else {LIDAR_BIAS: biases}
     typical = target.gaussians.params["features"].detach()[:, 3:].nanmean(dim=0).expand(len(shape["means"]), -1)
     features = arrived["features"] = torch.cat([arrived["features"][:, :3], typical], dim=1).requires_grad_()
     with torch.no_grad():
@@ -63,7 +65,8 @@ def _ring(size: tuple[float, float, float], *scenes: Scene) -> Iterator[Camera |
 def _render(scene: Scene, shape: Params, sensor: Camera | RayList) -> Tensor:
     """What the first sensor of that kind reports, where the actor is."""
     poses = torch.tensor(np.stack([np.eye(4), sensor.ego_from_sensor]), dtype=torch.float32, device=scene.device)
-    staging = Staging(Cloud(**shape, raw=True), Motion.at_rest(poses[:1]), poses.new_ones(1, dtype=torch.bool))  # type: ignore[arg-type]
+    present = poses.new_ones(1, dtype=torch.bool)
+    staging = Staging(cloud_of(shape), Motion.at_rest(poses[:1]), present, shape.get(LIDAR_BIAS))
     viewpoint = Viewpoint(Motion.at_rest(poses[1]), 0.0, 0)
     if isinstance(sensor, Camera):
         image = scene.render_camera(sensor, viewpoint, staging=staging)

@@ -66,6 +66,12 @@ class LossConfig:
     """Mean size of the corrections to the sensors' positions."""
     turn: float = 1e-3
     """Mean size of the corrections to the sensors' orientations."""
+    normals: float = 0.0
+    """How far the Gaussians on flat ground and walls extend along the lidar's normals, as a share of their size."""
+    planes: float = 0.0
+    """Those Gaussians' distance from the lidar's planes, per metre."""
+    deformation: float = 1.0
+    """Mean square of the deformations, and of their changes in space and time, per m²."""
     clear_margin: float = 0.8
     """Metres before a return at which the line of sight ends."""
     kept_rays: float = 0.95
@@ -122,6 +128,9 @@ class RatesConfig:
     capture_poses: Rate = field(default_factory=lambda: Rate(1e-4, decay=5e-3))
     rig_shifts: Rate = field(default_factory=lambda: Rate(2e-4, decay=0.01, warm_up=1 / 30))
     rig_turns: Rate = field(default_factory=lambda: Rate(4e-5, decay=0.01, warm_up=1 / 30))
+    lidar_biases: Rate = field(default_factory=lambda: Rate(5e-2, decay=0.3))
+    deformation: Rate = field(default_factory=lambda: Rate(3e-3, decay=0.1, warm_up=1 / 12))
+    sky: Rate = field(default_factory=lambda: Rate(5e-3, decay=0.2))
 
 
 @dataclass
@@ -142,5 +151,9 @@ class TrainingConfig:
     """Learn a pose for each training capture. Held-out ones gain nothing, so this is for reconstruction."""
     correct_trajectory: bool = True
     """Register the training sweeps, then learn a smooth correction to the trajectory and to each mounting."""
+    find_movers: bool = False
+    """Find the moving objects that have no box in the sweeps, and make them actors."""
+    keep_in_boxes: bool = False
+    """Keep each actor's Gaussians within its box, and a margin for its shadow."""
     cache_gigabytes: float = 4.0
     """Memory for decoded images and sweeps, on the training device. What does not fit is decoded just before use."""

@@ -1,6 +1,7 @@
 """`Training`: one step renders one image or one sweep, and moves the scene towards it."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
+from splatad_ns.drive.movers import find_movers
 from splatad_ns.drive.registration import register
 from splatad_ns.drive.selection import downscale
 from splatad_ns.drive.sensors import Camera
@@ -16,6 +18,8 @@ from splatad_ns.kernels.stages import lap
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.scene import RenderedImage, Scene
+from splatad_ns.training.anchors import Anchors
+from splatad_ns.training.boxes import keep_in_boxes
 from splatad_ns.training.cache import CaptureCache
 from splatad_ns.training.config import TrainingConfig
 from splatad_ns.training.densification import Densification
@@ -27,6 +31,8 @@ from splatad_ns.training.targets import image_target
 
 SMALLEST_SIDE = 16
 """Pixels below which the resolution schedule does not shrink an image."""
+BOX_STEPS = 10
+"""Steps between the times at which actors' Gaussians are put back in their boxes."""
 
 
 def seed_scene(
@@ -35,6 +41,9 @@ def seed_scene(
     """An untrained scene on the CPU, from the training part of a log and the whole log's span."""
     log = register(log) if config.correct_trajectory else log
     recording = Recording.of(log, span)
+    if config.find_movers:
+        found = find_movers(log, (*recording.actors, *recording.parked))
+        recording = replace(recording, actors=(*recording.actors, *found))
     cap, channels = config.densification.max_gaussians, scene_config.feature_channels
     gaussians = seed_gaussians(log, recording.actors, config.seeding, cap, channels, seed)
     torch.manual_seed(seed)
@@ -51,11 +60,14 @@ class Training:
         self.densification = Densification(scene.gaussians, config.densification, steps, len(log.captures))
         self._cache = CaptureCache(log.captures, config.cache_gigabytes * 1e9)
         self._shrunk = functools.cache(lambda factor: _shrunk(log, factor, scene.device))
+        self._anchors = Anchors(log, scene.recording) if config.losses.normals or config.losses.planes else None
+        self._follow_gaussians()
 
     def step(self, step: int) -> dict[str, Tensor]:
         """Returns the terms of the loss."""
         _seed_device(self.scene.device, self.seed * 2**32 + step)
         losses, image = self._capture_losses(self.capture(step), step / self.steps)
+        losses |= self._shape_losses(step)
         self._cache.expect(map(self.capture, range(step + 1, self.steps)))
         if image is not None:
             self.densification.watch(image)
@@ -65,7 +77,12 @@ class Training:
         lap("backward")
         losses |= self._descend_gaussians(step / self.steps)
         descend(self.optimizers, self.config.rates, step / self.steps)
+        body_ids = self.scene.gaussians.body_ids
         self.densification.update(self.optimizers, step, image, noisy=False)
+        if self.scene.gaussians.body_ids is not body_ids:
+            self._follow_gaussians()
+        if self.config.keep_in_boxes and (self.steps - 1 - step) % BOX_STEPS == 0:
+            keep_in_boxes(self.scene.gaussians, self.scene.recording.actors)
         lap("optimise")
         return {name: value.detach() for name, value in losses.items()}
 
@@ -80,14 +97,31 @@ class Training:
     ) -> tuple[dict[str, Tensor], RenderedImage | None]:
         """Every term that a step on this capture descends, and the image if it is one."""
         losses, image = self._capture_losses(capture, progress)
+        losses |= self._shape_losses(round(progress * self.steps))
         if self.config.densification.strategy == "mcmc":
             losses |= gaussian_penalties(self.scene.gaussians, self.config.losses)
         return losses, image
 
+    def _follow_gaussians(self) -> None:
+        """Renews the lists of Gaussians that are kept between rounds of densification."""
+        if self.scene.deformation is not None:
+            self.scene.deformation.follow(self.scene.gaussians.body_ids)
+        if self._anchors is not None:
+            self._anchors.tie(self.scene.gaussians)
+
+    def _shape_losses(self, step: int) -> dict[str, Tensor]:
+        weights, losses = self.config.losses, {}
+        if self.scene.deformation is not None:
+            losses["deformation"] = weights.deformation * self.scene.deformation.strain()
+        if self._anchors is not None:
+            extent, distance = self._anchors.errors(self.scene.gaussians, step)
+            losses |= {"normals": weights.normals * extent, "planes": weights.planes * distance}
+        return losses
+
     def _descend_gaussians(self, progress: float) -> dict[str, Tensor]:
         """Their regularisers and MCMC's noise take the same pass over memory as Adam. Returns the regularisers."""
         params, weights, strategy = self.scene.gaussians.params, self.config.losses, self.densification.strategy
-        optimizers = {name: self.optimizers[name] for name in params}
+        optimizers = {name: self.optimizers[name] for name in descent.GROUPS}
         set_rates(optimizers, self.config.rates, progress)
         if not isinstance(strategy, Mcmc):
             descent.descend(params, optimizers)
@@ -119,13 +153,16 @@ class Training:
     def state_dict(self) -> dict[str, Any]:
         """What resuming needs besides the scene."""
         optimizers = {name: optimizer.state_dict() for name, optimizer in self.optimizers.items()}
-        return {"optimizers": optimizers, "densification": dict(self.densification.state)}
+        ties = {} if self._anchors is None else {"ties": (self._anchors.rows, self._anchors.planes)}
+        return {"optimizers": optimizers, "densification": dict(self.densification.state), **ties}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, optimizer in self.optimizers.items():
             optimizer.load_state_dict(state["optimizers"][name])
         for name, value in state["densification"].items():
             self.densification.state[name] = value.to(self.scene.device) if isinstance(value, Tensor) else value
+        if self._anchors is not None and "ties" in state:
+            self._anchors.rows, self._anchors.planes = (values.to(self.scene.device) for values in state["ties"])
 
     def _downscale(self, capture: ImageCapture, progress: float) -> int:
         config = self.config

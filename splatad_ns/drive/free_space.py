@@ -1,0 +1,50 @@
+"""The space that a sweep saw through. A return that lies in another sweep's free space is of something that moved."""
+
+import math
+
+import numpy as np
+from jaxtyping import Bool, Float64
+from scipy.ndimage import minimum_filter1d
+
+from splatad_ns.drive.log import SweepCapture
+from splatad_ns.drive.motion import compensate, to_child
+from splatad_ns.drive.trajectory import Trajectory
+
+CELL = math.radians(0.5)
+"""Of azimuth, at least."""
+MARGIN, MARGIN_PER_METRE = 0.3, 0.01
+"""How far the rays around a point must reach beyond it."""
+
+
+class FreeSpace:
+    """The nearest return by ring and azimuth, as seen from where the lidar was in the middle of its sweep."""
+
+    def __init__(self, capture: SweepCapture, ego: Trajectory) -> None:
+        lidar, sweep = capture.sensor, capture.load()
+        sweep = sweep.take(sweep.returned)
+        self.points = compensate(sweep, lidar, ego, capture.time)
+        self.times = capture.time + sweep.times.astype(np.float64)
+        self._pose, self._height = ego.at(capture.time) @ lidar.ego_from_sensor, float(np.mean(lidar.heights))
+        self._elevations = np.sort(lidar.elevations)
+        self._columns = math.ceil(math.tau / max(CELL, lidar.azimuth_step))
+
+        columns, elevations, ranges = self._look_at(self.points)
+        rows = np.searchsorted((self._elevations[1:] + self._elevations[:-1]) / 2, elevations)
+        nearest = np.full((len(self._elevations), self._columns), np.inf)
+        np.minimum.at(nearest, (rows, columns), ranges)
+        nearest = minimum_filter1d(nearest, 3, axis=1, mode="wrap")
+        # A dropped ray may have met glass or black paint, so it shows nothing to be free.
+        self._nearest = np.pad(np.nan_to_num(nearest, posinf=0), ((1, 1), (0, 0)))
+
+    def holds(self, points: Float64[np.ndarray, "N 3"]) -> Bool[np.ndarray, " N"]:
+        """Whether the rays on all four sides of each world point went past it."""
+        columns, elevations, ranges = self._look_at(points)
+        below = np.searchsorted(self._elevations, elevations)
+        reach = np.minimum(self._nearest[below, columns], self._nearest[below + 1, columns])
+        return reach > ranges * (1 + MARGIN_PER_METRE) + MARGIN
+
+    def _look_at(self, points: Float64[np.ndarray, "N 3"]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        x, y, z = (to_child(self._pose, points) - [0, 0, self._height]).T
+        flat = np.hypot(x, y)
+        columns = np.floor(np.arctan2(y, x) * (self._columns / math.tau)).astype(int) % self._columns
+        return columns, np.arctan2(z, flat), np.hypot(flat, z)

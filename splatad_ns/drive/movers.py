@@ -1,0 +1,171 @@
+"""Tracks for the moving objects that a log has no boxes for, from its sweeps alone.
+
+An object that stands in space which a neighbouring sweep saw through has moved. It is followed from sweep to sweep by
+aligning its points, and gets a box if that gives a steady path.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float64
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from splatad_ns.drive.free_space import FreeSpace
+from splatad_ns.drive.log import DriveLog, SweepCapture, Track
+from splatad_ns.drive.motion import to_child
+from splatad_ns.drive.objects import heights_above_ground, objects, thinned
+from splatad_ns.drive.tracks import extend, inside_box
+from splatad_ns.drive.trajectory import Trajectory
+
+LABEL = "unlabelled"
+WITNESSES = (-4, -2, -1, 1, 2, 4)
+"""The sweeps whose free space is asked, counted from an object's own."""
+REACH, LONGEST, FEWEST_POINTS = 80.0, 15.0, 10
+"""Metres from the vehicle, an object's length in metres, and its returns."""
+MOVED_SHARE = 0.3
+"""Of an object's returns, in the witnesses' free space."""
+FEWEST_SIGHTINGS, SLOWEST, FASTEST, HARDEST = 3, 0.8, 45.0, 8.0
+"""Of a track: sweeps that show it moved, its speeds in m/s, and its acceleration in m/s²."""
+SHORTEST_VEHICLE = 2.2
+MATCH, MATCHED_SHARE = 0.3, 0.6
+"""Two sightings are of one object if this share of the smaller one's points can be brought within so many metres."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Sighting:
+    points: Float64[np.ndarray, "N 3"]
+    time: float
+    ground: float
+    moved: bool
+
+    @functools.cached_property
+    def centre(self) -> Float64[np.ndarray, " 3"]:
+        return self.points.mean(axis=0)
+
+
+Path = list[tuple[_Sighting, Float64[np.ndarray, " 3"]]]
+"""Each sighting, and where one fixed point of the object was then."""
+
+
+def find_movers(log: DriveLog, known: Sequence[Track]) -> tuple[Track, ...]:
+    """Outside the `known` boxes. Each lasts from a sweep before its first sighting to one after its last."""
+    found: list[Track] = []
+    for lidar in log.lidars:
+        sweeps = [sweep for sweep in log.sweeps if sweep.sensor is lidar]
+        if len(sweeps) >= FEWEST_SIGHTINGS:
+            spacing = float(np.median(np.diff([sweep.time for sweep in sweeps])))
+            for path in _paths(list(_sightings(sweeps, log.ego, [*known, *found]))):
+                names = (f"{LABEL}-{number}" for number in range(len(known) + len(found) + 1))
+                taken = {track.id for track in (*known, *found)}
+                found.append(extend(_boxed(path, next(name for name in names if name not in taken)), spacing))
+    return tuple(found)
+
+
+def _sightings(sweeps: Sequence[SweepCapture], ego: Trajectory, known: Sequence[Track]) -> Iterator[list[_Sighting]]:
+    space = functools.lru_cache(4 * max(WITNESSES))(lambda index: FreeSpace(sweeps[index], ego))
+    for index, capture in enumerate(sweeps):
+        points, times = space(index).points, space(index).times
+        near = np.linalg.norm(points - ego.at(capture.time)[:3, 3], axis=1) < REACH
+        points, times = points[near], times[near]
+        if len(points) == 0:
+            yield []
+            continue
+        heights = heights_above_ground(points)
+        free = np.ones(len(points), bool)
+        for track in known:
+            free &= ~inside_box(track, points, times)[0]
+        points, times, heights = points[free], times[free], heights[free]
+        witnesses, seen = [space(index + k) for k in WITNESSES if 0 <= index + k < len(sweeps)], []
+        for rows in objects(points, heights):
+            if len(rows) >= FEWEST_POINTS and np.hypot(*np.ptp(points[rows, :2], axis=0)) < LONGEST:
+                # The two sides of the seam are a whole turn apart in time, so only the larger is kept.
+                middle = np.quantile(times[rows], 0.5, method="lower")
+                rows = rows[np.abs(times[rows] - middle) < capture.sensor.period / 2]
+                own = points[rows][thinned(points[rows], 0.1)[0]]
+                moved = np.any([witness.holds(own) for witness in witnesses], axis=0).mean() >= MOVED_SHARE
+                seen.append(_Sighting(own, times[rows].mean(), np.median(points[rows, 2] - heights[rows]), moved))
+        yield seen
+
+
+def _paths(sightings: list[list[_Sighting]]) -> Iterator[Path]:
+    """The largest objects choose first, and use up their sightings."""
+    starts = [(index, each) for index, seen in enumerate(sightings[:-1]) for each in seen if each.moved]
+    for index, start in sorted(starts, key=lambda pair: -len(pair[1].points)):
+        if start in sightings[index]:
+            path = _followed([(start, start.centre)], sightings[index + 1 :])
+            path = _followed(path[::-1], sightings[:index][::-1])[::-1] if len(path) > 1 else path
+            (first, begin), (last, end) = path[0], path[-1]
+            moved = sum(each.moved for each, _ in path)
+            fast = np.linalg.norm(end - begin) > SLOWEST * (last.time - first.time)
+            if fast and moved >= max(FEWEST_SIGHTINGS, len(path) / 3):
+                used = {each for each, _ in path}
+                sightings = [[each for each in seen if each not in used] for seen in sightings]
+                yield path
+
+
+def _followed(path: Path, later: list[list[_Sighting]]) -> Path:
+    """Carries on until the object is missed in two sweeps running."""
+    missed = 0
+    for seen in later:
+        step = _next(path, seen)
+        path, missed = (path, missed + 1) if step is None else ([*path, step], 0)
+        if missed == (1 if len(path) == 1 else 2):
+            break
+    return path
+
+
+def _next(path: Path, seen: list[_Sighting]) -> tuple[_Sighting, Float64[np.ndarray, " 3"]] | None:
+    (last, place), (before, earlier) = path[-1], path[max(len(path) - 3, 0)]
+    velocity = None if before is last else (place - earlier) / (last.time - before.time)
+    best, step = MATCHED_SHARE, None
+    for each in seen:
+        seconds, between = each.time - last.time, each.centre - last.centre
+        if velocity is None:
+            guess, slack = between * [1, 1, 0], 2.0
+            possible = each.moved and np.linalg.norm(between) < FASTEST * abs(seconds)
+        else:
+            guess, slack = velocity * seconds, MATCH + HARDEST * seconds**2
+            possible = np.linalg.norm(between - guess) < slack + 2.0
+        if possible and abs(seconds) > 1e-3 and 1 / 4 < len(each.points) / len(last.points) < 4:
+            shift, share = _align(last.points, each.points, guess)
+            merit = share - 0.01 * np.linalg.norm(shift - (0 if velocity is None else guess))
+            if merit > best and np.linalg.norm(shift - guess) < slack:
+                best, step = float(merit), (each, place + shift)
+    return step
+
+
+def _align(
+    points: Float64[np.ndarray, "N 3"], target: Float64[np.ndarray, "M 3"], shift: Float64[np.ndarray, " 3"]
+) -> tuple[Float64[np.ndarray, " 3"], float]:
+    """The level shift that lays the points on the target, by iterated closest points, and the share that match."""
+    if len(points) > len(target):
+        back, share = _align(target, points, -shift)
+        return -back, share
+    tree = KDTree(target)
+    for _ in range(10):
+        distances, nearest = tree.query(points + shift)
+        weights = 1 / (1 + (distances / MATCH) ** 2)
+        shift = shift + np.average(target[nearest] - points - shift, axis=0, weights=weights) * [1, 1, 0]
+    return shift, float(np.mean(distances < MATCH))
+
+
+def _boxed(path: Path, name: str) -> Track:
+    """The box faces the way that the object goes, and holds all that was seen of it."""
+    times, places = np.array([each.time for each, _ in path]), np.stack([place for _, place in path])
+    places[:, 2] = np.polyval(np.polyfit(times - times[0], [each.ground for each, _ in path], 1), times - times[0])
+    steps = np.arange(len(path))
+    travel = places[np.minimum(steps + 3, len(path) - 1)] - places[np.maximum(steps - 3, 0)]
+    poses = np.tile(np.eye(4), (len(path), 1, 1))
+    poses[:, :3, :3] = Rotation.from_euler("z", np.arctan2(travel[:, 1:2], travel[:, :1])).as_matrix()
+    poses[:, :3, 3] = places
+    local = np.concatenate([to_child(pose, each.points) for pose, (each, _) in zip(poses, path, strict=True)])
+    low, high = np.quantile(local, [0.002, 0.998], axis=0) + np.array([[-0.1], [0.1]])
+    low[2] = min(low[2], 0.15)
+    poses[:, :3, 3] += poses[:, :3, :3] @ ((low + high) / 2)
+    length, width, height = (high - low).tolist()
+    return Track(
+        name, LABEL, (length, width, height), Trajectory(times, poses), length < SHORTEST_VEHICLE and width < 1.2
+    )
