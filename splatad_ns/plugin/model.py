@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from jaxtyping import Float
@@ -29,6 +29,8 @@ class SplatADModelConfig(ModelConfig):
     """The scene and its training."""
 
     _target: type = field(default_factory=lambda: SplatADModel)
+    recipe: Literal["ours", "paper"] = "ours"
+    """`paper` turns off all that the paper's method does not have, but for the flags that are given with it."""
     scene: SceneConfig = field(default_factory=SceneConfig)
     training: TrainingConfig = field(default_factory=TrainingConfig)
 

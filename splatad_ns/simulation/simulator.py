@@ -196,7 +196,7 @@ class Simulator:
             here_from_there = self._corrected.start_on_road @ np.linalg.inv(source._corrected.start_on_road)
             moved = Trajectory(path.times + self.span[0] - source.span[0], here_from_there @ path.world_from_body)
             track = replace(track, trajectory=moved)
-        return self._with(_cast=self._cast.add(track, shape))
+        return self._with(_cast=self._cast.add(track, shape, original.id if source.scene is self.scene else None))
 
     def staging(self, time: float) -> Staging:
         """For `Scene`'s own render methods, which give tensors."""
