@@ -6,6 +6,7 @@ from typing import Any
 import tyro
 
 from splatad_ns.cli.actors import actors
+from splatad_ns.cli.batch import batch
 from splatad_ns.cli.bench import bench
 from splatad_ns.cli.check import check
 from splatad_ns.cli.doctor import doctor
@@ -15,7 +16,7 @@ from splatad_ns.cli.render import render
 from splatad_ns.cli.terminal import CommandError, printable
 from splatad_ns.errors import InputError
 
-VERBS: tuple[Callable[..., Any], ...] = (check, actors, render, export, evaluate, bench, doctor)
+VERBS: tuple[Callable[..., Any], ...] = (check, actors, render, export, evaluate, batch, bench, doctor)
 
 
 def main() -> None:

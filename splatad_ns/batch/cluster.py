@@ -1,0 +1,116 @@
+"""Hands jobs to Ray: to one that is started here, or to a cluster."""
+
+import logging
+import os
+import re
+import secrets
+import socket
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from unittest import mock
+
+from splatad_ns.batch.errors import BatchError
+from splatad_ns.batch.jobs import Job
+from splatad_ns.batch.worker import Outcome, run_job
+
+RETRIES = 3
+"""How often a job is begun again after its worker has died."""
+DEFAULT_CPUS = 4
+
+LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+"""Despite its name this holds on Linux too. Ray then takes 127.0.0.1, and does not look for its outward address."""
+
+
+@dataclass(frozen=True)
+class Share:
+    """What each job gets."""
+
+    cpus: int
+    gpus: int
+
+    @staticmethod
+    def of(nodes: Sequence[Mapping[str, float]], device: str | None, cpus: int | None) -> "Share":
+        """From each node's resources. By default a card comes with its part of the node's CPUs."""
+        with_cards = [node for node in nodes if node.get("GPU", 0) >= 1]
+        if device == "cuda" or (device is None and with_cards):
+            return Share(cpus or max(1, min((int(n.get("CPU", 0) / n["GPU"]) for n in with_cards), default=1)), 1)
+        return Share(cpus or min([DEFAULT_CPUS, *(int(n["CPU"]) for n in nodes if n.get("CPU", 0) >= 1)]), 0)
+
+    def places(self, nodes: Sequence[Mapping[str, float]]) -> int:
+        """How many jobs run at once."""
+        fits = [(node.get("CPU", 0) // self.cpus, node.get("GPU", 0)) for node in nodes]
+        return int(sum(min(by_cpus, cards) if self.gpus else by_cpus for by_cpus, cards in fits))
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """Ray itself names the card of a job that has one."""
+        return {"OMP_NUM_THREADS": str(self.cpus)} | ({} if self.gpus else {"CUDA_VISIBLE_DEVICES": ""})
+
+    def __str__(self) -> str:
+        return f"{'a GPU and ' if self.gpus else ''}{self.cpus} CPU{'s' if self.cpus > 1 else ''}"
+
+
+@contextmanager
+def confined() -> Iterator[None]:
+    """A Ray that is started inside keeps to this machine, and to those who have its token."""
+    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    # Even with the dashboard and usage statistics off, Ray's API server asks the clouds' metadata services where it
+    # is. No setting prevents that, and tasks do not need the server.
+    with (
+        mock.patch.dict(os.environ, {"RAY_USAGE_STATS_ENABLED": "0"} | LOOPBACK_ONLY | token),
+        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # in case Ray has read that already
+        mock.patch("ray._private.node.Node.start_api_server"),
+    ):
+        yield
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[list[dict[str, float]]]:
+    """Gives each node's resources."""
+    if find_spec("ray") is None:
+        raise BatchError("splatad batch needs Ray, from the extra named batch: pip install '.[batch]'.")
+    if address is not None:
+        _check_answers(address)
+    loopback = LOOPBACK_ONLY if (address or "").startswith(("127.0.0.1:", "localhost:")) else {}
+    with mock.patch.dict(os.environ, loopback) if address else confined():
+        import ray
+
+        try:
+            ray.init(address or "local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+        except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+            raise BatchError(
+                f"Ray {f'cannot be joined at {address}' if address else 'did not start'}: {error}"
+            ) from error
+        try:
+            yield [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        finally:
+            ray.shutdown()
+
+
+def run_jobs(jobs: Sequence[Job], share: Share) -> Iterator[Outcome]:
+    """In the order in which they end."""
+    import ray
+
+    task = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, max_retries=RETRIES)(run_job)
+    pending = {task.remote(job, share.environment): job for job in jobs}
+    while pending:
+        (ended,), _ = ray.wait(list(pending))
+        job = pending.pop(ended)
+        try:
+            yield ray.get(ended)
+        except ray.exceptions.RayError as error:
+            last_line = str(error).strip().rpartition("\n")[2]
+            log_file = max(job.folder.glob("*.log"), key=os.path.getmtime, default=None)
+            yield Outcome(job, error=f"Ray gave up, with {type(error).__name__}: {last_line}", log_file=log_file)
+
+
+def _check_answers(address: str) -> None:
+    """Ray would try a wrong address for many minutes."""
+    if not (found := re.fullmatch(r"\[?([\w.:-]+)\]?:(\d{1,5})", address)) or int(found[2]) >= 2**16:
+        raise BatchError(f"--address is '{address}'. Give the head node's HOST:PORT.")
+    try:
+        socket.create_connection((found[1], int(found[2])), timeout=20).close()
+    except (OSError, UnicodeError) as error:
+        raise BatchError(f"Nothing answers at {address} ({error}). Give the address that ray start named.") from error

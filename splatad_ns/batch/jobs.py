@@ -1,0 +1,97 @@
+"""Spells a batch out: a job for each variant, log and seed, and a command for each of its steps."""
+
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from importlib import metadata
+from itertools import pairwise, product
+from pathlib import Path
+
+from splatad_ns.batch.errors import BatchError
+from splatad_ns.batch.schema import Batch, Log, Variant
+
+SCENE_FILE = "scene.safetensors"
+PRODUCTS = {"train": SCENE_FILE, "evaluate": "evaluation/evaluation.json", "render": "render/drive.json"}
+"""For each step, a file in the job's folder without which it is not finished."""
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    command: tuple[str, ...]
+    settings: tuple[str, ...]
+    """All that decides its result. The job's folder is not among them, so a batch's output can be moved."""
+
+
+@dataclass(frozen=True)
+class Job:
+    variant: str
+    log: str
+    seed: int | None
+    """None for a run that was trained elsewhere."""
+    folder: Path
+    home: Path
+    """Where the commands start, so that the paths in their flags count from there."""
+    output: Path
+    steps: tuple[Step, ...]
+
+    @property
+    def title(self) -> str:
+        return f"{self.variant}, {self.log}" + ("" if self.seed is None else f", seed {self.seed}")
+
+
+def plan(batch: Batch, home: Path, output: Path) -> list[Job]:
+    """Seed by seed, so that a batch that is cut short has whole tables first."""
+    home, output = home.resolve(), output.resolve()
+    each = product(batch.seeds, batch.variants, batch.logs)
+    return [_job(batch, variant, log, seed, home, output) for seed, variant, log in each]
+
+
+def folder_name(name: str) -> str:
+    """One folder, whatever the name holds, and another for each name."""
+    return re.sub(r"^[-. ]|[. ]$|[^\w. -]", lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode()), name)
+
+
+def _job(batch: Batch, variant: Variant, log: Log, seed: int, home: Path, output: Path) -> Job:
+    flags = {step: [word for level in (batch, log, variant) for word in getattr(level, step)] for step in PRODUCTS}
+    folder = output / "runs" / folder_name(variant.name) / folder_name(log.name)
+    version, steps = f"splatad-ns {metadata.version('splatad-ns')}", []
+    if log.run:
+        run = _path(home, log.run)
+        source: tuple[str, ...] = (version, str(run), _stamp(run))
+    else:
+        method, data = variant.method or batch.method, [f"--data={_path(home, log.data)}"] if log.data else []
+        data += [f"--sequence={log.sequence}"] if log.sequence else []
+        # A flag with one value comes last, or a list of values would swallow the parser's name.
+        given = (*flags["train"], *data, f"--machine.seed={seed}", *log.parser)
+        place = (f"--output-dir={folder.parent}", f"--experiment-name={folder.name}", f"--timestamp=seed-{seed}")
+        source = (version, method, *given)
+        steps.append(Step("train", ("ns-train", method, *place, *given), source))
+        folder = run = folder / method / f"seed-{seed}"
+
+    wanted = batch.steps or (("evaluate", "render") if flags["render"] else ("evaluate",))
+    for step in ("evaluate", "render"):
+        if step in wanted:
+            command = ("splatad", step, str(run), f"--output={(folder / PRODUCTS[step]).parent}", *flags[step])
+            steps.append(Step(step, command, (*source, step, *flags[step], *_scenarios(home, flags[step]))))
+    return Job(variant.name, log.name, None if log.run else seed, folder, home, output, tuple(steps))
+
+
+def _path(home: Path, text: str) -> Path:
+    return Path(os.path.realpath(home / os.path.expanduser(text)))
+
+
+def _stamp(run: Path) -> str:
+    """Changes when the run is trained further."""
+    scene = run / SCENE_FILE if run.is_dir() else run.with_name(SCENE_FILE) if run.suffix == ".yml" else run
+    return f"{scene.stat().st_size} bytes at {int(scene.stat().st_mtime)}" if scene.is_file() else "no scene"
+
+
+def _scenarios(home: Path, flags: list[str]) -> list[str]:
+    """The digest of each scenario file that the flags name."""
+    words = [part for word in flags for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    paths = [home / value for flag, value in pairwise(words) if flag == "--scenario"]
+    if missing := [path for path in paths if not path.is_file()]:
+        raise BatchError(f"The scenario {missing[0]} is not a file. Paths count from the batch file's folder.")
+    return [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]

@@ -1,0 +1,110 @@
+"""A batch's results as tables of text, as Markdown and as JSON."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import NamedTuple
+
+from splatad_ns.batch.summary import PROTOCOLS, Figure, Row
+from splatad_ns.batch.worker import Outcome
+
+FORMAT_VERSION = 1
+COLUMNS = {
+    "psnr": ("PSNR", 2),
+    "ssim": ("SSIM", 3),
+    "lpips": ("LPIPS", 3),
+    "depth_median_l2": ("Depth", 4),
+    "intensity_rmse": ("Intensity", 3),
+    "ray_drop_accuracy": ("Drop acc.", 3),
+    "chamfer_distance": ("Chamfer", 3),
+    "megapixels_per_sec": ("MP/s", 1),
+    "megarays_per_sec": ("MR/s", 2),
+    "training_minutes": ("Minutes", 1),
+    "lane_0m": ("Lane 0 m", 1),
+    "lane_2m": ("Lane 2 m", 1),
+    "lane_3m": ("Lane 3 m", 1),
+    "up_1m": ("Up 1 m", 1),
+    "actors_rotated": ("Actors rotated", 1),
+    "actors_moved": ("Actors moved", 1),
+}
+"""Each metric's heading and decimals."""
+
+
+class Table(NamedTuple):
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+
+
+def tables(rows: Sequence[Row]) -> list[Table]:
+    by_title = {title: [row for row in rows if row.protocol == name] for name, title in PROTOCOLS.items()}
+    return [_table(title, its_rows) for title, its_rows in by_title.items() if its_rows]
+
+
+def notes(rows: Sequence[Row], outcomes: Sequence[Outcome], seeds: int) -> list[str]:
+    lines = [f"± is the standard deviation between {seeds} seeds."] if rows and seeds > 1 else []
+    if any(figure.logs < _scored(row) for row in rows for figure in row.metrics.values()):
+        lines.append("* is a mean over fewer logs than the rest of its row.")
+    return [*lines, *dict.fromkeys(note for outcome in outcomes for note in outcome.notes)]
+
+
+def failure(outcome: Outcome) -> str:
+    return f"{outcome.job.title}: {outcome.error}" + (f" Log: {outcome.log_file}" if outcome.log_file else "")
+
+
+def as_markdown(rows: Sequence[Row], outcomes: Sequence[Outcome], seeds: int) -> str:
+    blocks = []
+    for title, headings, cells in tables(rows):
+        lines = [f"| {' | '.join(map(_literal, line))} |" for line in (headings, *cells)]
+        blocks += [f"## {title}", "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:]])]
+    blocks += map(_literal, notes(rows, outcomes, seeds))
+    if failed := [f"- Failed: {_literal(failure(each))}" for each in outcomes if each.error]:
+        blocks.append("\n".join(failed))
+    return "\n\n".join(blocks or ["No job was evaluated."]) + "\n"
+
+
+def as_json(rows: Sequence[Row], outcomes: Sequence[Outcome]) -> str:
+    jobs = [
+        {
+            **{key: getattr(each.job, key) for key in ("variant", "log", "seed", "folder")},
+            **{key: getattr(each, key) for key in ("error", "log_file", "notes")},
+            "scores": {
+                protocol: {name: value for name, value in scores.items() if math.isfinite(value)}
+                for protocol, scores in each.scores.items()
+            },
+        }
+        for each in outcomes
+    ]
+    content = {"version": FORMAT_VERSION, "rows": [asdict(row) for row in rows], "jobs": jobs}
+    return json.dumps(content, indent=2, default=str) + "\n"
+
+
+def _table(title: str, rows: Sequence[Row]) -> Table:
+    metrics, lines = [name for name in COLUMNS if any(name in row.metrics for row in rows)], []
+    for row in rows:
+        scored = _scored(row)
+        cells = [_cell(row.metrics.get(name), COLUMNS[name][1], scored) for name in metrics]
+        logs = str(scored) if scored == row.logs else f"{scored} of {row.logs}"
+        lines.append([row.variant, row.dataset or "All", logs, *cells])
+        if row.paper:
+            cells = [f"{row.paper.metrics[name]:g}" if name in row.paper.metrics else "–" for name in metrics]
+            lines.append(["↳ paper", row.paper.data, "", *cells])
+    return Table(title, ["Variant", "Data", "Logs", *(COLUMNS[name][0] for name in metrics)], lines)
+
+
+def _scored(row: Row) -> int:
+    return max((figure.logs for figure in row.metrics.values()), default=0)
+
+
+def _cell(figure: Figure | None, decimals: int, logs: int) -> str:
+    if figure is None:
+        return "–"
+    spread = "" if figure.spread is None else f" ± {figure.spread:.{decimals}f}"
+    return f"{figure.mean:.{decimals}f}{spread}{'*' if figure.logs < logs else ''}"
+
+
+def _literal(text: str) -> str:
+    """On one line, and with no markup."""
+    return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", " ".join(text.split()))

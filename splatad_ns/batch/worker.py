@@ -1,0 +1,118 @@
+"""Takes one job from wherever it has got to, to its end."""
+
+import fcntl
+import json
+import shutil
+import socket
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+from splatad_ns.batch import command
+from splatad_ns.batch.errors import BatchError
+from splatad_ns.batch.jobs import PRODUCTS, Job, Step
+from splatad_ns.batch.records import Record
+
+Scores = dict[str, dict[str, float]]
+"""By protocol and metric."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    job: Job
+    scores: Scores = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    error: str | None = None
+    log_file: Path | None = None
+    """Of the command that failed."""
+
+
+def earlier_outcome(job: Job) -> Outcome | None:
+    """That of a job which needs no worker, since it is finished or cannot go on."""
+    try:
+        pending = [step for step in job.steps if not _is_finished(job, step)]
+        return None if pending else _finished(job)
+    except (BatchError, OSError) as error:
+        return Outcome(job, error=str(error))
+
+
+def run_job(job: Job, environment: Mapping[str, str]) -> Outcome:
+    log_file = None
+    try:
+        if not job.output.is_dir():
+            raise BatchError(f"{socket.gethostname()} has no {job.output}. Give an --output that all nodes share.")
+        job.folder.mkdir(parents=True, exist_ok=True)
+        with (job.folder / ".lock").open("w") as lock:
+            # Waits for another batch, or for the last of a dead worker's commands.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            for step in job.steps:
+                if not _is_finished(job, step):
+                    resume = _prepare(job, step)
+                    Record(step.settings).save(job.folder, step.name)
+                    start, log_file = time.monotonic(), job.folder / f"{step.name}.log"
+                    line = (*step.command[:2], *resume, *step.command[2:])
+                    command.run(line, job.home, environment, log_file, lock.fileno())
+                    if not (product := job.folder / PRODUCTS[step.name]).is_file():
+                        raise BatchError(f"{step.command[0]} ended without writing {product}.")
+                    seconds, log_file = None if resume else time.monotonic() - start, None
+                    Record(step.settings, True, seconds).save(job.folder, step.name)
+            return _finished(job)
+    except (BatchError, OSError) as error:
+        return Outcome(job, error=str(error), log_file=log_file)
+
+
+def _is_finished(job: Job, step: Step) -> bool:
+    """Refuses a training with other settings, which took too long to be replaced unasked."""
+    record, exists = Record.load(job.folder, step.name), (job.folder / PRODUCTS[step.name]).is_file()
+    if record and record.settings == step.settings:
+        return record.finished and exists
+    if step.name == "train" and (_has_checkpoint(job) or (record and record.finished and exists)):
+        raise BatchError(
+            f"{job.folder} holds a run with other settings{_change(record, step)}. "
+            "Remove it, rename the variant, or give another --output."
+        )
+    return False
+
+
+def _change(record: Record | None, step: Step) -> str:
+    if record is None:
+        return ""
+    before, now = record.settings, step.settings
+    gone, new = (" ".join(word for word in a if word not in b) for a, b in ((before, now), (now, before)))
+    return f" (then: {gone or 'without'}; now: {new or 'without'})" if gone or new else ""
+
+
+def _has_checkpoint(job: Job) -> bool:
+    return any(job.folder.glob("nerfstudio_models/step-*.ckpt"))
+
+
+def _prepare(job: Job, step: Step) -> tuple[str, ...]:
+    """Returns the flags that resume the step, or clears the way for it to begin again."""
+    if step.name == "train":
+        return (f"--load-dir={job.folder}",) if _has_checkpoint(job) else ()
+    folder, record = (job.folder / PRODUCTS[step.name]).parent, Record.load(job.folder, step.name)
+    if folder.exists() and record and not record.finished:
+        shutil.rmtree(folder)
+    elif folder.exists():
+        folder.rename(next(path for n in count(1) if not (path := folder.with_suffix(f".old-{n}")).exists()))
+    return ()
+
+
+def _finished(job: Job) -> Outcome:
+    if not any(step.name == "evaluate" for step in job.steps):
+        return Outcome(job)
+    path = job.folder / PRODUCTS["evaluate"]
+    try:
+        found = json.loads(path.read_bytes())
+        scores = {name: dict(protocol["all"]) for name, protocol in found["protocols"].items()}
+        if "novel_view" in scores and "reconstruction" in scores:  # the paper's reconstruction trains on all frames
+            scores["training_frames"] = scores.pop("reconstruction")
+        if (training := Record.load(job.folder, "train")) and training.seconds is not None:
+            scores.get("novel_view", scores.get("reconstruction", {}))["training_minutes"] = training.seconds / 60
+        if found["extrapolation"]:
+            scores["extrapolation"] = dict(found["extrapolation"]["distances"])
+        return Outcome(job, scores, tuple(found["notes"]))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise BatchError(f"{path} cannot be read ({error}). Remove it to evaluate again.") from error
