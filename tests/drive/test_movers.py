@@ -1,0 +1,43 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from splatad_ns.dataparsers.demo import Demo
+from splatad_ns.drive.movers import find_movers
+from splatad_ns.drive.selection import split
+from splatad_ns.drive.tracks import moving_tracks
+
+HIDDEN = "overtaking-0"
+
+
+@pytest.fixture(scope="module")
+def log():
+    log = split(Demo(frames=13, cameras=1).read())[0]
+    return replace(log, sweeps=tuple(replace(c, load=lambda sweep=c.load(): sweep) for c in log.sweeps))
+
+
+def test_a_car_without_its_box_gets_one_that_follows_it(log):
+    truth = next(track for track in log.tracks if track.id == HIDDEN)
+    (found,) = find_movers(log, [track for track in log.tracks if track is not truth])
+    ours, theirs = (track.trajectory.at([0.2, 1.0]) for track in (found, truth))
+    assert np.linalg.norm(ours[:, :3, 3] - theirs[:, :3, 3], axis=1).max() < 0.8
+    np.testing.assert_allclose(np.diff(ours[:, :3, 3], axis=0), np.diff(theirs[:, :3, 3], axis=0), atol=0.3)
+    assert (ours[:, :3, 0] * theirs[:, :3, 0]).sum(axis=1).min() > 0.99
+    assert not found.deformable
+
+
+def test_parked_cars_poles_and_walls_are_left_alone(log):
+    assert find_movers(log, moving_tracks(log)) == ()
+
+
+def test_a_found_track_takes_no_name_in_use(log):
+    known = [replace(track, id=f"unlabelled-{n}") for n, track in enumerate(log.tracks) if track.id != HIDDEN]
+    (found,) = find_movers(log, known)
+    assert found.id not in {track.id for track in known}
+
+
+def test_too_few_sweeps_or_empty_ones_give_none(log):
+    empty = [replace(c, load=lambda c=c: replace(c.load(), ranges=0 * c.load().ranges)) for c in log.sweeps]
+    assert find_movers(replace(log, sweeps=log.sweeps[:2]), ()) == ()
+    assert find_movers(replace(log, sweeps=tuple(empty)), ()) == ()
