@@ -38,5 +38,7 @@ class SceneConfig:
     """Let pedestrians and cyclists change shape over time."""
     lidar_opacity: bool = False
     """Give each Gaussian one opacity for cameras and another for lidars, as glass and foliage need."""
+    exposure_drift: bool = False
+    """Let each camera's appearance change smoothly over time, as exposure and glare do."""
     sky_map: bool = False
     """Show a learned map of the sky behind the Gaussians."""

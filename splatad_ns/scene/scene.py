@@ -15,6 +15,7 @@ from splatad_ns.scene.actors import Actors
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.decoders import CameraDecoder, LidarDecoder
 from splatad_ns.scene.deformation import Bound, Deformation, changes_shape
+from splatad_ns.scene.exposure import Exposure
 from splatad_ns.scene.gaussians import LIDAR_BIAS, Gaussians
 from splatad_ns.scene.motion import Motion
 from splatad_ns.scene.rays import SECTORS, LidarRays, intrinsics, pixel_directions
@@ -33,6 +34,8 @@ class RenderedImage:
     """The median z, in metres; 0 where there is nothing."""
     alpha: Float[Tensor, "H W"]
     splats: Splats
+    unclipped: Float[Tensor, "H W 3"] | None = None
+    """`rgb` before it was brought within 0 and 1."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,8 @@ class Scene(nn.Module):
         soft = config.deformation and any(map(changes_shape, recording.actors))
         self.deformation = Deformation(recording.actors, self.actors.paths.knots, gaussians.body_ids) if soft else None
         self.sky = Sky() if config.sky_map and recording.cameras else None
+        drifts = config.exposure_drift and embedding > 0 and len(recording.cameras) > 0
+        self.exposure = Exposure(recording.span, len(recording.sensors), embedding) if drifts else None
 
     @property
     def device(self) -> torch.device:
@@ -110,9 +115,9 @@ class Scene(nn.Module):
         if self.sky is not None:
             colours, share = self.sky(directions)
             base, clear = base + clear * share * colours, clear * (1 - share)
-        rgb = self.camera_decoder(base, inputs, self._embedding(viewpoint))
+        rgb = self.camera_decoder(base, inputs, self._embedding(viewpoint, self.exposure))
         rgb = rgb + clear * (self.background if background is None else background)
-        image = RenderedImage(rgb.clamp(0, 1), blended.median_depth.view(size), alpha, splats)
+        image = RenderedImage(rgb.clamp(0, 1), blended.median_depth.view(size), alpha, splats, rgb)
         lap("decode", image.rgb)
         return image
 
@@ -173,8 +178,9 @@ class Scene(nn.Module):
             sensor, bodies = sensor.after(viewpoint.delay), bodies.after(viewpoint.delay)
         return sensor, bodies.seen_from(sensor, staging.present, moving)
 
-    def _embedding(self, viewpoint: Viewpoint) -> Float[Tensor, " E"]:
-        return self.embeddings[viewpoint.sensor] if viewpoint.mix is None else viewpoint.mix @ self.embeddings
+    def _embedding(self, viewpoint: Viewpoint, drift: Exposure | None = None) -> Float[Tensor, " E"]:
+        table = self.embeddings if drift is None else self.embeddings + drift(viewpoint.time)
+        return table[viewpoint.sensor] if viewpoint.mix is None else viewpoint.mix @ table
 
 
 def _during(cloud: Cloud, moving: bool) -> Cloud:

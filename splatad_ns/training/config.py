@@ -72,6 +72,8 @@ class LossConfig:
     """Those Gaussians' distance from the lidar's planes, per metre."""
     deformation: float = 1.0
     """Mean square of the deformations, and of their changes in space and time, per m²."""
+    clipped_pixels: bool = False
+    """Also correct the pixels that are rendered beyond white or black. Otherwise nothing pulls them back."""
     clear_margin: float = 0.8
     """Metres before a return at which the line of sight ends."""
     kept_rays: float = 0.95
@@ -130,6 +132,7 @@ class RatesConfig:
     rig_turns: Rate = field(default_factory=lambda: Rate(4e-5, decay=0.01, warm_up=1 / 30))
     lidar_biases: Rate = field(default_factory=lambda: Rate(5e-2, decay=0.3))
     deformation: Rate = field(default_factory=lambda: Rate(3e-3, decay=0.1, warm_up=1 / 12))
+    exposure: Rate = field(default_factory=lambda: Rate(2e-2, decay=0.1, warm_up=0.05))
     sky: Rate = field(default_factory=lambda: Rate(5e-3, decay=0.2))
 
 

@@ -12,6 +12,7 @@ PAPER: dict[str, Any] = {
     "scene.blind_spots": False,
     "scene.deformation": False,
     "scene.lidar_opacity": False,
+    "scene.exposure_drift": False,
     "scene.sky_map": False,
     "training.find_movers": False,
     "training.keep_in_boxes": False,
@@ -24,6 +25,7 @@ PAPER: dict[str, Any] = {
     "training.losses.line_of_sight": 0.1,
     "training.losses.kept_rays": 0.95,
     "training.losses.agreement": 0.0,
+    "training.losses.clipped_pixels": False,
     "training.losses.normals": 0.0,
     "training.losses.planes": 0.0,
 }

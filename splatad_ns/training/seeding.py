@@ -36,10 +36,12 @@ def seed_gaussians(
     static, *on_actors = (_all_coloured(seeds, config, rng) for seeds in _lidar_seeds(log, actors, config, load, rng))
     from_images = _image_seeds(log, config.stereo_points, load, rng)
     bodies = [np.concatenate([static, *from_images, _coloured_at_random(_surroundings(log, config, rng), rng)])]
-    room = int(config.actor_share * cap / max(len(actors), 1))
+    on_actors = [
+        np.concatenate([seeds, seeds * [1, -1, 1, 1, 1, 1]]) if config.mirror_actors and not track.deformable else seeds
+        for track, seeds in zip(actors, on_actors, strict=True)
+    ]
+    room = _fair_share(int(config.actor_share * cap), [len(seeds) for seeds in on_actors])
     for track, seeds in zip(actors, on_actors, strict=True):
-        if config.mirror_actors and not track.deformable:
-            seeds = np.concatenate([seeds, seeds * [1, -1, 1, 1, 1, 1]])
         filling = rng.uniform(-0.5, 0.5, (config.actor_points, 3)) * track.size
         bodies.append(np.concatenate([_at_most(room, seeds, rng), _coloured_at_random(filling, rng)]))
     share = min(1.0, cap / max(sum(map(len, bodies)), 1))
@@ -58,6 +60,12 @@ def seed_gaussians(
     }
     body_ids = torch.from_numpy(np.repeat(np.arange(len(bodies), dtype=np.int32), [len(body) for body in bodies]))
     return Gaussians({name: torch.tensor(values, dtype=torch.float32) for name, values in params.items()}, body_ids)
+
+
+def _fair_share(total: int, wishes: list[int]) -> int:
+    """The most that each may have. What the small actors do not need goes to the large ones."""
+    smallest = sorted(wishes)
+    return max(((total - sum(smallest[:k])) // (len(wishes) - k) for k in range(len(wishes))), default=0)
 
 
 def _usable_pixels(image: ImageCapture) -> UInt8[np.ndarray, "H W 3"]:

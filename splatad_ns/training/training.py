@@ -141,9 +141,10 @@ class Training:
             background = torch.rand(3, device=scene.device)
             camera, mask = self._shrunk(factor)[capture.sensor.name, capture.frame]
             image = scene.render_camera(camera, viewpoint, background)
-            losses = image_losses(
-                image.rgb, image_target(self._cache.get(capture, scene.device), factor), weights, mask
-            )
+            rgb = image.rgb
+            if weights.clipped_pixels and image.unclipped is not None:
+                rgb = rgb.detach() + (image.unclipped - image.unclipped.detach())
+            losses = image_losses(rgb, image_target(self._cache.get(capture, scene.device), factor), weights, mask)
         else:
             truth = self._cache.get(capture, scene.device)
             sweep = scene.render_lidar(truth.rays, viewpoint, truth.ranges - weights.clear_margin, truth.ranges)

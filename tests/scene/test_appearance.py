@@ -1,0 +1,60 @@
+"""The lidar's own opacity, the sky's map and the drift of exposure."""
+
+import json
+
+import pytest
+import torch
+from hall import cast
+from stage import LIDAR, PARKED, photograph, stage
+
+from splatad_ns.scene.exposure import SPACING, Exposure
+from splatad_ns.scene.file import pack, unpack
+from splatad_ns.scene.rays import LidarRays
+from splatad_ns.scene.sky import FIRST_COLOUR
+
+
+def ranges(scene):
+    rays = LidarRays.of(LIDAR, cast(LIDAR, PARKED, 0.5), scene.device)
+    return scene.render_lidar(rays, scene.rig.viewpoint(LIDAR.name, 0.5)).ranges
+
+
+def test_a_pane_can_stop_the_camera_and_let_the_lidar_through():
+    scene = stage([[5, 0, 0], [12, 0, 0]], [[0.01, 0.4, 3], [0.01, 2, 20]], lidar_opacity=True)
+    before, hit = photograph(scene, 0.5).rgb, (ranges(scene) - 4.2).abs() < 0.2
+    scene.gaussians.lidar_biases.data[0] = -20
+    assert hit.any() and ranges(scene)[hit].tolist() == pytest.approx([11.2] * hit.sum(), abs=0.2)
+    assert torch.equal(photograph(scene, 0.5).rgb, before)
+
+
+def test_the_sky_shows_above_the_horizon_and_behind_the_gaussians():
+    plain, skied = (photograph(stage([[10, 0, 2]], [1.0], sky_map=sky), 0.5).rgb for sky in (False, True))
+    torch.testing.assert_close(skied[0, 0], torch.tensor(FIRST_COLOUR), atol=0.02, rtol=0)
+    torch.testing.assert_close(skied[16, 48], plain[16, 48], atol=0.02, rtol=0)
+    assert torch.equal(skied[-1], plain[-1])
+
+
+def test_exposure_is_linear_between_its_knots_and_steady_beyond_them():
+    exposure = Exposure((10.0, 11.0), sensors=1, channels=1)
+    exposure.changes.data[:, 0, 0] = torch.tensor([1.0, 3, 2, 6])
+    knots = [-5, 0, 0.25, 1, 2.5, 3, 50]
+    assert [exposure(10 + k * SPACING).item() for k in knots] == pytest.approx([1, 1, 1.5, 3, 4, 6, 6])
+
+
+def test_exposure_changes_the_images_near_its_knot_and_no_sweep():
+    scene = stage([[10, 0, 0]], [2.0], exposure_drift=True, half_precision=False)
+    early, late, sweep = photograph(scene, 0.5).rgb, photograph(scene, 1.5).rgb, ranges(scene)
+    scene.exposure.changes.data[1] = 10
+    assert not torch.equal(photograph(scene, 0.5).rgb, early)
+    assert torch.equal(photograph(scene, 1.5).rgb, late) and torch.equal(ranges(scene), sweep)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_from_before_the_options_renders_as_it_did(version):
+    scene = stage([[10, 0, 0]], [2.0], half_precision=False)
+    text, tensors = pack(scene)
+    header = json.loads(text) | {"version": version}
+    for name in ("deformation", "lidar_opacity", "exposure_drift", "sky_map", *["half_precision"] * (version == 1)):
+        del header["config"][name]
+    old = unpack(json.dumps(header), tensors, "old")
+    assert old.config == scene.config
+    assert torch.equal(photograph(old, 0.5).rgb, photograph(scene, 0.5).rgb)

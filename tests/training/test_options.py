@@ -1,0 +1,124 @@
+"""The parts that the paper's method does not have."""
+
+import copy
+import io
+from dataclasses import asdict, replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from splatad_ns.scene.config import SceneConfig
+from splatad_ns.scene.file import pack, unpack
+from splatad_ns.training.anchors import SHARES, Anchors
+from splatad_ns.training.boxes import MARGIN, keep_in_boxes
+from splatad_ns.training.config import TrainingConfig
+from splatad_ns.training.presets import small_scene, small_training
+from splatad_ns.training.recipes import PAPER, follow_paper
+from splatad_ns.training.seeding import _fair_share
+from splatad_ns.training.training import Training, seed_scene
+
+
+def with_everything(log, config, steps):
+    scene = replace(small_scene(), deformation=True, lidar_opacity=True, exposure_drift=True, sky_map=True)
+    config.find_movers = config.keep_in_boxes = config.losses.clipped_pixels = True
+    config.losses.normals, config.losses.planes, config.densification.stop = 0.1, 0.5, 1.0
+    return Training(seed_scene(log, log.span, scene, config), log, config, steps)
+
+
+def test_every_option_is_learned_stored_and_resumed(drive, config):
+    first = with_everything(drive, config, 36)
+    seeded = copy.deepcopy(first.scene.state_dict())
+    for step in range(20):
+        first.step(step)
+    torch.save((pack(first.scene), first.state_dict()), stored := io.BytesIO())
+    scene, state = torch.load(io.BytesIO(stored.getvalue()), weights_only=True)
+    second = Training(unpack(*scene, "stored"), drive, config, 36)
+    second.load_state_dict(state)
+    for step in range(20, 36):
+        first.step(step), second.step(step)
+
+    learned = first.scene.state_dict()
+    torch.testing.assert_close(second.scene.state_dict(), learned, atol=0, rtol=0)
+    assert len(first.scene.gaussians) > len(seeded["gaussians.body_ids"])
+    assert first.scene.gaussians.lidar_biases.any()
+    for name in ("deformation.offsets", "exposure.changes", "sky.maps.2"):
+        assert not torch.equal(learned[name], seeded[name])
+
+
+@pytest.mark.parametrize("kind", ["images", "sweeps"])
+def test_no_option_waits_for_the_device(drive, config, kind):
+    training = with_everything(drive, config, 10)
+    training.scene.to("meta")
+    anchors = training._anchors
+    anchors.rows, anchors.planes = anchors.rows.to("meta"), anchors.planes.to("meta")
+    losses, _ = training.losses(getattr(drive, kind)[1], progress=0.5)
+    torch.stack(list(losses.values())).sum().backward()
+    keep_in_boxes(training.scene.gaussians, training.scene.recording.actors)
+    assert {"normals", "planes", "deformation"} < set(losses)
+    assert training.scene.deformation.offsets.grad.is_meta
+
+
+def test_the_ties_measure_a_tilt_and_a_lift_from_the_road(drive, config):
+    scene = seed_scene(drive, drive.span, small_scene(), config)
+    anchors, params = Anchors(drive, scene.recording), scene.gaussians.params
+    anchors.tie(scene.gaussians)
+    level = anchors.planes[:, 2].abs() > 0.9999
+    anchors.rows, anchors.planes = anchors.rows[level], anchors.planes[level]
+    tied = SHARES * len(anchors.rows[::SHARES]) / len(scene.gaussians)
+    assert tied > 0.02
+
+    def errors(quat):
+        params["quats"].data[:], params["scales"].data[:] = torch.tensor(quat), torch.tensor([1, 1e-3, 1e-3]).log()
+        return [error.item() / tied for error in anchors.errors(scene.gaussians, 0)]
+
+    half = np.radians(15).item()
+    assert errors([1.0, 0, 0, 0]) == pytest.approx([0.03, 0], abs=0.02)
+    params["means"].data[:, 2] += 0.1
+    assert errors([float(np.cos(half)), 0, float(np.sin(half)), 0]) == pytest.approx([0.5, 0.1], abs=0.02)
+
+
+def test_only_the_actors_strays_are_put_back(drive, config):
+    scene = seed_scene(drive, drive.span, small_scene(), config)
+    means, ids = scene.gaussians.params["means"].data, scene.gaussians.body_ids
+    stray = int((ids == 1).nonzero()[0])
+    means[stray, 0] = 100
+    expected = means.clone()
+    expected[stray, 0] = scene.recording.actors[0].size[0] / 2 + MARGIN[0]
+    keep_in_boxes(scene.gaussians, scene.recording.actors)
+    torch.testing.assert_close(means, expected)
+
+
+@pytest.mark.parametrize("corrected", [False, True])
+def test_a_pixel_beyond_white_is_pulled_back_only_on_request(drive, config, corrected):
+    config.losses.clipped_pixels = corrected
+    scene = seed_scene(drive, drive.span, small_scene(), config)
+    biases = scene.camera_decoder.last.bias
+    biases.data[3:] = 5
+    Training(scene, drive, config, 10).losses(drive.images[0], 0.5)[0]["l1"].backward()
+    assert (biases.grad[3:] > 0).tolist() == [corrected] * 3
+
+
+@pytest.mark.parametrize(
+    ("wishes", "room"), [([], 0), ([500, 500], 50), ([10, 500], 90), ([500, 10, 20, 500], 35), ([10, 20], 90)]
+)
+def test_small_actors_leave_their_spare_seeds_to_large_ones(wishes, room):
+    assert _fair_share(100, wishes) == room
+
+
+def test_the_papers_recipe_keeps_the_size_of_a_run_and_what_was_asked_for():
+    model = SimpleNamespace(scene=replace(small_scene(), sky_map=True), training=small_training())
+    follow_paper(model, kept=["scene.sky_map"])
+    ours, theirs = small_training(), model.training
+    assert model.scene.sky_map and not model.scene.blind_spots
+    assert theirs.losses == TrainingConfig().losses
+    assert (theirs.densification, theirs.rates) == (ours.densification, ours.rates)
+    seeds = [sum(n for name, n in asdict(c.seeding).items() if name.endswith("_points")) for c in (ours, theirs)]
+    assert seeds[0] == seeds[1] and theirs.seeding.stereo_points == 0
+
+
+def test_the_recipe_names_every_switch_that_is_off_in_the_paper():
+    parts = {"scene": SceneConfig(), "training": TrainingConfig(), "training.losses": TrainingConfig().losses}
+    off = {f"{part}.{name}" for part, config in parts.items() for name, value in vars(config).items() if not value}
+    assert off - set(PAPER) == {"training.optimize_capture_poses"}
