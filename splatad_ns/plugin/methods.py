@@ -27,6 +27,9 @@ splatad = _method(
     method_name="splatad",
     max_num_iterations=presets.PAPER_STEPS,
     steps_per_save=2000,
+    pipeline=SplatADPipelineConfig(
+        model=SplatADModelConfig(scene=presets.full_scene(), training=presets.full_training())
+    ),
     cpu_notice="On a CPU, splatad's full-size settings will take very long. splatad-small is sized for one.",
 )
 

@@ -32,6 +32,8 @@ class SeedingConfig:
     """Start as discs in the plane of their neighbours, and not as balls."""
     random_colours: bool = True
     """Colour at random the returns that no image shows. Otherwise they take the mean of their actor or the world."""
+    informed_features: bool = False
+    """Start the features from the returns' intensities, and not at random."""
     opacity: float = 0.5
     """A Gaussian's first opacity."""
 
@@ -70,7 +72,7 @@ class LossConfig:
     """How far the Gaussians on flat ground and walls extend along the lidar's normals, as a share of their size."""
     planes: float = 0.0
     """Those Gaussians' distance from the lidar's planes, per metre."""
-    deformation: float = 1.0
+    deformation: float = 0.3
     """Mean square of the deformations, and of their changes in space and time, per m²."""
     clipped_pixels: bool = False
     """Also correct the pixels that are rendered beyond white or black. Otherwise nothing pulls them back."""
@@ -131,7 +133,7 @@ class RatesConfig:
     rig_shifts: Rate = field(default_factory=lambda: Rate(2e-4, decay=0.01, warm_up=1 / 30))
     rig_turns: Rate = field(default_factory=lambda: Rate(4e-5, decay=0.01, warm_up=1 / 30))
     lidar_biases: Rate = field(default_factory=lambda: Rate(5e-2, decay=0.3))
-    deformation: Rate = field(default_factory=lambda: Rate(3e-3, decay=0.1, warm_up=1 / 12))
+    deformation: Rate = field(default_factory=lambda: Rate(1e-2, decay=0.1, warm_up=1 / 12))
     exposure: Rate = field(default_factory=lambda: Rate(2e-2, decay=0.1, warm_up=0.05))
     sky: Rate = field(default_factory=lambda: Rate(5e-3, decay=0.2))
 

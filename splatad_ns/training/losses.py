@@ -29,6 +29,15 @@ def image_losses(
     return {"l1": weights.l1 / share * l1, "ssim": weights.ssim / share * dissimilarity}
 
 
+def overshoot(
+    unclipped: Float[Tensor, "H W 3"], truth: Float[Tensor, "H W 3"], mask: Bool[Tensor, "H W"] | None = None
+) -> Tensor:
+    """How far colours lie beyond white or black where the truth does not. It only ever pulls them inwards."""
+    unclipped, truth, share = masked(unclipped, truth, mask)
+    clipped = unclipped.detach().clamp(0, 1)
+    return ((unclipped - clipped).abs() * (clipped != truth)).mean() / share
+
+
 def sweep_losses(sweep: RenderedSweep, truth: SweepTarget, weights: LossConfig) -> dict[str, Tensor]:
     dropped = (truth.ranges == 0).float()
     losses = {"ray_drop": weights.ray_drop * binary_cross_entropy_with_logits(sweep.drop_logits, dropped)}

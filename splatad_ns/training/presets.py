@@ -1,4 +1,7 @@
-"""The method sized for a laptop's CPU. The configs' own defaults are the paper's."""
+"""The two methods' settings. The configs' own defaults are the paper's, and stay so: an older run that lacks a setting
+takes it from them."""
+
+from dataclasses import replace
 
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.training.config import DensificationConfig, LossConfig, Rate, RatesConfig, SeedingConfig, TrainingConfig
@@ -9,14 +12,28 @@ SMALL_MAX_PIXELS = 150_000
 """Images are shrunk by the least whole factor that brings them within this."""
 
 
+def full_scene() -> SceneConfig:
+    return SceneConfig(deformation=True, exposure_drift=True)
+
+
+def full_training() -> TrainingConfig:
+    """The paper's, with the improvements that do not depend on a run's length."""
+    return TrainingConfig(
+        seeding=SeedingConfig(informed_features=True), losses=LossConfig(clipped_pixels=True), find_movers=True
+    )
+
+
 def small_scene() -> SceneConfig:
-    return SceneConfig(camera_decoder_width=16)
+    return replace(full_scene(), camera_decoder_width=16)
 
 
 def small_training() -> TrainingConfig:
     """A run this short must start near the answer and take long strides."""
-    return TrainingConfig(
-        seeding=SeedingConfig(
+    full = full_training()
+    return replace(
+        full,
+        seeding=replace(
+            full.seeding,
             lidar_points=180_000,
             range_preference=1.0,
             view_preference=2.0,
@@ -28,7 +45,7 @@ def small_training() -> TrainingConfig:
             follow_surfaces=True,
             random_colours=False,
         ),
-        losses=LossConfig(range=0.0, line_of_sight=0.0, agreement=0.15, kept_rays=1.0),
+        losses=replace(full.losses, range=0.0, line_of_sight=0.0, agreement=0.15, kept_rays=1.0),
         densification=DensificationConfig(max_gaussians=300_000, rounds=30, noise=5e4),
         rates=RatesConfig(
             means=Rate(1e-3, decay=0.03),

@@ -21,6 +21,7 @@ PAPER: dict[str, Any] = {
     "training.seeding.stereo_points": 0,
     "training.seeding.follow_surfaces": False,
     "training.seeding.random_colours": True,
+    "training.seeding.informed_features": False,
     "training.losses.range": 0.1,
     "training.losses.line_of_sight": 0.1,
     "training.losses.kept_rays": 0.95,

@@ -24,8 +24,11 @@ SURFACE_NEIGHBOURS = 12
 THINNEST = 0.1
 """A disc's least thickness, as a share of its width."""
 
-Seeds = Float[np.ndarray, "N 6"]
-"""Position in the body's frame, then colour."""
+FEATURE_NOISE = 0.2
+"""The spread of the random part of informed features."""
+
+Seeds = Float[np.ndarray, "N 7"]
+"""Position in the body's frame, colour and intensity. What is not known is NaN."""
 
 
 def seed_gaussians(
@@ -37,7 +40,9 @@ def seed_gaussians(
     from_images = _image_seeds(log, config.stereo_points, load, rng)
     bodies = [np.concatenate([static, *from_images, _coloured_at_random(_surroundings(log, config, rng), rng)])]
     on_actors = [
-        np.concatenate([seeds, seeds * [1, -1, 1, 1, 1, 1]]) if config.mirror_actors and not track.deformable else seeds
+        np.concatenate([seeds, seeds * [1, -1, 1, 1, 1, 1, 1]])
+        if config.mirror_actors and not track.deformable
+        else seeds
         for track, seeds in zip(actors, on_actors, strict=True)
     ]
     room = _fair_share(int(config.actor_share * cap), [len(seeds) for seeds in on_actors])
@@ -56,10 +61,24 @@ def seed_gaussians(
         "quats": shapes[:, :4],
         "scales": np.log(shapes[:, 4:]),
         "opacities": np.full(count, np.log(config.opacity / (1 - config.opacity))),
-        "features": np.concatenate([seeds[:, 3:], rng.standard_normal((count, feature_channels))], axis=1),
+        "features": np.concatenate([seeds[:, 3:6], _features(seeds[:, 6], feature_channels, config, rng)], axis=1),
     }
     body_ids = torch.from_numpy(np.repeat(np.arange(len(bodies), dtype=np.int32), [len(body) for body in bodies]))
     return Gaussians({name: torch.tensor(values, dtype=torch.float32) for name, values in params.items()}, body_ids)
+
+
+def _features(
+    intensities: Float[np.ndarray, " N"], channels: int, config: SeedingConfig, rng: np.random.Generator
+) -> Float[np.ndarray, "N C"]:
+    """Informed, the first is 1, so that its blend tells the decoders whether a ray met anything, and the second is the
+    standardised intensity."""
+    features = rng.standard_normal((len(intensities), channels))
+    if config.informed_features:
+        known = np.ma.masked_invalid(intensities)
+        standard = ((known - known.mean()) / (known.std() + 1e-6)).filled(0)
+        features *= FEATURE_NOISE
+        features[:, :2] += np.column_stack([np.ones(len(features)), standard])[:, :channels]
+    return features
 
 
 def _fair_share(total: int, wishes: list[int]) -> int:
@@ -76,15 +95,15 @@ def _lidar_seeds(
     log: DriveLog, actors: tuple[Track, ...], config: SeedingConfig, load: Load, rng: np.random.Generator
 ) -> list[Seeds]:
     """For the static world, then for each actor. A return belongs to the box that held it when it was measured."""
-    bodies: list[list[Seeds]] = [[np.empty((0, 6))] for _ in range(1 + len(actors))]
+    bodies: list[list[Seeds]] = [[np.empty((0, 7))] for _ in range(1 + len(actors))]
     for capture in log.sweeps:
-        points, times = _returns(capture, log)
+        points, times, intensities = _returns(capture, log)
         images = sorted(log.images, key=lambda image: abs(image.time - capture.time))[: 2 * len(log.cameras)]
         for track, seeds in zip(actors, bodies[1:], strict=True):
             inside, local = inside_box(track, points, times, BOX_PADDING)
-            seeds.append(_coloured(local, track, log, images, load)[0])
-            points, times = points[~inside], times[~inside]
-        static, seen = _coloured(points, None, log, images, load)
+            seeds.append(_coloured(local, intensities[inside], track, log, images, load)[0])
+            points, times, intensities = points[~inside], times[~inside], intensities[~inside]
+        static, seen = _coloured(points, intensities, None, log, images, load)
         ranges = np.linalg.norm(points - log.world_from_sensor(capture)[:3, 3], axis=1)
         weights = ranges**config.range_preference * np.where(seen, config.view_preference, 1)
         bodies[0].append(_at_most(config.lidar_points // len(log.sweeps), static, rng, weights))
@@ -96,25 +115,37 @@ def _image_seeds(log: DriveLog, total: int, load: Load, rng: np.random.Generator
     for image in sorted(log.images, key=lambda image: image.time) if total else ():
         sweeps = sorted(log.sweeps, key=lambda sweep: abs(sweep.time - image.time))[: len(log.lidars)]
         points = np.concatenate([np.empty((0, 3)), *map(returns, sweeps)])
-        yield stereo_seeds(image, points, total // len(log.images), log, load, rng)
+        seeds = stereo_seeds(image, points, total // len(log.images), log, load, rng)
+        yield np.column_stack([seeds, np.full(len(seeds), np.nan)])
 
 
-def _returns(capture: SweepCapture, log: DriveLog) -> tuple[Float[np.ndarray, "N 3"], Float[np.ndarray, " N"]]:
-    """Where in the world, and when."""
+def _returns(
+    capture: SweepCapture, log: DriveLog
+) -> tuple[Float[np.ndarray, "N 3"], Float[np.ndarray, " N"], Float[np.ndarray, " N"]]:
+    """Where in the world, when, and how bright."""
     sweep = capture.load()
     points = compensate(sweep, capture.sensor, log.ego, capture.time)
-    return points[sweep.returned], capture.time + sweep.times[sweep.returned].astype(np.float64)
+    times = capture.time + sweep.times.astype(np.float64)
+    return points[sweep.returned], times[sweep.returned], sweep.intensities[sweep.returned]
 
 
 def _coloured(
-    points: Float[np.ndarray, "N 3"], actor: Track | None, log: DriveLog, images: list[ImageCapture], load: Load
+    points: Float[np.ndarray, "N 3"],
+    intensities: Float[np.ndarray, " N"],
+    actor: Track | None,
+    log: DriveLog,
+    images: list[ImageCapture],
+    load: Load,
 ) -> tuple[Seeds, Bool[np.ndarray, " N"]]:
     """Each point takes its colour from the first image that it falls in. Also returns which points found one."""
-    seeds, found = np.column_stack([points, np.full(points.shape, np.nan)]), np.zeros(len(points), dtype=bool)
+    seeds, found = (
+        np.column_stack([points, np.full(points.shape, np.nan), intensities]),
+        np.zeros(len(points), dtype=bool),
+    )
     for image in reversed(images if len(points) else []):
         world = points if actor is None else to_parent(actor.trajectory.at(image.time), points)
         seen, pixels = pixels_of(world, image, log)
-        seeds[seen, 3:] = load(image)[pixels] / 255
+        seeds[seen, 3:6] = load(image)[pixels] / 255
         found |= seen
     return seeds, found
 
@@ -130,16 +161,15 @@ def _surroundings(log: DriveLog, config: SeedingConfig, rng: np.random.Generator
 
 
 def _coloured_at_random(points: Float[np.ndarray, "N 3"], rng: np.random.Generator) -> Seeds:
-    """For points in free space, which the images should find easy to reject."""
-    return np.concatenate([points, rng.random(points.shape)], axis=1)
+    return np.column_stack([points, rng.random(points.shape), np.full(len(points), np.nan)])
 
 
 def _all_coloured(seeds: Seeds, config: SeedingConfig, rng: np.random.Generator) -> Seeds:
     unseen = np.isnan(seeds[:, 3])
     if config.random_colours:
-        seeds[unseen, 3:] = rng.random((unseen.sum(), 3))
+        seeds[unseen, 3:6] = rng.random((unseen.sum(), 3))
     else:
-        seeds[unseen, 3:] = 0.5 if unseen.all() else seeds[~unseen, 3:].mean(axis=0)
+        seeds[unseen, 3:6] = 0.5 if unseen.all() else seeds[~unseen, 3:6].mean(axis=0)
     return seeds
 
 

@@ -23,7 +23,7 @@ from splatad_ns.training.boxes import keep_in_boxes
 from splatad_ns.training.cache import CaptureCache
 from splatad_ns.training.config import TrainingConfig
 from splatad_ns.training.densification import Densification
-from splatad_ns.training.losses import gaussian_penalties, image_losses, rig_penalties, sweep_losses
+from splatad_ns.training.losses import gaussian_penalties, image_losses, overshoot, rig_penalties, sweep_losses
 from splatad_ns.training.mcmc import Mcmc
 from splatad_ns.training.optimizers import descend, make_optimizers, set_rates
 from splatad_ns.training.seeding import seed_gaussians
@@ -141,10 +141,10 @@ class Training:
             background = torch.rand(3, device=scene.device)
             camera, mask = self._shrunk(factor)[capture.sensor.name, capture.frame]
             image = scene.render_camera(camera, viewpoint, background)
-            rgb = image.rgb
+            target = image_target(self._cache.get(capture, scene.device), factor)
+            losses = image_losses(image.rgb, target, weights, mask)
             if weights.clipped_pixels and image.unclipped is not None:
-                rgb = rgb.detach() + (image.unclipped - image.unclipped.detach())
-            losses = image_losses(rgb, image_target(self._cache.get(capture, scene.device), factor), weights, mask)
+                losses["clipped"] = weights.l1 * overshoot(image.unclipped, target, mask)
         else:
             truth = self._cache.get(capture, scene.device)
             sweep = scene.render_lidar(truth.rays, viewpoint, truth.ranges - weights.clear_margin, truth.ranges)

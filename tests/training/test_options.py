@@ -14,7 +14,8 @@ from splatad_ns.scene.file import pack, unpack
 from splatad_ns.training.anchors import SHARES, Anchors
 from splatad_ns.training.boxes import MARGIN, keep_in_boxes
 from splatad_ns.training.config import TrainingConfig
-from splatad_ns.training.presets import small_scene, small_training
+from splatad_ns.training.losses import overshoot
+from splatad_ns.training.presets import full_scene, full_training, small_scene, small_training
 from splatad_ns.training.recipes import PAPER, follow_paper
 from splatad_ns.training.seeding import _fair_share
 from splatad_ns.training.training import Training, seed_scene
@@ -96,8 +97,17 @@ def test_a_pixel_beyond_white_is_pulled_back_only_on_request(drive, config, corr
     scene = seed_scene(drive, drive.span, small_scene(), config)
     biases = scene.camera_decoder.last.bias
     biases.data[3:] = 5
-    Training(scene, drive, config, 10).losses(drive.images[0], 0.5)[0]["l1"].backward()
+    sum(Training(scene, drive, config, 10).losses(drive.images[0], 0.5)[0].values()).backward()
     assert (biases.grad[3:] > 0).tolist() == [corrected] * 3
+
+
+def test_a_clipped_colour_is_free_where_the_truth_is_clipped_too():
+    unclipped = torch.tensor([[[1.5, 1.5, 0.5], [-0.3, -0.3, 1.2]]], requires_grad=True)
+    truth = torch.tensor([[[1.0, 0.9, 0.0], [0.0, 0.1, 0.0]]])
+    excess = overshoot(unclipped, truth)
+    excess.backward()
+    assert excess.item() == pytest.approx((0.5 + 0.3 + 0.2) / 6)
+    assert unclipped.grad.sign().tolist() == [[[0, 1, 0], [0, -1, 1]]]
 
 
 @pytest.mark.parametrize(
@@ -122,3 +132,10 @@ def test_the_recipe_names_every_switch_that_is_off_in_the_paper():
     parts = {"scene": SceneConfig(), "training": TrainingConfig(), "training.losses": TrainingConfig().losses}
     off = {f"{part}.{name}" for part, config in parts.items() for name, value in vars(config).items() if not value}
     assert off - set(PAPER) == {"training.optimize_capture_poses"}
+
+
+def test_the_papers_recipe_undoes_all_that_the_full_method_adds():
+    model = SimpleNamespace(scene=full_scene(), training=full_training())
+    assert model.training != TrainingConfig()
+    follow_paper(model)
+    assert (model.scene, model.training) == (SceneConfig(blind_spots=False), TrainingConfig())

@@ -88,3 +88,25 @@ def test_returns_that_no_image_shows_have_one_colour_unless_asked_to_be_random(d
     ).params
     behind = seeds["features"][seeds["means"][:, 0] < drive.ego.at(0)[0, 3] - 5, :3].detach()
     assert behind.isfinite().all() and (behind.std(dim=0).max() > 0.2) == at_random
+
+
+def test_informed_features_start_from_one_and_the_intensity(log):
+    def dark_below(capture):
+        sweep = capture.load()
+        return replace(capture, load=lambda: replace(sweep, intensities=np.float32(sweep.elevations > 0)))
+
+    seeds, _ = seed(replace(log, sweeps=tuple(map(dark_below, log.sweeps))), informed_features=True, near_points=2000)
+    on_walls, features = distance_to_walls(seeds["means"]) < 0.01, seeds["features"]
+    heights = seeds["means"][:, 2] - log.world_from_sensor(log.sweeps[0])[2, 3]
+    assert features[:, 3].mean() == pytest.approx(1, abs=0.02)
+    assert features[on_walls & (heights > 0.3), 4].mean() - features[on_walls & (heights < -0.3), 4].mean() > 1.9
+    assert features[~on_walls, 4].mean() == pytest.approx(0, abs=0.05), "what has no return starts at the mean"
+
+
+@pytest.mark.parametrize("sweeps", [0, 2])
+def test_informed_features_are_finite_without_returns_or_with_equal_ones(drive, config, sweeps):
+    def dark(capture):
+        return replace(capture, load=lambda: replace(capture.load(), intensities=0 * capture.load().intensities))
+
+    log = replace(drive, sweeps=tuple(map(dark, drive.sweeps[:sweeps])))
+    assert seed_gaussians(log, (), config.seeding, 10_000, 13, seed=0).params["features"].abs().max() < 3
