@@ -1,0 +1,92 @@
+"""Gaussians as shadow casters."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, Float64
+from torch import Tensor
+
+from splatad_ns.kernels.pipeline import Bodies, Cloud, blend, project
+from splatad_ns.kernels.views import View, camera_view
+from splatad_ns.lighting.ellipsoids import Ellipsoids, columns
+from splatad_ns.lighting.frustum import Frustum, dot, on_device
+
+THICKNESS = 2.0
+"""A Gaussian shades only what lies this many of its standard deviations behind its centre, along the ray. From its
+centre on, it would shade the rest of its own surface wherever the light falls at a slant."""
+SURE = 0.5
+"""The least scale, in grains, up to which a Gaussian marks a measured surface."""
+DOUBT, MOST_DOUBT = 30.0, 200.0
+"""A thicker one may be misplaced. It spares what lies this many times its excess behind it, up to so many grains."""
+CLEARANCE = 1.5
+"""Standard deviations from a lamp within which a Gaussian casts no shadow."""
+OPACITY, DEPTH, CUTOFF = 5, 8, 9
+"""Columns of a splat's record. It is sorted by its depth, and hidden by a negative cutoff."""
+
+
+@dataclass(frozen=True, eq=False)
+class SplatCaster:
+    cloud: Cloud
+    world_from_body: Float64[np.ndarray, "B 4 4"]
+    present: Bool[np.ndarray, " B"]
+    grain: float
+    radii: Float[np.ndarray, " B"] | None = None
+    """Of balls about the bodies' origins that hold them. With these, a view that shows none costs nothing."""
+
+    def __call__(self, frustum: Frustum) -> Float[Tensor, "H W"] | None:
+        present = self.present
+        if self.radii is not None:
+            present = present & frustum.touches(self.world_from_body[:, :3, 3], self.radii)
+        if not present.any():
+            return None
+        device, view_from_body = self.cloud.means.device, frustum.view_from_world @ self.world_from_body
+        flattened = view_from_body.copy()
+        if frustum.parallel:  # with every z at 1, a pinhole projects in parallel
+            flattened[:, 2] = (0, 0, 0, 1)
+        still, view = torch.zeros(len(present), 3, device=device), view_of(frustum, device)
+        cloud = replace(self.cloud, features=self.cloud.opacities[:, None], velocities=None)
+        splats = project(cloud, Bodies(on_device(flattened, device), still, still, on_device(present, device)), view)
+        if not len(splats.ids):
+            return None
+        rows, records = splats.ids[:, 0].contiguous(), splats.records
+        shapes, means = Ellipsoids.of(self.cloud, rows), columns(self.cloud.means, rows)
+        if frustum.parallel:
+            depths = _far_ends_in_parallel(shapes, means, view_from_body)
+        else:
+            # One that reaches back past the lamp would be smeared over the whole view.
+            records[:, CUTOFF].masked_fill_(records[:, DEPTH] < CLEARANCE * shapes.scales.amax(dim=0), -1)
+            depths = _far_ends_from_lamp(shapes, means, view_from_body).mul_(records[:, DEPTH])
+        depths += (shapes.scales.amin(dim=0) - SURE * self.grain).mul_(DOUBT).clamp_(0, MOST_DOUBT * self.grain)
+        start = 2 * depths.amin() - depths.amax() - 1e-3  # the kernels sort positive depths
+        records[:, DEPTH] = depths - start
+        crossing = blend(splats, cloud.features, view).crossing_depth.view(frustum.height, frustum.width)
+        return (crossing + start).masked_fill_(crossing == 0, torch.inf)
+
+
+def _far_ends_in_parallel(shapes: Ellipsoids, means: Tensor, view_from_body: np.ndarray) -> Float[Tensor, " M"]:
+    rays, offsets = shapes.per_body(on_device(view_from_body[:, 2], means.device)).split([3, 1])
+    along = shapes.to_own_axes(rays).mul_(shapes.scales)
+    return dot(means, rays).add_(offsets[0]).add_(dot(along, along).sqrt_(), alpha=THICKNESS)
+
+
+def _far_ends_from_lamp(shapes: Ellipsoids, means: Tensor, view_from_body: np.ndarray) -> Float[Tensor, " M"]:
+    """As multiples of their centres' depths."""
+    rays = means - shapes.per_body(on_device(np.linalg.inv(view_from_body)[:, :3, 3], means.device))
+    along = shapes.to_own_axes(rays).mul_(shapes.scales)
+    return dot(along, along).sqrt_().div_(dot(rays, rays)).mul_(THICKNESS).add_(1)
+
+
+def view_of(frustum: Frustum, device: torch.device, antialiased: bool = True) -> View:
+    lens = on_device(np.array([[frustum.fx, 0, frustum.cx], [0, frustum.fy, frustum.cy], [0, 0, 1]]), device)
+    near, far = (0.5, 2.0) if frustum.parallel else (frustum.near, frustum.far)
+    return camera_view(
+        lens,
+        frustum.width,
+        frustum.height,
+        readout_time=0,
+        readout_direction="top_to_bottom",
+        near_plane=near,
+        far_plane=far,
+        antialiased=antialiased,
+    )

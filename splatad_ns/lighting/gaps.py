@@ -1,0 +1,35 @@
+"""Fills the gaps in a depth image through which rays slip between a surface's Gaussians."""
+
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import pad
+
+from splatad_ns.lighting.frustum import Frustum
+
+GAP, HOLE = 0.013, 0.03
+"""Radians: half the widest that is closed where a pixel is doubtful, and where it shows next to nothing."""
+THIN = 0.4
+"""The cover below which it does."""
+
+
+def closed(
+    nearness: Float[Tensor, "H W"], doubtful: Float[Tensor, "H W"], cover: Float[Tensor, "H W"], camera: Frustum
+) -> Float[Tensor, "H W"]:
+    """Of 1/z. Where `doubtful` is 0 a gap stays, as that under a car must."""
+    narrow = nearness.lerp(_closing(nearness, round(GAP * camera.fx)), doubtful)
+    return narrow.lerp_(_closing(nearness, round(HOLE * camera.fx)), (cover < THIN).float())
+
+
+def _closing(image: Tensor, reach: int) -> Tensor:
+    wider = pad(image[None], (2 * reach,) * 4, mode="replicate")[0]  # or a slope would be levelled at the border
+    return _greatest(_greatest(wider, 2 * reach + 1).neg_(), 2 * reach + 1).neg_()
+
+
+def _greatest(image: Tensor, side: int) -> Tensor:
+    """In each square of this side that lies wholly inside."""
+    for axis in (0, 1):
+        done = 1
+        while step := min(done, side - done):
+            length, done = image.shape[axis] - step, done + step
+            image = image.narrow(axis, 0, length).clamp(min=image.narrow(axis, step, length))
+    return image

@@ -1,0 +1,28 @@
+"""What deferred shading knows of each pixel."""
+
+from dataclasses import dataclass
+
+from jaxtyping import Float
+from torch import Tensor
+
+from splatad_ns.lighting.frustum import Frustum
+
+
+@dataclass(frozen=True)
+class GBuffer:
+    camera: Frustum
+    colour: Float[Tensor, "H W 3"]
+    """The picture as it was recorded, in sRGB."""
+    sky: Float[Tensor, "H W"]
+    """The share of a pixel that shows sky."""
+    depth: Float[Tensor, "H W"]
+    """The surface's z in the camera. Where it is 0 there is none, and only the ambient light arrives."""
+    points: Float[Tensor, "3 H W"]
+    normals: Float[Tensor, "3 H W"]
+    """Like the points, in the world's frame."""
+    grain: float
+    """Metres by which a point may lie off the surface that casts its shadow."""
+
+    def normal_image(self) -> Float[Tensor, "H W 3"]:
+        """Zero where there is no surface."""
+        return (self.normals * (self.depth.sign() * (self.sky < 0.5))).permute(1, 2, 0)

@@ -1,0 +1,69 @@
+"""A cloud's Gaussians sorted for lighting: those that are no surface, those that stand still and those that move."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float64, Int64
+from torch import Tensor
+
+from splatad_ns.kernels.chunks import bound_chunks
+from splatad_ns.kernels.pipeline import Cloud
+from splatad_ns.lighting.casters import SplatCaster
+from splatad_ns.lighting.shadows import Caster, Kept
+
+CONTRAST = 2.0
+"""Multiplies the opacities' logits: faint Gaussians are mostly haze, and firm ones mostly surfaces."""
+FAINTEST = -3.0
+"""The logit, after that, of the least opacity that casts a shadow."""
+FLAT_BONUS, ROUND_PENALTY = 1.6, 3.0
+"""Added to the logits with which a camera sees surfaces, and taken from them as far as a Gaussian is round."""
+THICKEST = 5.0
+
+
+class Scenery:
+    """Of a cloud with logarithmic scales and opacities as logits, whose body 0 never changes.
+
+    Args:
+        is_air: The Gaussians that paint the sky or haze. They are no surface and cast no shadow.
+        grain: As in `GBuffer`.
+    """
+
+    def __init__(self, cloud: Cloud, is_air: Bool[Tensor, " N"], grain: float) -> None:
+        logits, scales = cloud.opacities.detach(), cloud.scales.detach()
+        least = scales.amin(dim=1)
+        roundness = (2 * least + scales.amax(dim=1) - scales.sum(dim=1)).exp_()
+        self._logits, self.grain = CONTRAST * logits, grain
+        firm = (self._logits + FLAT_BONUS).sub_(roundness.clamp_(min=0.2), alpha=ROUND_PENALTY).sigmoid_()
+        self.firmness = firm.div_(logits.sigmoid().clamp_(min=1e-9)).masked_fill_(is_air, 0)
+        """Multiplies each Gaussian's opacity in the G-buffer."""
+        self.thickness = least.exp_().div_(grain).clamp_(max=THICKEST)
+        """Its least scale, in grains."""
+        casts = ~is_air & (self._logits > FAINTEST)
+        moves = torch.zeros_like(casts) if cloud.body_ids is None else cloud.body_ids != 0
+        self._moving = (casts & moves).nonzero()[:, 0]
+        still = replace(self._part(cloud, (casts & ~moves).nonzero()[:, 0]), body_ids=None)
+        if len(still.means):
+            still = replace(still, chunks=bound_chunks(still.means, still.scales, still.opacities.int().zero_()))
+        self._still = Kept(SplatCaster(still, np.eye(4)[None], np.ones(1, bool), grain))
+
+    def casters(
+        self, cloud: Cloud, world_from_body: Float64[np.ndarray, "B 4 4"], present: Bool[np.ndarray, " B"]
+    ) -> Sequence[Caster]:
+        """With the bodies where they are now, and in the shape that they have in `cloud`."""
+        if not len(self._moving):
+            return [self._still]
+        moving = self._part(cloud, self._moving)
+        assert moving.body_ids is not None
+        reaches = moving.means.norm(dim=1).add_(moving.scales.amax(dim=1).exp_(), alpha=3.4).nan_to_num_(0, 0)
+        radii = (
+            reaches.new_zeros(len(present)).scatter_reduce_(0, moving.body_ids.long(), reaches, "amax").cpu().numpy()
+        )
+        return [self._still, SplatCaster(moving, world_from_body, present & (radii > 0), self.grain, radii)]
+
+    def _part(self, cloud: Cloud, rows: Int64[Tensor, " M"]) -> Cloud:
+        arrays = cloud.means, cloud.quats, cloud.scales, self._logits
+        means, quats, scales, opacities = (array.detach().index_select(0, rows) for array in arrays)
+        body_ids = None if cloud.body_ids is None else cloud.body_ids.index_select(0, rows)
+        return Cloud(means, quats, scales, opacities, opacities[:, None], body_ids=body_ids, raw=True)

@@ -1,0 +1,92 @@
+"""Fills a G-buffer from the splats that a camera has drawn, in one more blending pass."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from splatad_ns.kernels.pipeline import Bodies, Cloud, Splats, blend
+from splatad_ns.kernels.views import View
+from splatad_ns.lighting.casters import CUTOFF, OPACITY, SURE
+from splatad_ns.lighting.ellipsoids import Ellipsoids, times
+from splatad_ns.lighting.frustum import Frustum, dot, on_device, unit
+from splatad_ns.lighting.gaps import closed
+from splatad_ns.lighting.gbuffer import GBuffer
+from splatad_ns.lighting.normals import filtered_normals, from_depth
+from splatad_ns.lighting.scenery import Scenery
+from splatad_ns.lighting.settings import Depth, Normals
+from splatad_ns.lighting.sky import sky_share
+
+FAINT = 0.01
+"""The cover below which a pixel shows no surface."""
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A picture, and what it was drawn from. Body 0 is the world."""
+
+    colour: Float[Tensor, "H W 3"]
+    depth: Float[Tensor, "H W"]
+    camera: Frustum
+    view: View
+    cloud: Cloud
+    bodies: Bodies
+    splats: Splats
+
+
+def fill(drawn: Drawn, scenery: Scenery, normals: Normals, depth: Depth) -> GBuffer:
+    camera, rows, size = drawn.camera, drawn.splats.ids[:, 0].contiguous(), drawn.colour.shape[:2]
+    records, features = drawn.splats.records.detach().clone(), scenery.thickness.index_select(0, rows)[:, None]
+    records[:, OPACITY] *= scenery.firmness.index_select(0, rows)
+    records[:, CUTOFF] = (255 * records[:, OPACITY]).clamp_(min=0.5).log_().where(drawn.splats.drawn, -1)
+    if normals == "learned":
+        features = torch.cat([features, _own_normals(drawn, rows)], dim=1)
+    blended = blend(renumbered(replace(drawn.splats, records=records)), features, drawn.view)
+
+    channels, cover = blended.features.T.unflatten(1, size), blended.alpha.view(size)
+    centres = blended.mean_depth if depth == "expected" else blended.median_depth
+    raw = centres.view(size).clamp(min=1e-6).reciprocal_().mul_(cover > FAINT)
+    nearness = closed(raw, (channels[0] > SURE * cover).float(), cover, camera)
+    if normals == "learned":
+        facing = channels[1:].contiguous()
+        facing[2] -= 1e-9  # where no Gaussian has a say, it faces the camera
+    else:
+        facing = from_depth(raw, camera) if normals == "raw" else filtered_normals(nearness, camera, scenery.grain)
+
+    (x, y), z = camera.grid(rows.device), nearness.sign().div_(nearness.clamp(min=1e-12))
+    points = _at_rest(torch.stack([x * z, y * z, z]), drawn)
+    to_world, position = on_device(camera.axes, z.device).T, on_device(camera.position, z.device)
+    points = torch.addmm(position[:, None], to_world, points.flatten(1)).unflatten(1, size)
+    facing = unit(to_world @ facing.flatten(1)).unflatten(1, size)
+    sky = sky_share(drawn.colour, drawn.depth, cover, camera, scenery.grain)
+    return GBuffer(camera, drawn.colour, sky, z, points, facing, scenery.grain)
+
+
+def renumbered(splats: Splats) -> Splats:
+    """To be blended with a row of features for each splat, in place of each Gaussian."""
+    places = torch.arange(splats.ids.shape[0], dtype=torch.int32, device=splats.ids.device)
+    return Splats(torch.stack([places, 0 * places], dim=1), splats.records, places.shape[0])
+
+
+def _own_normals(drawn: Drawn, rows: Tensor) -> Float[Tensor, "M 3"]:
+    """Each splat's shortest axis, in the camera's frame and facing it. A round one has no say."""
+    camera, shapes, (x, y) = drawn.camera, Ellipsoids.of(drawn.cloud, rows), drawn.splats.records.detach()[:, :2].T
+    least, most = shapes.scales.amin(dim=0), shapes.scales.amax(dim=0)
+    turns = shapes.per_body(drawn.bodies.sensor_from_body[:, :3, :3].flatten(1))
+    axes = times(turns, shapes.from_own_axes((shapes.scales == least).float()))
+    rays = torch.stack([(x - camera.cx) / camera.fx, (y - camera.cy) / camera.fy, torch.ones_like(x)])
+    flatness = (1 - least / (shapes.scales.sum(dim=0) - least - most)).square_().square_()
+    return axes.mul_(dot(axes, rays).sign_().neg_().mul_(flatness)).nan_to_num_(0, 0, 0).T.contiguous()
+
+
+def _at_rest(points: Float[Tensor, "3 H W"], drawn: Drawn) -> Float[Tensor, "3 H W"]:
+    """Takes points from the camera as it stood for each one's line, to the camera in the middle of the readout."""
+    view, device = drawn.view, points.device
+    if not (view.seconds_per_x or view.seconds_per_y):
+        return points
+    columns, rows = (torch.arange(side, device=device) + (1 - side) / 2 for side in (view.width, view.height))
+    when = columns * view.seconds_per_x + rows[:, None] * view.seconds_per_y
+    spin = torch.linalg.cross(torch.eye(3, device=device), drawn.bodies.angular[:1])
+    speeds = torch.addmm(drawn.bodies.linear[0, :, None], spin, points.flatten(1))
+    return points.addcmul_(speeds.view_as(points), when, value=-1)
