@@ -34,13 +34,14 @@ def render(
     video: bool = True,
     clouds: Literal["ply", "pcd", "bin"] = "ply",
     device: Literal["cpu", "cuda"] | None = None,
+    lighting: str | None = None,
 ) -> None:
     """Render a drive anew, with any edits, as a labelled log. The flags act on top of the scenario.
 
     Args:
         run: A run's folder, its config.yml or a scene file.
         output: A new or empty folder.
-        scenario: A YAML file with the vehicle's route, edits to actors, and sensors.
+        scenario: A YAML file with the vehicle's route, edits to actors, sensors and lighting.
         shift_left: Metres by which the vehicle drives further left throughout; negative for right.
         shift_up: Metres by which it is raised.
         lane_change: Metres that it steers to the left, over the middle three seconds; negative for right.
@@ -54,12 +55,15 @@ def render(
         video: Write a video for each camera.
         clouds: The point clouds' format. KITTI's bin has no ring and time, so it comes beside a PLY.
         device: By default, a CUDA card if there is one.
+        lighting: dusk, night, off, or a scenario from which to take it. It replaces that of --scenario.
     """
     check_empty(output)
     from splatad_ns.simulation import Scenario, Simulator  # PyTorch would slow the other verbs
     from splatad_ns.simulation.recorder import Outputs, record
+    from splatad_ns.simulation.scenario import lighting_named
 
     given = Scenario.load(scenario) if scenario else Scenario()
+    given = given if lighting is None else given.with_lighting(lighting_named(lighting))
     simulator = Simulator.load(run, choose_device(device))
     content = given.entry.model_dump(exclude_unset=True, exclude_none=True)
     content |= {name: time for name, time in (("start", start), ("end", end)) if time is not None}

@@ -2,6 +2,8 @@
 
 from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.lighting.lights import Directional, Point, Spot
+from splatad_ns.lighting.settings import Lighting
 from splatad_ns.simulation.errors import SimulationError
 from splatad_ns.simulation.paths import pose
 from splatad_ns.simulation.scenario import Scenario
@@ -10,12 +12,16 @@ from splatad_ns.simulation.simulator import Photo, Simulator
 
 __all__ = [
     "Camera",
+    "Directional",
     "Lidar",
+    "Lighting",
     "Photo",
+    "Point",
     "RayList",
     "Scenario",
     "SimulationError",
     "Simulator",
+    "Spot",
     "Trajectory",
     "lidar_model",
     "pinhole",

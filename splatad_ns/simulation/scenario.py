@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,8 @@ from pydantic import ValidationError
 from splatad_ns.drive.trajectory import Trajectory
 from splatad_ns.drive.validation import explain
 from splatad_ns.errors import InputError
+from splatad_ns.lighting import settings
+from splatad_ns.lighting.settings import PRESETS, Lighting
 from splatad_ns.simulation import paths, scenario_schema
 from splatad_ns.simulation.errors import SimulationError
 from splatad_ns.simulation.scenario_schema import FORMAT_VERSION, ActorEdit, ScenarioEntry, Shift, Waypoint
@@ -59,11 +61,16 @@ class Scenario:
         try:
             return Scenario(ScenarioEntry.model_validate(content), path)
         except ValidationError as error:
-            fault = explain(error, scenario_schema, "keys with values")
+            in_lighting = all(each["loc"][:1] == ("lighting",) for each in error.errors())
+            fault = explain(error, settings if in_lighting else scenario_schema, "keys with values")
             raise SimulationError(f"{path}: {fault}" if path else fault) from error
 
+    def with_lighting(self, lighting: Lighting | None) -> "Scenario":
+        return replace(self, entry=self.entry.model_copy(update={"lighting": lighting}))
+
     def text(self) -> str:
-        content = {"version": FORMAT_VERSION} | self.entry.model_dump(mode="json", exclude_defaults=True)
+        content = self.entry.model_dump(mode="json", exclude_defaults=True, exclude={"version"})
+        content = {"version": FORMAT_VERSION if self.entry.lighting else 1} | content
         return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
     def save(self, path: Path | str) -> None:
@@ -75,7 +82,7 @@ class Scenario:
             raise SimulationError(f"{path} exists. Give a new name, so that nothing is overwritten.") from error
 
     def apply(self, simulator: Simulator) -> Simulator:
-        """The ego's route, then the actors' edits in their order."""
+        """The ego's route, the actors' edits in their order, then the lighting."""
         route, source = self.entry.ego, functools.cache(lambda name: Simulator.load(self.file(name), device))
         device = simulator.scene.device
         with self.blamed("ego"):
@@ -87,7 +94,8 @@ class Scenario:
         for index, edit in enumerate(self.entry.actors):
             with self.blamed(f"actors[{index}]"):
                 simulator = _edited(simulator, edit, source)
-        return simulator
+        with self.blamed("lighting"):
+            return simulator.with_lighting(self.entry.lighting) if self.entry.lighting else simulator
 
     def span(self, simulator: Simulator) -> tuple[float, float]:
         given = zip((self.entry.start, self.entry.end), simulator.span, strict=True)
@@ -107,6 +115,17 @@ class Scenario:
             raise SimulationError(f"{self.path}: {place}: {error}" if self.path else str(error)) from error
 
 
+def lighting_named(name: str) -> Lighting | None:
+    """A preset, `off`, or the lighting of the scenario file with this name."""
+    if name.strip().lower() in (*PRESETS, "off", "none"):
+        return Scenario.of({"lighting": name}).entry.lighting
+    if not (path := Path(name).expanduser()).is_file():
+        raise SimulationError(f"There is no lighting '{name}'. Give {', '.join(PRESETS)}, off or a scenario file.")
+    if (lighting := Scenario.load(path).entry.lighting) is None:
+        raise SimulationError(f"{path} has no lighting. Add that key to it.")
+    return lighting
+
+
 class _TextLoader(yaml.BaseLoader):
     """Leaves every value as text for the schema, so that the track ids 007 and no stay what they are."""
 
@@ -116,7 +135,7 @@ class _TextLoader(yaml.BaseLoader):
             if key.value in seen:
                 raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark)
             seen.add(key.value)
-            nothing = ("~", "null", "") if key.value in ("ego", "actors") else ("~", "null")
+            nothing = ("~", "null", "") if key.value in ("ego", "actors", "lights") else ("~", "null")
             if isinstance(value, yaml.ScalarNode) and not value.style and value.value in nothing:
                 mapping[key.value] = None
         return {key: value for key, value in mapping.items() if value is not None}

@@ -10,8 +10,10 @@ from splatad_ns.drive.beams import MAX_RINGS
 from splatad_ns.drive.drive_json import schema
 from splatad_ns.drive.drive_json.schema import Name, Positive
 from splatad_ns.drive.sensors import Readout
+from splatad_ns.lighting.settings import Lighting, Switched
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""2 added `lighting`. A scenario without it is saved as 1, which older releases read."""
 MAX_ACTORS, MAX_POSES, MAX_SENSORS = 500, 20_000, 64
 
 Metres = Annotated[float, Field(ge=-1e6, le=1e6)]
@@ -148,6 +150,7 @@ class ScenarioEntry(schema.Entry):
         None
     )
     lidars: Annotated[list[Annotated[LidarEntry, BeforeValidator(_named)]], Field(max_length=MAX_SENSORS)] | None = None
+    lighting: Annotated[Lighting | None, Switched] = None
 
     @model_validator(mode="after")
     def _has_unique_names(self) -> Self:

@@ -3,31 +3,43 @@
 import copy
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from jaxtyping import Float32, UInt8
+from jaxtyping import Float, Float32, UInt8
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from splatad_ns.drive.log import Origin, Track
 from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.drive.sweep import Sweep
 from splatad_ns.drive.tracks import extend
 from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.errors import InputError
+from splatad_ns.lighting import settings
+from splatad_ns.lighting.gbuffer import GBuffer
+from splatad_ns.lighting.lights import EGO, Light
+from splatad_ns.lighting.scenery import Scenery
+from splatad_ns.lighting.settings import Lighting
+from splatad_ns.lighting.shading import shade
+from splatad_ns.lighting.shadows import Caster
 from splatad_ns.scene.file import SCENE_FILE, load_scene
+from splatad_ns.scene.gaussians import Gaussians
 from splatad_ns.scene.rays import LidarRays
 from splatad_ns.scene.recording import TRACK_MARGIN
 from splatad_ns.scene.rig import Viewpoint
-from splatad_ns.scene.scene import Scene, Staging
-from splatad_ns.simulation import paths
+from splatad_ns.scene.scene import RenderedImage, Scene, Staging
+from splatad_ns.simulation import paths, relighting
 from splatad_ns.simulation.cast import Cast
 from splatad_ns.simulation.corrected import Corrected
 from splatad_ns.simulation.errors import SimulationError, finite, look_up, rigid_poses
+from splatad_ns.simulation.fixtures import Street, lights_at
 from splatad_ns.simulation.sensors import check_camera, check_lidar, fired_rays
 from splatad_ns.simulation.transfer import translate
 
@@ -41,6 +53,8 @@ class Photo:
     depth: Float32[np.ndarray, "H W"]
     """Metres along the optical axis; 0 where there is nothing."""
     alpha: Float32[np.ndarray, "H W"]
+    normals: Float32[np.ndarray, "H W 3"] | None = None
+    """With lighting only. In the world's frame; 0 in the sky."""
 
 
 class Simulator:
@@ -52,6 +66,8 @@ class Simulator:
     def __init__(self, scene: Scene) -> None:
         self.scene, self._corrected, self._cast = scene, Corrected(scene), Cast.of(scene)
         self._ego: Trajectory | None = None
+        self._lighting: Lighting | None = None
+        self._sceneries = WeakKeyDictionary[Gaussians, Scenery]()  # shared with the edits, and so are its shadow maps
 
     @staticmethod
     def load(path: Path | str, device: torch.device | str | None = None) -> "Simulator":
@@ -95,6 +111,10 @@ class Simulator:
         edited = {name: cast.edited[body] for name, body in cast.bodies.items() if body in cast.edited}
         return MappingProxyType({name: track for name, track in (self._corrected.tracks | edited).items() if track})
 
+    @property
+    def lighting(self) -> Lighting | None:
+        return self._lighting
+
     def actor(self, actor: str | int) -> Track:
         return look_up(self.actors, actor, "actor with the track id")
 
@@ -122,8 +142,14 @@ class Simulator:
         camera = look_up(self.cameras, camera, "camera") if isinstance(camera, str) else camera
         check_camera(camera)
         viewpoint = self.viewpoint(camera, time, pose, velocity, angular_velocity, like)
-        image = self.scene.render_camera(camera, viewpoint, staging=self.staging(time))
-        return Photo(*(x.cpu().numpy() for x in ((255 * image.rgb).round().byte(), image.depth, image.alpha)))
+        staging = self.staging(time)
+        image = self.scene.render_camera(camera, viewpoint, staging=staging)
+        rgb, normals = image.rgb, None
+        if self._lighting:
+            gbuffer = self.gbuffer(image, camera, viewpoint, staging)
+            rgb, normals = self.relight(gbuffer, time, staging, pose), gbuffer.normal_image().cpu().numpy()
+        pixels, depth, alpha = (x.cpu().numpy() for x in ((255 * rgb).round().byte(), image.depth, image.alpha))
+        return Photo(pixels, depth, alpha, normals)
 
     @torch.no_grad()
     def render_lidar(
@@ -145,6 +171,27 @@ class Simulator:
         sweep = self.scene.render_lidar(rays, viewpoint, staging=self.staging(time))
         ranges, intensities = torch.stack([sweep.ranges, sweep.intensities]).where(sweep.returned, 0).cpu().numpy()
         return replace(copy.deepcopy(fired), ranges=ranges, intensities=intensities)
+
+    def with_lighting(self, lighting: Lighting | str | Mapping[str, Any] | None) -> "Simulator":
+        """A `Lighting`, a preset's name, or what a scenario would hold under `lighting`. `None` turns it off."""
+        try:
+            checked = None if lighting is None else settings.checked(lighting)
+        except InputError as error:
+            raise SimulationError(str(error)) from error
+        for light in checked.given_lights if checked else ():
+            if light.fixed_to not in (None, EGO):
+                self.actor(light.fixed_to or "")
+        return self._with(_lighting=checked)
+
+    def lights(self, time: float, pose: ArrayLike | None = None) -> list[Light]:
+        """All that shine at this time, in the world's frame. `pose` is the vehicle's."""
+        if not self._lighting:
+            return []
+        recorded, time = self._corrected, self.check_time(time)
+        road_height = (np.linalg.inv(recorded.ego.at(self.span[0])) @ recorded.start_on_road)[2, 3]
+        nose = max(sensor.ego_from_sensor[0, 3] for sensor in recorded.sensors.values())
+        ego = self.ego.at(time) if pose is None else rigid_poses("pose", pose)
+        return lights_at(self._lighting, time, Street(recorded.ego, self.span, road_height, nose), ego, self.actors)
 
     def with_ego(self, trajectory: Trajectory) -> "Simulator":
         return self._with(_ego=paths.checked(trajectory))
@@ -226,6 +273,23 @@ class Simulator:
         motion = paths.as_motion(world_from_sensor, linear, angular, self.scene.device)
         return Viewpoint(motion, time, self.scene.rig.sensors[self.recorded_like(sensor, like).name])
 
+    @torch.no_grad()
+    def gbuffer(self, image: RenderedImage, camera: Camera, viewpoint: Viewpoint, staging: Staging) -> GBuffer:
+        """Of the image that `Scene.render_camera` gave for these arguments."""
+        lighting = self._lighting or Lighting()
+        return relighting.gbuffer_of(self.scene, self._scenery(staging), image, camera, viewpoint, staging, lighting)
+
+    @torch.no_grad()
+    def casters(self, staging: Staging) -> Sequence[Caster]:
+        return relighting.casters_of(self._scenery(staging), staging)
+
+    def relight(
+        self, gbuffer: GBuffer, time: float, staging: Staging, pose: ArrayLike | None = None
+    ) -> Float[Tensor, "H W 3"]:
+        if not self._lighting:
+            return gbuffer.colour
+        return shade(gbuffer, self._lighting, self.lights(time, pose), self.casters(staging))
+
     def recorded_like(self, sensor: Camera | Lidar, like: str | None = None) -> Camera | Lidar:
         """The recorded sensor whose appearance a sensor takes."""
         kind = "camera" if isinstance(sensor, Camera) else "lidar"
@@ -243,6 +307,11 @@ class Simulator:
                 f"The time {time:g} s is outside the log, which runs from {start:.2f} s to {end:.2f} s."
             )
         return float(time)
+
+    def _scenery(self, staging: Staging) -> Scenery:
+        if (gaussians := self._cast.gaussians) not in self._sceneries:
+            self._sceneries[gaussians] = relighting.scenery_of(self.scene, staging.cloud)
+        return self._sceneries[gaussians]
 
     def _with(self, **changes: Any) -> "Simulator":
         edited = copy.copy(self)

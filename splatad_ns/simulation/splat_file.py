@@ -1,13 +1,22 @@
-"""The PLY layout of 3D Gaussian Splatting, with spherical harmonics of degree 0."""
+"""The files of 3D Gaussian Splatting: its PLY layout, and the packed `.splat` of web viewers."""
 
+import codecs
 import math
+import re
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+import plyfile
 import torch
+from jaxtyping import Float
+from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
+from scipy.special import logit
+from torch import Tensor
 
-from splatad_ns.drive.clouds import write_ply
 from splatad_ns.scene.file import replacing
 from splatad_ns.scene.snapshot import Snapshot
+from splatad_ns.simulation.errors import SimulationError
 
 HARMONIC = 0.5 / math.sqrt(math.pi)
 FAINTEST = math.log(1 / 254)
@@ -16,6 +25,24 @@ COLUMNS = (
     *("x", "y", "z", "nx", "ny", "nz", "f_dc_0", "f_dc_1", "f_dc_2", "opacity"),
     *("scale_0", "scale_1", "scale_2", "rot_0", "rot_1", "rot_2", "rot_3"),
 )
+NEEDED = (*COLUMNS[:3], *COLUMNS[9:], *COLUMNS[6:9])
+"""In the order of a table of Gaussians, in which any higher harmonics follow."""
+PACKED = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("colour", "u1", 3), ("opacity", "u1"), ("quat", "u1", 4)])
+VERTICAL = "Vertical Axis: "
+"""The comment with which nerfstudio's exports name it."""
+MAX_GAUSSIANS, MAX_DEGREE, HEADER_BYTES = 50_000_000, 4, 2**16
+
+
+class StoredSplats(NamedTuple):
+    """With logarithmic scales, and opacities as logits."""
+
+    means: Float[Tensor, "N 3"]
+    quats: Float[Tensor, "N 4"]
+    scales: Float[Tensor, "N 3"]
+    opacities: Float[Tensor, " N"]
+    harmonics: Float[Tensor, "N K 3"]
+    up: str | None = None
+    """The axis that the file calls vertical."""
 
 
 def write_splats(path: Path, splats: Snapshot) -> int:
@@ -23,6 +50,94 @@ def write_splats(path: Path, splats: Snapshot) -> int:
     colours, quats = (splats.colours - 0.5) / HARMONIC, splats.quats / splats.quats.norm(dim=1, keepdim=True)
     table = torch.column_stack([splats.means, 0 * splats.means, colours, splats.opacities, splats.scales, quats])
     table = table[table.isfinite().all(dim=1) & (splats.opacities >= FAINTEST)]
+    vertices = plyfile.PlyElement.describe(unstructured_to_structured(table.cpu().numpy(), names=COLUMNS), "vertex")
     with replacing(path) as draft:
-        write_ply(draft, dict(zip(COLUMNS, table.T.cpu().numpy(), strict=True)))
+        plyfile.PlyData([vertices], comments=[f"{VERTICAL}z"]).write(draft)
     return len(table)
+
+
+def read_splats(path: Path) -> StoredSplats:
+    """Gaussians that are not finite or cannot show are left out."""
+    if not path.is_file():
+        raise SimulationError(f"{path} is not a file. Give a .ply or a .splat.")
+    if path.suffix.lower() not in (".ply", ".splat"):
+        raise SimulationError(f"{path} is not named as a splat file. Give a .ply or a .splat.")
+    rows, up = _read_ply(path) if path.suffix.lower() == ".ply" else (_read_packed(path), None)
+    table = torch.from_numpy(rows)
+    table = table[table.isfinite().all(dim=1) & (table[:, 3] >= FAINTEST) & table[:, 7:11].any(dim=1)]
+    if not len(table):
+        raise SimulationError(f"{path} has no Gaussian that could be seen. Export it again.")
+    parts = table.tensor_split([3, 4, 7, 11, 14], dim=1)
+    means, opacities, scales, quats, plain, higher = (part.contiguous() for part in parts)
+    harmonics = torch.cat([plain[:, None], higher.reshape(len(table), 3, higher.shape[1] // 3).mT], dim=1)
+    return StoredSplats(means, quats, scales, opacities[:, 0], harmonics, up)
+
+
+def _read_ply(path: Path) -> tuple[np.ndarray, str | None]:
+    with path.open("rb") as file:
+        start = file.read(HEADER_BYTES)
+        names = _columns_of(path, start.removeprefix(codecs.BOM_UTF8))
+        file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
+        try:
+            ply = plyfile.PlyData.read(file)
+            table = structured_to_unstructured(ply["vertex"].data[names], np.float32, copy=True)
+        except (plyfile.PlyParseError, ValueError, KeyError, OverflowError) as error:
+            if isinstance(error, plyfile.PlyElementParseError) and _ends_early(path, error):
+                whole = f"{error.row:,} of its {error.element.count:,}"
+                raise SimulationError(f"{path} is cut short: it has {whole} Gaussians. Copy it again.") from error
+            raise SimulationError(f"{path} is a damaged PLY file: {error}. Export it again.") from error
+    table[:, 3] = table[:, 3].clip(max=20)  # some exporters write an opacity of 1 as an infinite logit
+    return np.asarray(table), next((axis for axis in "xyz" if VERTICAL + axis in ply.comments), None)
+
+
+def _columns_of(path: Path, start: bytes) -> list[str]:
+    """From the header alone, so that a large file of another kind is refused unread."""
+    header, ended, _ = start.decode("latin-1").partition("end_header")
+    if not header.startswith("ply"):
+        raise SimulationError(f"{path} is not a splat file: it does not begin as a PLY does. Give a 3DGS .ply.")
+    if not ended:
+        raise SimulationError(f"{path} is cut short: its header has no end. Copy it again.")
+    names = re.findall(r"property\s+\w+\s+(\w+)", header)
+    if "packed_position" in names:
+        raise SimulationError(f"{path} is a compressed splat file. Export it as a plain PLY.")
+    if missing := [name for name in NEEDED if name not in names]:
+        raise SimulationError(
+            f"{path} is not a splat file: it lacks {', '.join(missing)}. Give a 3DGS .ply, not a mesh or a point cloud."
+        )
+    _check_count(path, max(map(int, re.findall(r"element\s+\w+\s+(\d{1,30})", header)), default=0))
+    higher = [f"f_rest_{index}" for index in range(sum(name.startswith("f_rest_") for name in names))]
+    if len(higher) not in [3 * degree * (degree + 2) for degree in range(MAX_DEGREE + 1)] or set(higher) - set(names):
+        raise SimulationError(
+            f"{path} has {len(higher)} f_rest values, which are not the spherical harmonics of any degree up to "
+            f"{MAX_DEGREE}. Export it again."
+        )
+    return [*NEEDED, *higher]
+
+
+def _ends_early(path: Path, error: plyfile.PlyElementParseError) -> bool:
+    """A text file may be cut within a line."""
+    if error.message == "early end-of-file":
+        return True
+    with path.open("rb") as file:
+        file.seek(-1, 2)
+        return error.message == "early end-of-line" and file.read() not in b"\r\n"
+
+
+def _read_packed(path: Path) -> np.ndarray:
+    count, rest = divmod(path.stat().st_size, PACKED.itemsize)
+    _check_count(path, count)
+    rows: np.ndarray = np.fromfile(path, PACKED, count)
+    quats = rows["quat"] / np.float32(128) - 1
+    # The format has no header, but other bytes would not make unit quaternions.
+    if count and np.mean(np.abs(np.linalg.norm(quats, axis=1) - 1) < 0.05) < 0.9:
+        raise SimulationError(f"{path} is not a splat file: its bytes are not Gaussians. Give a 3DGS .ply or .splat.")
+    if rest or not count:
+        raise SimulationError(f"{path} is cut short: it ends within Gaussian {count + 1:,}. Copy it again.")
+    opacities, colours = logit((rows["opacity"] / 255).clip(1e-4, 1 - 1e-4)), (rows["colour"] / 255 - 0.5) / HARMONIC
+    scales = np.log(rows["scale"].clip(min=1e-12))
+    return np.column_stack([rows["mean"], opacities, scales, quats, colours]).astype(np.float32)
+
+
+def _check_count(path: Path, count: int) -> None:
+    if count > MAX_GAUSSIANS:
+        raise SimulationError(f"{path} has {count:,} Gaussians, and the limit is {MAX_GAUSSIANS:,}. Prune or crop it.")

@@ -1,0 +1,96 @@
+"""`SplatScene`: the Gaussians of any 3DGS file, rendered and relit."""
+
+from pathlib import Path
+from typing import Literal, cast
+
+import numpy as np
+import torch
+from gsplat.cuda._torch_impl import _spherical_harmonics
+from jaxtyping import Float
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+
+from splatad_ns.kernels.pipeline import Bodies, Cloud, blend, project
+from splatad_ns.lighting.casters import view_of
+from splatad_ns.lighting.frustum import Frustum, on_device
+from splatad_ns.lighting.gbuffer import GBuffer
+from splatad_ns.lighting.scenery import Scenery
+from splatad_ns.lighting.settings import Lighting
+from splatad_ns.lighting.shading import shade
+from splatad_ns.lighting.surfaces import Drawn, fill, renumbered
+from splatad_ns.scene.snapshot import quaternion_product
+from splatad_ns.simulation.errors import SimulationError, look_up
+from splatad_ns.simulation.splat_file import StoredSplats, read_splats
+
+Up = Literal["x", "y", "z", "-x", "-y", "-z"]
+TURNS = {"x": (0, -90, 0), "y": (90, 0, 0), "z": (0, 0, 0), "-x": (0, 90, 0), "-y": (-90, 0, 0), "-z": (180, 0, 0)}
+"""The rotation vectors, in degrees, that make each axis z."""
+USUAL_UP = "-y"
+"""COLMAP's, with which most files are made."""
+SKY_RADII = 12.0
+"""Gaussians this many radii from the centre are the sky."""
+
+
+class SplatScene:
+    """Its world is the file's, in the file's unit, turned so that z is up.
+
+    `centre` and `radius` give the ball that holds most of the Gaussians.
+    """
+
+    def __init__(self, splats: StoredSplats, up: Up | None = None, device: torch.device | str = "cpu") -> None:
+        self._splats, self.up = splats, cast(Up, up or splats.up or USUAL_UP)
+        turn = Rotation.from_rotvec(look_up(TURNS, self.up, "axis"), degrees=True)
+        means, quats, scales, opacities, self._harmonics = (each.to(device) for each in splats[:5])
+        self._world_from_file = on_device(turn.as_matrix(), means.device)
+        quats = quaternion_product(on_device(np.roll(turn.as_quat(), 1), means.device)[None], quats)
+        means = means @ self._world_from_file.T
+        self._cloud = Cloud(means, quats, scales, opacities, opacities[:, None], raw=True)
+
+        centre = means.median(dim=0).values
+        distances, width = (means - centre).norm(dim=1), float(scales.median(dim=1).values.median().exp())
+        self.centre = centre.cpu().double().numpy()
+        self.radius = max(float(np.quantile(distances.cpu().numpy(), 0.8)), 3 * width)
+        self._scenery = Scenery(self._cloud, distances > SKY_RADII * self.radius, max(width, self.radius / 400))
+
+    @staticmethod
+    def load(path: Path | str, up: Up | None = None, device: torch.device | str | None = None) -> "SplatScene":
+        """From a .ply or a .splat. By default `up` is what the file says, or else -y."""
+        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+        return SplatScene(read_splats(Path(path).expanduser()), up, device)
+
+    def turned(self, up: Up) -> "SplatScene":
+        return SplatScene(self._splats, up, self._harmonics.device)
+
+    @staticmethod
+    def check(lighting: Lighting | None) -> None:
+        if lighting and (bodies := [light.fixed_to for light in lighting.given_lights if light.fixed_to]):
+            raise SimulationError(f"A splat file has no '{bodies[0]}' to fix a light to. Leave out fixed_to.")
+
+    def __len__(self) -> int:
+        return len(self._harmonics)
+
+    @torch.no_grad()
+    def render(self, camera: Frustum, lighting: Lighting | None = None) -> Float[Tensor, "H W 3"]:
+        """On black. There is no vehicle and no road, so no headlights and no street lamps."""
+        if lighting is None:
+            return self._draw(camera).colour
+        self.check(lighting)
+        casters = self._scenery.casters(self._cloud, np.eye(4)[None], np.ones(1, bool))
+        return shade(self.gbuffer(camera, lighting), lighting, lighting.given_lights, casters)
+
+    @torch.no_grad()
+    def gbuffer(self, camera: Frustum, lighting: Lighting) -> GBuffer:
+        return fill(self._draw(camera), self._scenery, lighting.normals, lighting.depth)
+
+    def _draw(self, camera: Frustum) -> Drawn:
+        device, size = self._harmonics.device, (camera.height, camera.width)
+        still, view = torch.zeros(1, 3, device=device), view_of(camera, device, antialiased=False)
+        bodies = Bodies(on_device(camera.view_from_world, device)[None], still, still)
+        splats = project(self._cloud, bodies, view)
+        rows = splats.ids[:, 0].contiguous()
+        rays = (self._cloud.means.index_select(0, rows) - on_device(camera.position, device)) @ self._world_from_file
+        degree = round(self._harmonics.shape[1] ** 0.5) - 1
+        colours = (_spherical_harmonics(degree, rays, self._harmonics.index_select(0, rows)) + 0.5).clamp_(min=0)
+        blended = blend(renumbered(splats), colours, view)
+        colour = blended.features.view(*size, 3).clamp(0, 1)
+        return Drawn(colour, blended.median_depth.view(size), camera, view, self._cloud, bodies, splats)
