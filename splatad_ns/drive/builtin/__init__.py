@@ -5,7 +5,7 @@ from splatad_ns.drive.builtin.camera import View, cast_camera
 from splatad_ns.drive.builtin.daylight import SUN
 from splatad_ns.drive.builtin.drive import BuiltinDrive, generate
 from splatad_ns.drive.builtin.lidar import cast_lidar
-from splatad_ns.drive.builtin.probe import cast_rays
+from splatad_ns.drive.builtin.probe import cast_rays, survey
 from splatad_ns.drive.builtin.rig import MAX_CAMERAS
 from splatad_ns.drive.builtin.world import World
 
@@ -20,4 +20,5 @@ __all__ = [
     "cast_lidar",
     "cast_rays",
     "generate",
+    "survey",
 ]

@@ -1,0 +1,34 @@
+"""Prints the figures of docs/lighting.md for scenes of the built-in drive, and for that drive surveyed whole."""
+
+from pathlib import Path
+
+import tyro
+
+from splatad_ns.cli.terminal import show_table
+from splatad_ns.dataparsers.demo import Demo
+from splatad_ns.evaluation.lighting import score_lighting
+from splatad_ns.evaluation.surveyed import surveyed_scene
+from splatad_ns.simulation import Simulator
+
+
+def main(runs: list[Path], /, drive: Demo, times: tuple[float, ...] = (0.3, 0.9, 1.7), surveyed: bool = True) -> None:
+    """Score normals, shadows and the sky's edge against ray casts.
+
+    Args:
+        runs: Run folders or scene files.
+        drive: That on which they were trained.
+        times: Seconds.
+        surveyed: Also score discs on every true surface. This takes 3 GB.
+    """
+    truth, columns = drive.drive(), {}
+    for run in runs:
+        simulator = Simulator.load(run)
+        columns[run.name] = score_lighting(lambda _, same=simulator: same, truth, times)  # type: ignore[misc]
+    if surveyed:
+        columns["surveyed"] = score_lighting(lambda time: Simulator(surveyed_scene(truth, time)), truth, times)
+    names = dict.fromkeys(name for scores in columns.values() for name in scores)
+    show_table("Lighting", ["", *columns], [[n, *(f"{each[n]:.3g}" for each in columns.values())] for n in names])
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
