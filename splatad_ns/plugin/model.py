@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import torch
 from jaxtyping import Float
@@ -65,10 +65,9 @@ class SplatADModel(SplatfactoModel):
             lens, viewpoint = view_of(camera, self.scene)
         if not self.drive_controls.shows_picture:
             nothing = torch.zeros(lens.height, lens.width, 1, device=self.scene.device)
-            return {"rgb": nothing + self.scene.background, "depth": nothing, "accumulation": nothing}
-        image = self.scene.render_camera(lens, viewpoint, staging=self.drive_controls.staging(viewpoint.time))
-        depth = image.depth.where(image.depth > 0, image.depth.max())
-        return {"rgb": image.rgb, "depth": depth[..., None], "accumulation": image.alpha[..., None]}
+            blank = nothing + self.scene.background
+            return {"rgb": blank, "depth": nothing, "accumulation": nothing, "normal": blank, "relit": blank}
+        return cast(dict[str, Any], self.drive_controls.outputs(self.scene, self.steps_taken, lens, viewpoint))
 
     @torch.no_grad()
     def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> dict[str, Tensor]:

@@ -2,26 +2,28 @@
 
 import sys
 import threading
-import traceback
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from time import monotonic
 from typing import TYPE_CHECKING, cast
 
 from nerfstudio.viewer.viewer import Viewer
 from nerfstudio.viewer.viewer_elements import ViewerControl
 
-from splatad_ns.drive.log import LogError, SweepCapture
+from splatad_ns.drive.log import SweepCapture
+from splatad_ns.drive.sensors import Camera
 from splatad_ns.plugin.messages import RunError, note
+from splatad_ns.plugin.outputs import Outputs, outputs_of
 from splatad_ns.plugin.viewer_panel.actors import Actors
 from splatad_ns.plugin.viewer_panel.clouds import Clouds
-from splatad_ns.plugin.viewer_panel.events import Action, Events
+from splatad_ns.plugin.viewer_panel.events import Events
+from splatad_ns.plugin.viewer_panel.lights import Lights, Setup
 from splatad_ns.plugin.viewer_panel.saving import add_saving
 from splatad_ns.plugin.viewer_panel.stage import Stage
 from splatad_ns.plugin.viewer_panel.timeline import Timeline
 from splatad_ns.plugin.viewer_panel.views import Views
-from splatad_ns.scene.scene import Staging
-from splatad_ns.simulation import SimulationError
+from splatad_ns.scene.rig import Viewpoint
+from splatad_ns.scene.scene import Scene
 
 if TYPE_CHECKING:
     from splatad_ns.plugin.pipeline import SplatADPipeline
@@ -42,17 +44,15 @@ class DriveControls(ViewerControl):
     def shows_picture(self) -> bool:
         return self._views is None or self._views.picture.value
 
-    def staging(self, time: float) -> Staging | None:
-        """The edited scene, if this is a viewer. For its render, which holds the training lock."""
+    def outputs(self, scene: Scene, steps: int, lens: Camera, viewpoint: Viewpoint) -> Outputs:
+        """With the edits, if this is a viewer. Its render holds the training lock, so what it shows is read here."""
         if self._stage is None:
-            return None
-        # The viewer interrupts a render from a trace function, which could leave a library's lock held for good.
-        interrupter, (start, end) = sys.gettrace(), self._stage.scene.recording.span
-        sys.settrace(None)
-        try:
-            return self._stage.edited().staging(min(max(time, start), end))
-        finally:
-            sys.settrace(interrupter)
+            return outputs_of(scene, steps, lens, viewpoint, None)
+        with _uninterrupted():
+            outputs, panel = outputs_of(scene, steps, lens, viewpoint, self._stage.edited()), self.viewer.control_panel
+            for name in ("rgb", panel.output_render, panel.split_output_render if panel.split else "rgb"):
+                outputs.get(name)
+        return outputs
 
     def _setup(self, viewer: Viewer) -> None:
         super()._setup(viewer)
@@ -69,7 +69,12 @@ class DriveControls(ViewerControl):
         if recording.actors or recording.parked:
             with server.gui.add_folder("Actors", above_the_tabs + 0.3):
                 shows.append(Actors(server, events, stage, timeline).show)
-                add_saving(server, events, stage, viewer.log_filename.parent)
+        if recording.cameras:
+            with server.gui.add_folder("Lighting", above_the_tabs + 0.4):
+                shows.append(Lights(server, events, Setup(stage.light, lambda: (stage.shown(), timeline.time))).show)
+        if recording.cameras or recording.actors or recording.parked:
+            with server.gui.add_folder("Scenario", above_the_tabs + 0.5):
+                add_saving(server, events, stage.scenario, viewer.log_filename.parent)
         if recording.lidars:
             with server.gui.add_folder("Lidar", above_the_tabs + 0.2):
                 shows.append(Clouds(server, events, stage, timeline, sweeps).show)
@@ -78,28 +83,29 @@ class DriveControls(ViewerControl):
         threading.Thread(target=self._run, args=(stage, timeline, shows), daemon=True).start()
 
     def _run(self, stage: Stage, timeline: Timeline, shows: list[Callable[[], None]]) -> None:
-        drawn_at, drawn_steps, pictured = monotonic(), stage.steps(), (timeline.time, stage.edits)
+        drawn_at, drawn_steps, pictured = monotonic(), stage.steps(), (timeline.time, stage.edits, stage.lighting)
         while True:
             actions = self._events.take(TICK if self.viser_server.get_clients() else None)
-            self._attempt(actions)
+            self._events.attempt(actions)
             trained = stage.steps() != drawn_steps and monotonic() > drawn_at + TRAINING_TICK
             if timeline.advance() or actions or trained:
                 drawn_steps = stage.steps()
-                if pictured != (pictured := (timeline.time, stage.edits)):
+                if pictured != (pictured := (timeline.time, stage.edits, stage.lighting)):
                     timeline.render()
-                self._attempt(shows)
+                self._events.attempt(shows)
                 drawn_at = monotonic()
 
-    def _attempt(self, actions: Iterable[Action]) -> None:
-        """One that fails must not stop the rest, or the panel would go dead."""
-        for action in actions:
-            try:
-                action()
-            except (SimulationError, LogError, OSError) as error:
-                self._events.tell(str(error))
-            except Exception as error:
-                traceback.print_exc()
-                self._events.tell(f"The viewer failed with {error!r}. The terminal has the details.")
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """The viewer interrupts a render from a trace function, which could leave a library's lock held for good, or the
+    store of shadow maps half changed."""
+    interrupter = sys.gettrace()
+    sys.settrace(None)
+    try:
+        yield
+    finally:
+        sys.settrace(interrupter)
 
 
 def _recorded_sweeps(pipeline: "SplatADPipeline") -> tuple[SweepCapture, ...]:

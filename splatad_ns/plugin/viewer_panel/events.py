@@ -1,11 +1,14 @@
 """Brings what happens in any page to one thread. viser runs its callbacks on many at once."""
 
 import queue
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 import viser
+
+from splatad_ns.errors import InputError
 
 Action = Callable[[], object]
 
@@ -31,6 +34,17 @@ class Events:
             while True:
                 actions.append(self._waiting.get_nowait())
         return actions
+
+    def attempt(self, actions: Iterable[Action]) -> None:
+        """One that fails must not stop the rest, or the panel would go dead."""
+        for action in actions:
+            try:
+                action()
+            except (InputError, OSError) as error:
+                self.tell(str(error))
+            except Exception as error:
+                traceback.print_exc()
+                self.tell(f"The viewer failed with {error!r}. The terminal has the details.")
 
     @property
     def idle(self) -> bool:

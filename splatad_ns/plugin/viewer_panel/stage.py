@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from splatad_ns.lighting.settings import Lighting
 from splatad_ns.scene.scene import Scene
 from splatad_ns.simulation import SimulationError, Simulator
 from splatad_ns.simulation.scenario import Scenario
@@ -43,8 +44,16 @@ class Stage:
     ) -> None:
         self.scene, self.steps, self._lock, self._tell = scene, steps, lock, tell
         self.edits: Mapping[str, Edit] = {}
+        self.lighting: Lighting | None = None
         self._built = steps()
         self._recorded = self._edited = Simulator(scene)
+
+    def scenario(self) -> Scenario:
+        return scenario_of(self.edits).with_lighting(self.lighting)
+
+    def shown(self) -> Simulator:
+        with self.held() as (_, edited):
+            return edited
 
     @contextmanager
     def held(self) -> Iterator[tuple[Simulator, Simulator]]:
@@ -59,17 +68,21 @@ class Stage:
         edits = {name: each for name, each in {**self.edits, actor: edit}.items() if each != Edit()}
         if edits != self.edits:
             with self.held() as (recorded, _):
-                self._edited, self.edits = scenario_of(edits).apply(recorded), edits
+                self._edited, self.edits = scenario_of(edits).with_lighting(self.lighting).apply(recorded), edits
+
+    def light(self, lighting: Lighting | None) -> None:
+        with self.held() as (_, edited):
+            self._edited, self.lighting = edited.with_lighting(lighting), lighting
 
     def reset(self) -> None:
         with self.held() as (recorded, _):
-            self._edited, self.edits = recorded, {}
+            self._edited, self.edits = recorded.with_lighting(self.lighting), {}
 
     def edited(self) -> Simulator:
         """For a caller that holds the lock already."""
         if self._built != self.steps():
-            recorded = edited = Simulator(self.scene)
-            kept = {}
+            recorded = Simulator(self.scene)
+            edited, kept = recorded.with_lighting(self.lighting), {}
             for actor, edit in self.edits.items():
                 try:
                     edited, kept[actor] = scenario_of({actor: edit}).apply(edited), edit

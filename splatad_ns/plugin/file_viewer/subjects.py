@@ -1,0 +1,72 @@
+"""The two things that can be shown, in one shape."""
+
+import math
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+from jaxtyping import UInt8
+
+from splatad_ns.drive.sensors import Camera
+from splatad_ns.lighting.frustum import Frustum
+from splatad_ns.lighting.settings import Lighting
+from splatad_ns.plugin.viewer import LOOK_AHEAD, RISE
+from splatad_ns.simulation import SimulationError, Simulator, pinhole, pose
+from splatad_ns.simulation.splat_scene import SplatScene
+
+RADIUS, DISTANCE = 3.0, 12.0
+"""The page's metres: a splat file's radius, whatever its unit, and the opening view's distance from its centre."""
+
+
+class Subject(Protocol):
+    """A camera's `ego_from_sensor` is here its pose in the world."""
+
+    zoom: float
+    """The page's metres to one unit of the scene."""
+
+    def opening(self) -> tuple[Camera, float]:
+        """The first view, and the distance to the point about which it orbits."""
+
+    def light(self, lighting: Lighting | None) -> None: ...
+
+    def render(self, camera: Camera) -> UInt8[np.ndarray, "H W 3"]: ...
+
+
+class Drive:
+    zoom = 1.0
+
+    def __init__(self, simulator: Simulator) -> None:
+        if not simulator.cameras:
+            raise SimulationError("This scene was trained without a camera. Open its run with ns-viewer.")
+        self.simulator, self.time = simulator, simulator.scene.recording.captures[0].time
+
+    def opening(self) -> tuple[Camera, float]:
+        camera, vehicle = next(iter(self.simulator.cameras.values())), self.simulator.ego.at(self.time)
+        return replace(camera, ego_from_sensor=pose(z=RISE) @ vehicle @ camera.ego_from_sensor), LOOK_AHEAD
+
+    def light(self, lighting: Lighting | None) -> None:
+        self.simulator = self.simulator.with_lighting(lighting)
+
+    def render(self, camera: Camera) -> UInt8[np.ndarray, "H W 3"]:
+        mounting = np.linalg.inv(self.simulator.ego.at(self.time)) @ camera.ego_from_sensor
+        return self.simulator.render_camera(replace(camera, ego_from_sensor=mounting), self.time).rgb
+
+
+class Splats:
+    def __init__(self, scene: SplatScene) -> None:
+        self.scene, self.zoom = scene, RADIUS / scene.radius
+        self._lighting: Lighting | None = None
+
+    def opening(self) -> tuple[Camera, float]:
+        distance, (x, y, z) = DISTANCE / self.zoom, self.scene.centre
+        mount = pose(x, y, z, pitch=math.radians(15)) @ pose(-distance)
+        return pinhole("", mount, 2, 2, math.radians(50)), distance
+
+    def light(self, lighting: Lighting | None) -> None:
+        self.scene.check(lighting)
+        self._lighting = lighting
+
+    def render(self, camera: Camera) -> UInt8[np.ndarray, "H W 3"]:
+        lens = camera.fx, camera.fy, camera.cx, camera.cy, 0.1 / self.zoom
+        view = Frustum.at(camera.ego_from_sensor, camera.width, camera.height, *lens)
+        return (255 * self.scene.render(view, self._lighting)).round().byte().cpu().numpy()
