@@ -43,7 +43,10 @@ def save(folder: Path, step: int, training: Training, settings: dict[str, str]) 
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / name_of(step)
     with replacing(path) as draft, draft.open("wb") as file:
-        torch.save(state, file)
+        try:
+            torch.save(state, file)
+        except RuntimeError as error:  # closing a half-written archive fails too, which hides a full disk
+            raise (error.__context__ or error) from None
     return path
 
 

@@ -150,10 +150,18 @@ class SplatADTrainerConfig(TrainerConfig):
         if self.saved_in and name == "load_dir":
             # Left to itself, nerfstudio trips over stray files and shows a traceback for a damaged one.
             with plainly():
+                _check_scores_path()
                 self.load_step = checkpoint.load(checkpoint.latest(value))["step"]
         if self.saved_in and name == "viewer" and _argument("--viewer.websocket-host") is None:
             value.websocket_host = LOOPBACK
         super().__setattr__(name, value)
+
+
+def _check_scores_path() -> None:
+    """`ns-eval` only asserts this."""
+    given = _argument("--output-path")
+    if Path(sys.argv[0]).stem == "ns-eval" and given and Path(given).suffix != ".json":
+        raise RunError(f"--output-path is {given}. Give a name that ends in .json.")
 
 
 def _argument(flag: str) -> str | None:

@@ -1,6 +1,7 @@
 """Runs `Training` inside nerfstudio's loop, which supplies the viewer, the event writers and pausing."""
 
 import shlex
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -19,6 +20,7 @@ from splatad_ns.evaluation.pictures import picture
 from splatad_ns.evaluation.report import evaluate, summary
 from splatad_ns.evaluation.scoring import score
 from splatad_ns.plugin import checkpoint
+from splatad_ns.plugin.faults import deferring_stops, not_finite, within_memory
 from splatad_ns.plugin.messages import RunError, note, plainly, say
 from splatad_ns.plugin.pipeline import SplatADPipeline
 from splatad_ns.plugin.settings import compare
@@ -34,6 +36,7 @@ class SplatADTrainer(Trainer):
     pipeline: SplatADPipeline  # type: ignore[assignment]
 
     @plainly()
+    @within_memory()
     def setup(self, test_mode: Literal["test", "val", "inference"] = "val") -> None:
         super().setup(test_mode)
 
@@ -81,9 +84,11 @@ class SplatADTrainer(Trainer):
         """Done in `setup_optimizers`."""
 
     @plainly()
+    @within_memory()
     def train(self) -> None:
         steps, self._settings = self.training.steps, self.config.flags()
-        self._taken, self._saved = self._start_step, 0
+        self._taken, self._saved, self._signal = self._start_step, 0, 0
+        self._finite = torch.tensor(True, device=self.device)
         columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn())
         self._progress = Progress("Training", *columns, "{task.fields[gaussians]:,} Gaussians", console=CONSOLE)
         self._task = self._progress.add_task("", total=steps, completed=self._start_step, gaussians=0)
@@ -92,16 +97,37 @@ class SplatADTrainer(Trainer):
         self.config.max_num_iterations = steps - self._start_step
         self._progress.start()
         try:
-            super().train()
+            with ExitStack() as self._deferral:
+                self._deferral.enter_context(deferring_stops(self._stop))
+                super().train()
         finally:
             self.config.max_num_iterations = steps
             self._progress.live.stop()
+
+    def _stop(self, signal: int) -> None:
+        self._signal, self.stop_training = signal, True
 
     def train_iteration(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, Any]]:
         losses, count = self.training.step(step), len(self.training.scene.gaussians)
         self._taken = self.pipeline.model.steps_taken = step + 1
         self._progress.update(self._task, completed=self._taken, gaussians=count)
-        return torch.stack(list(losses.values())).sum(), losses, {"gaussians": count}
+        total = torch.stack(list(losses.values())).sum()
+        self._finite &= total.isfinite()
+        self.stop_training |= bool(self._signal)  # nerfstudio forgets a stop that comes before its loop
+        if step_check(step, self.config.logging.steps_per_log):  # when logging waits for the device anyway
+            self._check_finite([])
+        return total, losses, {"gaussians": count}
+
+    def _check_finite(self, spoilt: list[str]) -> None:
+        if spoilt := spoilt if self._finite else ["the loss"]:
+            raise RunError(
+                f"Training has diverged: by step {self._taken}, {spoilt[0]} was not finite. {self._what_is_kept()} "
+                "Run splatad check on the data, or lower the --pipeline.model.training.rates."
+            )
+
+    def _what_is_kept(self) -> str:
+        kept = checkpoint.checkpoints(self.checkpoint_dir)
+        return f"The last checkpoint is {kept[-1]}." if kept else "This run has saved no checkpoint."
 
     @check_eval_enabled
     def eval_iteration(self, step: int) -> None:
@@ -127,8 +153,12 @@ class SplatADTrainer(Trainer):
         """Saves the last step that was taken; a loop that is stopped early names the one after it."""
         if self._taken == self._saved:
             return
-        save_scene(self.training.scene, self.base_dir / SCENE_FILE)
-        path = checkpoint.save(self.checkpoint_dir, self._taken - 1, self.training, self._settings)
+        self._check_finite(not_finite(self.training.scene))
+        try:
+            save_scene(self.training.scene, self.base_dir / SCENE_FILE)
+            path = checkpoint.save(self.checkpoint_dir, self._taken - 1, self.training, self._settings)
+        except OSError as error:
+            raise RunError(f"Saving in {self.base_dir} failed: {error}. {self._what_is_kept()}") from error
         self._saved = self._taken
         if self.config.save_only_latest_checkpoint:
             for older in set(checkpoint.checkpoints(self.checkpoint_dir)) - {path}:
@@ -138,8 +168,14 @@ class SplatADTrainer(Trainer):
         self._progress.stop()
         self.training_state = "completed"
         self.save_checkpoint(self.step)
+        self._deferral.close()
         writer.write_out_storage()
+        if self._signal and self._taken < self.training.steps:
+            say(f"Stopped after {self._taken} steps. {self._what_is_kept()}", "bold yellow")
+            if self._saved:
+                say(f"To go on, repeat the command with --load-dir {shlex.quote(str(self.base_dir))}")
+            raise SystemExit(128 + self._signal)
         say(f"Saved the run in {self.base_dir}", "bold green")
         say(f"To score it: ns-eval --load-config {shlex.quote(str(self.base_dir / 'config.yml'))}")
-        if not self.config.viewer.quit_on_train_completion:
+        if not (self.config.viewer.quit_on_train_completion or self._signal):
             self._train_complete_viewer()

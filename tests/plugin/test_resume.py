@@ -1,17 +1,7 @@
 import pytest
-import torch
+from run_folders import assert_same_scene, checkpoints
 
-from splatad_ns.scene.file import load_scene
 from splatad_ns.training.training import Training
-
-
-def assert_same_scene(run, other):
-    scenes = [load_scene(each / "scene.safetensors").state_dict() for each in (run, other)]
-    torch.testing.assert_close(*scenes, rtol=0, atol=0)
-
-
-def checkpoints(run):
-    return sorted(path.name for path in (run / "nerfstudio_models").iterdir())
 
 
 def test_a_resumed_run_ends_exactly_as_the_unbroken_one(ns, trained, tmp_path):

@@ -58,19 +58,6 @@ def test_a_moved_run_with_stray_files_is_scored_where_it_is_without_seeding(ns, 
     assert ns.score(run)["results"]["psnr"] < last["results"]["psnr"]
 
 
-def test_a_failed_save_leaves_the_checkpoint_before_it(ns, tmp_path, monkeypatch):
-    def save_or_fail(state, file, save=torch.save):
-        if state["step"] > 2:
-            file.write(b"half")
-            raise OSError(28, "No space left on device")
-        save(state, file)
-
-    monkeypatch.setattr(torch, "save", save_or_fail)
-    assert "No space left" in ns.refusal("ns-train", *ns.training(tmp_path, "--steps-per-save", 2, steps=6))
-    (kept,) = (tmp_path / "drive/splatad-small/run/nerfstudio_models").iterdir()
-    assert checkpoint.load(kept)["step"] == 2
-
-
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [

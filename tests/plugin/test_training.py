@@ -16,7 +16,6 @@ from splatad_ns.plugin.methods import splatad, splatad_small
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.file import load_scene
 from splatad_ns.training import presets
-from splatad_ns.training.config import TrainingConfig
 
 ABLATIONS = {
     "scene.camera-rolling-shutter": False,
@@ -36,7 +35,7 @@ def stored_config(run):
 
 def test_the_methods_take_the_presets():
     full, small = splatad.config, splatad_small.config
-    assert (full.pipeline.model.scene, full.pipeline.model.training) == (SceneConfig(), TrainingConfig())
+    assert (full.pipeline.model.scene, full.pipeline.model.training) == (presets.full_scene(), presets.full_training())
     assert small.pipeline.model.scene == presets.small_scene()
     assert small.pipeline.model.training == presets.small_training()
     assert (full.max_num_iterations, small.max_num_iterations) == (30_000, presets.SMALL_STEPS)
