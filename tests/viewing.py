@@ -29,7 +29,7 @@ PATIENCE = 60
 CAR, CAR_LABEL = "a/<b id=x>{1+1}", "**car**"
 """The car ahead, named in paths, HTML, MDX and Markdown."""
 
-_icon = cache(svg_from_icon)
+icon = cache(svg_from_icon)
 """viser searches an archive for each, which takes most of a viewer's start."""
 
 
@@ -60,7 +60,7 @@ def serving(ns, run):
         pass
 
     with (
-        mock.patch("viser._gui_api.svg_from_icon", _icon),
+        mock.patch("viser._gui_api.svg_from_icon", icon),
         mock.patch.object(run_viewer, "time", **{"sleep.side_effect": Started}),
         mock.patch.object(Viewer, "update_scene", autospec=True) as last_call,
         suppress(Started),

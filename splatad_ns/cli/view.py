@@ -30,7 +30,7 @@ def view(
         file: A .ply or a .splat; or a scene file, a run's folder or its config.yml.
         scenario: A YAML file with the lighting to start with and, for a scene, its route and edits to actors.
         lighting: dusk, night, off, or a scenario from which to take it. It replaces that of --scenario.
-        up: A splat file's vertical axis, as in --up=-y. By default the one that it names, or else -y.
+        up: A splat file's vertical axis, as in --up=-y. By default the one that it names, or else a guess.
         size: Pixels along the picture's longer side, once the view is still.
         host: The address to listen on. There is no authentication.
         port: If it is taken, the next free one is used.

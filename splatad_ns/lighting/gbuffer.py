@@ -13,6 +13,8 @@ class GBuffer:
     camera: Frustum
     colour: Float[Tensor, "H W 3"]
     """The picture as it was recorded, in sRGB."""
+    alpha: Float[Tensor, "H W"]
+    """The share of a pixel that anything covers."""
     sky: Float[Tensor, "H W"]
     """The share of a pixel that shows sky."""
     depth: Float[Tensor, "H W"]
@@ -25,4 +27,4 @@ class GBuffer:
 
     def normal_image(self) -> Float[Tensor, "H W 3"]:
         """Zero where there is no surface."""
-        return (self.normals * (self.depth.sign() * (self.sky < 0.5))).permute(1, 2, 0)
+        return (self.normals * (self.depth.sign() * (self.sky < 0.5) * (self.alpha > 0.2))).permute(1, 2, 0)

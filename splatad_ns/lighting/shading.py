@@ -54,7 +54,8 @@ def shade(
         for light, shadows in zip(shining, maps, strict=True):
             _add_light(diffuse, gloss, pixels, light, shadows, gbuffer, lighting)
         recorded = tone.to_linear(picture[band])
-        lit = gloss.view_as(recorded).addcmul_(diffuse.view_as(recorded), tone.flattened(recorded, lighting.flatten))
+        lit = gloss.view_as(recorded).mul_(gbuffer.alpha[band].square())  # or what is all but clear would shine
+        lit.addcmul_(diffuse.view_as(recorded), tone.flattened(recorded, lighting.flatten))
         picture[band] = tone.mix(lit.add_(recorded, alpha=lighting.recorded), recorded * sky[band], gbuffer.sky[band])
     add_glare(picture, gbuffer, lights)
     for part in picture.split(rows, dim=1):

@@ -28,6 +28,7 @@ class Drawn:
 
     colour: Float[Tensor, "H W 3"]
     depth: Float[Tensor, "H W"]
+    alpha: Float[Tensor, "H W"]
     camera: Frustum
     view: View
     cloud: Cloud
@@ -54,13 +55,13 @@ def fill(drawn: Drawn, scenery: Scenery, normals: Normals, depth: Depth) -> GBuf
     else:
         facing = from_depth(raw, camera) if normals == "raw" else filtered_normals(nearness, camera, scenery.grain)
 
-    (x, y), z = camera.grid(rows.device), nearness.sign().div_(nearness.clamp(min=1e-12))
-    points = _at_rest(torch.stack([x * z, y * z, z]), drawn)
+    z = nearness.sign().div_(nearness.clamp(min=1e-12))
+    points = _unprojected(z, drawn)
     to_world, position = on_device(camera.axes, z.device).T, on_device(camera.position, z.device)
     points = torch.addmm(position[:, None], to_world, points.flatten(1)).unflatten(1, size)
     facing = unit(to_world @ facing.flatten(1)).unflatten(1, size)
     sky = sky_share(drawn.colour, drawn.depth, cover, camera, scenery.grain)
-    return GBuffer(camera, drawn.colour, sky, z, points, facing, scenery.grain)
+    return GBuffer(camera, drawn.colour, drawn.alpha, sky, z, points, facing, scenery.grain)
 
 
 def renumbered(splats: Splats) -> Splats:
@@ -80,13 +81,16 @@ def _own_normals(drawn: Drawn, rows: Tensor) -> Float[Tensor, "M 3"]:
     return axes.mul_(dot(axes, rays).sign_().neg_().mul_(flatness)).nan_to_num_(0, 0, 0).T.contiguous()
 
 
-def _at_rest(points: Float[Tensor, "3 H W"], drawn: Drawn) -> Float[Tensor, "3 H W"]:
-    """Takes points from the camera as it stood for each one's line, to the camera in the middle of the readout."""
-    view, device = drawn.view, points.device
+def _unprojected(z: Float[Tensor, "H W"], drawn: Drawn) -> Float[Tensor, "3 H W"]:
+    """In the camera at the middle of the readout. That is when `z` holds, but a pixel's ray has its line's time t, so
+    a point that moves at v is at ray · (z + v_z t) − v t."""
+    view, device = drawn.view, z.device
+    rays = torch.stack(torch.broadcast_tensors(*drawn.camera.grid(device), z.new_ones(1)))
+    points = rays * z
     if not (view.seconds_per_x or view.seconds_per_y):
         return points
     columns, rows = (torch.arange(side, device=device) + (1 - side) / 2 for side in (view.width, view.height))
     when = columns * view.seconds_per_x + rows[:, None] * view.seconds_per_y
     spin = torch.linalg.cross(torch.eye(3, device=device), drawn.bodies.angular[:1])
-    speeds = torch.addmm(drawn.bodies.linear[0, :, None], spin, points.flatten(1))
-    return points.addcmul_(speeds.view_as(points), when, value=-1)
+    speeds = torch.addmm(drawn.bodies.linear[0, :, None], spin, points.flatten(1)).view_as(points)
+    return points.addcmul_(rays.mul_(speeds[2]).sub_(speeds), when)

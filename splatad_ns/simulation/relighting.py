@@ -43,7 +43,8 @@ def gbuffer_of(
     sensor, bodies = scene.pose(viewpoint, scene.config.camera_rolling_shutter, staging)
     lens = camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy
     frustum = Frustum.at(sensor.matrix().cpu().double().numpy(), *lens)
-    drawn = Drawn(image.rgb, image.depth, frustum, scene.camera_view(camera), staging.cloud, bodies, image.splats)
+    view = scene.camera_view(camera)
+    drawn = Drawn(image.rgb, image.depth, image.alpha, frustum, view, staging.cloud, bodies, image.splats)
     return fill(drawn, scenery, lighting.normals, lighting.depth)
 
 

@@ -135,7 +135,7 @@ class _TextLoader(yaml.BaseLoader):
             if key.value in seen:
                 raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark)
             seen.add(key.value)
-            nothing = ("~", "null", "") if key.value in ("ego", "actors", "lights") else ("~", "null")
+            nothing = ("~", "null", "") if key.value in ("ego", "actors", "lighting", "lights") else ("~", "null")
             if isinstance(value, yaml.ScalarNode) and not value.style and value.value in nothing:
                 mapping[key.value] = None
         return {key: value for key, value in mapping.items() if value is not None}

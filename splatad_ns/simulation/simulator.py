@@ -283,6 +283,7 @@ class Simulator:
     def casters(self, staging: Staging) -> Sequence[Caster]:
         return relighting.casters_of(self._scenery(staging), staging)
 
+    @torch.no_grad()
     def relight(
         self, gbuffer: GBuffer, time: float, staging: Staging, pose: ArrayLike | None = None
     ) -> Float[Tensor, "H W 3"]:

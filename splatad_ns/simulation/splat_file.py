@@ -1,8 +1,10 @@
 """The files of 3D Gaussian Splatting: its PLY layout, and the packed `.splat` of web viewers."""
 
 import codecs
+import itertools
 import math
 import re
+from collections import deque
 from pathlib import Path
 from typing import NamedTuple
 
@@ -92,10 +94,10 @@ def _read_ply(path: Path) -> tuple[np.ndarray, str | None]:
 
 def _columns_of(path: Path, start: bytes) -> list[str]:
     """From the header alone, so that a large file of another kind is refused unread."""
-    header, ended, _ = start.decode("latin-1").partition("end_header")
+    header, _, rest = start.decode("latin-1").partition("end_header")
     if not header.startswith("ply"):
         raise SimulationError(f"{path} is not a splat file: it does not begin as a PLY does. Give a 3DGS .ply.")
-    if not ended:
+    if not rest:
         raise SimulationError(f"{path} is cut short: its header has no end. Copy it again.")
     names = re.findall(r"property\s+\w+\s+(\w+)", header)
     if "packed_position" in names:
@@ -115,12 +117,12 @@ def _columns_of(path: Path, start: bytes) -> list[str]:
 
 
 def _ends_early(path: Path, error: plyfile.PlyElementParseError) -> bool:
-    """A text file may be cut within a line."""
+    """A text file may be cut within a line, or within a number."""
     if error.message == "early end-of-file":
         return True
     with path.open("rb") as file:
-        file.seek(-1, 2)
-        return error.message == "early end-of-line" and file.read() not in b"\r\n"
+        last = deque(enumerate(itertools.dropwhile(lambda line: not line.startswith(b"end_header"), file), -1), 1)
+    return any(row == error.row and not line.endswith(b"\n") for row, line in last)
 
 
 def _read_packed(path: Path) -> np.ndarray:

@@ -18,6 +18,7 @@ from splatad_ns.lighting.scenery import Scenery
 from splatad_ns.lighting.settings import Lighting
 from splatad_ns.lighting.shading import shade
 from splatad_ns.lighting.surfaces import Drawn, fill, renumbered
+from splatad_ns.scene.motion import rotation_matrix_of
 from splatad_ns.scene.snapshot import quaternion_product
 from splatad_ns.simulation.errors import SimulationError, look_up
 from splatad_ns.simulation.splat_file import StoredSplats, read_splats
@@ -25,8 +26,8 @@ from splatad_ns.simulation.splat_file import StoredSplats, read_splats
 Up = Literal["x", "y", "z", "-x", "-y", "-z"]
 TURNS = {"x": (0, -90, 0), "y": (90, 0, 0), "z": (0, 0, 0), "-x": (0, 90, 0), "-y": (-90, 0, 0), "-z": (180, 0, 0)}
 """The rotation vectors, in degrees, that make each axis z."""
-USUAL_UP = "-y"
-"""COLMAP's, with which most files are made."""
+USUAL_UPS: dict[Up, tuple[int, int]] = {"-y": (1, -1), "z": (2, 1)}
+"""COLMAP's, and nerfstudio's and Blender's, each with its column and its sign."""
 SKY_RADII = 12.0
 """Gaussians this many radii from the centre are the sky."""
 
@@ -38,7 +39,7 @@ class SplatScene:
     """
 
     def __init__(self, splats: StoredSplats, up: Up | None = None, device: torch.device | str = "cpu") -> None:
-        self._splats, self.up = splats, cast(Up, up or splats.up or USUAL_UP)
+        self._splats, self.up = splats, cast(Up, up or splats.up or _likely_up(splats))
         turn = Rotation.from_rotvec(look_up(TURNS, self.up, "axis"), degrees=True)
         means, quats, scales, opacities, self._harmonics = (each.to(device) for each in splats[:5])
         self._world_from_file = on_device(turn.as_matrix(), means.device)
@@ -47,14 +48,14 @@ class SplatScene:
         self._cloud = Cloud(means, quats, scales, opacities, opacities[:, None], raw=True)
 
         centre = means.median(dim=0).values
-        distances, width = (means - centre).norm(dim=1), float(scales.median(dim=1).values.median().exp())
+        distances, width = (means - centre).norm(dim=1), _quantile(scales.median(dim=1).values.exp(), 0.9)
         self.centre = centre.cpu().double().numpy()
-        self.radius = max(float(np.quantile(distances.cpu().numpy(), 0.8)), 3 * width)
-        self._scenery = Scenery(self._cloud, distances > SKY_RADII * self.radius, max(width, self.radius / 400))
+        self.radius = max(_quantile(distances, 0.8), 3 * width)
+        self._scenery = Scenery(self._cloud, distances > SKY_RADII * self.radius, max(width, self.radius / 200))
 
     @staticmethod
     def load(path: Path | str, up: Up | None = None, device: torch.device | str | None = None) -> "SplatScene":
-        """From a .ply or a .splat. By default `up` is what the file says, or else -y."""
+        """From a .ply or a .splat. By default `up` is what the file says, or else guessed."""
         device = device or ("cuda" if torch.cuda.is_available() else "cpu")
         return SplatScene(read_splats(Path(path).expanduser()), up, device)
 
@@ -93,4 +94,27 @@ class SplatScene:
         colours = (_spherical_harmonics(degree, rays, self._harmonics.index_select(0, rows)) + 0.5).clamp_(min=0)
         blended = blend(renumbered(splats), colours, view)
         colour = blended.features.view(*size, 3).clamp(0, 1)
-        return Drawn(colour, blended.median_depth.view(size), camera, view, self._cloud, bodies, splats)
+        return Drawn(
+            colour, blended.median_depth.view(size), blended.alpha.view(size), camera, view, self._cloud, bodies, splats
+        )
+
+
+def _likely_up(splats: StoredSplats) -> Up:
+    """The usual axis with the most level ground beneath the rest."""
+    step = len(splats.means) // 100_000 + 1
+    means, quats, scales, opacities = (each[::step] for each in splats[:4])
+    areas = (scales.sum(dim=1) - scales.amin(dim=1)).exp() * opacities.sigmoid()
+    areas.clamp_(max=_quantile(areas, 0.9))
+    normals = rotation_matrix_of(quats)[torch.arange(len(quats)), :, scales.argmin(dim=1)]
+
+    def ground(up: Up) -> float:
+        column, sign = USUAL_UPS[up]
+        heights = sign * means[:, column]
+        return float((areas * normals[:, column] ** 8)[heights < _quantile(heights, 0.3)].sum())
+
+    return max(USUAL_UPS, key=ground)
+
+
+def _quantile(values: Float[Tensor, " N"], share: float) -> float:
+    """PyTorch's own refuses over 16 million values."""
+    return float(np.quantile(values.cpu().numpy(), share))

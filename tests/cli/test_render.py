@@ -54,6 +54,16 @@ def test_the_output_is_a_log_of_what_the_simulator_renders(splatad, run, clouds)
     assert len(frames) == 4 and np.abs(frames[2][:, :97].astype(int) - photo.rgb).mean() < 8
 
 
+@pytest.mark.parametrize(
+    ("flags", "shown"), [((), "dusk"), (("--lighting", "night"), "night"), (("--lighting", "off"), None)]
+)
+def test_the_lighting_flag_replaces_the_scenarios(splatad, run, flags, shown):
+    Path("s.yaml").write_text("lighting: dusk\nend: 0")
+    splatad("render", run, "--output", "out", "--scenario", "s.yaml", "--sensors", "front", *flags)
+    photo = Simulator.load(run).with_lighting(shown).render_camera("front", 0.0)
+    assert np.abs(np.array(Image.open("out/camera_front/000000.png"), int) - photo.rgb).mean() < 0.5
+
+
 def test_the_output_passes_the_check_and_trains(splatad, run):
     splatad(
         "render", run, "--output", "out", "--lane-change", -0.5, "--lidar-model", "vlp-32c", "--sensors", "front", "top"
@@ -102,6 +112,7 @@ def test_no_capture_is_kept_once_it_is_written(run, tmp_path):
         (("--start", 9), "outside the log, which runs from"),
         (("--sensors", "rear"), "known ones are: front, front_left, top"),
         (("--lidar-model", "x"), "known ones are: pandar64"),
+        (("--lighting", "noon"), "no lighting 'noon'. Give dusk, night, off or a scenario file"),
         (("--rate", 0), "rate is 0"),
         (("--shift-left", "nan"), "left is NaN"),
         (("--scenario", "gone.yaml"), "gone.yaml is not a file"),

@@ -22,6 +22,7 @@ from splatad_ns.evaluation.scoring import score_image
 from splatad_ns.plugin.cameras import view_of
 from splatad_ns.plugin.snapshot import INVISIBLE, snapshot
 from splatad_ns.scene.file import load_scene
+from splatad_ns.simulation import Simulator
 from splatad_ns.simulation.baking import bake
 
 
@@ -54,7 +55,25 @@ def test_every_output_is_a_picture_at_the_size_asked_for(ns, trained, tmp_path):
         2,
     )
     sizes = {path.parent.name: Image.open(path).size for path in tmp_path.glob("test/*/front_000001.jpg")}
-    assert sizes == dict.fromkeys(("gt-rgb", "rgb", "depth", "accumulation"), (24, 14))
+    assert sizes == dict.fromkeys(("gt-rgb", "rgb", "depth", "accumulation", "normal", "relit"), (24, 14))
+
+
+@pytest.mark.parametrize("named", ["", "dusk"])
+def test_the_relit_output_is_the_simulators_in_the_lighting_that_the_environment_names(pipeline, monkeypatch, named):
+    monkeypatch.setenv("SPLATAD_LIGHTING", named)
+    capture, cameras = pipeline.datamanager.parts[0].images[0], pipeline.datamanager.train_dataset.cameras
+    outputs, plain = pipeline.model.get_outputs_for_camera(cameras[:1]), Simulator(pipeline.model.scene)
+    photo = plain.with_lighting(named or "night").render_camera(capture.sensor.name, capture.time)
+    assert np.median(np.abs(255 * outputs["relit"].cpu().numpy() - photo.rgb)) < 1
+    assert np.median(np.abs(2 * outputs["normal"].cpu().numpy() - 1 - photo.normals)) < 0.02
+    assert np.abs(255 * outputs["rgb"].cpu().numpy() - photo.rgb).mean() > 20
+
+
+def test_a_wrong_lighting_in_the_environment_stops_only_the_outputs_that_need_it(ns, pipeline, monkeypatch):
+    monkeypatch.setenv("SPLATAD_LIGHTING", "noon")
+    outputs = pipeline.model.get_outputs_for_camera(pipeline.datamanager.train_dataset.cameras[:1])
+    assert outputs["rgb"].shape == (28, 48, 3)
+    assert "SPLATAD_LIGHTING: There is no lighting 'noon'" in ns.refusal(outputs.get, "relit")
 
 
 @pytest.mark.parametrize("timed", [True, False])

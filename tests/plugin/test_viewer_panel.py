@@ -5,11 +5,11 @@ import shutil
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import matplotlib
 import numpy as np
 import pytest
-import torch
 from viewing import CAR, CAR_LABEL, Page, resembles, serving, small, train_street
 
 from splatad_ns.drive.drive_json.reader import read_drive
@@ -185,6 +185,19 @@ def test_edits_are_made_anew_when_training_changes_the_scene(simulator):
     assert list(stage.edits) == [CAR] and len(told) == 1 and "'007'" in told[0]
 
 
+def test_the_lighting_is_switched_on_and_off_and_saved_with_the_edits(page, simulator, run):
+    day, night = (
+        small(each.render_camera("front", TIME).rgb) for each in (simulator, simulator.with_lighting("night"))
+    )
+    page.set("Relight")
+    page.until(lambda: resembles(page.picture(), night, day))
+    page.set("Save scenario")
+    assert page.notice().startswith("Saved")
+    assert Scenario.load(run / "scenario-1.yaml").entry.lighting == simulator.with_lighting("night").lighting
+    page.set("Relight", False)
+    page.until(lambda: resembles(page.picture(), day, night))
+
+
 def test_a_hidden_actor_keeps_its_shift_and_takes_no_bad_one(simulator):
     stage = Stage(simulator.scene, nullcontext(), lambda: 0, print)
     stage.edit(CAR, Edit(hidden=True, left=1))
@@ -196,14 +209,19 @@ def test_a_hidden_actor_keeps_its_shift_and_takes_no_bad_one(simulator):
 def test_a_render_is_not_interrupted_while_it_applies_the_edits(simulator):
     controls, entered = DriveControls(), set()
     controls._stage = Stage(simulator.scene, nullcontext(), lambda: 0, print)
+    controls.viewer = SimpleNamespace(control_panel=SimpleNamespace(output_render="relit", split=False))
+    edited, lens, end = simulator.remove_actor(CAR), simulator.cameras["front"], simulator.span[1]
+    controls._stage.edit(CAR, Edit(hidden=True))
+    viewpoint = replace(simulator.viewpoint(lens, end), time=99.0)
     before, trace = sys.gettrace(), lambda frame, *_: entered.add(frame.f_code.co_name)
     sys.settrace(trace)
     try:
-        staging, after = controls.staging(99.0), sys.gettrace()
+        outputs, after = controls.outputs(simulator.scene, 0, lens, viewpoint), sys.gettrace()
+        outputs["relit"]
     finally:
         sys.settrace(before)
-    assert after is trace and "edited" not in entered
-    assert torch.equal(staging.bodies.position, simulator.staging(simulator.span[1]).bodies.position)
+    assert after is trace and not {"edited", "shade"} & entered
+    np.testing.assert_allclose(255 * outputs["rgb"].detach(), edited.render_camera(lens, end).rgb, atol=1)
 
 
 def test_a_lidar_only_scene_opens_on_its_cloud_without_the_dataset(ns, tmp_path, capsys):

@@ -1,0 +1,109 @@
+"""Shadow maps of the yard's splats, against its true shadows."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import yard as truth
+from yard import LENS, seen_by, true_shadow
+
+from splatad_ns.lighting.casters import SplatCaster
+from splatad_ns.lighting.frustum import Frustum
+from splatad_ns.lighting.lights import Directional, Point, Spot
+from splatad_ns.lighting.pages import layout_of
+from splatad_ns.lighting.shadows import Kept
+
+SUN = Directional(azimuth_deg=100, elevation_deg=40)
+LIGHTS = {
+    "sun": SUN,
+    "sun overhead": Directional(elevation_deg=90),
+    "point": Point(position=(8.5, 2, 0.5)),
+    "spot": Spot(position=(8.5, 2, 0.5), yaw_deg=-90, pitch_deg=45, width_deg=100),
+    "wide spot": Spot(position=(8.5, 2, 0.5), yaw_deg=-90, pitch_deg=45, width_deg=150),
+}
+VIEW = Frustum.at(np.eye(4), 10, 10, 200, 200, 5, 5)
+
+
+def overlap(seen, light, roof=truth.ROOF):
+    ours, true = (seen < 0.5) & truth.ground(roof)[1], true_shadow(light, roof)
+    assert true.sum() > 300
+    return (ours & true).sum() / (ours | true).sum()
+
+
+@pytest.mark.parametrize("light", LIGHTS.values(), ids=LIGHTS)
+def test_a_shadow_lies_where_it_should_and_has_a_soft_edge(yard, light):
+    seen = seen_by(yard, light)
+    assert overlap(seen, light) > 0.85
+    rim = true_shadow(light, margin=0.2) & ~true_shadow(light, margin=-0.2)
+    assert ((seen > 0.1) & (seen < 0.9) & rim).sum() > 10 and seen[true_shadow(light, margin=-0.3)].max() < 0.01
+
+
+@pytest.mark.parametrize(
+    "light",
+    [SUN, Directional(azimuth_deg=180, elevation_deg=4), Point(position=(2, 0, -2.3))],
+    ids=["high", "low", "lamp"],
+)
+def test_the_ground_and_the_wall_do_not_shade_themselves(yard, light):
+    seen = seen_by(yard.remove_actor("7"), light)
+    assert seen[truth.ground()[1] | truth.wall()[1]].min() > 0.9
+
+
+def test_the_static_world_casts_shadows_too(yard):
+    points, shown = truth.ground()
+    seen = seen_by(yard.remove_actor("7"), Directional(azimuth_deg=0, elevation_deg=45))
+    edge = truth.WALL - 4.5
+    assert (
+        seen[shown & (points[..., 0] > edge + 0.3)].max()
+        < 0.01
+        < 0.99
+        < seen[shown & (points[..., 0] < edge - 0.4)].min()
+    )
+
+
+@pytest.mark.parametrize("light", [SUN, Point(position=(1, 2, 3))], ids=["sun", "cube"])
+def test_every_point_finds_itself_on_its_page(light):
+    points = 20 * torch.randn(3, 300, generator=torch.Generator().manual_seed(0))
+    layout = layout_of(light, VIEW, 0.04)
+    places = layout.locate(points, layout.texels(points, points.norm(dim=0)))
+    assert len(places.pages.unique()) >= 6
+    for point, page, *place in zip(points.T.numpy(), *(each.tolist() for each in places), strict=True):
+        view = layout.frustum(page)
+        x, y, z = view.local(point)
+        scale = 1 if view.parallel else z
+        assert place == pytest.approx([view.fx * x / scale + view.cx, view.fy * y / scale + view.cy, z], abs=0.01)
+        assert 1.5 <= min(place[:2]) <= max(place[:2]) <= view.width - 1.5
+
+
+@pytest.mark.parametrize("light", [SUN, LIGHTS["point"]], ids=["sun", "point"])
+def test_an_actors_shadow_moves_with_it_and_nothing_else_is_rendered_twice(monkeypatch, light):
+    simulator, rendered, render = truth.yard(roof_speed=1.0), Counter(), SplatCaster.__call__
+
+    def counted(caster, view):
+        rendered[view] += caster.cloud.body_ids is None
+        return render(caster, view)
+
+    monkeypatch.setattr(SplatCaster, "__call__", counted)
+    for time in (0.2, 1.6):
+        assert overlap(seen_by(simulator, light, time), light, truth.roof_at(time, 1.0)) > 0.85
+    assert seen_by(simulator.remove_actor("7"), light)[truth.ground()[1]].min() > 0.99
+    assert set(rendered.values()) == {1}
+
+
+def test_the_maps_longest_unused_make_room():
+    rendered, (a, b, c) = [], (replace(VIEW, cx=cx) for cx in range(3))
+    kept = Kept(lambda view: rendered.append(view) or torch.zeros(10, 10), most_bytes=800)
+    for view in (a, b, a, c, a, b):
+        kept(view)
+    assert rendered == [a, b, c, b]
+
+
+def test_a_shadow_takes_its_own_light_from_the_picture_and_no_other(yard):
+    def lit(*lights):
+        return yard.with_lighting({"recorded": 0, "ambient": 0.1, "lights": lights}).render_camera(LENS, 1.0).rgb
+
+    shaded, dark, bright = lit(SUN), lit(), lit(SUN.changed(shadows=False))
+    inside, outside = true_shadow(SUN, margin=-0.3), truth.ground()[1] & ~true_shadow(SUN, margin=0.3)
+    assert (shaded[inside] == dark[inside]).all() and (bright[inside] > dark[inside] + 40).all()
+    assert np.abs(shaded[outside].astype(int) - bright[outside]).max() <= 1
