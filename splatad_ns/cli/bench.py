@@ -10,7 +10,7 @@ MOST_GAUSSIANS, MOST_SHRINK = 50_000_000, 16
 
 
 def bench(
-    workloads: tuple[Literal["cloud", "street", "step"], ...] = ("cloud", "street", "step"),
+    workloads: tuple[Literal["cloud", "street", "step", "lighting"], ...] = ("cloud", "street", "step", "lighting"),
     gaussians: tuple[int, ...] = (500_000, 5_000_000),
     device: Literal["cpu", "cuda"] | None = None,
     repeats: int = 5,
@@ -20,7 +20,8 @@ def bench(
     """Time seeded workloads, whole and by stage, beside baselines. Keep the machine idle meanwhile.
 
     Args:
-        workloads: Random Gaussians in a camera; a street in a camera and a lidar; a training step on that street.
+        workloads: Random Gaussians in a camera; a street in a camera and a lidar; a training step on that street;
+            its camera with the sun and two headlights.
         gaussians: How many the street has. Each number is a run of its own.
         device: By default, a CUDA card if there is one.
         repeats: Timed runs of each case, after the warm-up. Their median is reported.

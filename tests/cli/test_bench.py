@@ -3,10 +3,13 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 from splatad_ns.evaluation.benchmark import suite
+from splatad_ns.evaluation.benchmark.lit import lit_case
+from splatad_ns.evaluation.benchmark.street import street
 from splatad_ns.evaluation.benchmark.workloads import cloud_cases
 
 QUICK = ("--device", "cpu", "--shrink", 16, "--repeats", 1, "--gaussians", 3000)
@@ -22,12 +25,22 @@ def test_every_workload_is_reported_by_stage_with_floors_and_baselines(splatad):
     expected = {"cloud": FORWARD, "cloud and backward": both, "street camera": FORWARD | {"decode"}}
     expected |= {"street lidar": FORWARD | {"rays", "decode"}, "street splats": FORWARD}
     expected |= {"street splats and backward": both, "step on an image": step, "step on a sweep": step}
+    expected |= {"street lit": set()}
     floored = {n: {k for k, stage in case["stages"].items() if stage["floor_seconds"]} for n, case in cases.items()}
     assert floored == expected
     for name, case in cases.items():
         assert name in text and case["pairs"] > 0 and case["contributions_per_ray"] > 1
         assert case["units"] == pytest.approx(case["seconds"] / results["machine"]["unit_seconds"])
     assert set(cases["cloud"]["baselines"]) == set(cases["street lidar"]["baselines"]) == {"one thread", "scalar"}
+    lit = cases["street lit"]
+    assert f"A lit frame costs {lit['seconds'] / lit['baselines']['unlit']:.2f} times" in text
+
+
+def test_the_lit_street_drives_on_so_that_its_headlights_need_new_shadow_maps():
+    case = lit_case(*street(3000, shrink=16))
+    first, second, unlit = case.run(), case.run(), case.unlit()
+    assert np.array_equal(first.depth, unlit.depth) and not np.array_equal(first.depth, second.depth)
+    assert np.abs(first.rgb.astype(int) - unlit.rgb).mean() > 5
 
 
 def test_the_cloud_is_seeded_and_about_94_gaussians_reach_a_pixel():

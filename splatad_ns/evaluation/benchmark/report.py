@@ -37,6 +37,8 @@ def summary_table(results: Json) -> Table:
         speedups = (f"{taken / seconds:.2f}×" if (taken := case["baselines"].get(name)) else "" for name in baselines)
         figures = (f"{value:.2f}" for value in (seconds * 1e3, case["units"], case["rays_per_second"] / 1e6))
         table.add_row(case["name"], f"{case['gaussians']:,}", *figures, f"{peak / 1e9:.2f}" if peak else "", *speedups)
+    costs = [f"{case['seconds'] / t:.2f}" for case in results["cases"] if (t := case["baselines"].get("unlit"))]
+    table.caption = f"A lit frame costs {' and '.join(costs)} times an unlit one." if costs else None
     return table
 
 

@@ -9,14 +9,16 @@ from typing import Any, Literal, get_args
 
 import torch
 
+from splatad_ns.drive.log import DriveLog
 from splatad_ns.evaluation.benchmark import measures
 from splatad_ns.evaluation.benchmark.measures import Machine
 from splatad_ns.evaluation.benchmark.street import street
 from splatad_ns.evaluation.benchmark.workloads import Case, cloud_cases, step_cases, street_cases
 from splatad_ns.kernels import backend
+from splatad_ns.scene.scene import Scene
 
 FORMAT_VERSION = 1
-Workload = Literal["cloud", "street", "step"]
+Workload = Literal["cloud", "street", "step", "lighting"]
 WORKLOADS: tuple[Workload, ...] = get_args(Workload)
 STREET_GAUSSIANS = (500_000, 5_000_000)
 MOST_FOR_ONE_THREAD = 500_000
@@ -49,7 +51,15 @@ def run_suite(
         scene, log = street(count, shrink)
         yield from make(scene.to(device), log)
 
-    makers = {"street": street_cases, "step": step_cases}
+    def lighting_cases(scene: Scene, log: DriveLog) -> Iterator[Case]:
+        try:  # a GPU host may lack the simulator's libraries
+            from splatad_ns.evaluation.benchmark.lit import lit_case
+        except ModuleNotFoundError as error:
+            notes.append(f"Lighting is left out: {error}")
+        else:
+            yield lit_case(scene, log)
+
+    makers = {"street": street_cases, "step": step_cases, "lighting": lighting_cases}
     groups = [cloud_cases(device, shrink)] if "cloud" in workloads else []
     groups += [street_of(count, make) for name, make in makers.items() if name in workloads for count in gaussians]
     for group in groups:
@@ -58,7 +68,8 @@ def run_suite(
             cases.append(_measure(case, device, machine, repeats, before))
             cases[-1]["baselines"] = _baselines(case, device, repeats, gsplat)
             del case  # or its tensors would count towards the next one's memory
-            show(cases[-1])
+            if cases[-1]["stages"]:
+                show(cases[-1])
     return {"version": FORMAT_VERSION, "shrink": shrink, "machine": asdict(machine), "cases": cases, "notes": notes}
 
 
@@ -67,7 +78,8 @@ def _measure(case: Case, device: torch.device, machine: Machine, repeats: int, b
     seconds = measures.seconds(case.run, device, repeats)
     peak = None if bytes_before is None else measures.peak_bytes(device) - bytes_before
     costs, stages = case.work.costs(), {}
-    for stage, taken in measures.seconds_by_stage(case.run, device, repeats).items():
+    # A lit frame is many renders, whose stages would be lumped together.
+    for stage, taken in ({} if case.unlit else measures.seconds_by_stage(case.run, device, repeats)).items():
         stages[stage] = {"seconds": taken, "floor_seconds": None}
         if cost := costs.get(stage):
             in_cnn = stage.startswith("decode") and not case.work.is_lidar
@@ -86,6 +98,8 @@ def _measure(case: Case, device: torch.device, machine: Machine, repeats: int, b
 
 def _baselines(case: Case, device: torch.device, repeats: int, gsplat: Callable[[], Any]) -> dict[str, float]:
     """Seconds that the same case takes in other ways."""
+    if case.unlit:
+        return {"unlit": measures.seconds(case.unlit, device, repeats)}
     if device.type == "cuda":
         return {"gsplat": seconds_with_gsplat(case, gsplat(), device, repeats)} if case.run_with and gsplat() else {}
     if case.work.gaussians > MOST_FOR_ONE_THREAD:

@@ -31,6 +31,8 @@ class Case:
     work: Work
     run_with: Callable[[Callable[..., Any]], object] | None = None
     """The same through another function with the arguments of gsplat's `rasterization`."""
+    unlit: Callable[[], object] | None = None
+    """The same without lighting."""
 
 
 def cloud_cases(device: torch.device, shrink: int = 1) -> Iterator[Case]:
@@ -61,8 +63,8 @@ def street_cases(scene: Scene, log: DriveLog) -> Iterator[Case]:
         rays = LidarRays.of(sweep.sensor, sweep.load(), scene.device)
         return scene.render_lidar(rays, scene.rig.viewpoint(sweep.sensor.name, sweep.time))
 
-    yield Case("street camera", camera, _work(scene, image))
-    yield Case("street lidar", lidar, _work(scene, sweep))
+    yield Case("street camera", camera, work_of(scene, image))
+    yield Case("street lidar", lidar, work_of(scene, sweep))
 
     with torch.no_grad():
         still, pose = snapshot(scene, image.time), scene.rig.viewpoint(image.sensor.name, image.time).motion.matrix()
@@ -74,7 +76,7 @@ def street_cases(scene: Scene, log: DriveLog) -> Iterator[Case]:
 
 def step_cases(scene: Scene, log: DriveLog) -> Iterator[Case]:
     """Steps from the second half of a run with the paper's settings: at full size, and with no densification."""
-    works = [_work(scene, capture) for capture in log.captures]
+    works = [work_of(scene, capture) for capture in log.captures]
     parts = {"step on an image": replace(log, sweeps=()), "step on a sweep": replace(log, images=())}
     for (name, part), work in zip(parts.items(), works, strict=True):
         yield Case(name, _stepping(Training(scene, part, TrainingConfig(), PAPER_STEPS)), work)
@@ -117,7 +119,7 @@ def _rasterizations(name: str, tensors: list[Tensor], width: int, height: int, n
 
 
 @torch.no_grad()
-def _work(scene: Scene, capture: ImageCapture | SweepCapture) -> Work:
+def work_of(scene: Scene, capture: ImageCapture | SweepCapture) -> Work:
     viewpoint, decoder = scene.rig.viewpoint(capture.sensor.name, capture.time), nn.Module()
     if isinstance(capture, ImageCapture):
         view, decoder = scene.camera_view(capture.sensor), scene.camera_decoder
