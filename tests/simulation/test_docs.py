@@ -29,3 +29,8 @@ def test_the_examples_run_on_the_built_in_drive(tmp_path, monkeypatch):
     simulator = (scenario := Scenario.load("s.yaml")).apply(Simulator.load("RUN"))
     assert {"second", "stalled"} < set(simulator.actors)
     assert [len(channel.times) for channel in channels(scenario, simulator)] == [17, 49, 17]
+
+    exec(example("lighting.md", "python"), names := {})
+    assert names["photo"].normals.shape == (18, 32, 3)
+    Path("s.yaml").write_text(example("lighting.md", "yaml"), "utf8")
+    assert len(Scenario.load("s.yaml").apply(Simulator.load("RUN")).lighting.given_lights) == 3
