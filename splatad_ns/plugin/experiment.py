@@ -16,7 +16,7 @@ from splatad_ns.plugin.dataparsers import concrete
 from splatad_ns.plugin.limits import check_limits
 from splatad_ns.plugin.messages import RunError, plainly, say
 from splatad_ns.plugin.pipeline import SplatADPipelineConfig
-from splatad_ns.plugin.settings import as_flags, fill_defaults
+from splatad_ns.plugin.settings import as_flags, compare, fill_defaults, leave_off
 from splatad_ns.plugin.trainer import SplatADTrainer
 from splatad_ns.scene.file import replacing
 from splatad_ns.training.recipes import follow_paper
@@ -125,6 +125,11 @@ class SplatADTrainerConfig(TrainerConfig):
         """The settings that decide the result."""
         run = {"--max-num-iterations": str(self.max_num_iterations), "--machine.seed": str(self.machine.seed)}
         return run | as_flags(self.pipeline, "--pipeline")
+
+    def follow(self, before: dict[str, str]) -> None:
+        """Prepares to resume a run that had these `flags`."""
+        leave_off(self.pipeline, "--pipeline", before, lambda flag: _argument(flag) is not None)
+        compare(before, self.flags())
 
     def _check_machine(self) -> None:
         machine = self.machine

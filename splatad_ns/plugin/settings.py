@@ -1,5 +1,6 @@
 """A run's settings across time: a stored config may lack today's fields, and a resumed run may be given others."""
 
+from collections.abc import Callable
 from dataclasses import MISSING, fields, is_dataclass
 from typing import Any
 
@@ -26,6 +27,18 @@ def as_flags(config: Any, prefix: str) -> dict[str, str]:
         if field.name not in ("_target", "data", "cache_gigabytes"):
             flags |= as_flags(value, name) if is_dataclass(value) else {name: str(value)}
     return flags
+
+
+def leave_off(config: Any, prefix: str, before: dict[str, str], given: Callable[[str], bool]) -> None:
+    """A run began without the switches that are newer than it, whatever the presets say now. They are turned off
+    unless their flag is `given`, and added to its settings `before`."""
+    for field in fields(config):
+        name, value = f"{prefix}.{field.name.replace('_', '-')}", getattr(config, field.name)
+        if is_dataclass(value):
+            leave_off(value, name, before, given)
+        elif field.default is False and name not in before:
+            before[name] = str(False)
+            setattr(config, field.name, value and given(name))
 
 
 def compare(before: dict[str, str], now: dict[str, str]) -> None:

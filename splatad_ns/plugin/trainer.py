@@ -23,7 +23,6 @@ from splatad_ns.plugin import checkpoint
 from splatad_ns.plugin.faults import deferring_stops, not_finite, within_memory
 from splatad_ns.plugin.messages import RunError, note, plainly, say
 from splatad_ns.plugin.pipeline import SplatADPipeline
-from splatad_ns.plugin.settings import compare
 from splatad_ns.scene.file import SCENE_FILE, save_scene
 from splatad_ns.training.training import Training, seed_scene
 
@@ -58,7 +57,7 @@ class SplatADTrainer(Trainer):
             scene = seed_scene(log, span, model.config.scene, model.config.training, config.machine.seed)
             model.scene = scene.to(self.device)
         else:
-            compare(state["settings"], config.flags())
+            config.follow(state["settings"])
             self.pipeline.load_pipeline(state["pipeline"], state["step"])
             self.pipeline.check_data()
         self.training = Training(

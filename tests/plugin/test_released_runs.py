@@ -1,0 +1,68 @@
+"""Runs as releases wrote them, named for their scene's format version. `expected.json` has that release's scores."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from splatad_ns.dataparsers.demo import Demo
+from splatad_ns.plugin import checkpoint
+from splatad_ns.scene.file import FORMAT_VERSION, load_scene
+from splatad_ns.simulation import Simulator
+
+STORED = Path(__file__).parents[1] / "stored"
+COMMAND = """
+splatad-small --experiment-name drive --timestamp run --max-num-iterations 33
+--pipeline.model.training.densification.max-gaussians 300 --pipeline.model.training.seeding.far-points 100
+--pipeline.model.scene.camera-decoder-width 4 --pipeline.model.scene.lidar-decoder-width 4
+"""
+DRIVE = "demo-data --frames 4 --width 48 --height 28 --cameras 1 --beams 4 --columns 90"
+"""They were trained by this command, for 30 steps."""
+
+
+@pytest.fixture(params=sorted(path.name for path in STORED.glob("run-*")))
+def stored(request, tmp_path):
+    return shutil.copytree(STORED / request.param, tmp_path / "stored")
+
+
+def resuming(stored, *flags):
+    return [*COMMAND.split(), "--output-dir", stored.parent, "--load-dir", stored, *flags, *DRIVE.split()]
+
+
+def test_a_run_of_the_current_format_is_among_them():
+    assert (STORED / f"run-{FORMAT_VERSION}").is_dir()
+
+
+def test_it_scores_as_it_did(ns, stored):
+    scores, expected = ns.score(stored)["results"], json.loads((stored / "expected.json").read_text())
+    assert {name: scores[name] for name in expected} == pytest.approx(expected, rel=0.01)
+
+
+def test_its_scene_file_is_a_simulator(stored):
+    simulator = Simulator.load(stored / "scene.safetensors")
+    log = Demo(frames=4, width=48, height=28, cameras=1, beams=4, columns=90).read()
+    image, sweep = log.images[1], log.sweeps[1]
+    error = np.square(simulator.render_camera("front", image.time).rgb / 255 - image.load() / 255).mean()
+    assert -10 * np.log10(error) == pytest.approx(json.loads((stored / "expected.json").read_text())["psnr"], abs=1)
+    rendered, true = simulator.render_lidar("top", sweep.time), sweep.load()
+    assert np.median(rendered.ranges[rendered.returned]) == pytest.approx(
+        np.median(true.ranges[true.returned]), rel=0.3
+    )
+
+
+def test_its_own_command_resumes_it_with_its_own_settings(ns, stored):
+    ns("ns-train", *resuming(stored))
+    resumed = stored.parent / "drive/splatad-small/run"
+    before, after = (checkpoint.load(checkpoint.latest(run / "nerfstudio_models")) for run in (stored, resumed))
+    assert after["step"] == 32 and set(before["settings"]) <= set(after["settings"])
+    old, new = (yaml.load((run / "config.yml").read_text(), yaml.Loader).pipeline.model for run in (stored, resumed))
+    assert (new.scene, new.training.losses) == (old.scene, old.training.losses)
+    assert load_scene(resumed / "scene.safetensors").config == load_scene(stored / "scene.safetensors").config
+
+
+def test_a_part_that_its_scene_lacks_cannot_be_added_on_resuming(ns, stored):
+    message = ns.refusal("ns-train", *resuming(stored, "--pipeline.model.scene.sky-map", "True"))
+    assert "sky-map was False and is now True" in message
