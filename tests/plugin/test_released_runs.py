@@ -49,7 +49,8 @@ def test_its_scene_file_is_a_simulator(stored):
     error = np.square(simulator.render_camera("front", image.time).rgb / 255 - image.load() / 255).mean()
     assert -10 * np.log10(error) == pytest.approx(json.loads((stored / "expected.json").read_text())["psnr"], abs=1)
     rendered, scored = simulator.render_lidar("top", sweep.time), score_sweep(simulator.scene, sweep).render
-    assert rendered.ranges.mean() == pytest.approx(scored.ranges.mean(), rel=0.1)
+    both = rendered.returned & scored.returned
+    assert both.sum() > 50 and np.median(np.abs(rendered.ranges - scored.ranges)[both]) < 0.5
 
 
 def test_its_own_command_resumes_it_with_its_own_settings(ns, stored):
