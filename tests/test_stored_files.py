@@ -1,0 +1,32 @@
+"""Files that users wrote for a release, named for their format version."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from splatad_ns.dataparsers.demo import Demo
+from splatad_ns.drive.drive_json.reader import read_drive
+from splatad_ns.simulation import Scenario, Simulator
+
+STORED = Path(__file__).parent / "stored"
+DRIVE = Demo(frames=2, width=32, height=18, cameras=1, beams=4, columns=90)
+"""What drive-1 was exported from."""
+
+
+def test_a_drive_json():
+    stored, log = read_drive(STORED / "drive-1/drive.json"), DRIVE.read()
+    assert [track.id for track in stored.tracks] == [track.id for track in log.tracks]
+    for ours, theirs in zip(stored.captures, log.captures, strict=True):
+        assert stored.world_from_sensor(ours)[:3, :3] == pytest.approx(log.world_from_sensor(theirs)[:3, :3], abs=1e-5)
+    assert np.abs(stored.images[1].load() / 255 - log.images[1].load() / 255).mean() < 0.02
+    assert stored.sweeps[1].load().ranges.sum() == pytest.approx(log.sweeps[1].load().ranges.sum(), rel=0.01)
+
+
+def test_a_scenario():
+    before = Simulator.load(STORED / "run-1")
+    after = Scenario.load(STORED / "scenario-2.yaml").apply(before)
+    assert set(after.actors) == set(before.actors) - {"overtaking-0"} | {"second", "stalled"}
+    assert (np.linalg.inv(before.ego.at(0.3)) @ after.ego.at(0.3))[1, 3] == pytest.approx(2, abs=0.01)
+    assert after.actors["stalled"].trajectory.at(0.2)[:3, 3] == pytest.approx([-8, -1.75, 0.85])
+    assert after.lights(0.2) and not before.lights(0.2)
