@@ -161,4 +161,31 @@ struct LayerArgs {
     int relu;
 };
 
+// Here N counts packets. The rays form a picture, in which neighbours run close together.
+struct TerrainArgs {
+    const float* packets;     // [N] of Packet
+    const int* neighbours;    // [N, 8] or -1
+    const float* spheres;     // [drawn] of Sphere
+    const float* boxes;       // [2 * chunks] of Bounds: a binary tree whose root is 1 and whose leaves are the chunks
+    const float* origins;     // [3, R]
+    const float* directions;  // [3, R] of unit length
+    const float* guesses;     // [R] distances within which the rays are expected to end, or null
+    float* distances;         // [R]
+    float* surfaces;          // [fields of Surface, R], or null
+    float* steps;             // [R] evaluations of a field, or null
+    int count;
+    int drawn;                // the packets after these are only neighbours
+    int chunks;               // a power of two
+    int width;
+    int height;
+    int occlusion;            // whether a ray passes over what lies behind its nearest hit so far
+    float near;
+    float far;
+    float girth;              // a ray is girth + spread * distance wide, which sets the level of detail
+    float spread;
+    float time;
+    float wind_x;             // metres per second
+    float wind_y;
+};
+
 }  // namespace splatad

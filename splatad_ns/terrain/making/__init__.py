@@ -1,0 +1,1 @@
+"""From aerial scans to packets. `build.build_terrain` names the steps."""

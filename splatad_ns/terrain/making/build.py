@@ -1,0 +1,86 @@
+"""From tiles to terrain."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float64
+
+from splatad_ns.terrain.errors import TerrainError
+from splatad_ns.terrain.file import Terrain
+from splatad_ns.terrain.frame import Frame
+from splatad_ns.terrain.making import palette
+from splatad_ns.terrain.making.buildings import buildings
+from splatad_ns.terrain.making.classify import roles_of
+from splatad_ns.terrain.making.furniture import clutter, poles
+from splatad_ns.terrain.making.grid import Grid
+from splatad_ns.terrain.making.ground import extent, ground_heights
+from splatad_ns.terrain.making.land import Site, land
+from splatad_ns.terrain.making.orthophoto import Orthophoto
+from splatad_ns.terrain.making.plants import plants
+from splatad_ns.terrain.making.points import Points, Role
+from splatad_ns.terrain.making.table import Table
+from splatad_ns.terrain.making.tiles import Tile, frame_of, open_tiles
+
+SPACINGS = (0.25, 8.0)
+MOST_CELLS = 9_000_000
+"""In the rectangle around all tiles."""
+LEAST_OCCUPIED = 0.3
+
+
+def build_terrain(
+    paths: Sequence[Path], orthophoto: Path | None = None, spacing: float = 1.0, crs: str | None = None
+) -> Terrain:
+    """The arguments are those of `splatad terrain build`."""
+    if not SPACINGS[0] <= spacing <= SPACINGS[1]:
+        raise TerrainError(f"--spacing is {spacing:g}. Give {SPACINGS[0]:g} to {SPACINGS[1]:g} metres.")
+    tiles = open_tiles(paths, crs)
+    frame = frame_of(tiles)
+    corners = np.hstack([tile.into(frame, *tile.corners) for tile in tiles]).T
+    _check_size(corners, spacing)
+    photo = Orthophoto(orthophoto, frame, tiles[0].crs, corners, spacing) if orthophoto else None
+    points = read_points(tiles, frame, spacing)
+    if photo and (share := np.isfinite(photo.colours(points.positions)[:, 0]).mean()) < 0.98:
+        if not share:
+            raise TerrainError(f"The scan lies outside what the orthophoto {orthophoto} shows. Give another, or none.")
+        message = f"{1 - share:.0%} of the scan lies outside {orthophoto}, and is coloured by its points or classes."
+        warnings.warn(message, stacklevel=2)
+    return terrain_of(points, frame, spacing, photo)
+
+
+def read_points(tiles: Sequence[Tile], frame: Frame, spacing: float) -> Points:
+    points = Points.joined([tile.read(frame, spacing) for tile in tiles]).thinned(spacing)
+    if not len(points):
+        raise TerrainError(f"All points of {tiles[0].path} and any other tiles are noise or withheld.")
+    _check_size(points.positions, spacing)  # headers can be wrong
+    return points
+
+
+def terrain_of(points: Points, frame: Frame, spacing: float, photo: Orthophoto | None = None) -> Terrain:
+    """Of points that are thinned to `spacing`."""
+    grid = Grid.around(points.positions, spacing, margin=1)
+    ground = ground_heights(points, grid)
+    heights = points.positions[:, 2] - grid.sample(ground, points.positions)
+    colours = palette.or_else(photo.colours(points.positions), points.colours()) if photo else points.colours()
+    points = replace(points, roles=roles_of(points, heights, colours, spacing))
+    kept = points.roles != Role.NOISE
+    site = Site(points[kept], colours[kept], heights[kept], grid, ground, extent(points.positions[kept], grid))
+    if (occupied := grid.marked(points.positions)[site.extent].mean()) < LEAST_OCCUPIED:
+        advice = f"Try --spacing {spacing * (0.7 / occupied) ** 0.5:.2g}."
+        warnings.warn(f"Only {occupied:.0%} of the cells hold a point, so roofs may fall apart. {advice}", stacklevel=2)
+    photographed = (
+        photo.colours(grid.middles(np.nonzero(np.ones(grid.shape)))).reshape(*grid.shape, 3) if photo else None
+    )
+    table = Table.joined([land(site, photographed), *buildings(site), *plants(site), *clutter(site), poles(site)])
+    return Terrain(table.chunked(), frame, spacing)
+
+
+def _check_size(positions: Float64[np.ndarray, "N D"], spacing: float) -> None:
+    width, depth = np.ptp(positions[:, :2], axis=0)
+    if not (cells := (width / spacing + 3) * (depth / spacing + 3)) <= MOST_CELLS:
+        raise TerrainError(
+            f"The tiles span {width:,.0f} by {depth:,.0f} m, which is {cells:,.0f} cells of {spacing:g} m. The limit "
+            f"is {MOST_CELLS:,}. Give fewer tiles that lie together, or a larger --spacing."
+        )

@@ -1,0 +1,146 @@
+"""The sheet of ground, grass, road and water."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float64, Int64
+from scipy import ndimage
+
+from splatad_ns.kernels.packets import Template
+from splatad_ns.terrain.making import palette
+from splatad_ns.terrain.making.classify import is_green
+from splatad_ns.terrain.making.grid import Area, Grid, Raster, filled
+from splatad_ns.terrain.making.points import INTENSITY, SPLIT, Points, Role
+from splatad_ns.terrain.making.table import Table, lattice
+
+LOWEST_BUSH = 0.5
+"""Metres. Lower plants are grass."""
+LEAST_LAKE, SPARSE = 500.0, 0.3
+"""Square metres, and the share of the usual returns that water gives at most."""
+SHORE = 25.0
+"""Metres."""
+FEATHER = 4.0
+"""Metres over which measured colours give way to those of the templates."""
+IN_SHADE = 0.62
+"""Of its template's usual brightness. Darker ground lay in a shadow when it was photographed."""
+
+Kinds = Int64[np.ndarray, "rows columns"]
+Colours = Float64[np.ndarray, "rows columns 3"]
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A scan whose points all have roles, above its ground."""
+
+    points: Points
+    colours: Float64[np.ndarray, "N 3"]
+    """sRGB, or NaN."""
+    heights: Float64[np.ndarray, " N"]
+    grid: Grid
+    ground: Raster
+    extent: Area
+
+    @cached_property
+    def water(self) -> Area:
+        return _water(self)
+
+    def having(self, role: Role) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The positions, colours and heights of those points."""
+        rows = self.points.roles == role
+        return self.points.positions[rows], self.colours[rows], self.heights[rows]
+
+
+def land(site: Site, photographed: Colours | None) -> Table:
+    grid, raised = site.grid, site.points.roles > Role.WATER
+    cover = grid.highest(site.points.positions[raised], site.heights[raised].clip(0), 0)
+    positions, colours = site.points.positions[~raised], site.colours[~raised]
+    seen = np.stack([grid.average(positions, channel) for channel in colours.T], axis=-1)
+    seen = seen if photographed is None else palette.or_else(photographed, seen)
+    seen[ndimage.maximum_filter(cover > 1, 3)] = np.nan  # it shows what stands over the ground, or leans over it
+    echoes = _echoes(site.points[~raised], grid)
+    water = site.water
+    kinds = np.where(water, Template.WATER, _dry_templates(site, seen, echoes))
+
+    shade = sum(grid.blurred((cover / (1.5 * reach)).clip(max=1), reach) for reach in (1.0, 4.0)) / 2
+    cells, neighbours = lattice(site.extent)
+    return Table.of(
+        np.column_stack([grid.middles(cells), _levelled(site.ground, water, grid)[cells]]),
+        kinds[cells],
+        palette.linear(_colours(kinds, seen, echoes, grid)[cells]),
+        grid.spacing / 2,
+        neighbours,
+        drawn=site.extent[cells],
+        openness=1 - 0.55 * np.asarray(shade)[cells],
+    )
+
+
+def _echoes(points: Points, grid: Grid) -> Raster:
+    """The ground's intensity over its median, or 1. A pulse that met leaves first has lost some, so is left out."""
+    whole = points[(points.mean(INTENSITY) > 0) & (points.mean(SPLIT) < 0.3)]
+    if not len(whole):
+        return np.ones(grid.shape)
+    return filled(grid.average(whole.positions, whole.mean(INTENSITY) / np.median(whole.mean(INTENSITY))))
+
+
+def _dry_templates(site: Site, seen: Colours, echoes: Raster) -> Kinds:
+    """By colour where there is one. Elsewhere, asphalt returns little of a lidar's infrared and plants much."""
+    grid, (plants, _, heights) = site.grid, site.having(Role.FOLIAGE)
+    echoes, known = grid.blurred(echoes, 0.8), np.isfinite(seen[..., 0])
+    planted = grid.blurred(grid.marked(plants[heights < 3 * LOWEST_BUSH]), 2.0)
+    wooded = grid.blurred(grid.marked(plants), 3.0)
+    guessed = ((planted > 0.15) | (wooded > 0.7) | (echoes > 1.15)) & (echoes > 0.9)
+    grey = np.ptp(seen, axis=-1) < 0.09
+    grass = np.where(known, is_green(seen) | (guessed & ~grey), guessed)
+    road = np.where(known, grey & ((echoes < 0.95) | (palette.luma(seen) < 0.45)), echoes < 0.95)
+    grass, road = (grid.blurred(area, 0.7 * grid.spacing) > 0.5 for area in (grass, road))
+    paved = grid.marked(site.having(Role.ROAD)[0])
+    if paved.any():  # then the scan's own classes say where roads are, also under the cars and trees that hid them
+        road = filled(np.where(paved, 1.0, np.where(grid.marked(site.having(Role.GROUND)[0]), 0.0, np.nan))) > 0.5
+        grass &= ~road
+    return np.select([grass, road], [Template.GRASS, Template.ROAD], Template.GROUND)
+
+
+def _water(site: Site) -> Area:
+    """What is classified so and the gaps beside it; and any wide, low area that returns a few pulses but not many."""
+    grid, occupied = site.grid, site.grid.marked(site.points.positions)
+    wet, dry = grid.marked(site.having(Role.WATER)[0]), grid.marked(site.having(Role.GROUND)[0])
+    if wet.any():
+        return filled(np.where(wet, 1.0, np.where(occupied, 0.0, np.nan))) > 0.5
+    density = grid.blurred(occupied, 3 * grid.spacing)
+    labels, count = ndimage.label(site.extent & (density < SPARSE * np.median(density[occupied])))
+    numbers, inner = np.arange(count + 1), ndimage.minimum_filter(labels > 0, 5)
+    area = np.bincount(labels[inner], minlength=count + 1)
+    returns = np.bincount(labels[inner & occupied], minlength=count + 1)
+    low = ndimage.mean(site.ground, labels, numbers) < np.percentile(site.ground[dry if dry.any() else occupied], 15)
+    lakes = (area * grid.spacing**2 > LEAST_LAKE) & (returns > 0.003 * area) & low
+    if not (water := lakes[labels]).any():
+        return water
+    # Patches that return more, and whatever crosses it, belong to it as far as the ground lies level with it.
+    gaps, (rows, columns) = ndimage.distance_transform_edt(~water, grid.spacing, return_indices=True)
+    return water | ((gaps < SHORE) & (site.ground < _levelled(site.ground, water, grid)[rows, columns] + 0.4))
+
+
+def _levelled(ground: Raster, water: Area, grid: Grid) -> Raster:
+    """Water is smoothed and not made level, since rivers fall."""
+    if not water.any():
+        return ground
+    return np.where(water, grid.blurred(ground * water, 8.0) / grid.blurred(water, 8.0).clip(1e-6), ground)
+
+
+def _colours(kinds: Kinds, seen: Colours, echoes: Raster, grid: Grid) -> Colours:
+    """Without a measured colour, a cell takes that of its like nearby, or else their usual one, varied by its echo."""
+    colours = np.zeros_like(seen)
+    for template in map(Template, np.unique(kinds)):
+        own = kinds == template
+        usual = palette.typical(seen[own], template)
+        known = own & (palette.luma(seen) > IN_SHADE * palette.luma(usual))
+        weights = grid.blurred(known, FEATHER)[own, None]
+        sums = np.stack([grid.blurred(np.where(known, seen[..., i], 0), FEATHER)[own] for i in range(3)], axis=-1)
+        contrast = {Template.WATER: 0.0, Template.GRASS: 0.25}.get(template, 0.45)
+        varied = (echoes[own] / np.median(echoes[own])).clip(0.5, 1.8)[:, None] ** contrast
+        guessed = (sums + 0.05 * usual) / (weights + 0.05) * varied
+        colours[own] = np.where(known[own, None], seen[own], guessed)
+        if template == Template.GRASS:
+            colours[own] = 0.65 * colours[own] + 0.35 * palette.SRGB[template]
+    return colours

@@ -1,0 +1,84 @@
+"""A scan's points, and their thinning."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from jaxtyping import Bool, Float64, Integer, UInt8
+
+
+class Role(IntEnum):
+    """What a class means for the terrain. Up to `WATER`, the point lies on the land."""
+
+    GROUND = 0
+    ROAD = 1
+    WATER = 2
+    FOLIAGE = 3
+    BUILDING = 4
+    BRIDGE = 5
+    UNKNOWN = 6
+    CLUTTER = 7
+    POLE = 8
+    NOISE = 9
+
+
+ROLE_OF_CLASS = np.full(256, Role.UNKNOWN, np.uint8)
+for _role, _classes in {
+    Role.GROUND: (2, 8, 20),
+    Role.ROAD: (10, 11),
+    Role.WATER: (9,),
+    Role.FOLIAGE: (3, 4, 5),
+    Role.BUILDING: (6,),
+    Role.BRIDGE: (17,),
+    Role.NOISE: (7, 18, 22, 65, 66),  # the last two are the artefacts and virtual points of IGN's LiDAR HD
+}.items():
+    ROLE_OF_CLASS[list(_classes)] = _role
+
+COUNT, SPLIT, INTENSITY, COLOURED, COLOUR = 0, 1, 2, 3, slice(4, 7)
+"""Columns of `Points.sums`. A split return is one of several from its pulse."""
+_MIDDLE = np.array([0.50013, 0.49971, 0.50037])
+"""A little off a cell's own, so that points on a regular grid do not tie."""
+_CELL_BITS = 19
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    positions: Float64[np.ndarray, "N 3"]
+    roles: UInt8[np.ndarray, " N"]
+    sums: Float64[np.ndarray, "N 7"]
+    """Over all the returns for which each point stands. Colours are sRGB from 0 to 65535."""
+
+    def __len__(self) -> int:
+        return len(self.roles)
+
+    def __getitem__(self, rows: Bool[np.ndarray, " N"] | Integer[np.ndarray, " M"]) -> "Points":
+        return Points(self.positions[rows], self.roles[rows], self.sums[rows])
+
+    @staticmethod
+    def joined(parts: Sequence["Points"]) -> "Points":
+        return Points(*(np.concatenate(arrays) for arrays in zip(*(vars(p).values() for p in parts), strict=True)))
+
+    def mean(self, column: int) -> Float64[np.ndarray, " N"]:
+        return self.sums[:, column] / self.sums[:, COUNT]
+
+    def colours(self) -> Float64[np.ndarray, "N 3"]:
+        """sRGB from 0 to 1, or NaN."""
+        coloured = self.sums[:, COLOURED, None]
+        return self.sums[:, COLOUR] / np.where(coloured > 0, 65535 * coloured, np.nan)
+
+    def thinned(self, spacing: float) -> "Points":
+        """Of each role's points in a cube, the one nearest to its middle; on the land, in a square. Thinning parts
+        and then their union gives the same as thinning the whole, so tiles leave no trace."""
+        if not len(self):
+            return self
+        scaled = self.positions / spacing
+        scaled[self.roles <= Role.WATER, 2] = 0
+        cells = np.floor(scaled)
+        keys = self.roles.astype(np.int64)
+        for along in (cells.astype(np.int64) + 2 ** (_CELL_BITS - 1)).clip(0, 2**_CELL_BITS - 1).T:
+            keys = keys << _CELL_BITS | along
+        order = np.lexsort((self.positions[:, 2], np.square(scaled - cells - _MIDDLE).sum(axis=1), keys))
+        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        kept = order[firsts]
+        return Points(self.positions[kept], self.roles[kept], np.add.reduceat(self.sums[order], firsts))

@@ -1,0 +1,104 @@
+"""Terrain in a camera: trace, fill the G-buffer, light, and average the samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from splatad_ns.kernels.terrain import Traced
+from splatad_ns.lighting import tone
+from splatad_ns.lighting.frustum import Frustum
+from splatad_ns.lighting.gbuffer import GBuffer
+from splatad_ns.lighting.lights import Directional
+from splatad_ns.lighting.settings import Lighting
+from splatad_ns.lighting.shading import shade
+from splatad_ns.lighting.shadows import Caster
+from splatad_ns.terrain import daylight
+from splatad_ns.terrain.history import History
+from splatad_ns.terrain.placed import Placed, rays_of
+
+GRAIN = 0.04
+NEAR = 0.05
+SAMPLES = 2
+"""Along each side of a pixel."""
+
+
+@dataclass(frozen=True)
+class Sight:
+    """What a camera's samples meet."""
+
+    fine: Frustum
+    """The camera, with a pixel for each sample."""
+    samples: int
+    origins: Float[Tensor, "3 #H #W"]
+    directions: Float[Tensor, "3 H W"]
+    forward: Float[Tensor, "H W"]
+    """The z that each ray gains in a metre."""
+    traced: Traced
+
+    @staticmethod
+    def of(
+        placed: Placed,
+        camera: Frustum,
+        time: float = 0.0,
+        samples: int = SAMPLES,
+        history: History | None = None,
+        rays: tuple[Tensor, Tensor, Tensor] | None = None,
+    ) -> "Sight":
+        """`rays` take the place of `rays_of` the fine camera, as for a rolling shutter."""
+        fine = camera.shrunk(1 / samples)
+        origins, directions, forward = rays or rays_of(fine, placed.device)
+        guesses = history.guesses(fine) if history else None
+        traced = placed.trace(origins, directions, near=NEAR, spread=1 / camera.fx, time=time, guesses=guesses)
+        if history:
+            history.remember(origins, directions, traced.distances)
+        return Sight(fine, samples, origins, directions, forward, traced)
+
+
+def gbuffer_of(
+    sight: Sight, placed: Placed, recorded: float = 1.0, sun: Directional | None = None, casters: Sequence[Caster] = ()
+) -> GBuffer:
+    """Like the splats', its colour is a picture by day. Where the `recorded` light is to be replaced, it is the
+    albedo, and the day's shadows leave no trace. `casters` shade it besides itself."""
+    traced, colours = sight.traced, tone.to_srgb(sight.traced.albedo)
+    gbuffer = GBuffer(
+        camera=sight.fine,
+        colour=colours.permute(1, 2, 0),
+        sky=(traced.distances == 0).float(),
+        alpha=torch.ones_like(traced.distances),
+        depth=traced.distances * sight.forward,
+        points=torch.addcmul(sight.origins, sight.directions, traced.distances),
+        normals=traced.normals,
+        grain=GRAIN,
+    )
+    if recorded:
+        sun = sun or daylight.SUN.carried(np.linalg.inv(placed.terrain_from_world))
+        lit = shade(gbuffer, daylight.DAYLIGHT, [sun], [placed.caster, *casters]).permute(2, 0, 1)
+        colours = lit.contiguous() if recorded >= 1 else colours.lerp(lit, recorded)
+    colours = daylight.through_air(colours, traced, sight.directions, placed.view_distance)
+    return replace(gbuffer, colour=colours.permute(1, 2, 0))
+
+
+def render(
+    placed: Placed,
+    camera: Frustum,
+    time: float = 0.0,
+    lighting: Lighting | None = None,
+    samples: int = SAMPLES,
+    history: History | None = None,
+) -> Float[Tensor, "H W 3"]:
+    """Terrain on its own, in sRGB."""
+    gbuffer = gbuffer_of(Sight.of(placed, camera, time, samples, history), placed, lighting.recorded if lighting else 1)
+    picture = shade(gbuffer, lighting, lighting.given_lights, [placed.caster]) if lighting else gbuffer.colour
+    return averaged(picture.permute(2, 0, 1), samples).permute(1, 2, 0)
+
+
+def averaged(planes: Float[Tensor, "C H W"], samples: int) -> Float[Tensor, "C h w"]:
+    """With a tent two pixels wide. A box would let fine detail crawl as the camera moves."""
+    if samples == 1:
+        return planes
+    size = [side // samples for side in planes.shape[1:]]
+    return torch.nn.functional.interpolate(planes[None], size, mode="bilinear", antialias=True)[0]
