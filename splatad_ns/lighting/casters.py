@@ -15,9 +15,9 @@ from splatad_ns.lighting.frustum import Frustum, dot, on_device
 THICKNESS = 2.0
 """A Gaussian shades only what lies this many of its standard deviations behind its centre, along the ray. From its
 centre on, it would shade the rest of its own surface wherever the light falls at a slant."""
-SURE = 0.5
-"""The least scale, in grains, up to which a Gaussian marks a measured surface."""
-DOUBT, MOST_DOUBT = 30.0, 200.0
+SURE, VAGUE = 0.5, 1.5
+"""The least scale, in grains, up to which a Gaussian marks a measured surface, and from which it is only paint."""
+DOUBT, MOST_DOUBT = 15.0, 200.0
 """A thicker one may be misplaced. It spares what lies this many times its excess behind it, up to so many grains."""
 CLEARANCE = 1.5
 """Standard deviations from a lamp within which a Gaussian casts no shadow."""

@@ -4,20 +4,22 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import pad
 
+from splatad_ns.lighting.casters import SURE, VAGUE
 from splatad_ns.lighting.frustum import Frustum
 
-GAP, HOLE = 0.013, 0.03
-"""Radians: half the widest that is closed where a pixel is doubtful, and where it shows next to nothing."""
+GAP, HOLE = 0.013, 0.05
+"""Radians: half the widest that is closed where a pixel is not sure, and where it is vague or all but empty."""
 THIN = 0.4
-"""The cover below which it does."""
+"""The cover below which it is."""
 
 
 def closed(
-    nearness: Float[Tensor, "H W"], doubtful: Float[Tensor, "H W"], cover: Float[Tensor, "H W"], camera: Frustum
+    nearness: Float[Tensor, "H W"], thickness: Float[Tensor, "H W"], cover: Float[Tensor, "H W"], camera: Frustum
 ) -> Float[Tensor, "H W"]:
-    """Of 1/z. Where `doubtful` is 0 a gap stays, as that under a car must."""
-    narrow = nearness.lerp(_closing(nearness, round(GAP * camera.fx)), doubtful)
-    return narrow.lerp_(_closing(nearness, round(HOLE * camera.fx)), (cover < THIN).float())
+    """Of 1/z. `thickness` is that of the Gaussians shown. A gap that shows sure ones stays, as that under a car must."""
+    narrow = nearness.lerp(_closing(nearness, round(GAP * camera.fx)), (thickness > SURE).float())
+    wide = _closing(nearness, round(HOLE * camera.fx))
+    return narrow.lerp_(wide, ((cover < THIN) | (thickness > VAGUE)).float())
 
 
 def _closing(image: Tensor, reach: int) -> Tensor:

@@ -24,10 +24,10 @@ NOISE = 0.01
 def filtered_normals(nearness: Float[Tensor, "H W"], camera: Frustum, grain: float) -> Float[Tensor, "3 H W"]:
     """Not quite of unit length."""
     if camera.fx <= FINEST:
-        return from_depth(bilateral(nearness, camera, grain), camera)
+        return _despeckled(from_depth(bilateral(nearness, camera, grain), camera))
     small = camera.shrunk(math.ceil(camera.fx / FINEST))
     fewer = interpolate(nearness[None, None], (small.height, small.width), mode="nearest-exact")[0, 0]
-    normals = from_depth(bilateral(fewer, small, grain), small)
+    normals = _despeckled(from_depth(bilateral(fewer, small, grain), small))
     return interpolate(normals[None], nearness.shape, mode="bilinear")[0]
 
 
@@ -54,6 +54,15 @@ def from_depth(nearness: Float[Tensor, "H W"], camera: Frustum) -> Float[Tensor,
     across, down = _slope(nearness, 1).mul_(camera.fx), _slope(nearness, 0).mul_(camera.fy)
     ahead = (nearness + 1e-12).addcmul_(across, x, value=-1).addcmul_(down, y, value=-1)
     return unit(torch.stack([across, down, ahead])).neg_()
+
+
+def _despeckled(image: Tensor) -> Tensor:
+    """In place, the median of three along each axis. It leaves slopes and steps as they are."""
+    for axis in (-1, -2):
+        if (length := image.shape[axis] - 2) > 0:
+            before, middle, after = (image.narrow(axis, k, length) for k in range(3))
+            middle.clamp_(before.minimum(after), before.maximum(after))
+    return image
 
 
 def _tolerance(nearness: Tensor, camera: Frustum, grain: float, step: int) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from splatad_ns.kernels.chunks import bound_chunks
 from splatad_ns.kernels.pipeline import Cloud
-from splatad_ns.lighting.casters import SplatCaster
+from splatad_ns.lighting.casters import SURE, VAGUE, SplatCaster
 from splatad_ns.lighting.shadows import Caster, Kept
 
 CONTRAST = 2.0
@@ -20,6 +20,8 @@ FAINTEST = -3.0
 FLAT_BONUS, ROUND_PENALTY = 1.6, 3.0
 """Added to the logits with which a camera sees surfaces, and taken from them as far as a Gaussian is round."""
 THICKEST = 5.0
+LONE = -0.7
+"""The greatest logit with which a vague Gaussian casts a shadow. It may be adrift, so it takes several to cast one."""
 
 
 class Scenery:
@@ -40,6 +42,8 @@ class Scenery:
         """Multiplies each Gaussian's opacity in the G-buffer."""
         self.thickness = least.exp_().div_(grain).clamp_(max=THICKEST)
         """Its least scale, in grains."""
+        vagueness = ((self.thickness - SURE) / (VAGUE - SURE)).clamp_(0, 1)
+        self._logits.lerp_(self._logits.clamp(max=0).add_(LONE), vagueness)
         casts = ~is_air & (self._logits > FAINTEST)
         moves = torch.zeros_like(casts) if cloud.body_ids is None else cloud.body_ids != 0
         self._moving = (casts & moves).nonzero()[:, 0]

@@ -23,6 +23,8 @@ CPU_BAND = 2**17
 """Pixels that a CPU shades at once, so that they stay in its cache."""
 DIMMEST = 3e-4
 """Light that would not show is not traced."""
+SOFTNESS = 0.003
+"""Radians of the view over which the light is blurred."""
 FROM_BELOW = 0.4
 """The ambient light on a surface that faces down, where one that faces up gets 1."""
 
@@ -43,23 +45,24 @@ def shade(
     camera, device = gbuffer.camera, gbuffer.depth.device
     shining = [light for light in lights if light.intensity and _may_show(light, camera)]
     maps = [ShadowMap(light, camera, gbuffer.grain, casters) if light.shadows else None for light in shining]
-    ambient, sky = on_device(lighting.ambient, device)[:, None], sky_gain(lighting, camera, device)
-    picture = gbuffer.colour.permute(2, 0, 1).clone(memory_format=torch.contiguous_format)
+    ambient, sky = on_device(lighting.ambient, device)[:, None, None], sky_gain(lighting, camera, device)
+    diffuse = ambient * (gbuffer.normals[2] * (0.5 - FROM_BELOW / 2) + (0.5 + FROM_BELOW / 2))
+    picture = torch.zeros_like(diffuse)  # it starts as the gloss
     rows = max(CPU_BAND // camera.width, 1) if device.type == "cpu" else camera.height
-    for top in range(0, camera.height, rows):
-        band = np.s_[..., top : top + rows, :]
+    bands = [np.s_[..., top : top + rows, :] for top in range(0, camera.height, rows)]
+    for band in bands:
         pixels = Pixels(*(each[band].flatten(-2) for each in (gbuffer.points, gbuffer.normals, gbuffer.depth)))
-        diffuse = ambient * (pixels.normals[2] * (0.5 - FROM_BELOW / 2) + (0.5 + FROM_BELOW / 2))
-        gloss = torch.zeros_like(diffuse)
         for light, shadows in zip(shining, maps, strict=True):
-            _add_light(diffuse, gloss, pixels, light, shadows, gbuffer, lighting)
-        recorded = tone.to_linear(picture[band])
-        lit = gloss.view_as(recorded).mul_(gbuffer.alpha[band].square())  # or what is all but clear would shine
-        lit.addcmul_(diffuse.view_as(recorded), tone.flattened(recorded, lighting.flatten))
+            _add_light(diffuse[band].view(3, -1), picture[band].view(3, -1), pixels, light, shadows, gbuffer, lighting)
+    _soften(diffuse, round(SOFTNESS * camera.fx))
+    for band in bands:
+        recorded = tone.to_linear(gbuffer.colour.permute(2, 0, 1)[band].contiguous())
+        lit = picture[band].mul_(gbuffer.alpha[band].square())  # or what is all but clear would shine
+        lit.addcmul_(diffuse[band], tone.flattened(recorded, lighting.flatten))
         picture[band] = tone.mix(lit.add_(recorded, alpha=lighting.recorded), recorded * sky[band], gbuffer.sky[band])
     add_glare(picture, gbuffer, lights)
-    for part in picture.split(rows, dim=1):
-        part.copy_(tone.develop(part, lighting.exposure, lighting.tone_mapping))
+    for band in bands:
+        picture[band] = tone.develop(picture[band], lighting.exposure, lighting.tone_mapping)
     return picture.permute(1, 2, 0).contiguous()
 
 
@@ -98,6 +101,19 @@ def _add_light(
     colour = on_device(light.colour, amount.device)[:, None]
     for total, share in zip((diffuse, gloss), shares, strict=True):
         total.addcmul_(colour, torch.zeros_like(total[0]).scatter_(0, places, share.mul_(amount)))
+
+
+def _soften(light: Float[Tensor, "3 H W"], step: int) -> None:
+    """Depth has hard edges and colour has soft ones, so light that kept to the depth would leave bright fringes.
+    The square root is blurred, which favours the darker side."""
+    light.sqrt_()
+    while step:
+        for axis in (1, 2):
+            if (length := light.shape[axis] - 2 * step) > 0:
+                before, middle, after = (light.narrow(axis, k * step, length) for k in range(3))
+                middle.lerp_(before.lerp(after, 0.5), 0.6)
+        step //= 2
+    light.square_()
 
 
 def _arriving(light: Light, points: Tensor, grain: float) -> tuple[Float[Tensor, "3 #P"], Float[Tensor, " P"]]:

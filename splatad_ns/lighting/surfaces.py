@@ -8,7 +8,7 @@ from torch import Tensor
 
 from splatad_ns.kernels.pipeline import Bodies, Cloud, Splats, blend
 from splatad_ns.kernels.views import View
-from splatad_ns.lighting.casters import CUTOFF, OPACITY, SURE
+from splatad_ns.lighting.casters import CUTOFF, OPACITY
 from splatad_ns.lighting.ellipsoids import Ellipsoids, times
 from splatad_ns.lighting.frustum import Frustum, dot, on_device, unit
 from splatad_ns.lighting.gaps import closed
@@ -48,7 +48,7 @@ def fill(drawn: Drawn, scenery: Scenery, normals: Normals, depth: Depth) -> GBuf
     channels, cover = blended.features.T.unflatten(1, size), blended.alpha.view(size)
     centres = blended.mean_depth if depth == "expected" else blended.median_depth
     raw = centres.view(size).clamp(min=1e-6).reciprocal_().mul_(cover > FAINT)
-    nearness = closed(raw, (channels[0] > SURE * cover).float(), cover, camera)
+    nearness = closed(raw, channels[0] / cover.clamp(min=FAINT), cover, camera)
     if normals == "learned":
         facing = channels[1:].contiguous()
         facing[2] -= 1e-9  # where no Gaussian has a say, it faces the camera
