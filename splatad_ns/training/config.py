@@ -31,7 +31,7 @@ class SeedingConfig:
     follow_surfaces: bool = False
     """Start as discs in the plane of their neighbours, and not as balls."""
     random_colours: bool = True
-    """Colour at random the returns that no image shows. Otherwise they take the mean of their actor or the world."""
+    """Colour at random the seeds that no image shows, and the random ones. Otherwise they are plain."""
     informed_features: bool = False
     """Start the features from the returns' intensities, and not at random."""
     opacity: float = 0.5

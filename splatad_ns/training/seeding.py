@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture, Track
 from splatad_ns.drive.motion import compensate, to_parent
+from splatad_ns.drive.selection import spread
 from splatad_ns.drive.tracks import inside_box
 from splatad_ns.scene.gaussians import Gaussians
 from splatad_ns.training.config import SeedingConfig
@@ -19,6 +20,8 @@ from splatad_ns.training.stereo import NEIGHBOURS, Load, pixels_of, stereo_seeds
 NEAR_REACH = np.array([70.0, 70.0, 25.0])
 """Metres around the path that the near random points fill."""
 FARTHEST = 10_000.0
+SKY_IMAGES = 12
+"""How many images colour the far points."""
 BOX_PADDING = (0.125, 0.125, 0.05)
 SURFACE_NEIGHBOURS = 12
 THINNEST = 0.1
@@ -38,7 +41,7 @@ def seed_gaussians(
     load = functools.lru_cache((NEIGHBOURS + 1) * len(log.cameras))(_usable_pixels)
     static, *on_actors = (_all_coloured(seeds, config, rng) for seeds in _lidar_seeds(log, actors, config, load, rng))
     from_images = _image_seeds(log, config.stereo_points, load, rng)
-    bodies = [np.concatenate([static, *from_images, _coloured_at_random(_surroundings(log, config, rng), rng)])]
+    bodies = [np.concatenate([static, *from_images, *_surroundings(log, config, load, rng)])]
     on_actors = [
         np.concatenate([seeds, seeds * [1, -1, 1, 1, 1, 1, 1]])
         if config.mirror_actors and not track.deformable
@@ -48,7 +51,7 @@ def seed_gaussians(
     room = _fair_share(int(config.actor_share * cap), [len(seeds) for seeds in on_actors])
     for track, seeds in zip(actors, on_actors, strict=True):
         filling = rng.uniform(-0.5, 0.5, (config.actor_points, 3)) * track.size
-        bodies.append(np.concatenate([_at_most(room, seeds, rng), _coloured_at_random(filling, rng)]))
+        bodies.append(np.concatenate([_at_most(room, seeds, rng), _all_coloured(_blank(filling), config, rng)]))
     share = min(1.0, cap / max(sum(map(len, bodies)), 1))
     bodies = [_in_spatial_order(_at_most(int(share * len(seeds)), seeds, rng)) for seeds in bodies]
 
@@ -150,18 +153,22 @@ def _coloured(
     return seeds, found
 
 
-def _surroundings(log: DriveLog, config: SeedingConfig, rng: np.random.Generator) -> Float[np.ndarray, "N 3"]:
+def _surroundings(log: DriveLog, config: SeedingConfig, load: Load, rng: np.random.Generator) -> list[Seeds]:
+    """Near, then far. Only the far ones may take an image's colour, since most near ones are in free space."""
     path = log.ego.at([capture.time for capture in log.captures])[:, :3, 3]
     low, high = path.min(axis=0) - NEAR_REACH, path.max(axis=0) + NEAR_REACH
     directions = rng.standard_normal((config.far_points, 3))
     directions[:, 2] = np.abs(directions[:, 2])
     distances = 1 / rng.uniform(1 / FARTHEST, 2 / (high - low)[:2].min(), (config.far_points, 1))
     far = (low + high) / 2 + distances * directions / np.linalg.norm(directions, axis=1, keepdims=True)
-    return np.concatenate([rng.uniform(low, high, (config.near_points, 3)), far])
+    near = rng.uniform(low, high, (config.near_points, 3))
+    images = [] if config.random_colours else spread(log.images, SKY_IMAGES)
+    skyline, _ = _coloured(far, np.full(len(far), np.nan), None, log, images, load)
+    return [_all_coloured(seeds, config, rng) for seeds in (_blank(near), skyline)]
 
 
-def _coloured_at_random(points: Float[np.ndarray, "N 3"], rng: np.random.Generator) -> Seeds:
-    return np.column_stack([points, rng.random(points.shape), np.full(len(points), np.nan)])
+def _blank(points: Float[np.ndarray, "N 3"]) -> Seeds:
+    return np.column_stack([points, np.full((len(points), 4), np.nan)])
 
 
 def _all_coloured(seeds: Seeds, config: SeedingConfig, rng: np.random.Generator) -> Seeds:

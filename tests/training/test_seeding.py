@@ -82,12 +82,10 @@ def test_stereo_finds_a_wall_that_no_lidar_saw():
 
 
 @pytest.mark.parametrize("at_random", [True, False])
-def test_returns_that_no_image_shows_have_one_colour_unless_asked_to_be_random(drive, config, at_random):
-    seeds = seed_gaussians(
-        drive, (), replace(config.seeding, random_colours=at_random, near_points=0, far_points=0), 10_000, 13, seed=0
-    ).params
+def test_seeds_that_no_image_shows_are_plain_unless_asked_to_be_random(drive, config, at_random):
+    seeds = seed_gaussians(drive, (), replace(config.seeding, random_colours=at_random), 10_000, 13, seed=0).params
     behind = seeds["features"][seeds["means"][:, 0] < drive.ego.at(0)[0, 3] - 5, :3].detach()
-    assert behind.isfinite().all() and (behind.std(dim=0).max() > 0.2) == at_random
+    assert behind.isfinite().all() and (len(behind.unique(dim=0)) > 30) == at_random
 
 
 def test_informed_features_start_from_one_and_the_intensity(log):
