@@ -25,9 +25,11 @@ def main(runs: list[Path], /, drive: Demo, times: tuple[float, ...] = (0.3, 0.9,
         simulator = Simulator.load(run)
         columns[run.name] = score_lighting(lambda _, same=simulator: same, truth, times)  # type: ignore[misc]
     if surveyed:
-        columns["surveyed"] = score_lighting(lambda time: Simulator(surveyed_scene(truth, time)), truth, times)
+        scores = score_lighting(lambda time: Simulator(surveyed_scene(truth, time)), truth, times)
+        columns["surveyed"] = {name: score for name, score in scores.items() if "sky" not in name}  # it has none
     names = dict.fromkeys(name for scores in columns.values() for name in scores)
-    show_table("Lighting", ["", *columns], [[n, *(f"{each[n]:.3g}" for each in columns.values())] for n in names])
+    rows = [[name, *(f"{each[name]:.3g}" if name in each else "" for each in columns.values())] for name in names]
+    show_table("Lighting", ["", *columns], rows)
 
 
 if __name__ == "__main__":

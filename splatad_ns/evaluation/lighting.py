@@ -80,6 +80,7 @@ def trial_lights(drive: BuiltinDrive, time: float) -> dict[str, Directional | Po
     }
 
 
+@torch.no_grad()
 def gbuffer_at(simulator: Simulator, camera: Camera, time: float) -> GBuffer:
     viewpoint, staging = simulator.viewpoint(camera, time), simulator.staging(time)
     image = simulator.scene.render_camera(camera, viewpoint, staging=staging)

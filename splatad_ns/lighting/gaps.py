@@ -16,7 +16,7 @@ THIN = 0.4
 def closed(
     nearness: Float[Tensor, "H W"], thickness: Float[Tensor, "H W"], cover: Float[Tensor, "H W"], camera: Frustum
 ) -> Float[Tensor, "H W"]:
-    """Of 1/z. `thickness` is that of the Gaussians shown. A gap that shows sure ones stays, as that under a car must."""
+    """Of 1/z. `thickness` is that of the Gaussians shown. A gap that shows sure ones, as under a car, stays."""
     narrow = nearness.lerp(_closing(nearness, round(GAP * camera.fx)), (thickness > SURE).float())
     wide = _closing(nearness, round(HOLE * camera.fx))
     return narrow.lerp_(wide, ((cover < THIN) | (thickness > VAGUE)).float())

@@ -24,11 +24,10 @@ NOISE = 0.01
 def filtered_normals(nearness: Float[Tensor, "H W"], camera: Frustum, grain: float) -> Float[Tensor, "3 H W"]:
     """Not quite of unit length."""
     if camera.fx <= FINEST:
-        return _despeckled(from_depth(bilateral(nearness, camera, grain), camera))
+        return _filtered(nearness, camera, grain)
     small = camera.shrunk(math.ceil(camera.fx / FINEST))
     fewer = interpolate(nearness[None, None], (small.height, small.width), mode="nearest-exact")[0, 0]
-    normals = _despeckled(from_depth(bilateral(fewer, small, grain), small))
-    return interpolate(normals[None], nearness.shape, mode="bilinear")[0]
+    return interpolate(_filtered(fewer, small, grain)[None], nearness.shape, mode="bilinear")[0]
 
 
 def bilateral(nearness: Float[Tensor, "H W"], camera: Frustum, grain: float) -> Float[Tensor, "H W"]:
@@ -54,6 +53,13 @@ def from_depth(nearness: Float[Tensor, "H W"], camera: Frustum) -> Float[Tensor,
     across, down = _slope(nearness, 1).mul_(camera.fx), _slope(nearness, 0).mul_(camera.fy)
     ahead = (nearness + 1e-12).addcmul_(across, x, value=-1).addcmul_(down, y, value=-1)
     return unit(torch.stack([across, down, ahead])).neg_()
+
+
+def _filtered(nearness: Tensor, camera: Frustum, grain: float) -> Tensor:
+    """The filter needs neighbours on both sides, so the image's rim takes its normals from further in."""
+    normals = _despeckled(from_depth(bilateral(nearness, camera, grain), camera))
+    (height, width), rim = nearness.shape, min(math.ceil(REACH * camera.fx / 2), (min(nearness.shape) - 1) // 2)
+    return pad(normals[:, rim : height - rim, rim : width - rim], (rim,) * 4, mode="replicate")
 
 
 def _despeckled(image: Tensor) -> Tensor:

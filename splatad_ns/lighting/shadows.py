@@ -16,9 +16,9 @@ Caster = Callable[[Frustum], Float[Tensor, "H W"] | None]
 """Anything that can render its depth in a view: z, infinite where a ray passes. `None` stands for an empty view."""
 
 KEPT_BYTES = 2**28
-LIFT_TEXELS, LIFT_GRAZING = 0.4, 3.0
-"""A point is tested this far off its surface, so that the surface does not shade itself: in texels, and in grains
-where the light grazes it."""
+LIFT_TEXELS, LIFT_GRAZING = 0.4, 2.0
+"""A point is tested this far off its surface, so that the surface does not shade itself: in texels, and in as many
+texels and grains more where the light grazes it."""
 SLACK, SLACK_TEXELS = 2.0, 2.0
 """And a caster must be this much nearer to the light."""
 
@@ -59,7 +59,7 @@ class ShadowMap:
         """From 0 in shadow to 1, for at least one point. `depths` are the points' own in the camera, and
         `facing` the cosines between their normals and the light."""
         texels = self._layout.texels(points, depths)
-        lift = (1 - facing.abs()).square_().square_().mul_(LIFT_GRAZING * self._grain)
+        lift = (1 - facing.abs()).square_().square_().mul_(texels.add(self._grain).mul_(LIFT_GRAZING))
         places = self._layout.locate(points.addcmul(normals, lift.add_(texels, alpha=LIFT_TEXELS)), texels)
         limit = places.depth - (texels * SLACK_TEXELS + SLACK * self._grain)
         if places.pages is None:

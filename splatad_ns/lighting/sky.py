@@ -15,12 +15,14 @@ OPEN = 0.3
 """The cover below which the flood may start."""
 DARKEST, WARMEST = 0.55, 0.03
 """The sky's least blue, and the most by which its red exceeds its blue."""
+BLUE, BRIGHT, UNMEASURED = 0.12, 0.75, 0.1
+"""In the top row it also starts where blue is so far above red, and so bright, on so little that was measured."""
 SMOOTH = 4.0
 """The change of colour per radian that is no edge."""
 NEAR = 800
 """Grains from the camera within which the flood does not start."""
-UNLIKE, BESIDE = 200.0, 8.0
-"""The edges per radian that it meets on a colour unlike the sky's, and on what is very near."""
+UNLIKE, BESIDE, MEASURED = 200.0, 4.0, 10.0
+"""The edges per radian that it meets on a colour unlike the sky's, on what is very near, and on what was measured."""
 INSIDE, OUTSIDE = 0.1, 0.3
 """The sums of the edges crossed, between which a pixel turns from sky to surface."""
 HORIZON_HEIGHT = 0.12
@@ -31,10 +33,12 @@ def sky_share(
     colour: Float[Tensor, "H W 3"],
     depth: Float[Tensor, "H W"],
     cover: Float[Tensor, "H W"],
+    measured: Float[Tensor, "H W"],
     camera: Frustum,
     grain: float,
 ) -> Float[Tensor, "H W"]:
-    """`depth` is that of the whole picture, and `cover` the opacity of all in it that may be a surface."""
+    """`depth` is that of the whole picture, and `cover` the opacity of all in it that may be a surface. `measured`
+    is that of the Gaussians that are sure to be one."""
     share, rows = torch.zeros_like(cover), _rows_above_horizon(camera)
     if rows.start >= rows.stop:
         return share
@@ -42,8 +46,12 @@ def sky_share(
     unlike = (DARKEST - planes[2]).clamp_(min=0).add_((planes[0] - planes[2]).sub_(WARMEST).clamp_(min=0), alpha=2)
     unlike.sub_(_elevations(camera, cover.device)[rows].clamp_(max=0), alpha=10)
     near = (1 - depth[rows] / (NEAR * grain)).clamp_(min=0).mul_(depth[rows].sign())
-    distances = (cover[rows] - OPEN).clamp_(min=0).add_(unlike).add_(near).mul_(1e3).clamp_(max=1)
-    toll = unlike.mul(UNLIKE / camera.fx).add_(near, alpha=BESIDE / camera.fx)
+    blue = (planes[2] - planes[0]).sub_(BLUE).minimum(planes[2] - BRIGHT)
+    unpainted = ((blue < 0) | (measured[rows] > UNMEASURED)).float()
+    distances = (cover[rows] - OPEN).clamp_(min=0).add_(near)
+    distances[0] *= unpainted[0]  # lower down, a white wall in the shade would pass
+    distances.add_(unlike).mul_(1e3).clamp_(max=1)
+    toll = unlike.mul(UNLIKE).addcmul_(near, unpainted, value=BESIDE).add_(measured[rows], alpha=MEASURED).div_(camera.fx)
     costs = []
     for axis in (0, 1):
         steps = planes.diff(dim=axis + 1, prepend=planes.narrow(axis + 1, 0, 1)).abs_()

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from splatad_ns.kernels.pipeline import Bodies, Cloud, Splats, blend
 from splatad_ns.kernels.views import View
-from splatad_ns.lighting.casters import CUTOFF, OPACITY
+from splatad_ns.lighting.casters import CUTOFF, OPACITY, SURE
 from splatad_ns.lighting.ellipsoids import Ellipsoids, times
 from splatad_ns.lighting.frustum import Frustum, dot, on_device, unit
 from splatad_ns.lighting.gaps import closed
@@ -38,7 +38,8 @@ class Drawn:
 
 def fill(drawn: Drawn, scenery: Scenery, normals: Normals, depth: Depth) -> GBuffer:
     camera, rows, size = drawn.camera, drawn.splats.ids[:, 0].contiguous(), drawn.colour.shape[:2]
-    records, features = drawn.splats.records.detach().clone(), scenery.thickness.index_select(0, rows)[:, None]
+    records, thickness = drawn.splats.records.detach().clone(), scenery.thickness.index_select(0, rows)
+    features = torch.stack([thickness, (thickness < SURE).float()], dim=1)
     records[:, OPACITY] *= scenery.firmness.index_select(0, rows)
     records[:, CUTOFF] = (255 * records[:, OPACITY]).clamp_(min=0.5).log_().where(drawn.splats.drawn, -1)
     if normals == "learned":
@@ -50,7 +51,7 @@ def fill(drawn: Drawn, scenery: Scenery, normals: Normals, depth: Depth) -> GBuf
     raw = centres.view(size).clamp(min=1e-6).reciprocal_().mul_(cover > FAINT)
     nearness = closed(raw, channels[0] / cover.clamp(min=FAINT), cover, camera)
     if normals == "learned":
-        facing = channels[1:].contiguous()
+        facing = channels[2:].contiguous()
         facing[2] -= 1e-9  # where no Gaussian has a say, it faces the camera
     else:
         facing = from_depth(raw, camera) if normals == "raw" else filtered_normals(nearness, camera, scenery.grain)
@@ -60,7 +61,7 @@ def fill(drawn: Drawn, scenery: Scenery, normals: Normals, depth: Depth) -> GBuf
     to_world, position = on_device(camera.axes, z.device).T, on_device(camera.position, z.device)
     points = torch.addmm(position[:, None], to_world, points.flatten(1)).unflatten(1, size)
     facing = unit(to_world @ facing.flatten(1)).unflatten(1, size)
-    sky = sky_share(drawn.colour, drawn.depth, cover, camera, scenery.grain)
+    sky = sky_share(drawn.colour, drawn.depth, cover, channels[1], camera, scenery.grain)
     return GBuffer(camera, drawn.colour, drawn.alpha, sky, z, points, facing, scenery.grain)
 
 

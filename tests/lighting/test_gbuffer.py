@@ -87,7 +87,27 @@ def test_a_rolling_shutter_does_not_bend_the_points():
 def test_sky_that_is_painted_beside_a_roof_is_sky_and_a_pale_wall_is_not():
     colour, cover = torch.tensor([0.6, 0.75, 0.95]).repeat(64, 96, 1), torch.zeros(64, 96)
     colour[15:, 30:60], cover[10:, 25:65] = torch.tensor([0.88, 0.87, 0.83]), 1
-    share = sky_share(colour, 50 * cover, cover, view(), 0.04)
+    share = sky_share(colour, 50 * cover, cover, 0 * cover, view(), 0.04)
     wall = torch.zeros(64, 96, dtype=torch.bool)
     wall[15:, 30:60] = True
     assert share[wall].max() < 0.5 and share[:28][~wall[:28]].min() > 0.95 and not share[40:].any()
+
+
+@pytest.mark.parametrize(("measured", "expected"), [(0.0, 1), (1.0, 0)])
+def test_a_blue_patch_close_by_is_sky_unless_it_was_measured(measured, expected):
+    colour, cover = torch.tensor([0.6, 0.75, 0.95]).repeat(64, 96, 1), torch.ones(64, 96)
+    assert (sky_share(colour, 15 * cover, cover, measured * cover, view(), 0.04)[:28] == expected).all()
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 40), (40, 3)])
+@pytest.mark.parametrize("yaw", [0, 3], ids=["at the yard", "at nothing"])
+def test_any_size_of_picture_is_lit(yard, size, yaw):
+    lens = replace(LENS, width=size[0], height=size[1], fx=900.0, fy=900.0, cx=1.0, cy=1.0)
+    photo = yard.with_lighting("dusk").render_camera(lens, 1.0, pose(yaw=yaw))
+    assert photo.rgb.any(axis=-1).all() and np.isfinite(photo.normals).all()
+
+
+def test_a_bluish_shutter_in_a_wall_is_no_sky():
+    colour, cover = torch.tensor([0.5, 0.3, 0.3]).repeat(64, 96, 1), torch.ones(64, 96)
+    colour[5:20, 30:50] = torch.tensor([0.6, 0.75, 0.95])
+    assert not sky_share(colour, 15 * cover, cover, 0 * cover, view(), 0.04).any()

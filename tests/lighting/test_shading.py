@@ -123,3 +123,11 @@ def test_shading_in_bands_changes_nothing(monkeypatch):
     whole = gain(*lights, recorded=0)
     monkeypatch.setattr(shading, "CPU_BAND", 300)
     np.testing.assert_allclose(gain(*lights, recorded=0), whole, atol=1e-5)
+
+
+def test_light_is_as_soft_at_an_edge_as_colour_is():
+    depth = torch.full((41, 41), 10.0)
+    depth[:, 20:] = 0
+    sharp = floor(camera=replace(CAMERA, fx=330), depth=depth)
+    lit = gain(Directional(elevation_deg=90), gbuffer=sharp, **MATT)[20, 18:22, 0]
+    np.testing.assert_allclose(lit, (1, 0.49, 0.09, 0), atol=0.01)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 import yard as truth
+from stage import stage
 from yard import LENS, seen_by, true_shadow
 
 from splatad_ns.lighting.casters import SplatCaster
@@ -14,6 +15,7 @@ from splatad_ns.lighting.frustum import Frustum
 from splatad_ns.lighting.lights import Directional, Point, Spot
 from splatad_ns.lighting.pages import layout_of
 from splatad_ns.lighting.shadows import Kept
+from splatad_ns.simulation import Simulator
 
 SUN = Directional(azimuth_deg=100, elevation_deg=40)
 LIGHTS = {
@@ -47,7 +49,7 @@ def test_a_shadow_lies_where_it_should_and_has_a_soft_edge(yard, light):
 )
 def test_the_ground_and_the_wall_do_not_shade_themselves(yard, light):
     seen = seen_by(yard.remove_actor("7"), light)
-    assert seen[truth.ground()[1] | truth.wall()[1]].min() > 0.9
+    assert seen[truth.ground()[1] | truth.wall()[1]].min() > 0.99
 
 
 def test_the_static_world_casts_shadows_too(yard):
@@ -89,6 +91,13 @@ def test_an_actors_shadow_moves_with_it_and_nothing_else_is_rendered_twice(monke
         assert overlap(seen_by(simulator, light, time), light, truth.roof_at(time, 1.0)) > 0.85
     assert seen_by(simulator.remove_actor("7"), light)[truth.ground()[1]].min() > 0.99
     assert set(rendered.values()) == {1}
+
+
+@pytest.mark.parametrize(("count", "expected"), [(1, 1), (4, 0)])
+def test_one_vague_gaussian_casts_no_shadow_and_several_do(count, expected):
+    blobs = Simulator(stage([(8, 0, 6 + k) for k in range(count)], 0.3))
+    (caster,), view = blobs.casters(blobs.staging(1.0)), replace(VIEW, position=(8, 0, 0))
+    assert caster(view).isinf().float().mean() == expected
 
 
 def test_the_maps_longest_unused_make_room():
