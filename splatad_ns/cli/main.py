@@ -14,10 +14,11 @@ from splatad_ns.cli.evaluate import evaluate
 from splatad_ns.cli.export import export
 from splatad_ns.cli.render import render
 from splatad_ns.cli.terminal import CommandError, printable
+from splatad_ns.cli.terrain import terrain
 from splatad_ns.cli.view import view
 from splatad_ns.errors import InputError
 
-VERBS: tuple[Callable[..., Any], ...] = (check, actors, render, view, export, evaluate, batch, bench, doctor)
+VERBS: tuple[Callable[..., Any], ...] = (check, actors, render, view, export, evaluate, terrain, batch, bench, doctor)
 
 
 def main() -> None:

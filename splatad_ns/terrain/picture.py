@@ -1,22 +1,18 @@
 """Terrain in a camera: trace, fill the G-buffer, light, and average the samples."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from splatad_ns.kernels.terrain import Traced
 from splatad_ns.lighting import tone
-from splatad_ns.lighting.frustum import Frustum
+from splatad_ns.lighting.frustum import Frustum, on_device
 from splatad_ns.lighting.gbuffer import GBuffer
-from splatad_ns.lighting.lights import Directional
 from splatad_ns.lighting.settings import Lighting
 from splatad_ns.lighting.shading import shade
-from splatad_ns.lighting.shadows import Caster
-from splatad_ns.terrain import daylight
+from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.history import History
 from splatad_ns.terrain.placed import Placed, rays_of
 
@@ -58,12 +54,11 @@ class Sight:
         return Sight(fine, samples, origins, directions, forward, traced)
 
 
-def gbuffer_of(
-    sight: Sight, placed: Placed, recorded: float = 1.0, sun: Directional | None = None, casters: Sequence[Caster] = ()
-) -> GBuffer:
+def gbuffer_of(sight: Sight, placed: Placed, recorded: float = 1.0) -> GBuffer:
     """Like the splats', its colour is a picture by day. Where the `recorded` light is to be replaced, it is the
-    albedo, and the day's shadows leave no trace. `casters` shade it besides itself."""
-    traced, colours = sight.traced, tone.to_srgb(sight.traced.albedo)
+    albedo, and the day's shadows leave no trace."""
+    gain = on_device(placed.daylight.gain, placed.device)[:, None, None]
+    traced, colours = sight.traced, tone.to_srgb(sight.traced.albedo * gain)
     gbuffer = GBuffer(
         camera=sight.fine,
         colour=colours.permute(1, 2, 0),
@@ -75,10 +70,9 @@ def gbuffer_of(
         grain=GRAIN,
     )
     if recorded:
-        sun = sun or daylight.SUN.carried(np.linalg.inv(placed.terrain_from_world))
-        lit = shade(gbuffer, daylight.DAYLIGHT, [sun], [placed.caster, *casters]).permute(2, 0, 1)
+        lit = placed.daylight.shone_on(gbuffer, [placed.caster]).permute(2, 0, 1)
         colours = lit.contiguous() if recorded >= 1 else colours.lerp(lit, recorded)
-    colours = daylight.through_air(colours, traced, sight.directions, placed.view_distance)
+    colours = placed.daylight.through_air(colours, traced, sight.directions, placed.view_distance)
     return replace(gbuffer, colour=colours.permute(1, 2, 0))
 
 
@@ -94,6 +88,11 @@ def render(
     gbuffer = gbuffer_of(Sight.of(placed, camera, time, samples, history), placed, lighting.recorded if lighting else 1)
     picture = shade(gbuffer, lighting, lighting.given_lights, [placed.caster]) if lighting else gbuffer.colour
     return averaged(picture.permute(2, 0, 1), samples).permute(1, 2, 0)
+
+
+def check_lighting(lighting: Lighting | None) -> None:
+    if lighting and (bodies := [light.fixed_to for light in lighting.given_lights if light.fixed_to]):
+        raise TerrainError(f"A terrain has no '{bodies[0]}' to fix a light to. Leave out fixed_to.")
 
 
 def averaged(planes: Float[Tensor, "C H W"], samples: int) -> Float[Tensor, "C h w"]:

@@ -1,5 +1,6 @@
 """Terrain in a world: it answers that world's rays, and casts its shadows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from splatad_ns.kernels.packets import KIND, Template
 from splatad_ns.kernels.terrain import Traced, trace_terrain
 from splatad_ns.lighting.frustum import Frustum, dot, on_device
 from splatad_ns.lighting.shadows import Caster, Kept
+from splatad_ns.terrain.daylight import Daylight
 from splatad_ns.terrain.file import Terrain
 
 BREEZE = (3.0, 1.0)
@@ -26,6 +28,7 @@ class Placed:
     terrain_from_world: Float64[np.ndarray, "4 4"] = field(default_factory=lambda: np.eye(4))
     wind: tuple[float, float] = BREEZE
     view_distance: float = VIEW_DISTANCE
+    daylight: Daylight = field(default_factory=Daylight)
 
     @property
     def device(self) -> torch.device:
@@ -55,7 +58,7 @@ class Placed:
     @cached_property
     def caster(self) -> Caster:
         """Its shadows stand still in the wind, so each page of them is rendered once."""
-        return Kept(self._depth_from)
+        return Kept(self.depth_from)
 
     @cached_property
     def _bare(self) -> "Placed":
@@ -69,27 +72,27 @@ class Placed:
         middle = np.linalg.solve(self.terrain_from_world, (*(low + high) / 2, 1))[:3]
         return middle, float(np.linalg.norm(high - low) / 2)
 
-    def _depth_from(self, light: Frustum) -> Float[Tensor, "H W"] | None:
+    def depth_from(
+        self, light: Frustum, ignored: Callable[[Float[Tensor, "3 H W"]], Tensor] | None = None
+    ) -> Float[Tensor, "H W"] | None:
+        """As a `Caster`. `ignored` picks out points that cast no shadow."""
         middle, radius = self._ball
         if not light.touches(middle[None], np.array([radius]))[0]:
             return None
-        options = {"wind": (0.0, 0.0), "surfaces": False}
         if light.parallel:
-            start = float(light.local(middle)[2]) - radius
+            start, forward = float(light.local(middle)[2]) - radius, torch.ones((), device=self.device)
             (x, y), (right, down, ahead) = light.grid(self.device), on_device(light.axes, self.device)[..., None, None]
             corner = on_device(np.add(light.position, start * np.array(light.axes[2])), self.device)[:, None, None]
             origins = corner + right * x + down * y
-            distances = self.trace(
-                origins, ahead.expand_as(origins), far=2 * radius, girth=1 / light.fx, **options
-            ).distances
-            depths = distances + start
+            directions, reach = ahead.expand_as(origins), {"far": 2 * radius, "girth": 1 / light.fx}
         else:
-            origin, directions, forward = rays_of(light, self.device)
-            distances = self.trace(
-                origin, directions, near=light.near, far=light.far, spread=1 / light.fx, **options
-            ).distances
-            depths = distances * forward
-        return depths.masked_fill_(distances == 0, torch.inf)
+            start, (origins, directions, forward) = 0.0, rays_of(light, self.device)
+            reach = {"near": light.near, "far": light.far, "spread": 1 / light.fx}
+        distances = self.trace(origins, directions, wind=(0.0, 0.0), surfaces=False, **reach).distances
+        passes = distances == 0
+        if ignored:
+            passes |= ignored(torch.addcmul(origins, directions, distances))
+        return distances.mul_(forward).add_(start).masked_fill_(passes, torch.inf)
 
 
 def rays_of(camera: Frustum, device: torch.device) -> tuple[Float[Tensor, "3 1 1"], Float[Tensor, "3 H W"], Tensor]:

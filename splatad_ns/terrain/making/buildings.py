@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import shapely
-from jaxtyping import Bool, Float64, Int64
+from jaxtyping import Bool, Float64
 from scipy import ndimage
 from scipy.spatial import KDTree
 from shapely.geometry.polygon import orient
@@ -16,12 +16,10 @@ from splatad_ns.terrain.making.grid import Grid
 from splatad_ns.terrain.making.land import Site
 from splatad_ns.terrain.making.outlines import outlines
 from splatad_ns.terrain.making.points import Role
-from splatad_ns.terrain.making.roofs import roof_planes
-from splatad_ns.terrain.making.table import Table, clusters, lattice, seeds_at
+from splatad_ns.terrain.making.roofs import roof_planes, separate_roofs
+from splatad_ns.terrain.making.table import Table, lattice, seeds_at
 
 LEAST_POINTS = 6
-STEP, STEEPEST = 0.2, 0.62
-"""Two points are on one roof if their heights differ by less than a step in metres plus this slope."""
 EAVES, FLAT = 0.3, 0.12
 """Metres by which a roof overhangs its walls, if its slope is more than that."""
 FOUNDATION = 0.5
@@ -41,7 +39,7 @@ def buildings(site: Site) -> Iterator[Table]:
         if len(positions) < LEAST_POINTS:
             continue
         tree, usual = KDTree(positions[:, :2]), palette.typical(colours, template)
-        for rows in _roofs(positions, tree, site.grid.spacing):
+        for rows in (each for each in separate_roofs(positions, site.grid.spacing) if len(each) >= LEAST_POINTS):
             own = positions[rows]
             # A roof reaches in under any higher one beside it, so that no gap opens between their walls.
             gaps, near = tree.query(own[:, :2], 9, distance_upper_bound=1.6 * site.grid.spacing)
@@ -53,13 +51,6 @@ def buildings(site: Site) -> Iterator[Table]:
 def _on_top(positions: Positions, grid: Grid) -> Bool[np.ndarray, " N"]:
     """Leaves out the returns from walls and balconies."""
     return positions[:, 2] == grid.highest(positions, positions[:, 2], 0)[grid.cells(positions)]
-
-
-def _roofs(positions: Positions, tree: KDTree, spacing: float) -> list[Int64[np.ndarray, " M"]]:
-    pairs = tree.query_pairs(1.7 * spacing, output_type="ndarray")
-    steps = np.abs(positions[pairs[:, 0]] - positions[pairs[:, 1]])
-    joined = steps[:, 2] < STEP + STEEPEST * np.hypot(steps[:, 0], steps[:, 1])
-    return [rows for rows in clusters(len(positions), pairs[joined]) if len(rows) >= LEAST_POINTS]
 
 
 def _building(

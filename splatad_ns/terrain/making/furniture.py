@@ -27,9 +27,8 @@ def clutter(site: Site) -> Iterator[Table]:
     """The rectangle around each low cluster tells a wall from a row of cars, nose to tail or side by side."""
     positions, colours, heights = site.having(Role.CLUTTER)
     spacing = site.grid.spacing
-    pairs = KDTree(positions[:, :2]).query_pairs(1.35 * spacing, output_type="ndarray")
     overgrown = site.grid.blurred(site.grid.marked(site.having(Role.FOLIAGE)[0]), 3.0) > OVERGROWN
-    for rows in clusters(len(positions), pairs):
+    for rows in clusters(positions[:, :2], 1.35 * spacing):
         if len(rows) < 4 or spacing > COARSEST:
             continue
         a, b, c, _ = cv2.boxPoints(cv2.minAreaRect(positions[rows, :2].astype(np.float32))).astype(float)
@@ -58,8 +57,7 @@ def _cars(site: Site, places: np.ndarray, heading: np.ndarray, height: float, co
 def poles(site: Site) -> Table:
     """One stands wherever slender points lie above each other."""
     positions, _, heights = site.having(Role.POLE)
-    pairs = KDTree(positions[:, :2]).query_pairs(0.5, output_type="ndarray")
-    stacks = [rows for rows in clusters(len(positions), pairs) if len(rows) > 2 and np.ptp(heights[rows]) > LOWEST_POLE]
+    stacks = [rows for rows in clusters(positions[:, :2], 0.5) if len(rows) > 2 and np.ptp(heights[rows]) > LOWEST_POLE]
     places = np.reshape([np.median(positions[rows, :2], axis=0) for rows in stacks], (-1, 2))
     feet = np.column_stack([places, site.grid.sample(site.ground, places)])
     tops = feet + np.outer([heights[rows].max() for rows in stacks], (0, 0, 1))

@@ -22,6 +22,8 @@ SHORE = 25.0
 """Metres."""
 FEATHER = 4.0
 """Metres over which measured colours give way to those of the templates."""
+DARKEST = 0.3
+"""A darker grey tells nothing of the ground."""
 IN_SHADE = 0.62
 """Of its template's usual brightness. Darker ground lay in a shadow when it was photographed."""
 
@@ -86,6 +88,9 @@ def _echoes(points: Points, grid: Grid) -> Raster:
 def _dry_templates(site: Site, seen: Colours, echoes: Raster) -> Kinds:
     """By colour where there is one. Elsewhere, asphalt returns little of a lidar's infrared and plants much."""
     grid, (plants, _, heights) = site.grid, site.having(Role.FOLIAGE)
+    telling = (palette.luma(seen) > DARKEST) | is_green(seen)
+    sums, weights = _nearby(seen, telling, grid)
+    seen = np.where(telling[..., None], seen, sums / np.where(weights > 0.1, weights, np.nan))
     echoes, known = grid.blurred(echoes, 0.8), np.isfinite(seen[..., 0])
     planted = grid.blurred(grid.marked(plants[heights < 3 * LOWEST_BUSH]), 2.0)
     wooded = grid.blurred(grid.marked(plants), 3.0)
@@ -134,13 +139,18 @@ def _colours(kinds: Kinds, seen: Colours, echoes: Raster, grid: Grid) -> Colours
     for template in map(Template, np.unique(kinds)):
         own = kinds == template
         usual = palette.typical(seen[own], template)
-        known = own & (palette.luma(seen) > IN_SHADE * palette.luma(usual))
-        weights = grid.blurred(known, FEATHER)[own, None]
-        sums = np.stack([grid.blurred(np.where(known, seen[..., i], 0), FEATHER)[own] for i in range(3)], axis=-1)
+        known = own & (palette.luma(seen) > IN_SHADE * min(float(palette.luma(usual)), 0.55))
+        sums, weights = (each[own] for each in _nearby(seen, known, grid))
         contrast = {Template.WATER: 0.0, Template.GRASS: 0.25}.get(template, 0.45)
         varied = (echoes[own] / np.median(echoes[own])).clip(0.5, 1.8)[:, None] ** contrast
         guessed = (sums + 0.05 * usual) / (weights + 0.05) * varied
-        colours[own] = np.where(known[own, None], seen[own], guessed)
+        colours[own] = np.where(known[own, None] & (template != Template.WATER), seen[own], guessed)
         if template == Template.GRASS:
             colours[own] = 0.65 * colours[own] + 0.35 * palette.SRGB[template]
     return colours
+
+
+def _nearby(seen: Colours, known: Area, grid: Grid) -> tuple[Colours, Float64[np.ndarray, "rows columns 1"]]:
+    """Weighted sums of the known colours around each cell, and their weights."""
+    sums = [grid.blurred(np.where(known, seen[..., channel], 0), FEATHER) for channel in range(3)]
+    return np.stack(sums, axis=-1), grid.blurred(known, FEATHER)[..., None]

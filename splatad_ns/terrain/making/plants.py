@@ -11,7 +11,7 @@ from splatad_ns.kernels.packets import Template
 from splatad_ns.terrain.making import palette
 from splatad_ns.terrain.making.land import LOWEST_BUSH, Site
 from splatad_ns.terrain.making.points import Role
-from splatad_ns.terrain.making.table import Table, clusters, nearest, seeds_at
+from splatad_ns.terrain.making.table import Table, clusters, grouped, nearest, seeds_at
 
 LOWEST_TREE, CLEARANCE = 3.5, 2.0
 """Metres: of a tree's top, and under the parts of a crown that are added."""
@@ -27,7 +27,8 @@ Positions = Float64[np.ndarray, "N 3"]
 
 def plants(site: Site) -> Iterator[Table]:
     positions, colours, heights = site.having(Role.FOLIAGE)
-    (rows,) = np.nonzero(heights > LOWEST_BUSH)
+    offshore = ndimage.minimum_filter(site.water, site.grid.window(12))
+    (rows,) = np.nonzero((heights > LOWEST_BUSH) & ~offshore[site.grid.cells(positions)])
     rows = rows[_substantial(positions[rows], heights[rows], site.grid.spacing)]
     positions, colours, heights = positions[rows], colours[rows], heights[rows]
     if not len(positions):
@@ -49,16 +50,15 @@ def plants(site: Site) -> Iterator[Table]:
     positions, colours, owners = np.vstack([positions, added[vacant]]), colours[rows], owners[rows]
     heights = positions[:, 2] - grid.sample(site.ground, positions)
     yield _foliage(positions, _leaf_colours(positions, colours, owners, stems), heights, owners, grid.spacing)
-    order = np.argsort(owners, kind="stable")
-    for crown in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
-        if owners[crown[0]] >= 0 and len(crown) >= 5:
-            yield _wood(site, stems[owners[crown[0]]], positions[crown])
+    for stem, crown in zip(stems, grouped(owners + 1)[1:], strict=False):
+        if len(crown) >= 5:
+            yield _wood(site, stem, positions[crown])
 
 
 def _substantial(positions: Positions, heights: np.ndarray, spacing: float) -> Bool[np.ndarray, " N"]:
     """Scans class signs, lamps and balconies as plants too. Those are too few points for their height."""
     kept = np.zeros(len(positions), bool)
-    for rows in clusters(len(positions), KDTree(positions).query_pairs(REACH * spacing, output_type="ndarray")):
+    for rows in clusters(positions, REACH * spacing):
         kept[rows] = len(rows) * spacing**2 >= LEAST_AREA * heights[rows].max() and len(rows) > 2
     return kept
 

@@ -84,11 +84,19 @@ def nearest(positions: Float[np.ndarray, "N 3"], reach: float, count: int = NEIG
     return np.where(found < len(positions), found, -1)
 
 
-def clusters(count: int, pairs: Int64[np.ndarray, "P 2"]) -> list[Int64[np.ndarray, " M"]]:
-    """The groups of points that these pairs join."""
+def labelled(count: int, pairs: Int64[np.ndarray, "P 2"]) -> Int64[np.ndarray, " N"]:
+    """Numbers the groups of points that these pairs join."""
     graph = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
-    labels = sparse.csgraph.connected_components(graph, directed=False)[1]
-    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1]) if count else []
+    return sparse.csgraph.connected_components(graph, directed=False)[1].astype(np.int64)
+
+
+def grouped(labels: Int64[np.ndarray, " N"]) -> list[Int64[np.ndarray, " M"]]:
+    """The rows that have each label, from 0 up."""
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1]) if len(labels) else []
+
+
+def clusters(positions: Float[np.ndarray, "N D"], reach: float) -> list[Int64[np.ndarray, " M"]]:
+    return grouped(labelled(len(positions), KDTree(positions).query_pairs(reach, output_type="ndarray")))
 
 
 def _tree_order(middles: Float32[np.ndarray, "N 3"]) -> Int64[np.ndarray, " N"]:

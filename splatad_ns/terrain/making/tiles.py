@@ -186,3 +186,24 @@ def _reading(path: Path) -> Iterator[None]:
             is_las = file.read(4) == b"LASF"
         cause = "is cut short or damaged" if is_las else "is no LAS or LAZ file"
         raise TerrainError(f"{path} {cause} ({error}). Copy or unpack it again.") from error
+
+
+def write_tile(
+    path: Path,
+    positions: Float64[np.ndarray, "N 3"],
+    classes: np.ndarray,
+    colours: Float64[np.ndarray, "N 3"] | None = None,
+    crs: str | None = None,
+) -> None:
+    """As LAS 1.4, or LAZ if it is named so. Colours are sRGB from 0 to 1."""
+    header = laspy.LasHeader(version="1.4", point_format=7)
+    header.offsets, header.scales = np.floor(positions.min(axis=0)), np.full(3, 0.001)
+    if crs:
+        header.add_crs(CRS(crs))
+    tile = laspy.LasData(header)
+    tile.x, tile.y, tile.z = positions.T
+    tile.classification = classes
+    tile.return_number = tile.number_of_returns = np.ones(len(positions), np.uint8)
+    if colours is not None:
+        tile.red, tile.green, tile.blue = np.round(65535 * colours.T).astype(np.uint16)
+    tile.write(path)

@@ -80,7 +80,7 @@ SPLATAD_MODULE(SPLATAD_NAME, module) {
     define(module, "ssim_gradient", filter<SsimGradient>);
     define(module, "sort_groups", sort_groups);
     define(module, "descend", descend);
-    define(module, "trace_terrain", trace_terrain);
+    define(module, "trace_terrain", terrain::trace_terrain);
     module.def("prefer_huge_pages", prefer_huge_pages);
     module.def("widest_build", [] {
 #ifdef __x86_64__

@@ -8,7 +8,7 @@
 #include "../math/terrain_surface.h"
 #include "../math/terrain_trace.h"
 
-namespace splatad {
+namespace splatad::terrain {
 
 // One packet at a time, for all the lanes that met it.
 SPLAT_FN Surface<Lanes> surfaces_of(const TerrainArgs& args, const Beam<Lanes>& rays, const Nearest<Lanes>& nearest) {
@@ -17,7 +17,8 @@ SPLAT_FN Surface<Lanes> surfaces_of(const TerrainArgs& args, const Beam<Lanes>& 
         const unsigned id = nearest.packet[__builtin_ctzll(left)];
         const Mask met = nearest.packet == id;
         const Surface<Lanes> surface = surface_of(args, id, rays, nearest.hit);
-        for (int i = 0; i < kFields<Surface>; ++i) fields(surfaces)[i] = select(met, fields(surface)[i], fields(surfaces)[i]);
+        for (int i = 0; i < kFields<Surface>; ++i)
+            fields(surfaces)[i] = select(met, fields(surface)[i], fields(surfaces)[i]);
         left &= ~bits(met);
     }
     return surfaces;
@@ -55,4 +56,4 @@ inline void trace_terrain(const TerrainArgs& args, int threads) {
     }
 }
 
-}  // namespace splatad
+}  // namespace splatad::terrain

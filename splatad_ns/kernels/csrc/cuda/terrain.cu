@@ -4,7 +4,7 @@
 #include "../math/terrain_trace.h"
 #include "warp.cuh"
 
-namespace splatad {
+namespace splatad::terrain {
 
 extern "C" __global__ void __launch_bounds__(kBlock) trace_terrain(const TerrainArgs args) {
     const int rows = args.height < 4 ? 1 : 4, columns = kWarp / rows, across = (args.width + columns - 1) / columns;
@@ -27,4 +27,4 @@ extern "C" __global__ void __launch_bounds__(kBlock) trace_terrain(const Terrain
     for (int i = 0; i < kFields<Surface>; ++i) args.surfaces[i * count + place] = fields(surface)[i];
 }
 
-}  // namespace splatad
+}  // namespace splatad::terrain

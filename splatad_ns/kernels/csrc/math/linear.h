@@ -38,6 +38,11 @@ SPLAT_FN Vec3<T> operator+(const Vec3<T>& a, const Vec3<T>& b) {
 }
 
 template <class T>
+SPLAT_FN Vec3<T> operator-(const Vec3<T>& a, const Vec3<T>& b) {
+    return {a.x - b.x, a.y - b.y, a.z - b.z};
+}
+
+template <class T>
 SPLAT_FN Vec3<T> operator*(const Vec3<T>& a, const T& factor) {
     return {a.x * factor, a.y * factor, a.z * factor};
 }

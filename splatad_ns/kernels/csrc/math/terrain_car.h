@@ -3,7 +3,7 @@
 
 #include "terrain_packet.h"
 
-namespace splatad {
+namespace splatad::terrain {
 
 constexpr float kWheel = 0.32f, kOverhang = 0.8f, kWaist = 0.6f;  // metres, metres, and a share of the height
 
@@ -45,4 +45,4 @@ SPLAT_FN T car_distance(const Packet<float>& car, const Vec3<T>& p) {
     return min(max(min(body, 0.8f * cabin), kWheel + 0.05f - axle), wheels);
 }
 
-}  // namespace splatad
+}  // namespace splatad::terrain

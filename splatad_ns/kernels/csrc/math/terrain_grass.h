@@ -4,7 +4,7 @@
 
 #include "terrain_sheet.h"
 
-namespace splatad {
+namespace splatad::terrain {
 
 constexpr float kFinestBlades = 0.035f, kCoarsestBlades = 0.1f;  // metres between them
 constexpr int kMostBladeCells = 96;
@@ -14,7 +14,9 @@ SPLAT_FN Sheet lawn_of(const TerrainArgs& args, int id, const Sheet& sheet) {
     Parabola columns[3];
     SPLAT_UNROLL
     for (int i = 0; i < 3; ++i) {
-        const auto is_grass = [&](int node) { return float(packet_of(args, node_of(args, id, node)).kind == float(kGrass)); };
+        const auto is_grass = [&](int node) {
+            return float(packet_of(args, node_of(args, id, node)).kind == float(kGrass));
+        };
         columns[i] = spline(is_grass(i), is_grass(i + 3), is_grass(i + 6));
     }
     return {spline(columns[0].a, columns[1].a, columns[2].a), spline(columns[0].b, columns[1].b, columns[2].b),
@@ -39,13 +41,15 @@ SPLAT_FN void march_blades(const TerrainArgs& args, const Packet<float>& packet,
         if (!any(active)) break;
         steps = steps + select(active, T(1.f), T(0.f));
         const Vec3<T> p = point_at(ray, t + 0.01f * side);
-        const T i = round_down((p.x + packet.radius) * (1.f / side)), j = round_down((p.y + packet.radius) * (1.f / side));
+        const T i = round_down((p.x + packet.radius) * (1.f / side));
+        const T j = round_down((p.y + packet.radius) * (1.f / side));
         const T x = (i + 0.5f) * side - packet.radius, y = (j + 0.5f) * side - packet.radius;
         const T exit = min((x + east - ray.origin.x) * ray.inverse.x, (y + north - ray.origin.y) * ray.inverse.y);
 
         // The ray passes the blade where it is nearest to its root in plan.
         const WordOf<T> word = hash(i, j, seed), more = scramble(word);
-        const T dx = x + 0.2f * side * draw(word, 0) - ray.origin.x, dy = y + 0.2f * side * draw(word, 1) - ray.origin.y;
+        const T dx = x + 0.2f * side * draw(word, 0) - ray.origin.x;
+        const T dy = y + 0.2f * side * draw(word, 1) - ray.origin.y;
         const T nearest = (dx * ray.direction.x + dy * ray.direction.y) * flatness;
         const T grown = ramp(width_at(args, nearest), 0.6f * pitch, 0.2f * pitch);
         const T height = tallest * (0.65f + 0.35f * draw(word, 2)) * grown * ramp(height_at(lawn, x, y), 0.45f, 0.9f);
@@ -76,4 +80,4 @@ SPLAT_FN void march_grass(const TerrainArgs& args, int id, const Packet<float>& 
     }
 }
 
-}  // namespace splatad
+}  // namespace splatad::terrain

@@ -5,7 +5,7 @@
 #include "../arguments.h"
 #include "noise.h"
 
-namespace splatad {
+namespace splatad::terrain {
 
 constexpr int kNeighbours = 8;
 constexpr int kChunkPackets = 8;
@@ -58,11 +58,6 @@ struct Hit {
     T part;
     T tone;  // from −1 to 1, of a leaf or a blade
 };
-
-template <class T>
-SPLAT_FN Vec3<T> operator-(const Vec3<T>& a, const Vec3<T>& b) {
-    return {a.x - b.x, a.y - b.y, a.z - b.z};
-}
 
 // The same vector in every lane.
 template <class T>
@@ -158,4 +153,4 @@ SPLAT_FN Vec3<float> wind_of(const TerrainArgs& args) {
     return normalised(Vec3<float>{args.wind_x, args.wind_y, 0.f}) * wind_strength(args);
 }
 
-}  // namespace splatad
+}  // namespace splatad::terrain

@@ -6,7 +6,7 @@
 
 #include "terrain_packet.h"
 
-namespace splatad {
+namespace splatad::terrain {
 
 constexpr float kSheetThickness = 0.3f;
 constexpr float kGrassHeight = 0.14f;
@@ -56,7 +56,8 @@ SPLAT_FN Sheet sheet_of(const TerrainArgs& args, int id, const Packet<float>& pa
         sheet.highest = max(sheet.highest, heights[node]);
         sheet.grassy |= other.kind == float(kGrass);
     }
-    const Parabola west = spline(heights[0], heights[3], heights[6]), middle = spline(heights[1], heights[4], heights[7]);
+    const Parabola west = spline(heights[0], heights[3], heights[6]);
+    const Parabola middle = spline(heights[1], heights[4], heights[7]);
     const Parabola east = spline(heights[2], heights[5], heights[8]);
     sheet.a = spline(west.a, middle.a, east.a);
     sheet.b = spline(west.b, middle.b, east.b);
@@ -87,7 +88,8 @@ SPLAT_FN T clearance(const Sheet& sheet, const Beam<T>& ray, T distance) {
 // The box of a sheet's cell, with room above it.
 SPLAT_FN Bounds<float> cell_of(const Sheet& sheet, float headroom) {
     const float half = 0.5f / sheet.per_metre + kOverlap;
-    return {{-half, -half, sheet.lowest - kSheetThickness - kOverlap}, {half, half, sheet.highest + headroom + kOverlap}};
+    return {{-half, -half, sheet.lowest - kSheetThickness - kOverlap},
+            {half, half, sheet.highest + headroom + kOverlap}};
 }
 
 // Keeps the side of a roof's edge on which edge.x x + edge.y y ≤ edge.z. All zeros keep everything.
@@ -148,7 +150,8 @@ SPLAT_FN Hit<T> march_sheet(const Sheet& sheet, const Packet<float>& packet, con
 template <class T>
 SPLAT_FN Hit<T> meet_wall(const Packet<float>& packet, const Vec3<float>& spoke, const Beam<T>& ray,
                           const Span<T>& span, MaskOf<T> active, T& steps) {
-    const float length = sqrt(spoke.x * spoke.x + spoke.y * spoke.y + 1e-12f), x = spoke.x / length, y = spoke.y / length;
+    const float length = sqrt(spoke.x * spoke.x + spoke.y * spoke.y + 1e-12f);
+    const float x = spoke.x / length, y = spoke.y / length;
     const T approach = y * ray.direction.x - x * ray.direction.y;
     const T distance = (x * ray.origin.y - y * ray.origin.x) * reciprocal(approach);
     const Vec3<T> p = point_at(ray, distance);
@@ -162,4 +165,4 @@ SPLAT_FN Hit<T> meet_wall(const Packet<float>& packet, const Vec3<float>& spoke,
     return hit;
 }
 
-}  // namespace splatad
+}  // namespace splatad::terrain

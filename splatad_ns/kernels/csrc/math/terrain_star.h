@@ -4,7 +4,7 @@
 
 #include "terrain_packet.h"
 
-namespace splatad {
+namespace splatad::terrain {
 
 // packets.py bounds the stars by these.
 constexpr float kBlend = 0.35f;        // of the radius: how far capsules reach for each other
@@ -112,12 +112,13 @@ SPLAT_FN void march_leaves(const TerrainArgs& args, const Star& star, unsigned s
         const Vec3<T> ahead = middle - ray.origin, corner = ahead + onwards;
         const T exit = min(min(corner.x * ray.inverse.x, corner.y * ray.inverse.y), corner.z * ray.inverse.z);
         const WordOf<T> word = hash(cell.x + 256.f * cell.z, cell.y, seed);
-        const T distance = star_distance(star, mirrored(middle, mirror)) + 0.2f * side;  // so that large leaves reach no further
+        // Large leaves keep further in, so that a crown has one size at all levels.
+        const T distance = star_distance(star, mirrored(middle, mirror)) + 0.2f * side;
         const MaskOf<T> leafy = active & (distance < -0.25f * star.radius * (1.f + draw(word, 3)));
         if (any(leafy)) {
             const WordOf<T> more = scramble(word);
             const T flap = flutter * wave(1.3f * args.time + draw(more, 3));
-            const Vec3<T> normal = normalised(Vec3<T>{draw(word, 0) + flap, draw(word, 1), draw(word, 2)} + up);
+            const Vec3<T> tilt{draw(word, 0) + flap, draw(word, 1), draw(word, 2)}, normal = normalised(tilt + up);
             const Vec3<T> rib = normalised(cross(normal, Vec3<T>{draw(more, 0), draw(more, 1), 0.1f}));
             const T crossing = dot(ahead, normal) * reciprocal(dot(ray.direction, normal));
             const Vec3<T> on_leaf = (ray.direction * crossing - ahead) * per_half_length;
@@ -151,4 +152,4 @@ SPLAT_FN Hit<T> march_foliage(const TerrainArgs& args, const Packet<float>& pack
     return hit;
 }
 
-}  // namespace splatad
+}  // namespace splatad::terrain

@@ -4,7 +4,7 @@
 #include "terrain_car.h"
 #include "terrain_sheet.h"
 
-namespace splatad {
+namespace splatad::terrain {
 
 constexpr float kStorey = 2.9f, kBay = 2.9f;  // metres from one window to the next
 
@@ -55,7 +55,8 @@ SPLAT_FN Surface<T> land(const TerrainArgs& args, int id, const Packet<float>& p
     const T best = max(max(claims[0], claims[1]), max(claims[2], claims[3]));
     T wins[4], total = 0.f;
     SPLAT_UNROLL
-    for (int kind = 0; kind < 4; ++kind) total = total + (wins[kind] = shares[kind] * max(claims[kind] - best + edge, 0.f));
+    for (int kind = 0; kind < 4; ++kind)
+        total = total + (wins[kind] = shares[kind] * max(claims[kind] - best + edge, 0.f));
     SPLAT_UNROLL
     for (int kind = 0; kind < 4; ++kind) {
         wins[kind] = wins[kind] / total;
@@ -64,7 +65,8 @@ SPLAT_FN Surface<T> land(const TerrainArgs& args, int id, const Packet<float>& p
     const Vec3<T> soil = tinted(colours[kGround], 0.08f * broad + 0.1f * fine + 0.2f * grit, 1.f, 1.f, 1.1f);
     const Vec3<T> turf = tinted(colours[kGrass], 0.16f * broad + 0.14f * fine + 0.2f * grit, 1.3f, 0.9f, 0.8f);
     const Vec3<T> asphalt = tinted(colours[kRoad], 0.07f * broad + 0.06f * fine + 0.2f * grit, 1.f, 1.f, 1.f);
-    Vec3<T> albedo = soil * wins[kGround] + turf * wins[kGrass] + asphalt * wins[kRoad] + colours[kWater] * wins[kWater];
+    Vec3<T> albedo = soil * wins[kGround] + turf * wins[kGrass] + asphalt * wins[kRoad];
+    albedo = albedo + colours[kWater] * wins[kWater];
     albedo = choose(spot.hit.part == float(kBlade), tinted(turf, spot.hit.tone, 0.75f, 0.7f, 0.4f), albedo);
 
     Vec3<T> normal = normalised(spot.hit.normal);
@@ -73,7 +75,8 @@ SPLAT_FN Surface<T> land(const TerrainArgs& args, int id, const Packet<float>& p
         const Vec3<T> ripples{octaves(x + drift, y, blur, 1.2f, 3, 41), octaves(x, y - drift, blur, 1.2f, 3, 47), 0.f};
         normal = mix(normal, ripples * T(0.035f) + Vec3<T>{0.f, 0.f, 1.f}, ramp(wins[kWater], 0.01f, 1.f));
     }
-    const T roughness = 0.9f * wins[kGround] + 0.85f * wins[kGrass] + (0.7f + 0.04f * broad) * wins[kRoad] + 0.12f * wins[kWater];
+    const T roughness = 0.9f * wins[kGround] + 0.85f * wins[kGrass] + (0.7f + 0.04f * broad) * wins[kRoad] +
+                        0.12f * wins[kWater];
     const T specular = 0.01f + 0.015f * (wins[kRoad] + wins[kWater]);
     return {albedo * openness, normal, roughness, specular, packet.kind};
 }
@@ -123,7 +126,8 @@ SPLAT_FN Surface<T> wall(const Packet<float>& packet, const Spot<T>& spot) {
         const T panes = stripes(x, half_x - 0.06f / bay, wide) - stripes(x, 0.03f / bay, wide);
         const T lintel = stripes(x, half_x, wide) * stripes(y - half_y + 0.025f, 0.025f, high) * housed;
         const T curtain = ramp(draw(hash(round(x), round(y), style), 0), 0.f, 1.f) * ramp(wide, 0.5f, 0.15f);
-        const Vec3<float> paint{0.16f + 0.1f * draw(style, 2), 0.17f + 0.03f * draw(style, 1), 0.17f - 0.09f * draw(style, 2)};
+        const Vec3<float> paint{0.16f + 0.1f * draw(style, 2), 0.17f + 0.03f * draw(style, 1),
+                                0.17f - 0.09f * draw(style, 2)};
         glass = panes * stripes(y, half_y - 0.06f / storey, high) * housed;
         if (draw(style, 3) > -0.2f && storeys < 5.f) albedo = mix(albedo, everywhere<T>(paint), shutters);
         albedo = mix(albedo, Vec3<T>{0.6f, 0.59f, 0.56f}, min(opening + sill, 1.f));
@@ -138,7 +142,8 @@ SPLAT_FN Surface<T> foliage(const Packet<float>& packet, const Spot<T>& spot) {
     const T distinct = ramp(spot.width, 0.45f, 0.03f);
     const Vec3<T> outward = everywhere<T>(packet.first), from_middle = spot.point * T(1.f / packet.radius);
     const T side = select(dot(spot.hit.normal, spot.direction) > 0.f, T(-0.8f), T(0.8f));
-    const Vec3<T> normal = spot.hit.normal * (side * distinct) + outward + from_middle * T(0.35f) + Vec3<T>{0.f, 0.f, 0.45f};
+    const Vec3<T> crown = outward + from_middle * T(0.35f) + Vec3<T>{0.f, 0.f, 0.45f};
+    const Vec3<T> normal = spot.hit.normal * (side * distinct) + crown;
     const T exposed = clamp(packet.openness + 0.16f * (dot(from_middle, outward) + 0.6f * from_middle.z), 0.12f, 1.15f);
     const Vec3<T> albedo = tinted(everywhere<T>(packet.albedo), spot.hit.tone * distinct, 0.35f, 0.25f, 0.1f);
     return {albedo * exposed, normal, 0.6f, 0.012f, packet.kind};
@@ -160,10 +165,11 @@ SPLAT_FN Surface<T> car(const Packet<float>& packet, const Spot<T>& spot) {
     const float tall = 2.f * packet.first.z;
     const T screen = above(past_screens(packet, q) + 0.02f, spot.width), axle = from_axle(packet, q);
     const T door = above(-past_screens(packet, q) - 0.12f, spot.width) * above(abs(q.x + 0.3f) - 0.05f, spot.width);
-    const T glass = above(q.z - kWaist * tall - 0.04f, spot.width) * above(tall - 0.09f - q.z, spot.width) * max(screen, door);
+    const T band = above(q.z - kWaist * tall - 0.04f, spot.width) * above(tall - 0.09f - q.z, spot.width);
+    const T glass = band * max(screen, door);
     const T rubber = max(above(kWheel + 0.07f - axle, spot.width), above(0.33f - q.z, spot.width));
-    const T lamp = above(abs(q.x) - packet.first.x + 0.2f, spot.width) * above(q.y - 0.55f * packet.first.y, spot.width) *
-                   above(0.06f - abs(q.z - 0.45f * tall), spot.width);
+    const T lamp = above(abs(q.x) - packet.first.x + 0.2f, spot.width) *
+                   above(q.y - 0.55f * packet.first.y, spot.width) * above(0.06f - abs(q.z - 0.45f * tall), spot.width);
     Vec3<T> albedo = mix(everywhere<T>(packet.albedo), Vec3<T>{0.015f, 0.017f, 0.02f}, max(glass, rubber));
     albedo = mix(albedo, Vec3<T>{0.3f, 0.3f, 0.31f}, above(0.6f * kWheel - axle, spot.width));
     albedo = mix(albedo, choose(q.x > 0.f, Vec3<T>{0.6f, 0.6f, 0.6f}, Vec3<T>{0.3f, 0.01f, 0.01f}), lamp);
@@ -185,7 +191,8 @@ SPLAT_FN Surface<T> surface_of(const TerrainArgs& args, int id, const Beam<T>& r
                          : packet.kind == float(kCar)  ? car(packet, spot)
                                                        : solid(packet, spot);
     surface.normal = normalised(surface.normal);
-    surface.albedo = {clamp(surface.albedo.x, 0.f, 1.f), clamp(surface.albedo.y, 0.f, 1.f), clamp(surface.albedo.z, 0.f, 1.f)};
+    const Vec3<T> albedo = surface.albedo;
+    surface.albedo = {clamp(albedo.x, 0.f, 1.f), clamp(albedo.y, 0.f, 1.f), clamp(albedo.z, 0.f, 1.f)};
     return surface;
 }
 
@@ -195,4 +202,4 @@ SPLAT_FN Surface<T> no_surface() {
     return {{0.f, 0.f, 0.f}, {0.f, 0.f, 1.f}, 1.f, 0.f, -1.f};
 }
 
-}  // namespace splatad
+}  // namespace splatad::terrain

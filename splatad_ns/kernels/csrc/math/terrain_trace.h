@@ -6,7 +6,7 @@
 #include "terrain_grass.h"
 #include "terrain_star.h"
 
-namespace splatad {
+namespace splatad::terrain {
 
 constexpr unsigned kNoPacket = ~0u;
 
@@ -76,7 +76,8 @@ SPLAT_FN void search(const TerrainArgs& args, const Beam<T>& ray, const Span<T>&
         const Span<T> span = inside(Span<T>{window.enter, limit_of(args, window, nearest)}, ray, box);
         if (box.low.x <= box.high.x && any(span.enter <= span.leave)) {
             if (node < unsigned(args.chunks)) {
-                const Bounds<float> left = load<Bounds>(args.boxes, 2 * node), right = load<Bounds>(args.boxes, 2 * node + 1);
+                const Bounds<float> left = load<Bounds>(args.boxes, 2 * node);
+                const Bounds<float> right = load<Bounds>(args.boxes, 2 * node + 1);
                 node = 2 * node + (dot(heading, (right.low + right.high) - (left.low + left.high)) < 0.f);
                 waiting = 2 * waiting + 1;
                 continue;
@@ -93,7 +94,8 @@ SPLAT_FN void search(const TerrainArgs& args, const Beam<T>& ray, const Span<T>&
 template <class T>
 SPLAT_FN Nearest<T> trace(const TerrainArgs& args, const Beam<T>& ray, T guess) {
     Nearest<T> nearest{no_hit<T>(), WordOf<T>{} + kNoPacket, 0.f};
-    const MaskOf<T> valid = (dot(ray.origin, ray.origin) < 1e14f) & (abs(dot(ray.direction, ray.direction) - 1.f) < 0.01f);
+    const MaskOf<T> valid =
+        (dot(ray.origin, ray.origin) < 1e14f) & (abs(dot(ray.direction, ray.direction) - 1.f) < 0.01f);
     guess = clamp(guess, args.near, args.far);
     Span<T> window{args.near, select(valid, guess, T(-kHuge))};
     for (int pass = 0; pass < 2 && any(window.enter <= window.leave); ++pass) {
@@ -103,4 +105,4 @@ SPLAT_FN Nearest<T> trace(const TerrainArgs& args, const Beam<T>& ray, T guess) 
     return nearest;
 }
 
-}  // namespace splatad
+}  // namespace splatad::terrain
