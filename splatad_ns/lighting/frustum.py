@@ -1,5 +1,6 @@
 """A view from which depth is rendered: a camera's or a light's."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -72,6 +73,11 @@ def vector(values: ArrayLike) -> Vector:
 
 def axes_along(ahead: ArrayLike) -> tuple[Vector, Vector, Vector]:
     """Those of a level view in this direction."""
+    return _axes_along(vector(ahead))
+
+
+@functools.lru_cache(256)
+def _axes_along(ahead: Vector) -> tuple[Vector, Vector, Vector]:
     z = np.asarray(ahead) / np.linalg.norm(ahead)
     x = np.cross(z, (0, 0, 1)) if abs(z[2]) < 0.9999 else np.cross(z, (1, 0, 0))
     x /= np.linalg.norm(x)

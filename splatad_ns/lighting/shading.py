@@ -14,7 +14,7 @@ from splatad_ns.lighting.frustum import Frustum, dot, on_device, unit
 from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.lighting.glare import BULB, add_glare
 from splatad_ns.lighting.lights import Directional, Light
-from splatad_ns.lighting.reflectance import reflect
+from splatad_ns.lighting.reflectance import FACING_AWAY, reflect
 from splatad_ns.lighting.settings import Lighting
 from splatad_ns.lighting.shadows import Caster, ShadowMap
 from splatad_ns.lighting.sky import sky_gain
@@ -50,8 +50,9 @@ def shade(
     picture = torch.zeros_like(diffuse)  # it starts as the gloss
     rows = max(CPU_BAND // camera.width, 1) if device.type == "cpu" else camera.height
     bands = [np.s_[..., top : top + rows, :] for top in range(0, camera.height, rows)]
+    depth = gbuffer.depth * (gbuffer.sky < 1)  # the sky needs no shadow map
     for band in bands:
-        pixels = Pixels(*(each[band].flatten(-2) for each in (gbuffer.points, gbuffer.normals, gbuffer.depth)))
+        pixels = Pixels(*(each[band].flatten(-2) for each in (gbuffer.points, gbuffer.normals, depth)))
         for light, shadows in zip(shining, maps, strict=True):
             _add_light(diffuse[band].view(3, -1), picture[band].view(3, -1), pixels, light, shadows, gbuffer, lighting)
     _soften(diffuse, round(SOFTNESS * camera.fx))
@@ -88,13 +89,14 @@ def _add_light(
     lighting: Lighting,
 ) -> None:
     to_light, amount = _arriving(light, pixels.points, gbuffer.grain)
-    places = (amount * pixels.depths.sign() > DIMMEST * 2**-lighting.exposure).nonzero()[:, 0]
+    facing = dot(pixels.normals, to_light)
+    reached = (facing - FACING_AWAY).mul_(pixels.depths).sign_()
+    places = (reached.mul_(amount) > DIMMEST * 2**-lighting.exposure).nonzero()[:, 0]
     if not len(places):
         return
-    pixels, amount = pixels.take(places), amount.index_select(0, places)
+    pixels, amount, facing = pixels.take(places), _take(amount, places), _take(facing, places)
     to_light = to_light if isinstance(light, Directional) else _take(to_light, places)
     to_eye = unit(on_device(gbuffer.camera.position, amount.device)[:, None] - pixels.points)
-    facing = dot(pixels.normals, to_light)
     if shadows:
         amount *= shadows.visibility(*pixels, facing)
     shares = reflect(facing, dot(pixels.normals, to_eye), dot(to_eye, to_light), lighting.roughness, lighting.specular)
