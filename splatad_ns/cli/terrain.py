@@ -50,7 +50,7 @@ class Build:
         for note in dict.fromkeys(str(note.message) for note in notes if note.category is UserWarning):
             say(f"Note: {note}", "yellow")
         (width, depth, _), (x, y) = terrain.bounds.diff(dim=0)[0].tolist(), terrain.frame.middle
-        place = f"latitude {y:.6f}, longitude {x:.6f}" if terrain.frame.crs else f"x = {x:g}, y = {y:g}"
+        place = f"latitude {y:.6f}, longitude {x:.6f}" if terrain.frame.crs else f"x = {x:.0f}, y = {y:.0f}"
         say(f"Built {width:.0f} by {depth:.0f} m about {place}: {self.output}")
         say("Packets: " + ", ".join(f"{n:,} {kind.name.lower()}" for kind, n in terrain.counts().items() if n))
 

@@ -14,12 +14,13 @@ KERNELS = {
     "blend": {"blend_forward", "blend_backward"},
     "ssim": {"ssim_value", "ssim_gradient"},
     "descent": {"descend"},
+    "terrain": {"trace_terrain"},
 }
 ARCHITECTURES = (80, 89, 90, 120)
 TILES = (("Camera", backend.BLOCK), ("Lidar", CARD_TILE))
 # Every number of channels takes too long on every architecture.
 PROGRAMS = [
-    *(((stage,), architecture) for stage in ("ssim", "descent") for architecture in ARCHITECTURES),
+    *(((stage,), architecture) for stage in ("ssim", "descent", "terrain") for architecture in ARCHITECTURES),
     *(((stage, sensor), a) for stage in ("project", "bin") for sensor, _ in TILES for a in ARCHITECTURES),
     *((("blend", sensor, n, rays), a) for sensor, rays in TILES for n in (3, MAX_CHANNELS) for a in (80, 89, 120)),
     *((("blend", sensor, n, rays), 90) for sensor, rays in TILES for n in range(1, MAX_CHANNELS + 1)),

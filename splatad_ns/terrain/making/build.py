@@ -15,7 +15,7 @@ from splatad_ns.terrain.making import palette
 from splatad_ns.terrain.making.buildings import buildings
 from splatad_ns.terrain.making.classify import roles_of
 from splatad_ns.terrain.making.furniture import clutter, poles
-from splatad_ns.terrain.making.grid import Grid
+from splatad_ns.terrain.making.grid import Area, Grid
 from splatad_ns.terrain.making.ground import extent, ground_heights
 from splatad_ns.terrain.making.land import Site, land
 from splatad_ns.terrain.making.orthophoto import Orthophoto
@@ -27,7 +27,7 @@ from splatad_ns.terrain.making.tiles import Tile, frame_of, open_tiles
 SPACINGS = (0.25, 8.0)
 MOST_CELLS = 9_000_000
 """In the rectangle around all tiles."""
-LEAST_OCCUPIED = 0.3
+LEAST_OCCUPIED = 0.55
 
 
 def build_terrain(
@@ -67,14 +67,21 @@ def terrain_of(points: Points, frame: Frame, spacing: float, photo: Orthophoto |
     points = replace(points, roles=roles_of(points, heights, colours, spacing))
     kept = points.roles != Role.NOISE
     site = Site(points[kept], colours[kept], heights[kept], grid, ground, extent(points.positions[kept], grid))
-    if (occupied := grid.marked(points.positions)[site.extent].mean()) < LEAST_OCCUPIED:
-        advice = f"Try --spacing {spacing * (0.7 / occupied) ** 0.5:.2g}."
-        warnings.warn(f"Only {occupied:.0%} of the cells hold a point, so roofs may fall apart. {advice}", stacklevel=2)
+    _check_density(grid.marked(points.positions), grid)
     photographed = (
         photo.colours(grid.middles(np.nonzero(np.ones(grid.shape)))).reshape(*grid.shape, 3) if photo else None
     )
     table = Table.joined([land(site, photographed), *buildings(site), *plants(site), *clutter(site), poles(site)])
     return Terrain(table.chunked(), frame, spacing)
+
+
+def _check_density(occupied: Area, grid: Grid) -> None:
+    """Around the points themselves, so that lakes and gaps do not count."""
+    if (share := float(np.median(grid.blurred(occupied, 3 * grid.spacing)[occupied]))) < LEAST_OCCUPIED:
+        advice = f"Try --spacing {grid.spacing * (-2 / np.log1p(-share)) ** 0.5:.2g}."
+        warnings.warn(
+            f"Only {share:.0%} of the cells hold a point, so roofs and trees may be lost. {advice}", stacklevel=2
+        )
 
 
 def _check_size(positions: Float64[np.ndarray, "N D"], spacing: float) -> None:

@@ -44,7 +44,7 @@ def clutter(site: Site) -> Iterator[Table]:
             places = middle + np.outer(np.arange(count) - (count - 1) / 2, along * pitch / length)
             gaps, closest = KDTree(positions[rows, :2]).query(places)
             taken = (gaps < spacing) & ~overgrown[site.grid.cells(places)]
-            yield _cars(site, places[taken], heading, max(height, 1.4), colours[rows[closest[taken]]])
+            yield _cars(site, places[taken], heading, float(np.clip(height, 1.4, 1.9)), colours[rows[closest[taken]]])
 
 
 def _cars(site: Site, places: np.ndarray, heading: np.ndarray, height: float, colours: np.ndarray) -> Table:

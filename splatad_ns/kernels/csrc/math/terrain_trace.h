@@ -60,7 +60,8 @@ SPLAT_FN void search_chunk(const TerrainArgs& args, int chunk, const Beam<T>& ra
         const Hit<T> hit = march(args, id, ray, span, limit, active, nearest.steps);
         const WordOf<T> own = WordOf<T>{} + unsigned(id);
         const MaskOf<T> ties = (hit.distance == nearest.hit.distance) & (own < nearest.packet);
-        const MaskOf<T> nearer = (hit.distance <= window.leave) & ((hit.distance < nearest.hit.distance) | ties);
+        const MaskOf<T> counts = (hit.distance >= span.enter) & (hit.distance <= min(span.leave, window.leave));
+        const MaskOf<T> nearer = counts & ((hit.distance < nearest.hit.distance) | ties);
         take(nearest.hit, nearer, hit);
         nearest.packet = select_word(nearer, own, nearest.packet);
     }

@@ -1,0 +1,1 @@
+"""Tests of terrain, with a made-up village that they share."""
