@@ -10,6 +10,7 @@ from splatad_ns.errors import InputError
 from splatad_ns.lighting.lights import Amount, Colour, Directional, Factor, Light, Point, Setting, Share, Spot
 
 MAX_LIGHTS = 256
+NULLABLE = ("sky", "horizon", "sun", "street_lamps")
 
 Normals = Literal["raw", "filtered", "learned"]
 Headlights = Literal["none", "ego", "all"]
@@ -52,9 +53,14 @@ def _which_headlights(value: Any) -> Any:
 
 
 def _typed(light: Any) -> Any:
-    if isinstance(light, dict) and light.get("type") not in ("directional", "point", "spot"):
+    kind = light.get("type") if isinstance(light, dict) else getattr(light, "type", None)
+    if kind not in ("directional", "point", "spot"):
         raise ValueError("give a type, which is directional, point or spot")
     return light
+
+
+def _listed(lights: Any) -> Any:
+    return [lights] if isinstance(lights, dict | str) else lights
 
 
 Switched = BeforeValidator(_switch)
@@ -85,7 +91,7 @@ class Lighting(Setting):
     sun: Annotated[Directional | None, Switched] = None
     headlights: Annotated[Headlights, BeforeValidator(_which_headlights)] = "none"
     street_lamps: Annotated[StreetLamps | None, Switched] = None
-    lights: Annotated[tuple[AnyLight, ...], Field(max_length=MAX_LIGHTS)] = ()
+    lights: Annotated[tuple[AnyLight, ...], Field(max_length=MAX_LIGHTS), BeforeValidator(_listed)] = ()
     flatten: Share = 0.0
     """How far the recorded brightness is evened out before the new lights fall on it. It dims sunlit patches."""
     roughness: Annotated[float, Field(ge=0.05, le=1)] = 0.7

@@ -16,7 +16,7 @@ from splatad_ns.drive.trajectory import Trajectory
 from splatad_ns.drive.validation import explain
 from splatad_ns.errors import InputError
 from splatad_ns.lighting import settings
-from splatad_ns.lighting.settings import PRESETS, Lighting
+from splatad_ns.lighting.settings import NULLABLE, PRESETS, Lighting
 from splatad_ns.simulation import paths, scenario_schema
 from splatad_ns.simulation.errors import SimulationError
 from splatad_ns.simulation.scenario_schema import FORMAT_VERSION, ActorEdit, ScenarioEntry, Shift, Waypoint
@@ -138,7 +138,8 @@ class _TextLoader(yaml.BaseLoader):
             nothing = ("~", "null", "") if key.value in ("ego", "actors", "lighting", "lights") else ("~", "null")
             if isinstance(value, yaml.ScalarNode) and not value.style and value.value in nothing:
                 mapping[key.value] = None
-        return {key: value for key, value in mapping.items() if value is not None}
+        # A null is as good as no key, but for those with which it takes something out of a preset.
+        return {key: value for key, value in mapping.items() if value is not None or key in NULLABLE}
 
 
 def _edited(simulator: Simulator, edit: ActorEdit, source: Callable[[str], Simulator]) -> Simulator:

@@ -19,7 +19,7 @@ from splatad_ns.simulation import Simulator
 from splatad_ns.simulation.paths import Matrix
 
 AS_RECORDED, OWN, NOTHING = "as recorded", "as given", "none"
-AHEAD, ABOVE, BRIGHTNESS = 8.0, 1.5, 20.0
+AHEAD, ABOVE, BRIGHTNESS = 8.0, 1.5, 35.0
 """A new lamp's metres ahead of the view and above it, and its intensity."""
 
 
