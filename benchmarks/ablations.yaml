@@ -1,7 +1,6 @@
 # The ablations of docs/results.md: splatad batch benchmarks/ablations.yaml --cpus 1
 version: 1
 method: splatad-small
-seeds: [0, 1]
 train: --max-num-iterations 500 --steps-per-eval-image 0
 evaluate: --no-reconstruction
 logs:
