@@ -97,11 +97,13 @@ def cuda_program(stage: str, sensor: str | None = None, channels: int | None = N
     return _program(SOURCES, stage, SENSOR=sensor, CHANNELS=channels, TILE_RAYS=channels and tile_rays)
 
 
-def run(program: Program, kernel: str, arguments: ctypes.Structure, items: int, device: torch.device) -> None:
+def run(
+    program: Program, kernel: str, arguments: ctypes.Structure, items: int, device: torch.device, block: int = BLOCK
+) -> None:
     """Launch a CUDA kernel with a thread for each of `items`, or call its CPU twin of the same name."""
     defines = dict(program.defines)
     if uses_cuda(device):
-        threads = int(defines.get("TILE_RAYS", BLOCK))
+        threads = int(defines.get("TILE_RAYS", block))
         driver.launch(program, kernel, arguments, blocks=-(-items // threads), threads=threads, device=device)
     else:
         run_on_cpu(defines.get("SENSOR"), kernel, arguments)

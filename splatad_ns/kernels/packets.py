@@ -98,7 +98,7 @@ def _bounds(records: Tensor, neighbours: Tensor, rows: slice) -> tuple[Tensor, T
     wall_low = torch.cat([low[:, :2], own[:, FIRST][:, :1] - positions[:, 2:]], dim=1)
     leafy = kinds <= Template.TREE
     reach = torch.where(leafy, FOLIAGE_SPOKE, 1.0)
-    thickest = (records[:, RADIUS][links].amax(dim=1, keepdim=True) - radii).clamp_(min=0) * reach + radii
+    thickest = (records[:, RADIUS][links].amax(dim=1, keepdim=True) - radii).clamp_(min=0) * ~leafy + radii
     skin = thickest + BLEND * radii + leafy * (SWAY * own[:, SECOND][:, :1].abs() + LEAF_CELL / 2)
     is_sheet, is_star = kinds <= Template.ROOF, (kinds > Template.WALL) & (kinds < Template.CAR)
     wall_low = wall_low.where(kinds != Template.CAR, -(car := _car_reach(own)))

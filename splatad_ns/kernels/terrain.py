@@ -13,7 +13,8 @@ from splatad_ns.kernels.packets import CHUNK, FIELDS, NEIGHBOURS, Packets
 
 SURFACE_FIELDS = 9
 FARTHEST = 1e7
-_WARP, _WARP_ROWS = 32, 4
+_BLOCK, _WARP, _WARP_ROWS = 64, 32, 4
+"""As in `terrain.cu`."""
 
 
 @dataclass(frozen=True)
@@ -147,5 +148,5 @@ def _trace(
     )
     rows = _WARP_ROWS if height >= _WARP_ROWS else 1
     warps = -(-height // rows) * -(-width // (_WARP // rows))
-    backend.run(backend.cuda_program("terrain"), "trace_terrain", arguments, warps * _WARP, origins.device)
+    backend.run(backend.cuda_program("terrain"), "trace_terrain", arguments, warps * _WARP, origins.device, _BLOCK)
     return distances, surfaces, steps

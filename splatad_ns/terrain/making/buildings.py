@@ -20,7 +20,7 @@ from splatad_ns.terrain.making.roofs import roof_planes, separate_roofs
 from splatad_ns.terrain.making.table import Table, lattice, seeds_at
 
 LEAST_POINTS = 6
-EAVES, FLAT = 0.3, 0.12
+EAVES, FLAT = 0.3, 0.17
 """Metres by which a roof overhangs its walls, if its slope is more than that."""
 FOUNDATION = 0.5
 """Metres by which walls reach into the ground."""

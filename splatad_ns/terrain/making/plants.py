@@ -118,7 +118,7 @@ def _foliage(
         palette.linear(colours),
         radii,
         nearest(positions, REACH * spacing),
-        openness=(0.55 + 0.45 * exposure + 0.25 * outward[:, 2]).clip(0.3, 1),
+        openness=(0.55 + 0.45 * exposure + 0.25 * outward[:, 2]).clip(0.5, 1),
         first=outward / exposure.clip(0.6)[:, None].clip(max=1),
         second=np.outer((heights / 8).clip(0.1, 1), (1, 0, 0)),
     )

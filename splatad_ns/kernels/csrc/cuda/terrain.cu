@@ -6,9 +6,12 @@
 
 namespace splatad::terrain {
 
-extern "C" __global__ void __launch_bounds__(kBlock) trace_terrain(const TerrainArgs args) {
+// Blocks are small, since one holds its registers until its slowest ray ends. Six of them leave a thread 168.
+constexpr int kThreads = 64, kLeastBlocks = 6;
+
+extern "C" __global__ void __launch_bounds__(kThreads, kLeastBlocks) trace_terrain(const TerrainArgs args) {
     const int rows = args.height < 4 ? 1 : 4, columns = kWarp / rows, across = (args.width + columns - 1) / columns;
-    const int patch = blockIdx.x * (kBlock / kWarp) + threadIdx.x / kWarp, lane = threadIdx.x % kWarp;
+    const int patch = blockIdx.x * (kThreads / kWarp) + threadIdx.x / kWarp, lane = threadIdx.x % kWarp;
     const int row = patch / across * rows + lane / columns, column = patch % across * columns + lane % columns;
     if (row >= args.height || column >= args.width) return;
 

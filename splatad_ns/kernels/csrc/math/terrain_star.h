@@ -23,16 +23,18 @@ struct Star {
     float radius;
 };
 
-SPLAT_FN Star star_of(const TerrainArgs& args, int id, const Packet<float>& packet, float reach) {
+// Foliage has no taper, which leaves a card the registers for its leaves.
+template <bool kLeafy>
+SPLAT_FN Star star_of(const TerrainArgs& args, int id, const Packet<float>& packet) {
     Star star;
     star.radius = packet.radius;
     SPLAT_UNROLL
     for (int i = 0; i < kNeighbours; ++i) {
         const Packet<float> other = packet_of(args, neighbour_of(args, id, i));
-        star.spokes[i] = (other.position - packet.position) * reach;
+        star.spokes[i] = (other.position - packet.position) * (kLeafy ? kFoliageSpoke : 1.f);
         const float squared = dot(star.spokes[i], star.spokes[i]);
         star.inverse[i] = squared > 1e-12f ? 1.f / squared : 0.f;
-        star.tapers[i] = (other.radius - packet.radius) * reach;
+        star.tapers[i] = kLeafy ? 0.f : other.radius - packet.radius;
     }
     return star;
 }
@@ -101,7 +103,7 @@ SPLAT_FN void march_leaves(const TerrainArgs& args, const Star& star, unsigned s
                           select(ray.inverse.y > 0.f, T(0.5f * side), T(-0.5f * side)),
                           select(ray.inverse.z > 0.f, T(0.5f * side), T(-0.5f * side))};
     const float flutter = 0.5f * wind_strength(args) * kLeafCell / side;
-    const T per_half_length = 1.f / (0.62f * side * size + 1e-9f);
+    const T per_half_length = 1.f / (0.62f * side * size + 1e-9f), jitter = 0.15f * side;
     T t = span.enter;
     for (int step = 0; step < kMostStarSteps; ++step) {
         active = active & (t <= min(span.leave, min(limit, hit.distance)));
@@ -120,8 +122,9 @@ SPLAT_FN void march_leaves(const TerrainArgs& args, const Star& star, unsigned s
             const T flap = flutter * wave(1.3f * args.time + draw(more, 3));
             const Vec3<T> tilt{draw(word, 0) + flap, draw(word, 1), draw(word, 2)}, normal = normalised(tilt + up);
             const Vec3<T> rib = normalised(cross(normal, Vec3<T>{draw(more, 0), draw(more, 1), 0.1f}));
-            const T crossing = dot(ahead, normal) * reciprocal(dot(ray.direction, normal));
-            const Vec3<T> on_leaf = (ray.direction * crossing - ahead) * per_half_length;
+            const Vec3<T> stalk = ahead + Vec3<T>{draw(more >> 4, 0), draw(more >> 4, 1), draw(more >> 4, 2)} * jitter;
+            const T crossing = dot(stalk, normal) * reciprocal(dot(ray.direction, normal));
+            const Vec3<T> on_leaf = (ray.direction * crossing - stalk) * per_half_length;
             const T along = dot(on_leaf, rib), across = dot(on_leaf, cross(normal, rib));
             const MaskOf<T> met = (abs(across) < 0.62f * (1.f - along * along)) & (crossing >= t) &
                                   (crossing <= min(exit, span.leave)) & (crossing < hit.distance);

@@ -37,9 +37,9 @@ SPLAT_FN Hit<T> march(const TerrainArgs& args, int id, Beam<T> ray, const Span<T
         const auto field = [&](const Vec3<T>& p) { return car_distance(packet, p); };
         return march_solid(field, 0.005f, ray, span, limit, active, steps);
     }
-    const bool leafy = packet.kind <= float(kTree);
-    const Star star = star_of(args, id, packet, leafy ? kFoliageSpoke : 1.f);
-    if (leafy) return march_foliage(args, packet, star, ray, span, limit, active, steps);
+    if (packet.kind <= float(kTree))
+        return march_foliage(args, packet, star_of<true>(args, id, packet), ray, span, limit, active, steps);
+    const Star star = star_of<false>(args, id, packet);
     const auto field = [&](const Vec3<T>& p) { return star_distance(star, p); };
     return march_solid(field, 0.03f * star.radius, ray, span, limit, active, steps);
 }
