@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import numpy as np
 
 STILLS, VIDEO = (".png", ".jpg", ".jpeg"), ".mp4"
-MOST_SAMPLES, MOST_FRAMES = 2**26, 100_000
+MOST_SAMPLES, MOST_FRAMES = 2**25, 100_000
 
 
 @dataclass(frozen=True)

@@ -151,6 +151,14 @@ def test_tiles_far_apart_are_refused_before_a_point_is_read(tile, tmp_path, monk
         build_terrain([tile, far])
 
 
+def test_a_header_without_bounds_is_named(tmp_path):
+    content = bytearray((path := village.write(tmp_path / "a.las", village.scan(1))).read_bytes())
+    content[179:227] = bytes(48)
+    path.write_bytes(content)
+    with pytest.raises(TerrainError, match="bounds in its header are wrong"):
+        build_terrain([path])
+
+
 def photograph(path, crs="EPSG:32632", west=-35, east=35, white=255, dtype="uint8", stated=True, **options):
     """Blue west of x = 0 and yellow east of it."""
     corners = Transformer.from_crs(village.TRUE_METRES, crs, always_xy=True).transform([west, east], [-30, 30])

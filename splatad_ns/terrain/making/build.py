@@ -25,8 +25,8 @@ from splatad_ns.terrain.making.table import Table
 from splatad_ns.terrain.making.tiles import Tile, frame_of, open_tiles
 
 SPACINGS = (0.25, 8.0)
-MOST_CELLS = 9_000_000
-"""In the rectangle around all tiles."""
+MOST_CELLS, LONGEST_SIDE = 9_000_000, 16_000
+"""Of the rectangle around all tiles. Within so many metres, float32 keeps a millimetre."""
 LEAST_OCCUPIED = 0.55
 
 
@@ -51,7 +51,7 @@ def build_terrain(
 
 
 def read_points(tiles: Sequence[Tile], frame: Frame, spacing: float) -> Points:
-    points = Points.joined([tile.read(frame, spacing) for tile in tiles]).thinned(spacing)
+    points = Points.joined([_near_the_middle(tile, tile.read(frame, spacing)) for tile in tiles]).thinned(spacing)
     if not len(points):
         raise TerrainError(f"All points of {tiles[0].path} and any other tiles are noise or withheld.")
     _check_size(points.positions, spacing)  # headers can be wrong
@@ -75,6 +75,15 @@ def terrain_of(points: Points, frame: Frame, spacing: float, photo: Orthophoto |
     return Terrain(table.chunked(), frame, spacing)
 
 
+def _near_the_middle(tile: Tile, points: Points) -> Points:
+    if (farthest := np.abs(points.positions[:, :2]).max(initial=0)) > LONGEST_SIDE:
+        raise TerrainError(
+            f"{tile.path} has a point {farthest / 1000:,.0f} km from the terrain's middle. It is of another place, or "
+            "the bounds in its header are wrong; then write it anew."
+        )
+    return points
+
+
 def _check_density(occupied: Area, grid: Grid) -> None:
     """Around the points themselves, so that lakes and gaps do not count."""
     if (share := float(np.median(grid.blurred(occupied, 3 * grid.spacing)[occupied]))) < LEAST_OCCUPIED:
@@ -86,8 +95,9 @@ def _check_density(occupied: Area, grid: Grid) -> None:
 
 def _check_size(positions: Float64[np.ndarray, "N D"], spacing: float) -> None:
     width, depth = np.ptp(positions[:, :2], axis=0)
-    if not (cells := (width / spacing + 3) * (depth / spacing + 3)) <= MOST_CELLS:
+    cells = (width / spacing + 3) * (depth / spacing + 3)
+    if not (cells <= MOST_CELLS and max(width, depth) <= LONGEST_SIDE):
         raise TerrainError(
             f"The tiles span {width:,.0f} by {depth:,.0f} m, which is {cells:,.0f} cells of {spacing:g} m. The limit "
-            f"is {MOST_CELLS:,}. Give fewer tiles that lie together, or a larger --spacing."
+            f"is {MOST_CELLS:,} cells and {LONGEST_SIDE:,} m. Give fewer, adjoining tiles, or a larger --spacing."
         )
