@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import matplotlib
 import numpy as np
 import pytest
+import torch
 from viewing import CAR, CAR_LABEL, Page, resembles, serving, small, train_street
 
 from splatad_ns.drive.drive_json.reader import read_drive
