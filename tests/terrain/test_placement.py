@@ -108,6 +108,12 @@ def test_the_lidar_corrects_metres_and_degrees(error, placed):
     assert found.agreement > 0.85
 
 
+def test_ground_alone_makes_no_agreement_where_the_walls_are_others(placed):
+    returns = street_returns()
+    returns[3300:, 1] -= 25
+    assert align(placed.terrain, TRUE, to_child(TRUE, returns)).agreement < 0.1
+
+
 def test_what_the_lidar_cannot_tell_stays_as_given(placed):
     guess, returns = TRUE @ pose(0.5, 0.5, 1), to_child(TRUE, street_returns(walls=False))
     found = align(placed.terrain, guess, returns).terrain_from_world

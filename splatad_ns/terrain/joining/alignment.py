@@ -13,7 +13,7 @@ from splatad_ns.drive.poses import rigid
 from splatad_ns.kernels.packets import FIRST, KIND, POSITION, Template
 from splatad_ns.terrain.file import Terrain
 
-MOST_POINTS, NEIGHBOURS = 6000, 16
+LEAST_POINTS, MOST_POINTS, NEIGHBOURS = 50, 6000, 16
 SCALES = (2.0, 2.0, 1.0, 1.0, 1.0, 0.5, 0.5, 0.5, 0.25, 0.25, 0.25, 0.25)
 """Metres, of the robust kernel at each step."""
 SEARCH, SEARCH_DEGREES = np.arange(-6, 6.1, 1.0), np.arange(-6, 6.1, 2.0)
@@ -30,7 +30,8 @@ Cloud = Float64[np.ndarray, "N 3"]
 class Alignment:
     terrain_from_world: Float64[np.ndarray, "4 4"]
     agreement: float | None = None
-    """The share of the log's flat surfaces that lie within half a metre of the terrain's; `None` without a lidar."""
+    """The share of the log's level surfaces that lie within half a metre of the terrain's, or that of its upright ones
+    if it is less. `None` without a lidar."""
 
 
 def align(terrain: Terrain, guess: Float64[np.ndarray, "4 4"], returns: Cloud, refine: bool = True) -> Alignment:
@@ -65,12 +66,17 @@ def align(terrain: Terrain, guess: Float64[np.ndarray, "4 4"], returns: Cloud, r
             (jacobian.T * weights) @ jacobian + np.diag(DAMPING), jacobian.T @ (weights * residuals)
         )
         pose = _about(pivot, step[:3], step[3:]) @ pose
-    return Alignment(pose, float((np.abs(match(pose, CLOSE)[2]) < CLOSE).sum() / len(points)))
+    _, along, residuals = match(pose, CLOSE)
+    agreeing = np.bincount(along[np.abs(residuals) < CLOSE, 2] == 0, minlength=2)
+    counts = np.bincount(upright, minlength=2)
+    return Alignment(
+        pose, float(np.where(counts >= min(LEAST_POINTS, counts.max()), agreeing / counts.clip(1), 1).min())
+    )
 
 
 def _searched(guess: Float64[np.ndarray, "4 4"], points: Cloud, walls: Cloud) -> Float64[np.ndarray, "4 4"]:
     """The nearby pose that puts the most upright points on walls, as seen from above. The guess wins a near tie."""
-    if len(points) < 50 or not len(walls):
+    if len(points) < LEAST_POINTS or not len(walls):
         return guess
     points, tree = to_parent(guess, points[:: len(points) // 300 + 1]), KDTree(np.unique(walls[:, :2], axis=0))
 
