@@ -39,13 +39,14 @@ def main() -> None:
     whole = large_log(options.frames)
     log, _ = split(whole)
 
+    start = time.process_time()
+
     def report(stage: str) -> None:
         nonlocal start
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
         print(f"{stage}: {time.process_time() - start:.0f} s of CPU, at most {peak:.2f} GB so far", flush=True)
         start = time.process_time()
 
-    start = time.process_time()
     report(f"Casting {len([sweep.load() for sweep in log.sweeps])} sweeps, which stay in memory")
     scene = seed_scene(log, whole.span, presets.full_scene(), config)
     training = Training(scene, log, config, presets.PAPER_STEPS)

@@ -1,3 +1,4 @@
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ HIDDEN = "overtaking-0"
 @pytest.fixture(scope="module")
 def log():
     log = split(Demo(frames=13, cameras=1).read())[0]
-    return replace(log, sweeps=tuple(replace(c, load=lambda sweep=c.load(): sweep) for c in log.sweeps))
+    return replace(log, sweeps=tuple(replace(c, load=functools.cache(c.load)) for c in log.sweeps))
 
 
 def test_a_car_without_its_box_gets_one_that_follows_it(log):
