@@ -41,7 +41,7 @@ def render(
     Args:
         run: A run's folder, its config.yml or a scene file.
         output: A new or empty folder.
-        scenario: A YAML file with the vehicle's route, edits to actors, sensors and lighting.
+        scenario: A YAML file with the vehicle's route, edits to actors, sensors, lighting and terrain.
         shift_left: Metres by which the vehicle drives further left throughout; negative for right.
         shift_up: Metres by which it is raised.
         lane_change: Metres that it steers to the left, over the middle three seconds; negative for right.

@@ -24,11 +24,11 @@ def view(
     port: int = 7007,
     device: Literal["cpu", "cuda"] | None = None,
 ) -> None:
-    """Show a scene or any 3D Gaussian Splatting file in the browser, with lights to drag about.
+    """Show a scene, a terrain or any 3D Gaussian Splatting file in the browser, with lights to drag about.
 
     Args:
-        file: A .ply or a .splat; or a scene file, a run's folder or its config.yml.
-        scenario: A YAML file with the lighting to start with and, for a scene, its route and edits to actors.
+        file: A .ply or a .splat; a terrain file; or a scene file, a run's folder or its config.yml.
+        scenario: A YAML file with the lighting to start with and, for a scene, its route, actors and terrain.
         lighting: dusk, night, off, or a scenario from which to take it. It replaces that of --scenario.
         up: A splat file's vertical axis, as in --up=-y. By default the one that it names, or else a guess.
         size: Pixels along the picture's longer side, once the view is still.
@@ -45,23 +45,27 @@ def view(
     from splatad_ns.simulation import Scenario, Simulator  # PyTorch would slow the other verbs
     from splatad_ns.simulation.scenario import lighting_named
     from splatad_ns.simulation.splat_scene import SplatScene
+    from splatad_ns.terrain.file import Terrain, holds_terrain, load_terrain
 
     given = Scenario.load(scenario) if scenario else Scenario()
     given = given if lighting is None else given.with_lighting(lighting_named(lighting))
-    scene: Simulator | SplatScene
+    scene: Simulator | SplatScene | Terrain
     if file.suffix.lower() in (".ply", ".splat"):
-        _check_for_splats(given)
+        _check_lighting_only(given, "a splat file")
         scene = SplatScene.load(file, up, choose_device(device))
+    elif not up and holds_terrain(file):
+        _check_lighting_only(given, "a terrain")
+        scene = load_terrain(file, choose_device(device))
     elif file.is_file() and file.suffix.lower() not in ("", ".safetensors", ".yml"):
         raise CommandError(f"{file} is of no kind that can be shown. Give a .ply, a .splat or a .safetensors scene.")
     elif up:
-        raise CommandError("--up is for a .ply or a .splat. A scene has z up.")
+        raise CommandError("--up is for a .ply or a .splat. A scene or a terrain has z up.")
     else:
         scene = given.apply(Simulator.load(file, choose_device(device)))
     from splatad_ns.plugin.file_viewer.server import FileViewer
-    from splatad_ns.plugin.file_viewer.subjects import Drive, Splats
+    from splatad_ns.plugin.file_viewer.subjects import subject_of
 
-    viewer = FileViewer(Splats(scene) if isinstance(scene, SplatScene) else Drive(scene), given, host, port, size)
+    viewer = FileViewer(subject_of(scene), given, host, port, size)
     say(f"Showing {file} at http://{host}:{viewer.server.get_port()} until Ctrl+C.")
     with suppress(KeyboardInterrupt):
         while True:
@@ -69,6 +73,6 @@ def view(
     viewer.server.stop()
 
 
-def _check_for_splats(scenario: "Scenario") -> None:
+def _check_lighting_only(scenario: "Scenario", shown: str) -> None:
     if others := scenario.entry.model_dump(exclude_defaults=True).keys() - {"version", "lighting"}:
-        raise CommandError(f"{scenario.path}: a splat file is no drive, so it takes no {min(others)}. Leave that out.")
+        raise CommandError(f"{scenario.path}: {shown} is no drive, so it takes no {min(others)}. Leave that out.")

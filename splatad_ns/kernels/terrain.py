@@ -44,6 +44,11 @@ class Traced:
         return self.surfaces[7]
 
     @property
+    def finish(self) -> Float[Tensor, "2 H W"]:
+        """The last two together."""
+        return self.surfaces[6:8]
+
+    @property
     def templates(self) -> Float[Tensor, "H W"]:
         """−1 where there is none."""
         return self.surfaces[8]

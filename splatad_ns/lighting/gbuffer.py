@@ -24,6 +24,12 @@ class GBuffer:
     """Like the points, in the world's frame."""
     grain: float
     """Metres by which a point may lie off the surface that casts its shadow."""
+    finish: Float[Tensor, "2 H W"] | None = None
+    """Each surface's roughness and specular share. Where they are NaN or missing, the lighting's hold."""
+    crisp: bool = False
+    """Whether colour and depth have the same edges, as rays give them and splats do not."""
+    coarseness: float = 1.0
+    """About how many of its pixels a texel of a shadow map is to span."""
 
     def normal_image(self) -> Float[Tensor, "H W 3"]:
         """Zero where there is no surface."""

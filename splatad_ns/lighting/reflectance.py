@@ -14,8 +14,8 @@ def reflect(
     to_light: Float[Tensor, " P"],
     to_eye: Float[Tensor, " P"],
     between: Float[Tensor, " P"],
-    roughness: float,
-    f0: float,
+    roughness: Float[Tensor, " P"] | float,
+    f0: Float[Tensor, " P"] | float,
 ) -> tuple[Float[Tensor, " P"], Float[Tensor, " P"]]:
     """π · BRDF · cos θ, diffuse and specular, from the cosines n·l, n·v and l·v. The diffuse part is for albedo 1."""
     lit, seen = _softened(to_light), _softened(to_eye)
@@ -31,9 +31,10 @@ def reflect(
     # π D = α² / ((n·h)² (α² − 1) + 1)²;  V = ½ / mix(2 n·l n·v, n·l + n·v, α);  F = f0 + (f90 − f0) (1 − v·h)⁵
     alpha, halfway = roughness**2, (between * 0.5 + 0.5).clamp_(1e-6, 1)  # (v·h)²
     spread = (to_light + to_eye).square_().div_(halfway).clamp_(max=4).mul_((alpha**2 - 1) / 4).add_(1).square_()
-    masking = (lit + seen).mul_(alpha).addcmul_(lit, seen, value=2 * (1 - alpha)).add_(1e-6)
+    masking = (lit + seen).mul_(alpha).addcmul_(lit, seen * (2 - 2 * alpha)).add_(1e-6)
     glancing = 1 - halfway.sqrt_()
-    fresnel = glancing.square().square_().mul_(glancing).mul_(min(25 * f0, 1) - f0).add_(f0)
+    f90 = (25 * f0).clamp_(max=1) if isinstance(f0, Tensor) else min(25 * f0, 1)
+    fresnel = glancing.square().square_().mul_(glancing).mul_(f90 - f0).add_(f0)
     return diffuse, fresnel.mul_(lit).div_(spread.mul_(masking)).mul_(0.5 * alpha**2)
 
 

@@ -1,7 +1,8 @@
 """Lights a G-buffer."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -44,7 +45,7 @@ def shade(
     """The relit picture, in sRGB. `lights` are all that shine, in the world's frame; `lighting`'s are not read."""
     camera, device = gbuffer.camera, gbuffer.depth.device
     shining = [light for light in lights if light.intensity and _may_show(light, camera)]
-    maps = [ShadowMap(light, camera, gbuffer.grain, casters) if light.shadows else None for light in shining]
+    maps = [_shadow_map(light, gbuffer, casters) if light.shadows else None for light in shining]
     ambient, sky = on_device(lighting.ambient, device)[:, None, None], sky_gain(lighting, camera, device)
     diffuse = ambient * (gbuffer.normals[2] * (0.5 - FROM_BELOW / 2) + (0.5 + FROM_BELOW / 2))
     picture = torch.zeros_like(diffuse)  # it starts as the gloss
@@ -53,9 +54,13 @@ def shade(
     depth = gbuffer.depth * (gbuffer.sky < 1)  # the sky needs no shadow map
     for band in bands:
         pixels = Pixels(*(each[band].flatten(-2) for each in (gbuffer.points, gbuffer.normals, depth)))
+        finish = None if gbuffer.finish is None else gbuffer.finish[band].flatten(-2)
         for light, shadows in zip(shining, maps, strict=True):
-            _add_light(diffuse[band].view(3, -1), picture[band].view(3, -1), pixels, light, shadows, gbuffer, lighting)
-    _soften(diffuse, round(SOFTNESS * camera.fx))
+            _add_light(
+                diffuse[band].view(3, -1), picture[band].view(3, -1), pixels, finish, light, shadows, gbuffer, lighting
+            )
+    if not gbuffer.crisp:
+        _soften(diffuse, round(SOFTNESS * camera.fx))
     for band in bands:
         recorded = tone.to_linear(gbuffer.colour.permute(2, 0, 1)[band].contiguous())
         lit = picture[band].mul_(gbuffer.alpha[band].square())  # or what is all but clear would shine
@@ -74,15 +79,21 @@ def visibility(gbuffer: GBuffer, light: Light, casters: Sequence[Caster]) -> Flo
     if len(places):
         pixels = pixels.take(places)
         to_light, _ = _arriving(light, pixels.points, gbuffer.grain)
-        shadows = ShadowMap(light, gbuffer.camera, gbuffer.grain, casters)
+        shadows = _shadow_map(light, gbuffer, casters)
         seen[places] = shadows.visibility(*pixels, dot(pixels.normals, to_light))
     return seen.view_as(gbuffer.depth)
+
+
+def _shadow_map(light: Light, gbuffer: GBuffer, casters: Sequence[Caster]) -> ShadowMap:
+    camera = gbuffer.camera
+    return ShadowMap(light, replace(camera, fx=camera.fx / gbuffer.coarseness), gbuffer.grain, casters)
 
 
 def _add_light(
     diffuse: Tensor,
     gloss: Tensor,
     pixels: Pixels,
+    finish: Float[Tensor, "2 P"] | None,
     light: Light,
     shadows: ShadowMap | None,
     gbuffer: GBuffer,
@@ -99,7 +110,10 @@ def _add_light(
     to_eye = unit(on_device(gbuffer.camera.position, amount.device)[:, None] - pixels.points)
     if shadows:
         amount *= shadows.visibility(*pixels, facing)
-    shares = reflect(facing, dot(pixels.normals, to_eye), dot(to_eye, to_light), lighting.roughness, lighting.specular)
+    material: list[Any] = [lighting.roughness, lighting.specular]
+    if finish is not None:
+        material = [own.nan_to_num_(usual) for own, usual in zip(_take(finish, places), material, strict=True)]
+    shares = reflect(facing, dot(pixels.normals, to_eye), dot(to_eye, to_light), *material)
     colour = on_device(light.colour, amount.device)[:, None]
     for total, share in zip((diffuse, gloss), shares, strict=True):
         total.addcmul_(colour, torch.zeros_like(total[0]).scatter_(0, places, share.mul_(amount)))

@@ -21,6 +21,7 @@ from splatad_ns.simulation import paths, scenario_schema
 from splatad_ns.simulation.errors import SimulationError
 from splatad_ns.simulation.scenario_schema import FORMAT_VERSION, ActorEdit, ScenarioEntry, Shift, Waypoint
 from splatad_ns.simulation.simulator import Simulator
+from splatad_ns.terrain.joining import settings as terrain_settings
 
 MAX_BYTES = 4 * 2**20
 
@@ -61,8 +62,15 @@ class Scenario:
         try:
             return Scenario(ScenarioEntry.model_validate(content), path)
         except ValidationError as error:
-            in_lighting = all(each["loc"][:1] == ("lighting",) for each in error.errors())
-            fault = explain(error, settings if in_lighting else scenario_schema, "keys with values")
+            places = {each["loc"][:1] for each in error.errors()}
+            module = (
+                settings
+                if places == {("lighting",)}
+                else terrain_settings
+                if places == {("terrain",)}
+                else scenario_schema
+            )
+            fault = explain(error, module, "keys with values")
             raise SimulationError(f"{path}: {fault}" if path else fault) from error
 
     def with_lighting(self, lighting: Lighting | None) -> "Scenario":
@@ -70,7 +78,7 @@ class Scenario:
 
     def text(self) -> str:
         content = self.entry.model_dump(mode="json", exclude_defaults=True, exclude={"version"})
-        content = {"version": FORMAT_VERSION if self.entry.lighting else 1} | content
+        content = {"version": 3 if self.entry.terrain else 2 if self.entry.lighting else 1} | content
         return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
     def save(self, path: Path | str) -> None:
@@ -82,7 +90,7 @@ class Scenario:
             raise SimulationError(f"{path} exists. Give a new name, so that nothing is overwritten.") from error
 
     def apply(self, simulator: Simulator) -> Simulator:
-        """The ego's route, the actors' edits in their order, then the lighting."""
+        """The ego's route, the actors' edits in their order, then the terrain and the lighting."""
         route, source = self.entry.ego, functools.cache(lambda name: Simulator.load(self.file(name), device))
         device = simulator.scene.device
         with self.blamed("ego"):
@@ -94,6 +102,9 @@ class Scenario:
         for index, edit in enumerate(self.entry.actors):
             with self.blamed(f"actors[{index}]"):
                 simulator = _edited(simulator, edit, source)
+        if terrain := self.entry.terrain:
+            with self.blamed("terrain"):
+                simulator = simulator.with_terrain(terrain.changed(file=str(self.file(terrain.file))))
         with self.blamed("lighting"):
             return simulator.with_lighting(self.entry.lighting) if self.entry.lighting else simulator
 
@@ -135,7 +146,9 @@ class _TextLoader(yaml.BaseLoader):
             if key.value in seen:
                 raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark)
             seen.add(key.value)
-            nothing = ("~", "null", "") if key.value in ("ego", "actors", "lighting", "lights") else ("~", "null")
+            nothing = (
+                ("~", "null", "") if key.value in ("ego", "actors", "lighting", "lights", "terrain") else ("~", "null")
+            )
             if isinstance(value, yaml.ScalarNode) and not value.style and value.value in nothing:
                 mapping[key.value] = None
         # A null is as good as no key, but for those with which it takes something out of a preset.

@@ -11,9 +11,10 @@ from splatad_ns.drive.drive_json import schema
 from splatad_ns.drive.drive_json.schema import Name, Positive
 from splatad_ns.drive.sensors import Readout
 from splatad_ns.lighting.settings import Lighting, Switched
+from splatad_ns.terrain.joining.settings import TerrainSettings
 
-FORMAT_VERSION = 2
-"""2 added `lighting`. A scenario without it is saved as 1, which older releases read."""
+FORMAT_VERSION = 3
+"""2 added `lighting` and 3 `terrain`. A scenario is saved as the oldest that has its keys, for older releases."""
 MAX_ACTORS, MAX_POSES, MAX_SENSORS = 500, 20_000, 64
 
 Metres = Annotated[float, Field(ge=-1e6, le=1e6)]
@@ -151,6 +152,7 @@ class ScenarioEntry(schema.Entry):
     )
     lidars: Annotated[list[Annotated[LidarEntry, BeforeValidator(_named)]], Field(max_length=MAX_SENSORS)] | None = None
     lighting: Annotated[Lighting | None, Switched] = None
+    terrain: TerrainSettings | None = None
 
     @model_validator(mode="after")
     def _has_unique_names(self) -> Self:

@@ -41,7 +41,12 @@ from splatad_ns.simulation.corrected import Corrected
 from splatad_ns.simulation.errors import SimulationError, finite, look_up, rigid_poses
 from splatad_ns.simulation.fixtures import Street, lights_at
 from splatad_ns.simulation.sensors import check_camera, check_lidar, fired_rays
+from splatad_ns.simulation.surveying import road_of, survey_of
 from splatad_ns.simulation.transfer import translate
+from splatad_ns.terrain.file import load_terrain
+from splatad_ns.terrain.joining import settings as terrain_settings
+from splatad_ns.terrain.joining.settings import TerrainSettings
+from splatad_ns.terrain.joining.surroundings import Surroundings
 
 TIME_SLACK = 0.05
 """Seconds before the first capture and after the last that still count as in the log."""
@@ -67,6 +72,8 @@ class Simulator:
         self.scene, self._corrected, self._cast = scene, Corrected(scene), Cast.of(scene)
         self._ego: Trajectory | None = None
         self._lighting: Lighting | None = None
+        self._surroundings: Surroundings | None = None
+        self._survey = functools.cache(lambda: survey_of(Simulator(scene)))  # shared with the edits
         self._sceneries = WeakKeyDictionary[Gaussians, Scenery]()  # shared with the edits, and so are its shadow maps
 
     @staticmethod
@@ -115,6 +122,11 @@ class Simulator:
     def lighting(self) -> Lighting | None:
         return self._lighting
 
+    @property
+    def surroundings(self) -> Surroundings | None:
+        """The terrain, as it has been fitted around the scene."""
+        return self._surroundings
+
     def actor(self, actor: str | int) -> Track:
         return look_up(self.actors, actor, "actor with the track id")
 
@@ -142,14 +154,21 @@ class Simulator:
         camera = look_up(self.cameras, camera, "camera") if isinstance(camera, str) else camera
         check_camera(camera)
         viewpoint = self.viewpoint(camera, time, pose, velocity, angular_velocity, like)
-        staging = self.staging(time)
-        image = self.scene.render_camera(camera, viewpoint, staging=staging)
-        rgb, normals = image.rgb, None
+        staging = whole = self.staging(time)
+        if around := self._surroundings:
+            staging = replace(staging, cloud=around.without_air(staging.cloud, viewpoint.motion.position))
+        image, layer = self.scene.render_camera(camera, viewpoint, staging=staging), None
+        rgb, depth, alpha, normals = image.rgb, image.depth, image.alpha, None
+        if around:
+            recorded = self._lighting.recorded if self._lighting else 1.0
+            layer = around.layer(camera, viewpoint.motion, time, depth, alpha, self._movers(), recorded)
+            rgb, depth, alpha = layer.over(rgb, depth, alpha)
         if self._lighting:
-            gbuffer = self.gbuffer(image, camera, viewpoint, staging)
-            rgb, normals = self.relight(gbuffer, time, staging, pose), gbuffer.normal_image().cpu().numpy()
-        pixels, depth, alpha = (x.cpu().numpy() for x in ((255 * rgb).round().byte(), image.depth, image.alpha))
-        return Photo(pixels, depth, alpha, normals)
+            gbuffer = self.gbuffer(image, camera, viewpoint, whole)
+            gbuffer = layer.into(gbuffer) if layer else gbuffer
+            rgb, normals = self.relight(gbuffer, time, whole, pose), gbuffer.normal_image().cpu().numpy()
+        pixels, depths, alphas = (x.cpu().numpy() for x in ((255 * rgb).round().byte(), depth, alpha))
+        return Photo(pixels, depths, alphas, normals)
 
     @torch.no_grad()
     def render_lidar(
@@ -169,7 +188,10 @@ class Simulator:
         if lidar is not self.lidars.get(lidar.name) or viewpoint.sensor != self.scene.rig.sensors[lidar.name]:
             rays = replace(rays, lidar=replace(lidar, name=""))  # the learned blind spots are the recorded lidar's
         sweep = self.scene.render_lidar(rays, viewpoint, staging=self.staging(time))
-        ranges, intensities = torch.stack([sweep.ranges, sweep.intensities]).where(sweep.returned, 0).cpu().numpy()
+        found = sweep.ranges, sweep.intensities, sweep.returned
+        if self._surroundings:
+            found = self._surroundings.sweep(lidar, viewpoint.motion, time, fired, found, self._movers())
+        ranges, intensities = torch.stack(found[:2]).where(found[2], 0).cpu().numpy()
         return replace(copy.deepcopy(fired), ranges=ranges, intensities=intensities)
 
     def with_lighting(self, lighting: Lighting | str | Mapping[str, Any] | None) -> "Simulator":
@@ -182,6 +204,19 @@ class Simulator:
             if light.fixed_to not in (None, EGO):
                 self.actor(light.fixed_to or "")
         return self._with(_lighting=checked)
+
+    @torch.no_grad()
+    def with_terrain(self, terrain: TerrainSettings | Path | str | Mapping[str, Any] | None) -> "Simulator":
+        """A terrain file, or what a scenario would hold under `terrain`. `None` takes it away. The first call renders
+        much of the log once more, to learn what it saw."""
+        if terrain is None:
+            return self._with(_surroundings=None)
+        try:
+            given = terrain_settings.checked(str(terrain) if isinstance(terrain, Path) else terrain)
+            loaded, road = load_terrain(given.file, self.scene.device), road_of(self._corrected)
+            return self._with(_surroundings=Surroundings.of(loaded, given, self._survey, self.origin, road))
+        except InputError as error:
+            raise SimulationError(str(error)) from error
 
     def lights(self, time: float, pose: ArrayLike | None = None) -> list[Light]:
         """All that shine at this time, in the world's frame. `pose` is the vehicle's."""
@@ -281,7 +316,8 @@ class Simulator:
 
     @torch.no_grad()
     def casters(self, staging: Staging) -> Sequence[Caster]:
-        return relighting.casters_of(self._scenery(staging), staging)
+        own = relighting.casters_of(self._scenery(staging), staging)
+        return [*own, self._surroundings.caster] if self._surroundings else own
 
     @torch.no_grad()
     def relight(
@@ -308,6 +344,15 @@ class Simulator:
                 f"The time {time:g} s is outside the log, which runs from {start:.2f} s to {end:.2f} s."
             )
         return float(time)
+
+    def _movers(self) -> list[Track]:
+        """The actors that are not simply part of the static world."""
+        still = {track.id for track in self.scene.recording.parked}
+        return [
+            track
+            for name, track in self.actors.items()
+            if name not in still or track is not self._corrected.tracks[name]
+        ]
 
     def _scenery(self, staging: Staging) -> Scenery:
         if (gaussians := self._cast.gaussians) not in self._sceneries:

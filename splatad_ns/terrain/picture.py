@@ -18,6 +18,8 @@ from splatad_ns.terrain.placed import Placed, rays_of
 
 GRAIN = 0.04
 NEAR = 0.05
+SHADOW_PIXELS = 1.5
+"""To a texel of a shadow map."""
 SAMPLES = 2
 """Along each side of a pixel."""
 
@@ -68,6 +70,9 @@ def gbuffer_of(sight: Sight, placed: Placed, recorded: float = 1.0) -> GBuffer:
         points=torch.addcmul(sight.origins, sight.directions, traced.distances),
         normals=traced.normals,
         grain=GRAIN,
+        finish=traced.finish,
+        crisp=True,
+        coarseness=SHADOW_PIXELS * sight.samples,
     )
     if recorded:
         lit = placed.daylight.shone_on(gbuffer, [placed.caster]).permute(2, 0, 1)

@@ -137,7 +137,7 @@ def test_saving_keeps_everything_and_overwrites_nothing(load, tmp_path):
         ("# nothing", "is empty"),
         ("lidars:\n  - name: a\n    model:", 'lidars[0].model is ""'),
         ("- 1", "the whole file should be keys with values"),
-        ("version: 3\nweather: rain", "format version 3"),
+        ("version: 4\nweather: rain", "format version 4"),
         ("end: 30", "outside the log"),
         ("start: 0.5\nend: 0.2", "after the end"),
         ("actors: [{id: van}]", "actors[0]: There is no actor with the track id 'van'. The known ones are: turning,"),

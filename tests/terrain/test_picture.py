@@ -9,7 +9,7 @@ import torch
 from splatad_ns.kernels.packets import Template
 from splatad_ns.lighting.lights import Directional, Point, Spot
 from splatad_ns.lighting.settings import Lighting
-from splatad_ns.lighting.shading import visibility
+from splatad_ns.lighting.shading import shade, visibility
 from splatad_ns.simulation import pose
 from splatad_ns.terrain.history import History
 from splatad_ns.terrain.picture import NEAR, Sight, gbuffer_of, render
@@ -70,6 +70,19 @@ def test_at_night_a_lamp_lights_the_road_and_the_day_leaves_no_shadows(placed):
     other_sun = replace(placed, daylight=replace(placed.daylight, sun=Directional(azimuth_deg=10, elevation_deg=20)))
     assert torch.equal(gbuffer_of(sight, placed, 0).colour, gbuffer_of(sight, other_sun, 0).colour)
     assert not torch.equal(gbuffer_of(sight, placed).colour, gbuffer_of(sight, other_sun).colour)
+
+
+def test_each_template_has_a_gloss_of_its_own(placed):
+    """The lighting's own finish serves only where the G-buffer has none."""
+    sight = Sight.of(placed, LENS.at((-19, -24, 104), 90, 25), samples=1)
+    gbuffer, water = gbuffer_of(sight, placed, 0), sight.traced.templates == Template.WATER
+    sun, lighting = Directional(azimuth_deg=90, elevation_deg=25), Lighting(recorded=0)
+    own, missing, unknown = (
+        shade(replace(gbuffer, finish=finish), lighting, [sun], [])
+        for finish in (gbuffer.finish, None, torch.nan * gbuffer.finish)
+    )
+    assert own[water].max() > 0.99 > 0.6 > missing[water].max()
+    assert torch.allclose(missing, unknown, atol=1e-5)
 
 
 def test_a_slow_pan_over_leaves_and_grass_hardly_flickers(placed):

@@ -1,7 +1,8 @@
-"""The two things that can be shown, in one shape."""
+"""The things that can be shown, in one shape."""
 
 import math
 from dataclasses import replace
+from time import monotonic
 from typing import Protocol
 
 import numpy as np
@@ -13,9 +14,15 @@ from splatad_ns.lighting.settings import Lighting
 from splatad_ns.plugin.viewer import LOOK_AHEAD, RISE
 from splatad_ns.simulation import SimulationError, Simulator, pinhole, pose
 from splatad_ns.simulation.splat_scene import SplatScene
+from splatad_ns.terrain import picture
+from splatad_ns.terrain.file import Terrain
+from splatad_ns.terrain.history import History
+from splatad_ns.terrain.placed import Placed
+from splatad_ns.terrain.tour import Route, open_walk
 
 RADIUS, DISTANCE = 3.0, 12.0
 """The page's metres: a splat file's radius, whatever its unit, and the opening view's distance from its centre."""
+STEP_AHEAD = 5.0
 
 
 class Subject(Protocol):
@@ -70,3 +77,35 @@ class Splats:
         lens = camera.fx, camera.fy, camera.cx, camera.cy, 0.1 / self.zoom
         view = Frustum.at(camera.ego_from_sensor, camera.width, camera.height, *lens)
         return (255 * self.scene.render(view, self._lighting)).round().byte().cpu().numpy()
+
+
+class Land:
+    """It opens at eye level on a road, and orbits a point just ahead, so that dragging is close to turning the head."""
+
+    zoom = 1.0
+
+    def __init__(self, terrain: Terrain) -> None:
+        self._placed, self._history, self._start = Placed(terrain), History(), monotonic()
+        self._route = Route.through(self._placed, open_walk(self._placed))
+        self._lighting: Lighting | None = None
+
+    def opening(self) -> tuple[Camera, float]:
+        x, y, z = self._route.positions[0]
+        return pinhole("", pose(x, y, z, math.radians(self._route.yaws_deg[0])), 16, 9, math.radians(75)), STEP_AHEAD
+
+    def light(self, lighting: Lighting | None) -> None:
+        picture.check_lighting(lighting)
+        self._lighting = lighting
+
+    def render(self, camera: Camera) -> UInt8[np.ndarray, "H W 3"]:
+        view = Frustum.at(
+            camera.ego_from_sensor, camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy
+        )
+        colours = picture.render(self._placed, view, monotonic() - self._start, self._lighting, history=self._history)
+        return (255 * colours).round().byte().cpu().numpy()
+
+
+def subject_of(scene: Simulator | SplatScene | Terrain) -> Subject:
+    return (
+        Drive(scene) if isinstance(scene, Simulator) else Land(scene) if isinstance(scene, Terrain) else Splats(scene)
+    )

@@ -5,7 +5,8 @@ knows nothing. Everywhere else the terrain does.
 """
 
 import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -40,6 +41,7 @@ BROADEST = 1.0
 """Metres. A Gaussian whose middle scale is larger is no surface."""
 BEHIND = (0.0, 1.5, 3.0)
 """Metres."""
+LEAST_AGREEMENT = 0.3
 OPAQUE = 0.5
 SKY = 1e4
 """Metres."""
@@ -64,6 +66,7 @@ class Layer:
             colour=scene.colour.lerp(ours.colour, self.share[..., None]),
             **{name: getattr(scene, name).lerp(getattr(ours, name), self.share) for name in ("alpha", "sky")},
             **{name: getattr(ours, name).where(taken, getattr(scene, name)) for name in ("depth", "points", "normals")},
+            finish=None if ours.finish is None else ours.finish.where(taken, torch.nan),
         )
 
 
@@ -77,10 +80,21 @@ class Surroundings:
 
     @staticmethod
     def of(
-        terrain: Terrain, settings: TerrainSettings, survey: Survey, origin: Origin, road: Float64[np.ndarray, "N 3"]
+        terrain: Terrain,
+        settings: TerrainSettings,
+        surveyed: Callable[[], Survey],
+        origin: Origin,
+        road: Float64[np.ndarray, "N 3"],
     ) -> "Surroundings":
-        guess = terrain_from_world(terrain, settings, origin, road)
+        """`surveyed` takes long, and is called only once the drive has been found to lie in the terrain."""
+        guess, survey = terrain_from_world(terrain, settings, origin, road), surveyed()
         found = align(terrain, guess, survey.returns.T.double().cpu().numpy(), settings.refine)
+        if found.agreement is not None and found.agreement < LEAST_AGREEMENT:
+            warnings.warn(
+                f"Only {found.agreement:.0%} of the walls or ground in the log's lidar lie on {settings.file}. "
+                "Its placement is probably off by more than refinement can correct.",
+                stacklevel=2,
+            )
         placed = Placed(terrain, found.terrain_from_world, settings.wind, settings.view_distance)
         placed = matched_look(placed, survey)
         return Surroundings(_cleared(placed, survey), survey, matched_reflectance(placed, survey), found.agreement)
@@ -214,5 +228,5 @@ def _coarse(fine: GBuffer, camera: Frustum) -> GBuffer:
         camera=camera,
         colour=averaged(fine.colour.permute(2, 0, 1), SAMPLES).permute(1, 2, 0),
         sky=averaged(fine.sky[None], SAMPLES)[0],
-        **{name: getattr(fine, name)[one] for name in ("alpha", "depth", "points", "normals")},
+        **{name: getattr(fine, name)[one] for name in ("alpha", "depth", "points", "normals", "finish")},
     )
