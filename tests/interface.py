@@ -6,8 +6,13 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from splatad_ns import kernels, simulation
+from splatad_ns.cli import terrain
 from splatad_ns.cli.main import VERBS
 from splatad_ns.plugin.methods import splatad
+from splatad_ns.terrain.file import load_terrain
+from splatad_ns.terrain.picture import render
+from splatad_ns.terrain.placed import Placed
+from splatad_ns.terrain.tour import Lens
 
 PINNED = Path(__file__).parent / "stored" / "interface.txt"
 
@@ -22,6 +27,10 @@ def current():
         lines |= {f"ns-train {parser.name}-data {field.name}" for field in fields(parser.load())}
     for verb in VERBS:
         lines |= {f"splatad {verb.__name__} {name}" for name in inspect.signature(verb).parameters}
+    for verb in (terrain.Build, terrain.Render, terrain.Scan):
+        lines |= {f"splatad terrain {verb.__name__.lower()} {field.name}" for field in fields(verb)}
+    for thing in (load_terrain, render, Placed, Lens):
+        lines |= set(describe(f"{thing.__module__}.{thing.__name__}", thing))
     for package in (kernels, simulation):
         for name in package.__all__:
             lines |= set(describe(f"{package.__name__}.{name}", getattr(package, name)))

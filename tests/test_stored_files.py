@@ -30,3 +30,13 @@ def test_a_scenario():
     assert (np.linalg.inv(before.ego.at(0.3)) @ after.ego.at(0.3))[1, 3] == pytest.approx(2, abs=0.01)
     assert after.actors["stalled"].trajectory.at(0.2)[:3, 3] == pytest.approx([-8, -1.75, 0.85])
     assert after.lights(0.2) and not before.lights(0.2)
+
+
+def test_a_terrain_and_a_scenario_that_names_it():
+    """It is the built-in drive's street at a spacing of 8 m. From 30 m up, a tiny scene alone shows next to nothing."""
+    alone = Simulator.load(STORED / "run-1").shift_ego(up=30)
+    joined = Scenario.load(STORED / "scenario-3.yaml").apply(alone)
+    sweep = joined.render_lidar("top", 0.1)
+    heights = sweep.points()[sweep.returned & (sweep.rings == 0), 2]
+    assert len(heights) > 45 and heights.min() == pytest.approx(-32, abs=1.5)
+    assert (alone.render_lidar("top", 0.1).returned & (sweep.rings == 0)).sum() < len(heights) / 2

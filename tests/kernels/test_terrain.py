@@ -141,7 +141,7 @@ def test_a_wall_hangs_from_its_spoke_and_faces_the_ray(y, device):
     met = torch.tensor((x > 2) & (x < 8) & (z > -1) & (z < 6 + (x - 2) / 6))
     assert 0.1 < met.float().mean() < 0.9
     assert torch.allclose(traced.distances, expected * met, atol=1e-4)
-    assert (traced.normals[1][met] == np.sign(y - 8)).all()
+    assert ((traced.normals[1][met] - np.sign(y - 8)).abs() < 1e-5).all()
     assert traced.roughness[met].min() < 0.2 < 0.8 < traced.roughness[met].max(), "it has glass and plaster"
 
 
