@@ -27,7 +27,10 @@ def test_rendering_and_losses_keep_to_the_card(drive, config, kind):
 
 def test_the_backward_pass_keeps_to_its_device_and_never_waits_for_it(drive, config, kind):
     config.correct_trajectory = True
-    scene = seed_scene(drive, drive.span, small_scene(), config).to("meta")
-    losses, _ = Training(scene, drive, config, 10).losses(getattr(drive, kind)[1], progress=0.5)
+    scene = seed_scene(drive, drive.span, small_scene(), config)
+    training = Training(scene, drive, config, 10)  # which may wait, once, to list the Gaussians that deform
+    scene.to("meta")
+    losses, _ = training.losses(getattr(drive, kind)[1], progress=0.5)
     torch.stack(list(losses.values())).sum().backward()
-    assert all(values.grad.is_meta for values in (*scene.gaussians.parameters(), scene.rig.trajectory_turns))
+    learned = (*scene.gaussians.parameters(), scene.rig.trajectory_turns, scene.deformation.offsets)
+    assert all(values.grad.is_meta for values in learned)
