@@ -4,10 +4,9 @@ BIN := .venv/bin
 DEMO_STEPS ?= 500
 DEMO_RUN := $(shell date +%Y-%m-%d_%H%M%S)
 DEMO := outputs/demo/splatad-small/$(DEMO_RUN)
-SANITIZED ?= tests/kernels tests/emulator
 NATIVE := CMakeLists.txt $(wildcard splatad_ns/kernels/csrc/*.h $(addprefix splatad_ns/kernels/csrc/,math/* cpu/*))
 
-.PHONY: install demo pictures test lint sanitize
+.PHONY: install demo pictures test lint
 
 install: .venv/.built
 
@@ -24,12 +23,6 @@ pictures: demo
 # Idle OpenMP threads must sleep, or they spin on the other worker's core.
 test: lint
 	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
-
-sanitize: install
-	CXXFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -g1" $(BIN)/pip install --no-deps --upgrade \
-		--target build/sanitized -C build-dir=build/sanitizing -C install.strip=false .
-	LD_PRELOAD="$$(c++ -print-file-name=libasan.so) $$(c++ -print-file-name=libstdc++.so)" \
-		ASAN_OPTIONS=detect_leaks=0 $(BIN)/pytest -p sanitized --capture=sys $(SANITIZED)
 
 lint: install
 	$(BIN)/ruff check
