@@ -27,7 +27,8 @@ struct Batch {
             kept &= cloud.body_ids[id(lane)] == body_ids[0];
         if (kept) return;
         Body<float> each[kLanes];
-        for (int lane = 0; lane < kLanes; ++lane) each[lane] = load_body(cloud, body_ids[lane] = body_id(cloud, id(lane)));
+        for (int lane = 0; lane < kLanes; ++lane)
+            each[lane] = load_body(cloud, body_ids[lane] = body_id(cloud, id(lane)));
         bodies = gather(each);
         one_body = std::count(body_ids, body_ids + kLanes, body_ids[0]) == kLanes;
     }

@@ -36,7 +36,8 @@ Integers bin(const BinArgs& args, int threads) {
                     splats[count] = load<Splat, Sensor::kFloats>(args.splats, ids[count] = order[rank].index);
                     count += splats[count].cutoff >= 0.f;
                 }
-                finder.for_each_pair(splats, count, [&](int k, int tile) { pairs.push_back({uint32_t(tile), ids[k]}); });
+                finder.for_each_pair(splats, count,
+                                     [&](int k, int tile) { pairs.push_back({uint32_t(tile), ids[k]}); });
             }
             for (const Entry& pair : pairs) ++places[size_t(slice) * tiles + pair.key];
             found[slice] = std::move(pairs);

@@ -15,7 +15,8 @@ struct Packet {
     template <class Sensor>
     SPLAT_FN void start(const Sensor& sensor, const BlendArgs& args, int tile, int first_slot) {
         Walk<float> walks[kLanes];
-        for (int lane = 0; lane < kLanes; ++lane) ray_ids[lane] = start_walk(sensor, args, tile, first_slot + lane, walks[lane]);
+        for (int lane = 0; lane < kLanes; ++lane)
+            ray_ids[lane] = start_walk(sensor, args, tile, first_slot + lane, walks[lane]);
         walk = gather(walks);
         box = packet_box(walk.ray);
         std::fill_n(blended, kChannels, Lanes(0.f));

@@ -62,7 +62,8 @@ SPLAT_FN void find_share(const Page<Sensor, kChannels>& page, int k, PacketBack<
         Lanes halves[2] = {0.f, 0.f};  // two chains hide each other's latency
         SPLAT_UNROLL
         for (int c = 0; c < kChannels; ++c) halves[c % 2] = halves[c % 2] + met[i]->v_blended[c] * page.features[k][c];
-        weights[i] = blend_vjp<Sensor>(s, float(page.start + k), weights[i], halves[0] + halves[1], met[i]->back, v_splat);
+        weights[i] =
+            blend_vjp<Sensor>(s, float(page.start + k), weights[i], halves[0] + halves[1], met[i]->back, v_splat);
     }
     // In a loop of its own, since the registers do not hold both sets of sums.
     Lanes v_features[kChannels];
@@ -76,7 +77,8 @@ SPLAT_FN void find_share(const Page<Sensor, kChannels>& page, int k, PacketBack<
         return i < Sensor::kGradients ? fields(v_splat)[i] : i < share.kUsed ? v_features[i - Sensor::kGradients] : 0.f;
     };
     SPLAT_UNROLL
-    for (int i = 0; i < share.kUsed; i += kLanes) store_first(reinterpret_cast<float*>(&share) + i, lane_sums(vector, i));
+    for (int i = 0; i < share.kUsed; i += kLanes)
+        store_first(reinterpret_cast<float*>(&share) + i, lane_sums(vector, i));
 }
 
 // Fills `shares` and their `owners`, and returns how many there are.
@@ -132,7 +134,8 @@ void add_own_shares(const BlendArgs& args, const Share<Sensor, kChannels>* share
             const auto [splat, gaussian] = owners[own[i]];
             const float* values = shares[own[i]].values;
             add_floats(args.v_splats + (long long)splat * Sensor::kFloats, values, Sensor::kGradients);
-            add_floats(args.v_features + (long long)gaussian * args.channels, values + Sensor::kGradients, args.channels);
+            add_floats(args.v_features + (long long)gaussian * args.channels, values + Sensor::kGradients,
+                       args.channels);
         }
     }
 }

@@ -19,7 +19,8 @@ SPLAT_FN uint64_t finite_rows(const float* rows, int count, int channels) {
         sum = sum + 0.f * load_first(rows + at, int(std::min<long long>(kLanes, floats - at)));
     if (bits(sum == 0.f) == kAllLanes) return kAllLanes >> (kLanes - count);
     uint64_t finite = 0;
-    for (int row = 0; row < count; ++row) finite |= uint64_t(all_finite(rows + (long long)row * channels, channels)) << row;
+    for (int row = 0; row < count; ++row)
+        finite |= uint64_t(all_finite(rows + (long long)row * channels, channels)) << row;
     return finite;
 }
 
@@ -48,7 +49,8 @@ Integers cull(const CullArgs& args, int threads) {
                 const bool some = std::any_of(seen, seen + Sensor::kTurns, [](Mask turn) { return any(turn); });
                 const uint64_t usable = some ? finite_rows(features, lanes, args.channels) : 0;
                 for (int turn = 0; turn < Sensor::kTurns; ++turn)
-                    starts[chunk + 1] += __builtin_popcount(found[first / kLanes].lanes[turn] = bits(seen[turn]) & usable);
+                    starts[chunk + 1] +=
+                        __builtin_popcount(found[first / kLanes].lanes[turn] = bits(seen[turn]) & usable);
             }
         }
     }

@@ -49,7 +49,8 @@ struct Page {
         }
         for (int k = 0; k < count; k += kLanes)
             in_lanes[k / kLanes] =
-                gather<Splat, Sensor::kFloats>(args.splats, [&](int lane) { return member(std::min(k + lane, count - 1)); });
+                gather<Splat, Sensor::kFloats>(args.splats,
+                                               [&](int lane) { return member(std::min(k + lane, count - 1)); });
     }
 
     // Splats and features lie all over memory, so each is asked for a page before its use, even in the next tile's

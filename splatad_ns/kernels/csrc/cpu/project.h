@@ -36,7 +36,8 @@ SPLAT_FN void add_body_gradients(double* sums, const Batch& batch, const Body<La
         return;
     }
     for (int lane = 0; lane < lanes; ++lane)
-        for (int i = 0; i < kFields<Body>; ++i) sums[batch.body_ids[lane] * kFields<Body> + i] += fields(v_body)[i].v[lane];
+        for (int i = 0; i < kFields<Body>; ++i)
+            sums[batch.body_ids[lane] * kFields<Body> + i] += fields(v_body)[i].v[lane];
 }
 
 template <class Sensor>

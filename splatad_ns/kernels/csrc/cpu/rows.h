@@ -66,7 +66,8 @@ SPLAT_FN Lanes lane_sums(Vector vector, int first) {
     if constexpr (kCount == 1) {
         return vector(first);
     } else {
-        const Lanes a = lane_sums<kCount / 2>(vector, first), b = lane_sums<kCount / 2>(vector, first + kLanes / kCount);
+        const Lanes a = lane_sums<kCount / 2>(vector, first);
+        const Lanes b = lane_sums<kCount / 2>(vector, first + kLanes / kCount);
         return zip<false>(a, b) + zip<true>(a, b);
     }
 }

@@ -89,7 +89,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) blend_forward(const Blend
             for (unsigned todo = batch.reaching(box, first, count); todo; todo &= todo - 1) {
                 const int k = first + __ffs(todo) - 1;
                 const Splat<float> s = batch.splat(k);
-                const float weight = blend<Sensor>(s, float(start + k), alpha_at<Sensor>(s, walk.ray), is_scored(args), walk);
+                const float weight =
+                    blend<Sensor>(s, float(start + k), alpha_at<Sensor>(s, walk.ray), is_scored(args), walk);
                 SPLAT_UNROLL
                 for (int c = 0; c < kChannels; ++c) blended[c] += weight * batch.features[k].values[c];
             }

@@ -10,7 +10,8 @@ template <int kCount>
 SPLAT_FN void copy_floats(float* to, const float* from) {
     if constexpr (kCount % 4 == 0) {
         SPLAT_UNROLL
-        for (int i = 0; i < kCount / 4; ++i) reinterpret_cast<float4*>(to)[i] = reinterpret_cast<const float4*>(from)[i];
+        for (int i = 0; i < kCount / 4; ++i)
+            reinterpret_cast<float4*>(to)[i] = reinterpret_cast<const float4*>(from)[i];
     } else {
         SPLAT_UNROLL
         for (int i = 0; i < kCount; ++i) to[i] = from[i];

@@ -26,7 +26,8 @@ struct Camera {
         const auto beside = [&](float along, float focal, float principal, float middle, float half) {
             const float aside = principal - middle, held = abs(aside) + 1.3f * middle;
             const float slope = half + b.reach * sqrt(view.blur);
-            const float margin = length(Vec3<float>{focal, held, 0.f}) * (b.reach * b.sigma + b.speed * image.half.time);
+            const float margin =
+                length(Vec3<float>{focal, held, 0.f}) * (b.reach * b.sigma + b.speed * image.half.time);
             const float slack = length(Vec3<float>{focal, abs(aside) + slope, 0.f}) * b.radius;
             return abs(focal * along + aside * b.centre.z) > slope * b.centre.z + 1.001f * margin + slack;
         };

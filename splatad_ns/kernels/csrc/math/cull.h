@@ -24,7 +24,8 @@ SPLAT_FN bool misses_chunk(const Sensor& sensor, const CullArgs& args, long long
     const Vec3<float> centre = body.rotation * chunk.centre + body.translation;
     const float radius = 1.001f * factor * chunk.radius + 1e-5f * (factor * length(chunk.centre) + length(centre));
     const float speed = length(body.linear + cross(body.angular, centre)) + length(body.angular) * radius;
-    return !(body.present > 0.f) || sensor.misses(Ball<float>{centre, radius, speed, factor * chunk.sigma, chunk.reach});
+    return !(body.present > 0.f) ||
+           sensor.misses(Ball<float>{centre, radius, speed, factor * chunk.sigma, chunk.reach});
 }
 
 // Whether a Gaussian is drawn on each turn. Each test is dearer than the one before, and runs only if that one

@@ -61,7 +61,8 @@ SPLAT_FN Vec2<float> normal_pair(unsigned long long key) {
     key = (key ^ key >> 30) * 0xbf58476d1ce4e5b9ull;
     key = (key ^ key >> 27) * 0x94d049bb133111ebull;
     key ^= key >> 31;
-    const float uniform = (int(key >> 41) + 0.5f) / (1 << 23), angle = kTau * (int(key & 0xffffff) / float(1 << 24) - 0.5f);
+    const float uniform = (int(key >> 41) + 0.5f) / (1 << 23);
+    const float angle = kTau * (int(key & 0xffffff) / float(1 << 24) - 0.5f);
     const float radius = sqrt(max(-2.f * log(uniform), 0.f));
     return {radius * ::cosf(angle), radius * ::sinf(angle)};
 }

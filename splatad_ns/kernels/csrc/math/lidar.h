@@ -98,9 +98,11 @@ struct Lidar {
 
     // True only if `may_see` is false throughout a ball, on every turn. Turn 1 is the nearest.
     SPLAT_FN bool misses(const Ball<float>& b) const {
-        const float r = length(b.centre), elevation = atan2(b.centre.z, length(Vec3<float>{b.centre.x, b.centre.y, 0.f}));
+        const float r = length(b.centre);
+        const float elevation = atan2(b.centre.z, length(Vec3<float>{b.centre.x, b.centre.y, 0.f}));
         return r + wander(b) < view.near_plane || r - wander(b) > view.far_plane || misses_turn(b, 1.f) ||
-               beyond(abs(elevation - sweep.middle.y) - sweep.half.y, b, r, abs(sweep.middle.height) + sweep.half.height);
+               beyond(abs(elevation - sweep.middle.y) - sweep.half.y, b, r,
+                      abs(sweep.middle.height) + sweep.half.height);
     }
 
     // Whether a ball of `reach` standard deviations `sigma` can meet a ray.
@@ -197,7 +199,8 @@ struct Lidar {
     }
 
     // The least and the greatest azimuth at which to look for a splat there.
-    static SPLAT_FN Vec2<float> azimuths_in_band(const Splat<float>& s, const Vec2<float>& extent, const Box<float>& band) {
+    static SPLAT_FN Vec2<float> azimuths_in_band(const Splat<float>& s, const Vec2<float>& extent,
+                                                   const Box<float>& band) {
         const float centre = s.centre.x + s.velocity.x * band.middle.time;
         const float half = min(extent.x, kPi) + abs(s.velocity.x) * band.half.time;
         return {centre - half, centre + half};
