@@ -17,6 +17,7 @@ from tyro.conf import Suppress
 from splatad_ns.drive.limits import check_duration
 from splatad_ns.drive.log import DriveLog
 from splatad_ns.drive.selection import downscale, select, split
+from splatad_ns.plugin.command_line import command
 from splatad_ns.plugin.dataparsers import Auto, Dataparser, concrete
 from splatad_ns.plugin.dataset import ImageDataset
 from splatad_ns.plugin.messages import RunError, plainly
@@ -152,5 +153,10 @@ class SplatADDataManager(VanillaDataManager):
         return self.config.data or self.config.dataparser.data or Path.cwd()
 
     def _dataset(self, part: DriveLog) -> ImageDataset:
+        if command() == "ns-render" and not part.images:  # it would fail on the empty list
+            with plainly():
+                raise RunError(
+                    f"{part.name} has no images for ns-render to follow. Use splatad render for sweeps."
+                )
         factor = getattr(self.config.dataparser, "downscale_factor", None)
         return ImageDataset(part, self.log.span, 1 / factor if factor else 1.0)

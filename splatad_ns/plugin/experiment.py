@@ -1,7 +1,6 @@
 """The config of a whole run: what is checked before it starts, where it is kept, and how it is read back."""
 
 import re
-import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from nerfstudio.engine.trainer import TrainerConfig
 from tyro.conf import Suppress
 
 from splatad_ns.plugin import checkpoint
+from splatad_ns.plugin.command_line import argument, command
 from splatad_ns.plugin.dataparsers import concrete
 from splatad_ns.plugin.limits import check_limits
 from splatad_ns.plugin.messages import RunError, plainly, say
@@ -88,8 +88,8 @@ class SplatADTrainerConfig(TrainerConfig):
         if self.max_num_iterations < 1:
             raise RunError(f"--max-num-iterations is {self.max_num_iterations}. Give 1 or more.")
         # A stored config holds the settings that its recipe came to.
-        if self.pipeline.model.recipe == "paper" and _argument("--load-config") is None:
-            flags = (flag for flag in self.flags() if _argument(flag) is not None)
+        if self.pipeline.model.recipe == "paper" and argument("--load-config") is None:
+            flags = (flag for flag in self.flags() if argument(flag) is not None)
             follow_paper(self.pipeline.model, [flag.removeprefix(MODEL).replace("-", "_") for flag in flags])
         check_limits(self.pipeline.model, "--pipeline.model")
         if self.machine.device_type == "cpu" and self.cpu_notice:
@@ -128,7 +128,7 @@ class SplatADTrainerConfig(TrainerConfig):
 
     def follow(self, before: dict[str, str]) -> None:
         """Prepares to resume a run that had these `flags`."""
-        leave_off(self.pipeline, "--pipeline", before, lambda flag: _argument(flag) is not None)
+        leave_off(self.pipeline, "--pipeline", before, lambda flag: argument(flag) is not None)
         compare(before, self.flags())
 
     def _check_machine(self) -> None:
@@ -146,7 +146,7 @@ class SplatADTrainerConfig(TrainerConfig):
         vars(self).update(state)
         fill_defaults(self)
         # A run that was moved or copied is where its config.yml is now, and nerfstudio does not pass that on.
-        given = _argument("--load-config")
+        given = argument("--load-config")
         if self.saved_in and given and (Path(given).parent / self.relative_model_dir).is_dir():
             self.saved_in = Path(given).parent.absolute()
 
@@ -157,23 +157,13 @@ class SplatADTrainerConfig(TrainerConfig):
             with plainly():
                 _check_scores_path()
                 self.load_step = checkpoint.load(checkpoint.latest(value))["step"]
-        if self.saved_in and name == "viewer" and _argument("--viewer.websocket-host") is None:
+        if self.saved_in and name == "viewer" and argument("--viewer.websocket-host") is None:
             value.websocket_host = LOOPBACK
         super().__setattr__(name, value)
 
 
 def _check_scores_path() -> None:
     """`ns-eval` only asserts this."""
-    given = _argument("--output-path")
-    if Path(sys.argv[0]).stem == "ns-eval" and given and Path(given).suffix != ".json":
+    given = argument("--output-path")
+    if command() == "ns-eval" and given and Path(given).suffix != ".json":
         raise RunError(f"--output-path is {given}. Give a name that ends in .json.")
-
-
-def _argument(flag: str) -> str | None:
-    """The flag's value on this process's command line, in any spelling that tyro accepts."""
-    found = None
-    for word, following in zip(sys.argv[1:], [*sys.argv[2:], None], strict=False):
-        name, equals, value = word.partition("=")
-        if name.replace("_", "-") == flag:
-            found = value if equals else following
-    return found

@@ -6,10 +6,13 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
+from run_folders import assert_same_scene
 
 from splatad_ns.plugin import checkpoint, trainer
 from splatad_ns.scene.file import load_scene
 from splatad_ns.training.config import RatesConfig
+from splatad_ns.training.optimizers import make_optimizers
+from splatad_ns.training.training import Training
 
 LAST = "nerfstudio_models/step-000000059.ckpt"
 
@@ -88,3 +91,33 @@ def test_a_lidar_alone_with_nothing_held_out_is_scored_on_what_it_has(ns, tmp_pa
     assert "chamfer_distance" in results and "psnr" not in results
     said = capsys.readouterr().out
     assert "training captures are scored" in said and "no images to score" in said
+    rendering = ["dataset", "--load-config", run / "config.yml", "--output-path", tmp_path / "renders"]
+    assert "Use splatad render" in ns.refusal("ns-render", *rendering)
+
+
+def test_a_run_from_a_card_is_scored_and_resumed_on_a_cpu(ns, trained, run, tmp_path, monkeypatch):
+    """A card's checkpoint differs only in the device that is written beside each tensor."""
+    (run / LAST).unlink()
+    last, config = run / "nerfstudio_models" / checkpoint.name_of(40), run / "config.yml"
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.serialization, "location_tag", lambda _: "cuda:7")
+        rewrite(last, lambda _: None)
+    with pytest.raises(RuntimeError, match="CUDA device"):
+        torch.load(last, weights_only=True)
+    before, after = config.read_text().split("device_type: cpu")
+    config.write_text(f"{before}device_type: cuda{after}")
+    assert ns.score(run)["results"]["psnr"] > 15
+    assert_same_scene(ns.train(tmp_path, "--load-dir", run, steps=60), trained)
+
+
+@pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_run_from_a_cpu_resumes_with_all_its_state_on_another_device(trained, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA card")
+    config = yaml.load((trained / "config.yml").read_text(), Loader=yaml.Loader)
+    log, _ = config.pipeline.datamanager.setup().parts
+    training = Training(load_scene(trained / "scene.safetensors"), log, config.pipeline.model.training, 60)
+    training.optimizers = make_optimizers(training.scene.to(device), training.config)
+    training.load_state_dict(checkpoint.load(trained / LAST)["training"])
+    states = [state for optimizer in training.optimizers.values() for state in optimizer.state.values()]
+    assert {value.device.type for state in states for value in state.values()} == {device}
