@@ -4,6 +4,7 @@ import platform
 from importlib import metadata
 from typing import TYPE_CHECKING, Literal
 
+from splatad_ns.cli import system
 from splatad_ns.cli.terminal import CommandError, choose_device, say, show_table
 
 if TYPE_CHECKING:
@@ -11,11 +12,13 @@ if TYPE_CHECKING:
 
 
 def doctor(device: Literal["cpu", "cuda"] | None = None) -> None:
-    """Name the device, the driver and the back end, and compare a small render and its gradient with the CPU's.
+    """Name missing system packages, the device and its back end, and compare a small render with the CPU's.
 
     Args:
         device: By default, a CUDA card if there is one.
     """
+    for line in system.advice(system.for_running()):  # first, since an import may need one of them
+        say(line, "yellow")
     from splatad_ns.evaluation import agreement  # PyTorch would slow the other verbs
 
     chosen = choose_device(device)
