@@ -2,11 +2,12 @@
 
 import os
 
-import pytest
-
-hypothesis = pytest.importorskip("hypothesis")  # the GPU check's hosts lack it
+import hypothesis
+from hypothesis.internal.conjecture import providers
 
 SEARCH = int(os.environ.get("SPLATAD_SEARCH", 0))
+if not SEARCH:  # it also draws the constants of whichever modules happen to be imported, and has no setting for that
+    providers.is_local_module_file = lambda path: False
 
 
 def for_all(*strategies, examples=25, **named):
@@ -16,6 +17,6 @@ def for_all(*strategies, examples=25, **named):
         derandomize=not SEARCH,
         database=None,
         deadline=None,
-        suppress_health_check=[hypothesis.HealthCheck.too_slow],
+        suppress_health_check=[hypothesis.HealthCheck.too_slow, hypothesis.HealthCheck.function_scoped_fixture],
     )
     return lambda test: settings(hypothesis.given(*strategies, **named)(test))
