@@ -14,12 +14,12 @@ from splatad_ns.drive.files import common_size, numbered_files, read_image, read
 from splatad_ns.drive.labels import Box, time_met, tracks_from
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture
 from splatad_ns.drive.poses import POSE_REACH, from_quaternions, trajectory_from, within_poses
-from splatad_ns.drive.selection import crop
 from splatad_ns.drive.sensors import Camera, Lidar, opencv_camera
 from splatad_ns.drive.sequences import choose, find_folders
 from splatad_ns.drive.trajectory import Trajectory
 
 from . import vlp32c
+from .options import Options
 from .vlp32c import read_feather
 
 _SIDES = ("front_center", "front_left", "front_right", "side_left", "side_right", "rear_left", "rear_right")
@@ -39,17 +39,13 @@ Turn = tuple[Lidar, float, float]
 
 
 @dataclass
-class Argoverse2:
+class Argoverse2(Options):
     """A log of Argoverse 2's sensor dataset: the seven ring cameras and both lidars."""
 
     data: Path | None = None
     """A log's folder, or one up to three levels above it, such as sensor/val."""
     sequence: str | None = None
     """Which log, if there are several: its id or a part of it."""
-    crop: bool = True
-    """Cut off the rows of the front and rear cameras that show the vehicle."""
-    paper_drops: bool = False
-    """Leave out the dropped rays that the paper's code leaves out, to compare drop accuracy with it."""
 
     @staticmethod
     def recognises(path: Path) -> bool:
@@ -76,9 +72,7 @@ class Argoverse2:
             tracks = tracks_from(boxes, vlp32c.PERIOD)
         lidars = tuple(lidar for lidar, _, _ in turns)
         log = DriveLog(folder.name, ego, tuple(cameras), lidars, tuple(images), sweeps, tracks, origin)
-        log = within_poses(log, folder / POSES)
-        rows = {camera.name: round(EGO_ROWS.get(camera.name, 0) * camera.height) for camera in log.cameras}
-        return crop(log, rows) if self.crop else log
+        return self._cropped(within_poses(log, folder / POSES), EGO_ROWS)
 
     def _sweeps(self, folder: Path, ego: Trajectory, origin: Origin) -> tuple[tuple[SweepCapture, ...], list[Turn]]:
         sweeps: dict[str, list[SweepCapture]] = {name: [] for name in vlp32c.UNITS}

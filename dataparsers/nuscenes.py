@@ -16,12 +16,12 @@ from splatad_ns.drive.labels import Box, time_met, tracks_from
 from splatad_ns.drive.limits import check_frames
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
 from splatad_ns.drive.poses import from_quaternions, trajectory_from
-from splatad_ns.drive.selection import crop
 from splatad_ns.drive.sensors import Lidar, opencv_camera
 from splatad_ns.drive.sequences import choose, find_folders
 from splatad_ns.drive.trajectory import Trajectory
 
 from . import hdl32e
+from .options import Options
 
 CAMERAS = ("CAM_FRONT", "CAM_FRONT_LEFT", "CAM_FRONT_RIGHT", "CAM_BACK_LEFT", "CAM_BACK_RIGHT", "CAM_BACK")
 LIDAR = "LIDAR_TOP"
@@ -32,17 +32,13 @@ Record = dict[str, Any]
 
 
 @dataclass
-class NuScenes:
+class NuScenes(Options):
     """A scene of nuScenes: every frame of the six cameras and of the lidar."""
 
     data: Path | None = None
     """The folder that holds samples, sweeps, maps and the tables, or the folder of the tables, such as v1.0-mini."""
     sequence: str | None = None
     """Which scene, if there are several: its name or a part of it, such as 0061."""
-    crop: bool = True
-    """Cut off the rows of the back camera that show the vehicle."""
-    paper_drops: bool = False
-    """Leave out the dropped rays that the paper's code leaves out, to compare drop accuracy with it."""
 
     @staticmethod
     def recognises(path: Path) -> bool:
@@ -72,10 +68,7 @@ class NuScenes:
         lidars = (sweeps[0].sensor,) if sweeps else ()
         tracks = scene.tracks(lidars[0] if lidars else None)
         log = DriveLog(name, scene.ego, tuple(cameras), lidars, tuple(images), sweeps, tracks, scene.origin)
-        rows = {
-            c.name: round(EGO_ROWS_BY_SCENE.get(name, EGO_ROWS) * c.height) for c in cameras if c.name == "CAM_BACK"
-        }
-        return crop(log, rows) if self.crop else log
+        return self._cropped(log, {"CAM_BACK": EGO_ROWS_BY_SCENE.get(name, EGO_ROWS)})
 
     def _sweeps(self, scene: "_Scene") -> tuple[SweepCapture, ...]:
         frames = [(frame, end - hdl32e.PERIOD / 2, path) for frame, end, path in scene.frames(LIDAR)]

@@ -15,12 +15,12 @@ from splatad_ns.drive.labels import Box, time_met, tracks_from
 from splatad_ns.drive.limits import check_frames
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
 from splatad_ns.drive.poses import from_quaternions, mean_pose, rigid, trajectory_from, within_poses
-from splatad_ns.drive.selection import crop
 from splatad_ns.drive.sensors import Camera, Lidar, opencv_camera
 from splatad_ns.drive.sequences import choose, find_folders
 from splatad_ns.drive.trajectory import Trajectory
 
 from . import pandar64
+from .options import Options
 from .pickled_table import read_table
 
 CAMERAS = tuple(f"{side}_camera" for side in ("front", "front_left", "front_right", "left", "right", "back"))
@@ -36,17 +36,13 @@ USUAL_FRONT_MOUNT = from_quaternions((0.5, -0.5, 0.5, -0.5), (0.855, 0.0, 1.816)
 
 
 @dataclass
-class PandaSet:
+class PandaSet(Options):
     """A sequence of PandaSet: six cameras and the Pandar64."""
 
     data: Path | None = None
     """A sequence's folder, such as 001, or the folder that holds the sequences."""
     sequence: str | None = None
     """Which sequence, if there are several."""
-    crop: bool = True
-    """Cut off the rows of the back camera that show the vehicle."""
-    paper_drops: bool = False
-    """Leave out the dropped rays that the paper's code leaves out, to compare drop accuracy with it."""
 
     @staticmethod
     def recognises(path: Path) -> bool:
@@ -78,9 +74,7 @@ class PandaSet:
         log = DriveLog(
             folder.name, rig.ego, tuple(cameras), (lidar,) if sweeps else (), tuple(images), sweeps, tracks, origin
         )
-        log = within_poses(log, rig.source)
-        rows = {camera.name: round(EGO_ROWS.get(camera.name, 0) * camera.height) for camera in log.cameras}
-        return crop(log, rows) if self.crop else log
+        return self._cropped(within_poses(log, rig.source), EGO_ROWS)
 
     def _sweeps(self, folder: Path, paths: dict[int, Path], lidar: Lidar, rig: "_Rig") -> tuple[SweepCapture, ...]:
         frames = rig.dated(folder, paths, -SWEEP_END)

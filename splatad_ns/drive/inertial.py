@@ -6,6 +6,7 @@ from scipy.interpolate import CubicHermiteSpline
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation, RotationSpline
 
+from splatad_ns.drive.poses import rigid
 from splatad_ns.drive.trajectory import Trajectory
 
 SETTLING_TIME = 3.0
@@ -32,8 +33,6 @@ def follow_velocities(recorded: Trajectory, velocities: Float64[np.ndarray, "T 3
 
     # A trajectory is linear between its samples, and a car's body rocks too quickly for that at 10 Hz.
     dense = np.append(np.linspace(times[:-1], times[1:], SUBDIVISIONS, endpoint=False, axis=1), times[-1])
-    poses = np.tile(np.eye(4), (len(dense), 1, 1))
-    rotations = Rotation.from_matrix(recorded.world_from_body[:, :3, :3])
-    poses[:, :3, :3] = RotationSpline(times, rotations)(dense).as_matrix()
-    poses[:, :3, 3] = CubicHermiteSpline(times, reckoned + offsets, velocities)(dense)
-    return Trajectory(dense, poses)
+    turning = RotationSpline(times, Rotation.from_matrix(recorded.world_from_body[:, :3, :3]))
+    moving = CubicHermiteSpline(times, reckoned + offsets, velocities)
+    return Trajectory(dense, rigid(turning(dense), moving(dense)))

@@ -39,12 +39,11 @@ class Undistortion:
             raise ValueError(f"the distortion of {camera.name} leaves {valid.mean():.0%} of its image")
 
         # A new line is a curve in the recorded image. The straight line of best fit stands for its times.
-        by_rows = camera.readout_direction in ("top_to_bottom", "bottom_to_top")
-        lines, recorded, count = (valid.nonzero()[0], y, size[1]) if by_rows else (valid.nonzero()[1], x, size[0])
+        rows, columns = valid.nonzero()
+        lines, recorded, count = (rows, y, camera.height) if camera.reads_rows else (columns, x, camera.width)
         slope, shift = np.polyfit(lines - (count - 1) / 2, recorded[valid] - (count - 1) / 2, 1).tolist()
-        sign = 1 if camera.readout_direction in ("top_to_bottom", "left_to_right") else -1
         pinhole = replace(camera, readout_time=camera.readout_time * slope)
-        return Undistortion(pinhole, np.stack([x, y]), valid, sign * camera.readout_time * shift / count)
+        return Undistortion(pinhole, np.stack([x, y]), valid, camera.readout_sign * camera.readout_time * shift / count)
 
     def image(self, pixels: UInt8[np.ndarray, "H W 3"]) -> UInt8[np.ndarray, "H W 3"]:
         straight = cv2.remap(pixels, self.sources[0], self.sources[1], cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)

@@ -17,6 +17,7 @@ from splatad_ns.drive.free_space import FreeSpace
 from splatad_ns.drive.log import DriveLog, SweepCapture, Track
 from splatad_ns.drive.motion import to_child
 from splatad_ns.drive.objects import heights_above_ground, objects, thinned
+from splatad_ns.drive.poses import rigid
 from splatad_ns.drive.tracks import extend, inside_box
 from splatad_ns.drive.trajectory import Trajectory
 
@@ -158,9 +159,7 @@ def _boxed(path: Path, name: str) -> Track:
     places[:, 2] = np.polyval(np.polyfit(times - times[0], [each.ground for each, _ in path], 1), times - times[0])
     steps = np.arange(len(path))
     travel = places[np.minimum(steps + 3, len(path) - 1)] - places[np.maximum(steps - 3, 0)]
-    poses = np.tile(np.eye(4), (len(path), 1, 1))
-    poses[:, :3, :3] = Rotation.from_euler("z", np.arctan2(travel[:, 1:2], travel[:, :1])).as_matrix()
-    poses[:, :3, 3] = places
+    poses = rigid(Rotation.from_euler("z", np.arctan2(travel[:, 1:2], travel[:, :1])), places)
     local = np.concatenate([to_child(pose, each.points) for pose, (each, _) in zip(poses, path, strict=True)])
     low, high = np.quantile(local, [0.002, 0.998], axis=0) + np.array([[-0.1], [0.1]])
     low[2] = min(low[2], 0.15)

@@ -28,7 +28,7 @@ def select(
 
     Frames are those of the first lidar, or else the first camera. A sensor at another rate gives the same span of time.
     """
-    names = [camera.name for camera in log.cameras] + [lidar.name for lidar in log.lidars]
+    names = [sensor.name for sensor in log.sensors]
     if unknown := [name for name in sensors or () if name not in names]:
         raise LogError(f"{log.name} has no sensor named {', '.join(unknown)}. Choose from {', '.join(names)}.")
     frames = _common_frames(log)
@@ -131,16 +131,14 @@ def _reduced(log: DriveLog, sizes: Mapping[Camera, tuple[int, int]], factor: int
             blocks = image.mask[: camera.height * factor, : camera.width * factor]
             masks[key] = blocks.reshape(camera.height, factor, camera.width, factor).all(axis=(1, 3))
         # The cut lines were read last, or first, so the middle of what remains has another time.
-        cut = image.sensor.readout_time - camera.readout_time
-        shift = -cut / 2 if camera.readout_direction in ("top_to_bottom", "left_to_right") else cut / 2
+        shift = camera.readout_sign * (camera.readout_time - image.sensor.readout_time) / 2
         load = partial(_load_smaller, image.load, camera, factor)
         images.append(ImageCapture(camera, image.frame, image.time + shift, load, masks.get(key)))
     return replace(log, cameras=tuple(smaller.values()), images=tuple(images))
 
 
 def _smaller_camera(camera: Camera, width: int, height: int, factor: int) -> Camera:
-    by_rows = camera.readout_direction in ("top_to_bottom", "bottom_to_top")
-    kept = height * factor / camera.height if by_rows else width * factor / camera.width
+    kept = height * factor / camera.height if camera.reads_rows else width * factor / camera.width
     return replace(
         camera,
         width=width,

@@ -27,6 +27,16 @@ class Camera:
     """Seconds from one edge of the image to the other: row j of H is exposed ((j + 0.5) / H − 0.5) of this late."""
     readout_direction: Readout = "top_to_bottom"
 
+    @property
+    def reads_rows(self) -> bool:
+        """Whether the lines that are exposed one after another are rows, and not columns."""
+        return self.readout_direction in ("top_to_bottom", "bottom_to_top")
+
+    @property
+    def readout_sign(self) -> int:
+        """1 if time rises with a line's number, and −1 if it falls."""
+        return 1 if self.readout_direction in ("top_to_bottom", "left_to_right") else -1
+
 
 def opencv_camera(
     name: str,

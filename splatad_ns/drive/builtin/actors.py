@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Float64
 
-from splatad_ns.drive.builtin.poses import level_pose
+from splatad_ns.drive.builtin.poses import level_pose, pitched
 from splatad_ns.drive.builtin.shapes import Shapes, Vector
 from splatad_ns.drive.log import Track
 from splatad_ns.drive.trajectory import Trajectory
@@ -28,11 +28,7 @@ class Part:
     """Amplitude in radians about the joint's y axis."""
 
     def actor_from_part(self, times: Float64[np.ndarray, " T"]) -> Float64[np.ndarray, "T 4 4"]:
-        angles = self.swing * np.sin(math.tau * times / STRIDE_TIME)
-        poses = np.tile(level_pose(*self.joint), (len(times), 1, 1))
-        poses[:, 0, 0] = poses[:, 2, 2] = np.cos(angles)
-        poses[:, 0, 2], poses[:, 2, 0] = np.sin(angles), -np.sin(angles)
-        return poses
+        return level_pose(*self.joint) @ pitched(self.swing * np.sin(math.tau * times / STRIDE_TIME))
 
     def swept_bounds(
         self, poses: Float64[np.ndarray, "T 4 4"]

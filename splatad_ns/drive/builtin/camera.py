@@ -56,14 +56,9 @@ def cast_camera(world: World, camera: Camera, ego: Trajectory, time: float) -> V
     return View(_develop(colours, camera), depth, np.moveaxis(normals, 0, -1), actors, lit)
 
 
-def _reads_rows(camera: Camera) -> bool:
-    return camera.readout_direction in ("top_to_bottom", "bottom_to_top")
-
-
 def _expose(world: World, camera: Camera, ego: Trajectory, time: float) -> _Exposure:
-    lines = camera.height if _reads_rows(camera) else camera.width
-    sign = 1 if camera.readout_direction in ("top_to_bottom", "left_to_right") else -1
-    times = time + sign * camera.readout_time * ((np.arange(lines) + 0.5) / lines - 0.5)
+    lines = camera.height if camera.reads_rows else camera.width
+    times = time + camera.readout_sign * camera.readout_time * ((np.arange(lines) + 0.5) / lines - 0.5)
     poses = poses_at(ego, times) @ camera.ego_from_sensor
     origin = poses[lines // 2, :3, 3].copy()
     poses[:, :3, 3] -= origin
@@ -117,7 +112,7 @@ def _rays(
 ) -> tuple[Rays, Float32[np.ndarray, " R"], Float32[np.ndarray, " R"]]:
     """The rays through image positions, their cosines with the optical axis, and the radians that a pixel spans."""
     camera = exposure.camera
-    lines = np.minimum((y if _reads_rows(camera) else x).astype(np.int64), exposure.stage_from_camera.shape[-1] - 1)
+    lines = np.minimum((y if camera.reads_rows else x).astype(np.int64), exposure.stage_from_camera.shape[-1] - 1)
     poses = gather(exposure.stage_from_camera, lines)
     right, down = (x - float(camera.cx)) / float(camera.fx), (y - float(camera.cy)) / float(camera.fy)
     forward = 1 / np.sqrt(right * right + down * down + 1)

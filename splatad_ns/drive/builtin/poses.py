@@ -17,6 +17,14 @@ def level_pose(x: ArrayLike, y: ArrayLike, z: ArrayLike, yaw: ArrayLike = 0.0) -
     return pose
 
 
+def pitched(angles: Float64[np.ndarray, " T"]) -> Float64[np.ndarray, "T 4 4"]:
+    """Turns about y."""
+    poses = np.tile(np.eye(4), (len(angles), 1, 1))
+    poses[:, 0, 0] = poses[:, 2, 2] = np.cos(angles)
+    poses[:, 0, 2], poses[:, 2, 0] = np.sin(angles), -np.sin(angles)
+    return poses
+
+
 def invert(poses: Float64[np.ndarray, "T 4 4"]) -> Float64[np.ndarray, "T 4 4"]:
     inverse = poses.copy()
     inverse[:, :3, :3] = poses[:, :3, :3].transpose(0, 2, 1)

@@ -9,7 +9,7 @@ from jaxtyping import Float64
 from splatad_ns.drive.builtin import layout, models
 from splatad_ns.drive.builtin.actors import Actor, Part, boxed_actor
 from splatad_ns.drive.builtin.layout import BLOCK_LENGTH, REACH
-from splatad_ns.drive.builtin.poses import level_pose
+from splatad_ns.drive.builtin.poses import level_pose, pitched
 from splatad_ns.drive.trajectory import Trajectory
 
 Leg = tuple[float, float]
@@ -32,11 +32,7 @@ def ego_trajectory(speed: float, duration: float) -> Trajectory:
     phase = math.tau * speed * times / wavelength + 0.6
     yaw = np.arctan(amplitude * math.tau / wavelength * np.cos(phase))
     poses = level_pose(_start(speed) + speed * times, layout.EGO_LANE + amplitude * np.sin(phase), 0.0, yaw)
-    pitch = 0.003 * np.sin(2.3 * phase)
-    rocking = np.tile(np.eye(4), (len(times), 1, 1))
-    rocking[:, 0, 0] = rocking[:, 2, 2] = np.cos(pitch)
-    rocking[:, 0, 2], rocking[:, 2, 0] = np.sin(pitch), -np.sin(pitch)
-    return Trajectory(times, poses @ rocking)
+    return Trajectory(times, poses @ pitched(0.003 * np.sin(2.3 * phase)))
 
 
 def traffic(seed: int, speed: float, duration: float) -> tuple[Actor, ...]:

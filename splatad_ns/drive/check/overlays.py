@@ -33,9 +33,8 @@ def project(points: Points, image: ImageCapture, log: DriveLog) -> Points:
     for _ in range(3 if camera.readout_time else 1):
         x, y, z = to_child(camera.ego_from_sensor, to_child(log.ego.at(time), points)).T
         u, v = camera.fx * x / np.maximum(z, 1e-6) + camera.cx, camera.fy * y / np.maximum(z, 1e-6) + camera.cy
-        across, down = u / camera.width - 0.5, v / camera.height - 0.5
-        late = {"top_to_bottom": down, "bottom_to_top": -down, "left_to_right": across, "right_to_left": -across}
-        time = image.time + camera.readout_time * late[camera.readout_direction].clip(-0.5, 0.5)
+        line = v / camera.height if camera.reads_rows else u / camera.width
+        time = image.time + camera.readout_sign * camera.readout_time * (line - 0.5).clip(-0.5, 0.5)
     return np.column_stack([u, v, z])
 
 
@@ -53,7 +52,7 @@ def overlay(
     seen = project(points[(z > NEAR) & (off_centre < 0.6 * camera.width)], image, log)
     seen = seen[np.argsort(-seen[:, 2])]
     nearness = np.log(DEPTHS[1] / seen[:, 2].clip(min=NEAR)) / np.log(DEPTHS[1] / DEPTHS[0])
-    _scatter(canvas, seen[:, :2] * scale, nearness, "turbo", radius=3 if len(seen) < 8000 else 2)
+    _scatter(canvas, seen[:, :2] * scale, nearness, "turbo", side=3 if len(seen) < 8000 else 2)
 
     picture = Image.fromarray(canvas)
     pen, along = ImageDraw.Draw(picture), np.linspace(0, 1, 9)[:, None]
@@ -82,7 +81,7 @@ def plan_view(sweeps: Sequence[SweepCapture], log: DriveLog, actors: Collection[
     width, height = ((high - low) * scale).clip(min=100).astype(int)
     canvas, points = np.full((height, width, 3), 16, dtype=np.uint8), _returns(sweeps, log)
     points = points[points[:, 2].argsort()]
-    _scatter(canvas, place(points), (points[:, 2] - path[:, 2].mean() + 3) / 8, "viridis", radius=1)
+    _scatter(canvas, place(points), (points[:, 2] - path[:, 2].mean() + 3) / 8, "viridis", side=1)
 
     picture = Image.fromarray(canvas)
     pen = ImageDraw.Draw(picture)
@@ -111,13 +110,13 @@ def _boxes(log: DriveLog, time: float) -> list[tuple[Track, Points]]:
 
 
 def _scatter(
-    canvas: np.ndarray, places: Float[np.ndarray, "N 2"], shades: Float[np.ndarray, " N"], colours: str, radius: int
+    canvas: np.ndarray, places: Float[np.ndarray, "N 2"], shades: Float[np.ndarray, " N"], colours: str, side: int
 ) -> None:
-    """Squares of `radius` pixels a side. Later ones cover earlier ones."""
-    corners = np.floor(places.clip(-1e5, 1e5) - (radius - 1) / 2).astype(int)
-    inside = ((corners >= 0) & (corners <= np.array(canvas.shape[1::-1]) - radius)).all(axis=1)
+    """Squares of `side` pixels. Later ones cover earlier ones."""
+    corners = np.floor(places.clip(-1e5, 1e5) - (side - 1) / 2).astype(int)
+    inside = ((corners >= 0) & (corners <= np.array(canvas.shape[1::-1]) - side)).all(axis=1)
     (columns, rows), paint = corners[inside].T, matplotlib.colormaps[colours](shades[inside].clip(0, 1), bytes=True)
-    for down, across in product(range(radius), repeat=2):
+    for down, across in product(range(side), repeat=2):
         canvas[rows + down, columns + across] = paint[:, :3]
 
 
