@@ -17,8 +17,6 @@ from tyro.conf import Suppress
 from splatad_ns.plugin.cameras import view_of
 from splatad_ns.plugin.messages import refusing
 from splatad_ns.plugin.snapshot import exported, snapshot
-from splatad_ns.plugin.viewer import OpeningView
-from splatad_ns.plugin.viewer_panel.controls import DriveControls
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.scene import Scene
 from splatad_ns.training.config import TrainingConfig
@@ -52,6 +50,10 @@ class SplatADModel(SplatfactoModel):
     """By this the viewer knows that training has changed the scene."""
 
     def populate_modules(self) -> None:
+        # With the simulator behind them, these would slow `ns-train --help` and every other method's start.
+        from splatad_ns.plugin.viewer import OpeningView
+        from splatad_ns.plugin.viewer_panel.controls import DriveControls
+
         self.opening_view, self.drive_controls = OpeningView(), DriveControls()
 
     def get_training_callbacks(self, training_callback_attributes: Any) -> list[Any]:

@@ -5,7 +5,6 @@ import functools
 from splatad_ns.plugin.messages import say
 from splatad_ns.scene.scene import Scene
 from splatad_ns.scene.snapshot import INVISIBLE, Snapshot, snapshot
-from splatad_ns.simulation.baking import bake
 
 __all__ = ["INVISIBLE", "Snapshot", "exported", "snapshot"]
 
@@ -14,6 +13,8 @@ __all__ = ["INVISIBLE", "Snapshot", "exported", "snapshot"]
 def exported(scene: Scene, steps_taken: int) -> Snapshot:
     """At the start of the drive, with the decoder's colour baked in. The exporter asks once for each column, so
     the answer is kept until training takes a step."""
+    from splatad_ns.simulation.baking import bake  # the simulator would slow `ns-train --help`
+
     say("Baking the decoder's colours into the Gaussians")
     baked = bake(scene)
     if (fidelity := baked.fidelity()) is not None:

@@ -47,7 +47,7 @@ def test_the_plugin_can_be_imported_first_and_leaves_slow_imports_for_later():
 import sys
 import splatad_ns.plugin.methods
 assert "nerfstudio.configs.method_configs" not in sys.modules
-assert not {"torchmetrics.image", "open3d"} & set(sys.modules)
+assert not {"torchmetrics.image", "open3d", "trimesh", "splatad_ns.simulation"} & set(sys.modules)
 from nerfstudio.configs.dataparser_configs import all_dataparsers
 from nerfstudio.configs.method_configs import all_methods
 assert {"splatad", "splatad-small", "nerfacto"} <= set(all_methods)
