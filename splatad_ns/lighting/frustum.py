@@ -9,6 +9,8 @@ from jaxtyping import Bool, Float, Float64
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from splatad_ns.drive.sensors import Camera
+
 Vector = tuple[float, float, float]
 
 
@@ -35,6 +37,10 @@ class Frustum:
         """`lens` is fx, fy, cx, cy, and perhaps near and far."""
         x, y, z, position = map(vector, world_from_view[:3].T)
         return Frustum(position, (x, y, z), width, height, *lens)  # type: ignore[arg-type]
+
+    @staticmethod
+    def of(camera: Camera, world_from_view: Float64[np.ndarray, "4 4"]) -> "Frustum":
+        return Frustum.at(world_from_view, camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy)
 
     @property
     def view_from_world(self) -> Float64[np.ndarray, "4 4"]:

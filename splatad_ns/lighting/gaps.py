@@ -10,7 +10,7 @@ from splatad_ns.lighting.frustum import Frustum
 GAP, HOLE = 0.013, 0.05
 """Radians: half the widest that is closed where a pixel is not sure, and where it is vague or all but empty."""
 THIN = 0.4
-"""The cover below which it is."""
+"""The cover below which a pixel is all but empty."""
 
 
 def closed(

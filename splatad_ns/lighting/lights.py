@@ -51,6 +51,7 @@ class _Light(Setting):
 
 class Directional(_Light):
     BEHIND: ClassVar[float] = 165.0
+    """Degrees from the vehicle's heading: a little to one side, so that shadows show beside what casts them."""
 
     type: Literal["directional"] = "directional"
     azimuth_deg: float | None = None

@@ -16,14 +16,17 @@ from splatad_ns.lighting.lights import Directional, Lamp, Light, Spot
 BORDER = 2
 """Texels around a page, so that a filter never needs the next."""
 SUN_PAGE = 256
+"""Texels along a side."""
 FINEST_LEVEL, COARSEST_LEVEL = -1, 14
 """The sun's texels are 2 to the power of a level, in grains."""
 PAGE_BITS = 24
+"""The number of a sun's page holds its level, and then its row and its column in so many bits each."""
 NEAR = 6.0
 """Grains from a lamp within which nothing casts a shadow."""
 WIDEST_PAGE = 1.5
 """The slope of a spot's beam beyond which it takes a cube."""
 FOCAL_RANGE = (128, 512)
+"""Of a shadow map, in texels."""
 
 
 class Places(NamedTuple):
@@ -63,14 +66,8 @@ class SunPages:
     grain: float
 
     def texels(self, points: Tensor, depths: Tensor) -> Tensor:
-        return (
-            (depths / (self.focal * self.grain))
-            .log2_()
-            .round_()
-            .clamp_(FINEST_LEVEL, COARSEST_LEVEL)
-            .exp2_()
-            .mul_(self.grain)
-        )
+        levels = (depths / (self.focal * self.grain)).log2_().round_().clamp_(FINEST_LEVEL, COARSEST_LEVEL)
+        return levels.exp2_().mul_(self.grain)
 
     def locate(self, points: Tensor, texels: Tensor) -> Places:
         local = on_device(axes_along(np.negative(self.light.towards_light)), points.device) @ points

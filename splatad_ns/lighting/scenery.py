@@ -20,6 +20,9 @@ FAINTEST = -3.0
 FLAT_BONUS, ROUND_PENALTY = 1.6, 3.0
 """Added to the logits with which a camera sees surfaces, and taken from them as far as a Gaussian is round."""
 THICKEST = 5.0
+"""Grains at which `thickness` is cut off."""
+REACH = 3.4
+"""Standard deviations beyond which a Gaussian is too faint to be drawn."""
 LONE = -0.7
 """The greatest logit with which a vague Gaussian casts a shadow. It may be adrift, so it takes several to cast one."""
 
@@ -60,10 +63,9 @@ class Scenery:
             return [self._still]
         moving = self._part(cloud, self._moving)
         assert moving.body_ids is not None
-        reaches = moving.means.norm(dim=1).add_(moving.scales.amax(dim=1).exp_(), alpha=3.4).nan_to_num_(0, 0)
-        radii = (
-            reaches.new_zeros(len(present)).scatter_reduce_(0, moving.body_ids.long(), reaches, "amax").cpu().numpy()
-        )
+        reaches = moving.means.norm(dim=1).add_(moving.scales.amax(dim=1).exp_(), alpha=REACH).nan_to_num_(0, 0)
+        greatest = reaches.new_zeros(len(present)).scatter_reduce_(0, moving.body_ids.long(), reaches, "amax")
+        radii = greatest.cpu().numpy()
         return [self._still, SplatCaster(moving, world_from_body, present & (radii > 0), self.grain, radii)]
 
     def _part(self, cloud: Cloud, rows: Int64[Tensor, " M"]) -> Cloud:

@@ -11,6 +11,7 @@ from splatad_ns.lighting.lights import Amount, Colour, Directional, Factor, Ligh
 
 MAX_LIGHTS = 256
 NULLABLE = ("sky", "horizon", "sun", "street_lamps")
+"""The keys for which a file's null takes the preset's value away."""
 
 Normals = Literal["raw", "filtered", "learned"]
 Headlights = Literal["none", "ego", "all"]

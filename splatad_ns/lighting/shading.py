@@ -47,7 +47,7 @@ def shade(
     shining = [light for light in lights if light.intensity and _may_show(light, camera)]
     maps = [_shadow_map(light, gbuffer, casters) if light.shadows else None for light in shining]
     ambient, sky = on_device(lighting.ambient, device)[:, None, None], sky_gain(lighting, camera, device)
-    diffuse = ambient * (gbuffer.normals[2] * (0.5 - FROM_BELOW / 2) + (0.5 + FROM_BELOW / 2))
+    diffuse = ambient * ambient_share(gbuffer.normals)
     picture = torch.zeros_like(diffuse)  # it starts as the gloss
     rows = max(CPU_BAND // camera.width, 1) if device.type == "cpu" else camera.height
     bands = [np.s_[..., top : top + rows, :] for top in range(0, camera.height, rows)]
@@ -70,6 +70,10 @@ def shade(
     for band in bands:
         picture[band] = tone.develop(picture[band], lighting.exposure, lighting.tone_mapping)
     return picture.permute(1, 2, 0).contiguous()
+
+
+def ambient_share(normals: Float[Tensor, "3 *P"]) -> Float[Tensor, " *P"]:
+    return normals[2] * (0.5 - FROM_BELOW / 2) + (0.5 + FROM_BELOW / 2)
 
 
 def visibility(gbuffer: GBuffer, light: Light, casters: Sequence[Caster]) -> Float[Tensor, "H W"]:

@@ -16,11 +16,12 @@ Caster = Callable[[Frustum], Float[Tensor, "H W"] | None]
 """Anything that can render its depth in a view: z, infinite where a ray passes. `None` stands for an empty view."""
 
 KEPT_BYTES = 2**28
+"""Of the depths that a `Kept` holds."""
 LIFT_TEXELS, LIFT_GRAZING = 0.4, 2.0
 """A point is tested this far off its surface, so that the surface does not shade itself: in texels, and in as many
 texels and grains more where the light grazes it."""
 SLACK, SLACK_TEXELS = 2.0, 2.0
-"""And a caster must be this much nearer to the light."""
+"""A caster must be nearer to the light by so many grains and so many texels."""
 
 
 class Kept:

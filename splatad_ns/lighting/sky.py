@@ -51,9 +51,8 @@ def sky_share(
     distances = (cover[rows] - OPEN).clamp_(min=0).add_(near)
     distances[0] *= unpainted[0]  # lower down, a white wall in the shade would pass
     distances.add_(unlike).mul_(1e3).clamp_(max=1)
-    toll = (
-        unlike.mul(UNLIKE).addcmul_(near, unpainted, value=BESIDE).add_(measured[rows], alpha=MEASURED).div_(camera.fx)
-    )
+    toll = unlike.mul(UNLIKE).addcmul_(near, unpainted, value=BESIDE).add_(measured[rows], alpha=MEASURED)
+    toll.div_(camera.fx)
     costs = []
     for axis in (0, 1):
         steps = planes.diff(dim=axis + 1, prepend=planes.narrow(axis + 1, 0, 1)).abs_()

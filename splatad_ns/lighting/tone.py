@@ -5,6 +5,7 @@ from torch import Tensor
 from splatad_ns.lighting.settings import ToneMapping
 
 MIDDLE_GREY = 0.15
+"""In linear light."""
 
 
 def to_linear(srgb: Tensor) -> Tensor:

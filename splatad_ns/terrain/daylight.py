@@ -18,6 +18,7 @@ from splatad_ns.lighting.shadows import Caster
 SUN = Directional(azimuth_deg=-125, elevation_deg=48, colour=(1.0, 0.94, 0.82), intensity=1.05)
 """From the south-west."""
 SKYLIGHT = (0.46, 0.49, 0.56)
+"""The ambient light."""
 BEYOND = (0.62, 0.67, 0.66)
 """sRGB of the land past the terrain's edge."""
 VISIBILITY = 2500.0

@@ -3,21 +3,36 @@
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Annotated
 
 import safetensors
 import safetensors.torch
 import torch
 from jaxtyping import Float
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from torch import Tensor
 
 from splatad_ns.kernels.packets import KIND, RADIUS, Packets, Template
+from splatad_ns.kernels.terrain import FARTHEST
 from splatad_ns.scene.file import replacing
 from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.frame import Frame
 
 FORMAT_VERSION = 1
 HEADER_KEY = "splatad_terrain"
+SPACINGS = (0.25, 8.0)
+"""The least and the greatest, in metres."""
 _CURE = "Give a file that splatad terrain build wrote."
+
+
+class _Header(BaseModel):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+    version: Annotated[int, Field(ge=1)]
+    spacing: Annotated[float, Field(ge=SPACINGS[0], le=SPACINGS[1])]
+    drawn: Annotated[int, Field(ge=1)]
+    crs: str | None
+    middle: tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,23 +80,30 @@ def load_terrain(path: Path | str, device: torch.device | str = "cpu") -> Terrai
     if (text := _header(path)) is None:
         raise TerrainError(f"{path} holds tensors but no terrain. {_CURE}")
     try:
-        header = json.loads(text)
-        if header["version"] > FORMAT_VERSION:
+        if (version := json.loads(text)["version"]) > FORMAT_VERSION:
             raise TerrainError(
-                f"{path} has terrain format version {header['version']}, and this splatad-ns reads up to "
-                f"{FORMAT_VERSION}. Upgrade splatad-ns."
+                f"{path} has terrain format version {version}, and this splatad-ns reads up to {FORMAT_VERSION}. "
+                "Upgrade splatad-ns."
             )
-        tensors = safetensors.torch.load_file(path)
-        records, (x, y) = tensors["packets"], header["middle"]
-        known = torch.isin(records[:, KIND], torch.arange(len(Template))) & (records[:, RADIUS] > 0)
-        if not (header["drawn"] and known.all() and records.isfinite().all()):
-            raise ValueError("it has no packets, or one with an impossible value")
-        packets = Packets.bounded(records.to(device), tensors["neighbours"].to(device), header["drawn"])
-        return Terrain(packets, Frame(header["crs"], (float(x), float(y))), float(header["spacing"]))
+        header = _Header.model_validate_json(text)
+        packets = _packets(safetensors.torch.load_file(path), header.drawn, device)
+        return Terrain(packets, Frame(header.crs, header.middle), header.spacing)
     except TerrainError:
         raise
-    except (LookupError, TypeError, ValueError) as error:
-        raise TerrainError(f"{path} holds a damaged terrain ({error!r}). Copy or build it again.") from error
+    except (LookupError, TypeError, ValueError, RecursionError) as error:
+        cause = f"its {error.errors()[0]['loc'][0]} is wrong" if isinstance(error, ValidationError) else repr(error)
+        raise TerrainError(f"{path} holds a damaged terrain ({cause}). Copy or build it again.") from error
+
+
+def _packets(tensors: dict[str, Tensor], drawn: int, device: torch.device | str) -> Packets:
+    packets = Packets.bounded(tensors["packets"].to(device), tensors["neighbours"].to(device), drawn)
+    records, links = tensors["packets"], tensors["neighbours"]
+    known = torch.isin(records[:, KIND], torch.arange(len(Template), device="cpu")) & (records[:, RADIUS] > 0)
+    if not (known.all() and records.isfinite().all() and (packets.boxes[1].abs() < FARTHEST).all()):
+        raise ValueError("a packet has an impossible value")
+    if links.min() < -1 or links.max() >= len(records):
+        raise ValueError("a packet has a neighbour that is not there")
+    return packets
 
 
 def _header(path: Path) -> str | None:

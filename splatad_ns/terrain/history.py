@@ -12,6 +12,7 @@ from splatad_ns.lighting.frustum import Frustum, dot, on_device
 STRIDE, TILE = 2, 4
 """Rays between the points that are kept, and along the side of a square that shares a guess."""
 SLACK, SLACK_METRES = 1.02, 0.3
+"""A guess is so many times the remembered distance, and so much more."""
 SKY = 1e6
 """Metres at which a ray that met nothing is remembered."""
 

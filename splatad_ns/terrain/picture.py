@@ -17,7 +17,9 @@ from splatad_ns.terrain.history import History
 from splatad_ns.terrain.placed import Placed, rays_of
 
 GRAIN = 0.04
+"""Metres, as in `GBuffer`."""
 NEAR = 0.05
+"""Metres from the camera within which nothing shows."""
 SHADOW_PIXELS = 1.5
 """To a texel of a shadow map."""
 SAMPLES = 2

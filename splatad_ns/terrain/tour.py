@@ -20,7 +20,13 @@ EYE = 1.7
 """Metres above the ground."""
 STRIDE, STEADYING = 0.25, 2.0
 """Metres between the samples of a route, and over which its height is smoothed."""
-PLACES, BEARINGS, ROOM, LONGEST_WALK = 200, 240, 3.0, 60.0
+MOST_SAMPLES = 100_000
+SAME_PLACE = 1e-3
+"""Metres within which a place repeats the one before."""
+PLACES, BEARINGS = 200, 240
+"""That are tried for the default walk."""
+ROOM, LONGEST_WALK = 3.0, 60.0
+"""Metres: the clearance around its start beyond which more is no better, and its length."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +54,11 @@ class Route:
 
     @staticmethod
     def through(placed: Placed, places: Float[np.ndarray, "M 2"], eye: float = EYE) -> "Route":
-        places = places[np.append(True, np.linalg.norm(np.diff(places, axis=0), axis=1) > 0)]
+        places = places[np.append(True, np.linalg.norm(np.diff(places, axis=0), axis=1) > SAME_PLACE)]
         line, headings = places, np.array([[0.0, 1.0]])
         if len(places) > 1:
             spline = CubicSpline(knots := _travelled(places), places, bc_type="natural")
-            along = np.linspace(0, knots[-1], min(int(knots[-1] / STRIDE) + 2, 100_000))
+            along = np.linspace(0, knots[-1], min(int(knots[-1] / STRIDE) + 2, MOST_SAMPLES))
             line, headings = spline(along), spline(along, 1)
         ground, distances = placed.ground_at(line), _travelled(line)
         if not (known := np.isfinite(ground)).any():

@@ -120,3 +120,8 @@ def test_the_default_walk_is_long_clear_and_starts_on_the_road(placed):
     assert (
         village.cast(placed, [(*start, village.ground(*start) + 1.7)], (*(end - start), 0), far=length).distances == 0
     )
+
+
+def test_a_route_passes_over_a_place_that_all_but_repeats_the_last(placed):
+    plain, repeated = (Route.through(placed, np.array([(-9.0, 0), (9, 0), *more])) for more in ([], [(9, 1e-15)]))
+    assert np.array_equal(plain.positions, repeated.positions)

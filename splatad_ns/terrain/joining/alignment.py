@@ -14,14 +14,17 @@ from splatad_ns.kernels.packets import FIRST, KIND, POSITION, Template
 from splatad_ns.terrain.file import Terrain
 
 LEAST_POINTS, MOST_POINTS, NEIGHBOURS = 50, 6000, 16
+"""The flat patches of a kind that count at all, the most that are matched, and the returns that make one."""
 SCALES = (2.0, 2.0, 1.0, 1.0, 1.0, 0.5, 0.5, 0.5, 0.25, 0.25, 0.25, 0.25)
 """Metres, of the robust kernel at each step."""
 SEARCH, SEARCH_DEGREES = np.arange(-6, 6.1, 1.0), np.arange(-6, 6.1, 2.0)
 """The shifts and turns that are tried before those steps."""
 DAMPING = np.array([3000.0, 3000.0, 300.0, 3.0, 3.0, 1.0])
 """In matches, against a turn of a radian and a shift of a metre. It holds what no surface resists."""
-CLOSE = 0.5
-"""Metres."""
+CLOSE, MARGIN = 0.5, 20.0
+"""Metres: within which two surfaces agree, and around the returns in which terrain is looked at."""
+_APART = 1e3
+"""Metres along a fourth axis between level and upright surfaces, so that each is matched to its like."""
 
 Cloud = Float64[np.ndarray, "N 3"]
 
@@ -40,17 +43,16 @@ def align(terrain: Terrain, guess: Float64[np.ndarray, "4 4"], returns: Cloud, r
     if not len(points):
         return Alignment(guess)
     moved = to_parent(guess, points)
-    targets, normals = _surfaces(terrain, moved.min(axis=0)[:2] - 20, moved.max(axis=0)[:2] + 20)
+    targets, normals = _surfaces(terrain, moved.min(axis=0)[:2] - MARGIN, moved.max(axis=0)[:2] + MARGIN)
     if not len(targets):
         return Alignment(guess, 0.0)
-    # Each kind of surface is matched to its like, so a wall's foot is not drawn to the ground.
     upright, walls = np.abs(facing[:, 2]) < 0.5, normals[:, 2] == 0
-    tree = KDTree(np.column_stack([targets, 1e3 * walls]))
+    tree = KDTree(np.column_stack([targets, _APART * walls]))
 
     def match(pose: np.ndarray, reach: float) -> tuple[Cloud, Cloud, np.ndarray]:
         moved = to_parent(pose, points)
         gaps, nearest = tree.query(
-            np.column_stack([moved, 1e3 * upright]), distance_upper_bound=reach + terrain.spacing
+            np.column_stack([moved, _APART * upright]), distance_upper_bound=reach + terrain.spacing
         )
         moved, nearest, own = moved[found := np.isfinite(gaps)], nearest[found], facing[found] @ pose[:3, :3].T
         alike = np.abs((own * normals[nearest]).sum(axis=1)) > 0.8
@@ -69,9 +71,8 @@ def align(terrain: Terrain, guess: Float64[np.ndarray, "4 4"], returns: Cloud, r
     _, along, residuals = match(pose, CLOSE)
     agreeing = np.bincount(along[np.abs(residuals) < CLOSE, 2] == 0, minlength=2)
     counts = np.bincount(upright, minlength=2)
-    return Alignment(
-        pose, float(np.where(counts >= min(LEAST_POINTS, counts.max()), agreeing / counts.clip(1), 1).min())
-    )
+    shares = np.where(counts >= min(LEAST_POINTS, counts.max()), agreeing / counts.clip(1), 1)
+    return Alignment(pose, float(shares.min()))
 
 
 def _searched(guess: Float64[np.ndarray, "4 4"], points: Cloud, walls: Cloud) -> Float64[np.ndarray, "4 4"]:
@@ -109,10 +110,8 @@ def _surfaces(terrain: Terrain, low: np.ndarray, high: np.ndarray) -> tuple[Clou
     records, links = terrain.packets.records.cpu().numpy(), terrain.packets.neighbours.cpu().numpy()
     positions, drawn = records[:, POSITION], records[: len(terrain.drawn)]
     near = ((drawn[:, :2] > low) & (drawn[:, :2] < high)).all(axis=1)
-    (land,), (walls,) = (
-        np.nonzero(near & (drawn[:, KIND] <= Template.DECK)),
-        np.nonzero(near & (drawn[:, KIND] == Template.WALL)),
-    )
+    land = np.flatnonzero(near & (drawn[:, KIND] <= Template.DECK))
+    walls = np.flatnonzero(near & (drawn[:, KIND] == Template.WALL))
     south, west, east, north = positions[links[land][:, [1, 3, 4, 6]].T]
     spokes, feet = positions[links[walls, 0]] - positions[walls], drawn[walls, FIRST.start + 1]
     counts = np.ceil((positions[walls, 2] - feet) / terrain.spacing).clip(1).astype(int)

@@ -17,7 +17,7 @@ from splatad_ns.kernels.terrain import Traced
 from splatad_ns.lighting import tone
 from splatad_ns.lighting.frustum import dot, on_device, vector
 from splatad_ns.lighting.lights import Directional
-from splatad_ns.lighting.shading import FROM_BELOW
+from splatad_ns.lighting.shading import ambient_share
 from splatad_ns.terrain.daylight import SKYLIGHT, Daylight, lowness
 from splatad_ns.terrain.file import Terrain
 from splatad_ns.terrain.joining.survey import Survey
@@ -25,9 +25,11 @@ from splatad_ns.terrain.joining.voxels import thinned
 from splatad_ns.terrain.placed import Placed, rays_of
 
 MOST_VIEWS, MOST_SAMPLES, LEAST_SAMPLES = 12, 3000, 100
+"""The captures that are compared, the points on which suns are tried, and the fewest to which anything is fitted."""
 AGREEING = 0.05
 """The share of a distance by which the two may differ."""
 AZIMUTHS, ELEVATIONS = range(0, 360, 20), (20, 35, 50, 65)
+"""Degrees, of the suns that are tried."""
 LEAST_CORRELATION = 0.15
 """Below it the log shows no sun that could be found, and the default stays."""
 WALL_SAMPLES, WALL_PATCH, WALL_REACH = 250, 0.4, 20.0
@@ -84,16 +86,12 @@ def matched_look(placed: Placed, survey: Survey) -> Placed:
         return replace(placed, daylight=daylight)
     samples = torch.cat(surfaces, dim=1)
     daylight = _with_sun(daylight, placed, *samples[:, :: samples.shape[1] // MOST_SAMPLES + 1].split(3))
-    points, normals, _, seen = samples[:, samples[5].abs() < 0.05].split(3)
-    sunlight = on_device(daylight.sun.colour, placed.device)[:, None] * _sunlight(
-        placed, [daylight.sun], points, normals
-    )
-    albedo = seen / (sunlight + _skylight(normals)) / on_device(daylight.gain, placed.device)[:, None]
-    return replace(
-        placed,
-        daylight=daylight,
-        terrain=_repainted(placed, *thinned(torch.cat([points, albedo]), WALL_PATCH).split(3)),
-    )
+    upright = samples[5].abs() < 0.05  # by the normals' z
+    points, normals, _, seen = samples[:, upright].split(3)
+    colour, gain = on_device((daylight.sun.colour, daylight.gain), placed.device)[..., None]
+    albedo = seen / (colour * _sunlight(placed, [daylight.sun], points, normals) + _skylight(normals)) / gain
+    patches = thinned(torch.cat([points, albedo]), WALL_PATCH)
+    return replace(placed, daylight=daylight, terrain=_repainted(placed, *patches.split(3)))
 
 
 def _with_sky(daylight: Daylight, up: Float[Tensor, "1 P"], colours: Float[Tensor, "3 P"]) -> Daylight:
@@ -112,9 +110,8 @@ def _with_sun(
     suns = [daylight.sun, *(daylight.sun.changed(azimuth_deg=around, elevation_deg=up) for around, up in tried)]
     direct, ambient = _sunlight(placed, suns, points, normals), _skylight(normals)
     lights = (direct + ambient.mean(dim=0)).log_()
-    correlations = torch.corrcoef(torch.cat([(seen.mean(dim=0, keepdim=True) + 0.01).log_(), lights]))[
-        0, 1:
-    ].nan_to_num_()
+    brightness = (seen.mean(dim=0, keepdim=True) + 0.01).log_()
+    correlations = torch.corrcoef(torch.cat([brightness, lights]))[0, 1:].nan_to_num_()
     best = int(correlations.argmax()) if correlations.max() > LEAST_CORRELATION else 0
     lit = albedo * (ambient + on_device(daylight.sun.colour, points.device)[:, None] * direct[best])
     gain = (seen.sqrt().mean(dim=1) / lit.sqrt().mean(dim=1)).square_().nan_to_num_(1).clamp_(1 / math.e, math.e)
@@ -128,7 +125,7 @@ def _sunlight(placed: Placed, suns: Sequence[Directional], points: Tensor, norma
 
 
 def _skylight(normals: Float[Tensor, "3 P"]) -> Float[Tensor, "3 P"]:
-    return on_device(SKYLIGHT, normals.device)[:, None] * (normals[2] * (0.5 - FROM_BELOW / 2) + (0.5 + FROM_BELOW / 2))
+    return on_device(SKYLIGHT, normals.device)[:, None] * ambient_share(normals)
 
 
 def _repainted(placed: Placed, points: Float[Tensor, "3 P"], albedo: Float[Tensor, "3 P"]) -> Terrain:

@@ -18,6 +18,8 @@ from splatad_ns.terrain.placed import Placed
 
 WGS84 = "EPSG:4326"
 EARTH_RADIUS = 6_378_137.0
+_NOWHERE = 1e9
+"""Metres from a terrain's middle, for a place that its projection does not reach."""
 _FOLD = 0.98569
 """Radians of latitude at which the northing of a GPS/IMU's Mercator, scaled by that latitude, is greatest."""
 
@@ -29,7 +31,7 @@ def terrain_from_world(
     (x, y), yaw = _place(terrain.frame, settings, origin)
     pose = rigid(Rotation.from_euler("z", yaw + math.radians(settings.yaw_deg)), np.array([x, y, 0.0]))
     road = to_parent(pose, road)
-    rises = Placed(terrain).ground_at(np.nan_to_num(road[:, :2], posinf=1e9, neginf=1e9)) - road[:, 2]
+    rises = Placed(terrain).ground_at(np.nan_to_num(road[:, :2], posinf=_NOWHERE, neginf=_NOWHERE)) - road[:, 2]
     if not np.isfinite(rises).any():
         told = settings.position or settings.log_crs or settings.latitude is not None
         where = (
@@ -65,7 +67,9 @@ def _place(frame: Frame, settings: TerrainSettings, origin: Origin) -> tuple[Flo
 
 def _from_degrees(frame: Frame, longitude: float, latitude: float) -> tuple[Float64[np.ndarray, " 2"], float]:
     here, east = np.transpose(frame.transformer_from(WGS84).transform([longitude, longitude + 1e-5], [latitude] * 2))
-    return (here, math.atan2(*(east - here)[::-1])) if np.isfinite([here, east]).all() else (np.full(2, 1e9), 0.0)
+    if not np.isfinite([here, east]).all():
+        return np.full(2, _NOWHERE), 0.0
+    return here, math.atan2(*(east - here)[::-1])
 
 
 def _from_mercator(x: float, y: float, nearby: float) -> tuple[float, float]:

@@ -8,6 +8,7 @@ from pydantic import Field, ValidationError, model_validator
 from splatad_ns.drive.validation import explain
 from splatad_ns.lighting.lights import Metres, Setting
 from splatad_ns.terrain.errors import TerrainError
+from splatad_ns.terrain.placed import BREEZE, VIEW_DISTANCE
 
 Speed = Annotated[float, Field(ge=-100, le=100)]
 
@@ -29,9 +30,9 @@ class TerrainSettings(Setting):
     """Of the scene's origin, in the scan's heights. By default, that which puts the road on the ground."""
     refine: bool = True
     """Whether to correct all this against the log's lidar."""
-    wind: tuple[Speed, Speed] = (3.0, 1.0)
+    wind: tuple[Speed, Speed] = BREEZE
     """Metres per second, east and north."""
-    view_distance: Annotated[float, Field(ge=1, le=1e5)] = 2000.0
+    view_distance: Annotated[float, Field(ge=1, le=1e5)] = VIEW_DISTANCE
 
     @model_validator(mode="before")
     @classmethod

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float, Float64
 from torch import Tensor
+from torch.nn.functional import avg_pool2d
 
 from splatad_ns.drive.log import Origin, Track
 from splatad_ns.drive.sensors import Camera, Lidar
@@ -40,11 +41,13 @@ SAME_SURFACE = 1.0
 BROADEST = 1.0
 """Metres. A Gaussian whose middle scale is larger is no surface."""
 BEHIND = (0.0, 1.5, 3.0)
-"""Metres."""
+"""Metres behind a surface of the terrain at which Gaussians still count as lying on it."""
 LEAST_AGREEMENT = 0.3
-OPAQUE = 0.5
+"""Of an `Alignment`. Less gives a warning."""
+OPAQUE, WHOLE = 0.5, 0.95
+"""The scene's alpha from which it has a surface, and from which no terrain shows through."""
 SKY = 1e4
-"""Metres."""
+"""Metres at which a pixel without a surface is placed."""
 
 
 @dataclass(frozen=True)
@@ -142,8 +145,7 @@ class Surroundings:
         recorded: float = 1.0,
     ) -> Layer:
         """`depth` and `alpha` are those of the scene's own picture, and `recorded` is the lighting's."""
-        lens = camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy
-        view = Frustum.at(motion.matrix().cpu().double().numpy(), *lens)
+        view = Frustum.of(camera, motion.matrix().cpu().double().numpy())
         sight = Sight.of(self.placed, view, time, rays=camera_rays(view.shrunk(1 / SAMPLES), camera, motion))
         fine = gbuffer_of(sight, self.placed, recorded)
         ours = _coarse(fine, view)
@@ -160,14 +162,9 @@ class Surroundings:
         )
         seen = on_actors(points, actors, time) | (self.survey.pictured.hold(points) & confirmed)
         keeps = solid & seen & ~self._hides(points, ranges, ours.points, ours.normals, distances)
-        keeps, revisited = (
-            keeps * ((alpha - OPAQUE) / (0.95 - OPAQUE)).clamp_(0, 1),
-            self.survey.revisited(view, points),
-        )
-        keeps = torch.nn.functional.avg_pool2d(
-            keeps.maximum(revisited).maximum(window)[None], 3, 1, 1, count_include_pad=False
-        )[0]
-        return Layer(ours, 1 - keeps)
+        keeps = keeps * ((alpha - OPAQUE) / (WHOLE - OPAQUE)).clamp_(0, 1)
+        keeps = keeps.maximum(self.survey.revisited(view, points)).maximum(window)
+        return Layer(ours, 1 - avg_pool2d(keeps[None], 3, 1, 1, count_include_pad=False)[0])
 
     def sweep(
         self,

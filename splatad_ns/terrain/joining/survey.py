@@ -15,12 +15,13 @@ from splatad_ns.lighting.frustum import Frustum, Vector, on_device
 from splatad_ns.terrain.joining.voxels import Voxels, thinned
 
 SURFACE_VOXEL, SPACE_VOXEL = 0.5, 1.0
+"""Metres."""
 MOST_RAYS, LONGEST_RAY = 8000, 80.0
 """Of each sweep, that clear the space along them."""
 BOX_MARGIN, BOX_SECONDS = 0.4, 0.06
 """Around an actor: metres, and the time by which a ray may be early or late."""
 SAME_VIEW, OTHER_VIEW = 3.5, 6.0
-"""Metres from a recorded camera."""
+"""Metres from a recorded camera, up to which a view is the same and from which it is another."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float, Int64
 from torch import Tensor
 
 _BITS = 21
+"""Of a key, for each axis."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float64
 
 from splatad_ns.terrain.errors import TerrainError
-from splatad_ns.terrain.file import Terrain
+from splatad_ns.terrain.file import SPACINGS, Terrain
 from splatad_ns.terrain.frame import Frame
 from splatad_ns.terrain.making import palette
 from splatad_ns.terrain.making.buildings import buildings
@@ -17,17 +17,18 @@ from splatad_ns.terrain.making.classify import roles_of
 from splatad_ns.terrain.making.furniture import clutter, poles
 from splatad_ns.terrain.making.grid import Area, Grid
 from splatad_ns.terrain.making.ground import extent, ground_heights
-from splatad_ns.terrain.making.land import Site, land
+from splatad_ns.terrain.making.land import land
 from splatad_ns.terrain.making.orthophoto import Orthophoto
 from splatad_ns.terrain.making.plants import plants
 from splatad_ns.terrain.making.points import Points, Role
+from splatad_ns.terrain.making.site import Site
 from splatad_ns.terrain.making.table import Table
-from splatad_ns.terrain.making.tiles import Tile, frame_of, open_tiles
+from splatad_ns.terrain.making.tiles import LONGEST_SIDE, Tile, frame_of, open_tiles
 
-SPACINGS = (0.25, 8.0)
-MOST_CELLS, LONGEST_SIDE = 9_000_000, 16_000
-"""Of the rectangle around all tiles. Within so many metres, float32 keeps a millimetre."""
-LEAST_OCCUPIED = 0.55
+MOST_CELLS = 9_000_000
+"""Of the rectangle around all tiles."""
+LEAST_OCCUPIED, LEAST_PHOTOGRAPHED = 0.55, 0.98
+"""A note is given if a smaller share of the cells holds a point, or of the points lies in the orthophoto."""
 
 
 def build_terrain(
@@ -39,10 +40,10 @@ def build_terrain(
     tiles = open_tiles(paths, crs)
     frame = frame_of(tiles)
     corners = np.hstack([tile.into(frame, *tile.corners) for tile in tiles]).T
-    _check_size(corners, spacing)
+    _check_size(tiles, corners, spacing)
     photo = Orthophoto(orthophoto, frame, tiles[0].crs, corners, spacing) if orthophoto else None
     points = read_points(tiles, frame, spacing)
-    if photo and (share := np.isfinite(photo.colours(points.positions)[:, 0]).mean()) < 0.98:
+    if photo and (share := np.isfinite(photo.colours(points.positions)[:, 0]).mean()) < LEAST_PHOTOGRAPHED:
         if not share:
             raise TerrainError(f"The scan lies outside what the orthophoto {orthophoto} shows. Give another, or none.")
         message = f"{1 - share:.0%} of the scan lies outside {orthophoto}, and is coloured by its points or classes."
@@ -51,10 +52,10 @@ def build_terrain(
 
 
 def read_points(tiles: Sequence[Tile], frame: Frame, spacing: float) -> Points:
-    points = Points.joined([_near_the_middle(tile, tile.read(frame, spacing)) for tile in tiles]).thinned(spacing)
+    points = Points.joined([tile.read(frame, spacing) for tile in tiles]).thinned(spacing)
     if not len(points):
         raise TerrainError(f"All points of {tiles[0].path} and any other tiles are noise or withheld.")
-    _check_size(points.positions, spacing)  # headers can be wrong
+    _check_size(tiles, points.positions, spacing)  # headers can be wrong
     return points
 
 
@@ -68,36 +69,28 @@ def terrain_of(points: Points, frame: Frame, spacing: float, photo: Orthophoto |
     kept = points.roles != Role.NOISE
     site = Site(points[kept], colours[kept], heights[kept], grid, ground, extent(points.positions[kept], grid))
     _check_density(grid.marked(points.positions), grid)
-    photographed = (
-        photo.colours(grid.middles(np.nonzero(np.ones(grid.shape)))).reshape(*grid.shape, 3) if photo else None
-    )
+    photographed = photo.colours(grid.all_middles()).reshape(*grid.shape, 3) if photo else None
     table = Table.joined([land(site, photographed), *buildings(site), *plants(site), *clutter(site), poles(site)])
     return Terrain(table.chunked(), frame, spacing)
-
-
-def _near_the_middle(tile: Tile, points: Points) -> Points:
-    if (farthest := np.abs(points.positions[:, :2]).max(initial=0)) > LONGEST_SIDE:
-        raise TerrainError(
-            f"{tile.path} has a point {farthest / 1000:,.0f} km from the terrain's middle. It is of another place, or "
-            "the bounds in its header are wrong; then write it anew."
-        )
-    return points
 
 
 def _check_density(occupied: Area, grid: Grid) -> None:
     """Around the points themselves, so that lakes and gaps do not count."""
     if (share := float(np.median(grid.blurred(occupied, 3 * grid.spacing)[occupied]))) < LEAST_OCCUPIED:
-        advice = f"Try --spacing {grid.spacing * (-2 / np.log1p(-share)) ** 0.5:.2g}."
+        # Scattered points leave e⁻ⁿ of the cells empty if each holds n on average. The advice is for n = 2.
+        better = min(grid.spacing * (-2 / np.log1p(-share)) ** 0.5, SPACINGS[1])
+        advice = f"Try --spacing {better:.2g}." if better > grid.spacing else "Give a denser scan."
         warnings.warn(
             f"Only {share:.0%} of the cells hold a point, so roofs and trees may be lost. {advice}", stacklevel=2
         )
 
 
-def _check_size(positions: Float64[np.ndarray, "N D"], spacing: float) -> None:
+def _check_size(tiles: Sequence[Tile], positions: Float64[np.ndarray, "N D"], spacing: float) -> None:
     width, depth = np.ptp(positions[:, :2], axis=0)
     cells = (width / spacing + 3) * (depth / spacing + 3)
     if not (cells <= MOST_CELLS and max(width, depth) <= LONGEST_SIDE):
+        named = f"{tiles[0].path} and the other tiles span" if len(tiles) > 1 else f"{tiles[0].path} spans"
         raise TerrainError(
-            f"The tiles span {width:,.0f} by {depth:,.0f} m, which is {cells:,.0f} cells of {spacing:g} m. The limit "
-            f"is {MOST_CELLS:,} cells and {LONGEST_SIDE:,} m. Give fewer, adjoining tiles, or a larger --spacing."
+            f"{named} {width:,.0f} by {depth:,.0f} m, which is {cells:,.0f} cells of {spacing:g} m. The limit is "
+            f"{MOST_CELLS:,} cells and {LONGEST_SIDE:,} m. Give fewer, adjoining tiles, or a larger --spacing."
         )

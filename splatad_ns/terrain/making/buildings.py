@@ -13,13 +13,16 @@ from shapely.geometry.polygon import orient
 from splatad_ns.kernels.packets import SHEET_THICKNESS, Template
 from splatad_ns.terrain.making import palette
 from splatad_ns.terrain.making.grid import Grid
-from splatad_ns.terrain.making.land import Site
 from splatad_ns.terrain.making.outlines import outlines
 from splatad_ns.terrain.making.points import Role
 from splatad_ns.terrain.making.roofs import roof_planes, separate_roofs
+from splatad_ns.terrain.making.site import Site
 from splatad_ns.terrain.making.table import Table, lattice, seeds_at
 
 LEAST_POINTS = 6
+"""Of a roof."""
+HALF_DIAGONAL = 0.71
+"""Of a cell, in spacings."""
 EAVES, FLAT = 0.3, 0.17
 """Metres by which a roof overhangs its walls, if its slope is more than that."""
 FOUNDATION = 0.5
@@ -27,6 +30,7 @@ FOUNDATION = 0.5
 ROOF_GAIN = 0.8
 """Roofs were photographed in full sun."""
 FLAT_ROOF = np.array([0.56, 0.55, 0.53])
+"""sRGB, where none was measured."""
 
 Positions = Float64[np.ndarray, "N 3"]
 
@@ -58,8 +62,8 @@ def _building(
 ) -> Iterator[Table]:
     spacing = site.grid.spacing
     grid = Grid.around(shapely.get_coordinates(outline), spacing, 3)
-    middles = grid.middles(np.nonzero(np.ones(grid.shape)))
-    area = shapely.contains_xy(outline.buffer(0.71 * spacing, join_style="mitre"), *middles.T).reshape(grid.shape)
+    reached = outline.buffer(HALF_DIAGONAL * spacing, join_style="mitre")
+    area = shapely.contains_xy(reached, *grid.all_middles().T).reshape(grid.shape)
     cells, neighbours = lattice(area)
     middles, inside = grid.middles(cells), area[cells]
     planes = roof_planes(points, middles, spacing)
@@ -75,7 +79,7 @@ def _building(
     near = KDTree(points[:, :2]).query(middles, LEAST_POINTS)[1]
     albedo = ROOF_GAIN * palette.linear(np.median(palette.or_else(colours, otherwise)[near], axis=1))
 
-    first, second, doubled = _cuts(outline, middles, 0.71 * spacing)
+    first, second, doubled = _cuts(outline, middles, HALF_DIAGONAL * spacing)
     rows = np.concatenate([np.arange(len(middles)), np.flatnonzero(doubled & inside)])
     first, second = np.vstack([first, second[rows[len(middles) :]]]), (second * ~doubled[:, None])[rows]
     nodes = np.column_stack([middles, heights])[rows]

@@ -9,6 +9,7 @@ from splatad_ns.terrain.making.palette import luma
 from splatad_ns.terrain.making.points import SPLIT, Points, Role
 
 NEIGHBOURS = 10
+"""The points whose shape and votes decide each one's role."""
 LOWEST_ROOF = 2.3
 """Metres."""
 THIN, LONELY = 0.09, 2.5
@@ -16,7 +17,7 @@ THIN, LONELY = 0.09, 2.5
 PALE = 0.42
 """No crown is as bright in an aerial picture."""
 DEEPEST = -1.0
-"""Metres above the ground."""
+"""Metres above the ground. What lies lower is noise."""
 _BATCH = 2**17
 
 
@@ -34,6 +35,8 @@ def roles_of(
     roles[(roles > Role.WATER) & (heights < DEEPEST)] = Role.NOISE
     raised = np.flatnonzero(((roles > Role.WATER) | unknown) & (heights >= ON_GROUND))
     if len(raised) < NEIGHBOURS:
+        if (roles == Role.NOISE).all():  # a terrain needs some ground
+            roles[np.abs(heights).argmin()] = Role.GROUND
         return roles
     positions, given, above = points.positions[raised], points.roles[raised], heights[raised]
     distances, near = KDTree(positions).query(positions, NEIGHBOURS)
@@ -43,9 +46,9 @@ def roles_of(
     stray = (distances[:, 2] > LONELY * spacing) | ((slender[near[:, :5]].mean(axis=1) > 0.5) & (above > LOWEST_ROOF))
 
     # Ridges and edges are not flat themselves, so the neighbours vote.
-    roofs = (given == Role.BUILDING) | (flat & ~is_plant & (split[near].mean(axis=1) < 0.5) & (above > LOWEST_ROOF))
+    solid = ~is_plant & (split[near].mean(axis=1) < 0.5) & (above > LOWEST_ROOF)
     pale = (luma(colours[raised]) > PALE) & ~is_green(colours[raised])
-    roofs |= ~is_plant & pale & (split[near].mean(axis=1) < 0.5) & (above > LOWEST_ROOF)
+    roofs = (given == Role.BUILDING) | (solid & (flat | pale))
     leafy = is_plant if is_plant.any() else (split > 0.5) | is_green(colours[raised]) | (above > LOWEST_ROOF)
     choices = {
         Role.POLE: stray,

@@ -28,13 +28,10 @@ def dots(points: Points, camera: Frustum) -> Float64[np.ndarray, "H W 3"]:
         (z > 0.1) & (np.abs(x) * camera.fx < z * camera.width) & (np.abs(y) * camera.fy < z * camera.height)
     )
     rows = rows[np.argsort(z[rows])]
-    places = np.stack([y[rows] * camera.fy / z[rows] + camera.cy, x[rows] * camera.fx / z[rows] + camera.cx]).astype(
-        int
-    )
-    radii, front = (
-        (RADIUS * camera.fx / z[rows]).clip(max=MOST_PIXELS),
-        np.full((camera.height, camera.width), len(rows)),
-    )
+    x, y, z = x[rows], y[rows], z[rows]
+    places = np.stack([y * camera.fy / z + camera.cy, x * camera.fx / z + camera.cx]).astype(int)
+    radii = (RADIUS * camera.fx / z).clip(max=MOST_PIXELS)
+    front = np.full((camera.height, camera.width), len(rows))  # each pixel's nearest dot, or the background
     for offset in np.ndindex(2 * MOST_PIXELS + 1, 2 * MOST_PIXELS + 1):
         step = np.subtract(offset, MOST_PIXELS)
         (ranks,) = np.nonzero(radii >= np.hypot(*step))

@@ -9,15 +9,19 @@ from scipy.spatial import KDTree
 from splatad_ns.kernels.packets import Template
 from splatad_ns.terrain.making import palette
 from splatad_ns.terrain.making.buildings import wall
-from splatad_ns.terrain.making.land import Site
+from splatad_ns.terrain.making.groups import clusters
 from splatad_ns.terrain.making.points import Role
-from splatad_ns.terrain.making.table import Table, clusters, seeds_at
+from splatad_ns.terrain.making.site import Site
+from splatad_ns.terrain.making.table import Table, seeds_at
 
 CAR_LENGTH, CAR_WIDTH, CAR_HEIGHTS = 4.1, 1.76, (1.1, 2.3)
 BAY_LENGTH, BAY_WIDTH = 4.9, 2.5
+"""Metres, as are all sizes here."""
 OVERGROWN = 0.55
 """The share of plants around it at which a thing is taken for no car."""
 WIDEST_WALL = 0.8
+WALL_SEED = 4
+"""It picks the grey among the walls' colours."""
 POLE_RADIUS, LOWEST_POLE = 0.06, 2.5
 COARSEST = 1.5
 """The spacing beyond which none of them can be told."""
@@ -35,9 +39,7 @@ def clutter(site: Site) -> Iterator[Table]:
         (width, across), (length, along) = sorted(((np.linalg.norm(s), s) for s in (b - a, c - b)), key=lambda s: s[0])
         middle, height = (a + c) / 2, np.percentile(heights[rows], 90)
         if width < WIDEST_WALL and length > 2:
-            top = np.median(heights[rows])
-            ends = middle - along / 2, middle + along / 2
-            yield wall(site, *ends, lambda xy, top=top: site.grid.sample(site.ground, xy) + top, 4)  # type: ignore[misc]
+            yield _garden_wall(site, middle - along / 2, middle + along / 2, float(np.median(heights[rows])))
         elif length > 2 and width < BAY_LENGTH and CAR_HEIGHTS[0] < height < CAR_HEIGHTS[1]:
             pitch, heading = (BAY_LENGTH, along / length) if width < BAY_WIDTH + 0.3 else (BAY_WIDTH, across / width)
             count = max(int((length + spacing) / pitch + 0.3), 1)
@@ -45,6 +47,10 @@ def clutter(site: Site) -> Iterator[Table]:
             gaps, closest = KDTree(positions[rows, :2]).query(places)
             taken = (gaps < spacing) & ~overgrown[site.grid.cells(places)]
             yield _cars(site, places[taken], heading, float(np.clip(height, 1.4, 1.9)), colours[rows[closest[taken]]])
+
+
+def _garden_wall(site: Site, start: np.ndarray, end: np.ndarray, height: float) -> Table:
+    return wall(site, start, end, lambda places: site.grid.sample(site.ground, places) + height, WALL_SEED)
 
 
 def _cars(site: Site, places: np.ndarray, heading: np.ndarray, height: float, colours: np.ndarray) -> Table:

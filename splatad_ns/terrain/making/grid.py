@@ -34,6 +34,10 @@ class Grid:
     def middles(self, cells: tuple[np.ndarray, ...]) -> Float64[np.ndarray, "N 2"]:
         return (np.column_stack(cells[::-1]) + self.first + 0.5) * self.spacing
 
+    def all_middles(self) -> Float64[np.ndarray, "N 2"]:
+        """Row by row."""
+        return self.middles(np.nonzero(np.ones(self.shape)))
+
     def sample(self, raster: Raster, positions: Float[np.ndarray, "N D"]) -> Float[np.ndarray, " N"]:
         places = positions[:, :2] / self.spacing - self.first - 0.5
         return ndimage.map_coordinates(raster, places.T[::-1], order=1, mode="nearest")

@@ -14,6 +14,7 @@ ON_GROUND = 0.25
 WINDOWS, STEEPEST = (3.0, 6.0, 12.0, 24.0, 48.0), 0.2
 """Where no ground is classified: the widths of what may stand on it, and the slope that it may keep across them."""
 LEAST_CLASSIFIED = 0.01
+"""Points on the land for each unclassified one, below which the ground counts as not classified."""
 
 
 def ground_heights(points: Points, grid: Grid) -> Raster:
@@ -46,4 +47,4 @@ def _lowest_layer(points: Points, grid: Grid) -> Bool[np.ndarray, " N"]:
         bare &= surface - opened < min(ON_GROUND + STEEPEST * metres / 2, 2.5)
         surface = opened
     cells = grid.cells(points.positions)
-    return bare[cells] & (z == lowest[cells])
+    return (z == lowest[cells]) & (bare[cells] | ~bare.any())  # of a few points far apart, it may shave off all

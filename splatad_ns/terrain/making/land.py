@@ -1,8 +1,5 @@
 """The sheet of ground, grass, road and water."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 from jaxtyping import Float64, Int64
 from scipy import ndimage
@@ -12,14 +9,9 @@ from splatad_ns.terrain.making import palette
 from splatad_ns.terrain.making.classify import is_green
 from splatad_ns.terrain.making.grid import Area, Grid, Raster, filled
 from splatad_ns.terrain.making.points import INTENSITY, SPLIT, Points, Role
+from splatad_ns.terrain.making.site import LOWEST_BUSH, Site, levelled
 from splatad_ns.terrain.making.table import Table, lattice
 
-LOWEST_BUSH = 0.5
-"""Metres. Lower plants are grass."""
-LEAST_LAKE, SPARSE = 500.0, 0.3
-"""Square metres, and the share of the usual returns that water gives at most."""
-SHORE = 25.0
-"""Metres."""
 FEATHER = 4.0
 """Metres over which measured colours give way to those of the templates."""
 DARKEST = 0.3
@@ -31,28 +23,6 @@ Kinds = Int64[np.ndarray, "rows columns"]
 Colours = Float64[np.ndarray, "rows columns 3"]
 
 
-@dataclass(frozen=True, eq=False)
-class Site:
-    """A scan whose points all have roles, above its ground."""
-
-    points: Points
-    colours: Float64[np.ndarray, "N 3"]
-    """sRGB, or NaN."""
-    heights: Float64[np.ndarray, " N"]
-    grid: Grid
-    ground: Raster
-    extent: Area
-
-    @cached_property
-    def water(self) -> Area:
-        return _water(self)
-
-    def having(self, role: Role) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The positions, colours and heights of those points."""
-        rows = self.points.roles == role
-        return self.points.positions[rows], self.colours[rows], self.heights[rows]
-
-
 def land(site: Site, photographed: Colours | None) -> Table:
     grid, raised = site.grid, site.points.roles > Role.WATER
     cover = grid.highest(site.points.positions[raised], site.heights[raised].clip(0), 0)
@@ -61,13 +31,12 @@ def land(site: Site, photographed: Colours | None) -> Table:
     seen = seen if photographed is None else palette.or_else(photographed, seen)
     seen[ndimage.maximum_filter(cover > 1, 3)] = np.nan  # it shows what stands over the ground, or leans over it
     echoes = _echoes(site.points[~raised], grid)
-    water = site.water
-    kinds = np.where(water, Template.WATER, _dry_templates(site, seen, echoes))
+    kinds = np.where(site.water, Template.WATER, _dry_templates(site, seen, echoes))
 
     shade = sum(grid.blurred((cover / (1.5 * reach)).clip(max=1), reach) for reach in (1.0, 4.0)) / 2
     cells, neighbours = lattice(site.extent)
     return Table.of(
-        np.column_stack([grid.middles(cells), _levelled(site.ground, water, grid)[cells]]),
+        np.column_stack([grid.middles(cells), levelled(site.ground, site.water, grid)[cells]]),
         kinds[cells],
         palette.linear(_colours(kinds, seen, echoes, grid)[cells]),
         grid.spacing / 2,
@@ -104,33 +73,6 @@ def _dry_templates(site: Site, seen: Colours, echoes: Raster) -> Kinds:
         road = filled(np.where(paved, 1.0, np.where(grid.marked(site.having(Role.GROUND)[0]), 0.0, np.nan))) > 0.5
         grass &= ~road
     return np.select([grass, road], [Template.GRASS, Template.ROAD], Template.GROUND)
-
-
-def _water(site: Site) -> Area:
-    """What is classified so and the gaps beside it; and any wide, low area that returns a few pulses but not many."""
-    grid, occupied = site.grid, site.grid.marked(site.points.positions)
-    wet, dry = grid.marked(site.having(Role.WATER)[0]), grid.marked(site.having(Role.GROUND)[0])
-    if wet.any():
-        return filled(np.where(wet, 1.0, np.where(occupied, 0.0, np.nan))) > 0.5
-    density = grid.blurred(occupied, 3 * grid.spacing)
-    labels, count = ndimage.label(site.extent & (density < SPARSE * np.median(density[occupied])))
-    numbers, inner = np.arange(count + 1), ndimage.minimum_filter(labels > 0, 5)
-    area = np.bincount(labels[inner], minlength=count + 1)
-    returns = np.bincount(labels[inner & occupied], minlength=count + 1)
-    low = ndimage.mean(site.ground, labels, numbers) < np.percentile(site.ground[dry if dry.any() else occupied], 15)
-    lakes = (area * grid.spacing**2 > LEAST_LAKE) & (returns > 0.003 * area) & low
-    if not (water := lakes[labels]).any():
-        return water
-    # Patches that return more, and whatever crosses it, belong to it as far as the ground lies level with it.
-    gaps, (rows, columns) = ndimage.distance_transform_edt(~water, grid.spacing, return_indices=True)
-    return water | ((gaps < SHORE) & (site.ground < _levelled(site.ground, water, grid)[rows, columns] + 0.4))
-
-
-def _levelled(ground: Raster, water: Area, grid: Grid) -> Raster:
-    """Water is smoothed and not made level, since rivers fall."""
-    if not water.any():
-        return ground
-    return np.where(water, grid.blurred(ground * water, 8.0) / grid.blurred(water, 8.0).clip(1e-6), ground)
 
 
 def _colours(kinds: Kinds, seen: Colours, echoes: Raster, grid: Grid) -> Colours:

@@ -33,9 +33,9 @@ class Orthophoto:
         self, path: Path, frame: Frame, crs: CRS | None, corners: Float[np.ndarray, "N 2"], spacing: float
     ) -> None:
         with _opened(path) as photo:
-            if photo.transform.is_identity:
+            if photo.transform.is_identity or photo.transform.is_degenerate or not np.isfinite(photo.transform).all():
                 raise TerrainError(
-                    f"{path} does not say where it lies. Give a GeoTIFF, or put its world file beside it."
+                    f"{path} does not say where it lies. Give a GeoTIFF, or put a world file of six numbers beside it."
                 )
             own = CRS.from_wkt(photo.crs.to_wkt()) if photo.crs else None
             crs = own if own and (own.is_projected or own.is_geographic) else crs
@@ -50,7 +50,7 @@ class Orthophoto:
                     f"The scan lies outside the orthophoto {path}, which spans {where} in "
                     f"{crs.name if crs else 'local metres'}. Give one of the same place, or leave it out."
                 )
-            per_cell = np.linalg.norm(self._pixels(np.add(corners[:1], (spacing, 0))) - pixels[:1])
+            per_cell = np.linalg.norm(np.diff(self._pixels(corners[0] + [(0, 0), (spacing, 0)]), axis=0))
             columns, rows = np.ceil(size / max(per_cell / 2, (size.prod() / MOST_PIXELS) ** 0.5, 1)).astype(int)
             self._colours, self._valid = _read(photo, Window(*low, *size), (rows, columns))
             self._low, self._scale = low, (columns, rows) / size
@@ -75,16 +75,17 @@ class Orthophoto:
 def _read(photo: rasterio.DatasetReader, window: Window, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     """Three planes of 8 bits, which are 0 where the photograph is void, and the mask of the rest."""
     kinds, wanted = list(photo.colorinterp), (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
-    bands = (
-        [kinds.index(k) + 1 for k in wanted] if set(wanted) <= set(kinds) else [1, 2, 3] if len(kinds) > 2 else [1] * 3
-    )
+    bands = [1, 2, 3] if len(kinds) > 2 else [1, 1, 1]
+    if set(wanted) <= set(kinds):
+        bands = [kinds.index(kind) + 1 for kind in wanted]
     indexed = kinds[0] == ColorInterp.palette
     resampling = Resampling.nearest if indexed else Resampling.average
     values = photo.read(bands, window=window, out_shape=(3, *shape), resampling=resampling)
     valid = (photo.dataset_mask(window=window, out_shape=shape) > 0) & np.isfinite(values).all(axis=0)
     if indexed:
         palette = photo.colormap(1)
-        values = np.array([palette.get(i, (0, 0, 0))[:3] for i in range(max(palette) + 1)], np.uint8).T[:, values[0]]
+        entries = range(max(palette) + 2)  # the last stands for any that is not listed
+        values = np.array([palette.get(i, (0, 0, 0))[:3] for i in entries], np.uint8).T.take(values[0], 1, mode="clip")
     elif values.dtype != np.uint8:  # in a wider type, the brightest value tells how many bits are in use
         brightest = values[:, valid].max(initial=0)
         white = next((white for white in (1, 255, 4095) if brightest <= white), 65535)

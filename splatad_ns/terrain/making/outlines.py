@@ -13,7 +13,9 @@ from splatad_ns.terrain.making.grid import Grid
 PIXELS = 4
 """To a spacing, in which the other lengths here are given."""
 CLOSING, TOLERANCE, SHORTEST, LEAST_HOLE = 1.75, 0.9, 2.5, 30.0
+"""Half the widest gap that is closed, how far a side may stray, the shortest side, and the least courtyard's area."""
 SNAP = math.radians(28)
+"""The angle within which a side is turned to run along or across the longest ones."""
 
 Ring = Float64[np.ndarray, "N 2"]
 
@@ -55,9 +57,8 @@ def _disc(radius: int) -> np.ndarray:
 
 def _straightened(ring: Ring) -> shapely.Geometry:
     rough = shapely.Polygon(ring).buffer(0)
-    if (box := rough.minimum_rotated_rectangle).area < 1.2 * rough.area and rough.hausdorff_distance(
-        box
-    ) < 2 * TOLERANCE:
+    box = rough.minimum_rotated_rectangle
+    if box.area < 1.2 * rough.area and rough.hausdorff_distance(box) < 2 * TOLERANCE:
         return box.buffer((rough.area - box.area) / box.length, join_style="mitre")
     corners = cv2.approxPolyDP(ring.astype(np.float32), TOLERANCE, closed=True)[:, 0]
     starts = np.unique(np.linalg.norm(ring[:, None] - corners, axis=2).argmin(axis=0))
@@ -65,13 +66,9 @@ def _straightened(ring: Ring) -> shapely.Geometry:
     sides = _merged(_snapped([_fitted(points) for points in stretches if len(points) > 1]))
     joints = [point for pair in zip(sides, sides[1:] + sides[:1], strict=True) for point in _joint(*pair)]
     neat = shapely.Polygon(joints if len(joints) > 2 else None).buffer(0)
-    return (
-        neat
-        if neat.symmetric_difference(rough).area < 0.3 * rough.area
-        else box
-        if rough.area < 30
-        else rough.simplify(TOLERANCE)
-    )
+    if neat.symmetric_difference(rough).area < 0.3 * rough.area:
+        return neat
+    return box if rough.area < 30 else rough.simplify(TOLERANCE)
 
 
 def _fitted(points: Ring) -> Side:

@@ -7,11 +7,12 @@ from jaxtyping import Bool, Float64, Int64
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from splatad_ns.kernels.packets import Template
+from splatad_ns.kernels.packets import NEIGHBOURS, Template
 from splatad_ns.terrain.making import palette
-from splatad_ns.terrain.making.land import LOWEST_BUSH, Site
+from splatad_ns.terrain.making.groups import clusters, grouped, nearest
 from splatad_ns.terrain.making.points import Role
-from splatad_ns.terrain.making.table import Table, clusters, grouped, nearest, seeds_at
+from splatad_ns.terrain.making.site import LOWEST_BUSH, Site
+from splatad_ns.terrain.making.table import Table, seeds_at
 
 LOWEST_TREE, CLEARANCE = 3.5, 2.0
 """Metres: of a tree's top, and under the parts of a crown that are added."""
@@ -20,7 +21,9 @@ RADIUS, REACH = 0.52, 1.9
 LEAST_AREA = 2.5
 """Square metres of foliage for each metre of its height."""
 BRANCHES, JOINTS = 6, 4
+"""The most that a tree has, and the capsules of each."""
 CROWN_NEIGHBOURS = 26
+"""The points that tell which way is out of the crown."""
 
 Positions = Float64[np.ndarray, "N 3"]
 
@@ -117,7 +120,7 @@ def _foliage(
         np.where(owners >= 0, Template.TREE, Template.BUSH),
         palette.linear(colours),
         radii,
-        nearest(positions, REACH * spacing),
+        nearest(positions, REACH * spacing, NEIGHBOURS),
         openness=(0.55 + 0.45 * exposure + 0.25 * outward[:, 2]).clip(0.5, 1),
         first=outward / exposure.clip(0.6)[:, None].clip(max=1),
         second=np.outer((heights / 8).clip(0.1, 1), (1, 0, 0)),

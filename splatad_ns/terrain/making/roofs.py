@@ -4,11 +4,12 @@ import numpy as np
 from jaxtyping import Float64, Int64
 from scipy.spatial import KDTree
 
-from splatad_ns.terrain.making.table import grouped, labelled
+from splatad_ns.terrain.making.groups import grouped, labelled
 
 STEP, STEEPEST = 0.2, 0.7
 """Two neighbours may be on one roof if their heights differ by less than a step in metres plus this slope."""
 FITTED_POINTS, LEAST_POINTS, CANDIDATES = 9, 7, 64
+"""The points that give each one its slope, the fewest that make a plane, and the slopes tried for each plane."""
 NEAR, PARALLEL = 0.14, 0.17
 """A point lies on a plane if it is within so many metres, and its own slope differs by no more than that."""
 LEAST_SHARE = 0.025

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float, Float32, Int32, Int64
 from numpy.typing import ArrayLike
-from scipy import ndimage, sparse
-from scipy.spatial import KDTree
+from scipy import ndimage
 
 from splatad_ns.kernels import packets as columns
 from splatad_ns.kernels.packets import CHUNK, FIELDS, NEIGHBOURS, Packets, Template
@@ -76,27 +75,6 @@ def lattice(area: Area) -> tuple[tuple[np.ndarray, ...], Int64[np.ndarray, "N 8"
     numbers = np.full(np.add(area.shape, 2), -1)
     numbers[1:-1, 1:-1][cells] = np.arange(len(cells[0]))
     return cells, np.column_stack([numbers[cells[0] + 1 + row, cells[1] + 1 + column] for row, column in _AROUND])
-
-
-def nearest(positions: Float[np.ndarray, "N 3"], reach: float, count: int = NEIGHBOURS) -> Int64[np.ndarray, "N K"]:
-    """Each point's nearest others within `reach`, then −1."""
-    found = KDTree(positions).query(positions, count + 1, distance_upper_bound=reach)[1][:, 1:]
-    return np.where(found < len(positions), found, -1)
-
-
-def labelled(count: int, pairs: Int64[np.ndarray, "P 2"]) -> Int64[np.ndarray, " N"]:
-    """Numbers the groups of points that these pairs join."""
-    graph = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
-    return sparse.csgraph.connected_components(graph, directed=False)[1].astype(np.int64)
-
-
-def grouped(labels: Int64[np.ndarray, " N"]) -> list[Int64[np.ndarray, " M"]]:
-    """The rows that have each label, from 0 up."""
-    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1]) if len(labels) else []
-
-
-def clusters(positions: Float[np.ndarray, "N D"], reach: float) -> list[Int64[np.ndarray, " M"]]:
-    return grouped(labelled(len(positions), KDTree(positions).query_pairs(reach, output_type="ndarray")))
 
 
 def _tree_order(middles: Float32[np.ndarray, "N 3"]) -> Int64[np.ndarray, " N"]:
