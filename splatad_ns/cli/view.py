@@ -66,7 +66,8 @@ def view(
     from splatad_ns.plugin.file_viewer.subjects import subject_of
 
     viewer = FileViewer(subject_of(scene), given, host, port, size)
-    say(f"Showing {file} at http://{host}:{viewer.server.get_port()} until Ctrl+C.")
+    address = f"[{host}]" if ":" in host else host
+    say(f"Showing {file} at http://{address}:{viewer.server.get_port()} until Ctrl+C.")
     with suppress(KeyboardInterrupt):
         while True:
             viewer.step()

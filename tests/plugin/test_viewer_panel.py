@@ -17,6 +17,7 @@ from splatad_ns.drive.drive_json.reader import read_drive
 from splatad_ns.drive.motion import compensate
 from splatad_ns.plugin.viewer_panel.clouds import PLAIN
 from splatad_ns.plugin.viewer_panel.controls import DriveControls
+from splatad_ns.plugin.viewer_panel.events import Events
 from splatad_ns.plugin.viewer_panel.stage import Edit, Stage
 from splatad_ns.simulation import SimulationError, Simulator, lidar_model
 from splatad_ns.simulation.scenario import Scenario
@@ -243,3 +244,11 @@ def test_a_camera_only_scene_has_no_lidar_controls(ns, tmp_path):
         page.set("Time (s)", TIME)
         page.until(lambda: np.corrcoef(page.picture().ravel(), photo.ravel())[0, 1] > 0.9)
         assert page.control("Actor") and not page.control("Simulated") and not page.notices
+
+
+def test_each_dragged_thing_ends_where_it_last_reported():
+    events, applied = Events(server=None), []
+    for report in ("a1", "a2", "b1", "b2"):
+        events.post_latest(report[0], lambda report=report: applied.append(report))
+    events.attempt(events.take(0))
+    assert applied == ["a2", "b2"]

@@ -23,6 +23,7 @@ from splatad_ns.simulation.splat_scene import Up
 DRAFT_SECONDS, SETTLED = 0.12, 0.25
 """The time that a picture should take while something moves, and the calm after which a full one is rendered."""
 SMALLEST = 160
+"""Pixels along a draft's longer side."""
 
 
 class FileViewer:
@@ -105,10 +106,8 @@ class FileViewer:
     def _camera(self, client: viser.ClientHandle, size: int) -> Camera:
         view = client.camera
         width, height = (max(round(size * min(share, 1)), 2) for share in (view.aspect, 1 / view.aspect))
-        focal, world_from_view = (
-            height / 2 / math.tan(view.fov / 2),
-            pose_of(view.position, view.wxyz, self._subject.zoom),
-        )
+        focal = height / 2 / math.tan(view.fov / 2)
+        world_from_view = pose_of(view.position, view.wxyz, self._subject.zoom)
         return Camera("", world_from_view, width, height, focal, focal, width / 2, height / 2)
 
     def _draw(self, client: viser.ClientHandle, draft: bool) -> None:

@@ -22,7 +22,8 @@ from splatad_ns.terrain.tour import Route, open_walk
 
 RADIUS, DISTANCE = 3.0, 12.0
 """The page's metres: a splat file's radius, whatever its unit, and the opening view's distance from its centre."""
-STEP_AHEAD = 5.0
+NEAR = 0.1
+"""The page's metres within which a splat file's Gaussians are not drawn."""
 
 
 class Subject(Protocol):
@@ -74,8 +75,7 @@ class Splats:
         self._lighting = lighting
 
     def render(self, camera: Camera) -> UInt8[np.ndarray, "H W 3"]:
-        lens = camera.fx, camera.fy, camera.cx, camera.cy, 0.1 / self.zoom
-        view = Frustum.at(camera.ego_from_sensor, camera.width, camera.height, *lens)
+        view = replace(Frustum.of(camera, camera.ego_from_sensor), near=NEAR / self.zoom)
         return (255 * self.scene.render(view, self._lighting)).round().byte().cpu().numpy()
 
 
@@ -91,21 +91,19 @@ class Land:
 
     def opening(self) -> tuple[Camera, float]:
         x, y, z = self._route.positions[0]
-        return pinhole("", pose(x, y, z, math.radians(self._route.yaws_deg[0])), 16, 9, math.radians(75)), STEP_AHEAD
+        return pinhole("", pose(x, y, z, math.radians(self._route.yaws_deg[0])), 16, 9, math.radians(75)), LOOK_AHEAD
 
     def light(self, lighting: Lighting | None) -> None:
         picture.check_lighting(lighting)
         self._lighting = lighting
 
     def render(self, camera: Camera) -> UInt8[np.ndarray, "H W 3"]:
-        view = Frustum.at(
-            camera.ego_from_sensor, camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy
-        )
+        view = Frustum.of(camera, camera.ego_from_sensor)
         colours = picture.render(self._placed, view, monotonic() - self._start, self._lighting, history=self._history)
         return (255 * colours).round().byte().cpu().numpy()
 
 
 def subject_of(scene: Simulator | SplatScene | Terrain) -> Subject:
-    return (
-        Drive(scene) if isinstance(scene, Simulator) else Land(scene) if isinstance(scene, Terrain) else Splats(scene)
-    )
+    if isinstance(scene, Simulator):
+        return Drive(scene)
+    return Land(scene) if isinstance(scene, Terrain) else Splats(scene)

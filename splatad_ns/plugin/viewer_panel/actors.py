@@ -5,13 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import viser
-from scipy.spatial.transform import Rotation
 
+from splatad_ns.lighting.lights import angles_of
 from splatad_ns.plugin.viewer_panel.boxes import HIDDEN, MOVING, PARKED, SELECTED, Box, caption, offset
 from splatad_ns.plugin.viewer_panel.events import Events, set_value
-from splatad_ns.plugin.viewer_panel.page import SCALE, place
+from splatad_ns.plugin.viewer_panel.page import place, pose_of
 from splatad_ns.plugin.viewer_panel.stage import Edit, Stage
 from splatad_ns.plugin.viewer_panel.timeline import Timeline
 from splatad_ns.simulation.paths import Matrix
@@ -53,7 +52,6 @@ class Actors:
             "/selected/handles", scale=90, line_width=4, fixed=True, active_axes=(True, True, False), depth_test=False
         )
         self._handles.on_update(lambda _: self._dragged())
-        self._drag: tuple[str | None, dict[str, Any]] | None = None
         self._handled = Edit()
 
     @property
@@ -99,18 +97,12 @@ class Actors:
             self._events.post(partial(self._change, self._selected, **{name: value}))
 
     def _dragged(self) -> None:
-        forward, left, _ = (self._handles.position / SCALE).round(2).tolist()
-        turn = Rotation.from_quat(np.roll(self._handles.wxyz, -1)).as_matrix()
-        shift = {
-            "forward": forward,
-            "left": left,
-            "yaw_deg": round(math.degrees(math.atan2(turn[1, 0], turn[0, 0])), 1),
-        }
-        self._drag = drag = (self._selected, shift)
-        self._events.post(lambda: self._drop(*drag) if drag is self._drag else None)
+        now, actor = pose_of(self._handles.position, self._handles.wxyz), self._selected
+        forward, left, _ = now[:3, 3].round(2).tolist()
+        shift = {"forward": forward, "left": left, "yaw_deg": round(angles_of(now[:3, 0])[0], 1)}
+        self._events.post_latest(("actor", actor), partial(self._drop, actor, shift))
 
     def _drop(self, actor: str | None, shift: dict[str, Any]) -> None:
-        """Only a drag's latest report gets here, however slowly edits are applied."""
         if actor is not None:
             self._handled = replace(self._stage.edits.get(actor, Edit()), **shift)
             self._stage.edit(actor, self._handled)

@@ -2,7 +2,7 @@
 
 import queue
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -17,9 +17,15 @@ class Events:
     def __init__(self, server: viser.ViserServer) -> None:
         self._server = server
         self._waiting: queue.SimpleQueue[Action] = queue.SimpleQueue()
+        self._latest: dict[Hashable, Action] = {}
 
     def post(self, action: Action) -> None:
         self._waiting.put(action)
+
+    def post_latest(self, dragged: Hashable, action: Action) -> None:
+        """Of the actions that wait for one thing only the last is run, so a drag does not lag behind slow renders."""
+        self._latest[dragged] = action
+        self.post(lambda: action() if self._latest[dragged] is action else None)
 
     def on(self, control: Any, action: Action = lambda: None) -> None:
         """Runs `action` when a user works the control, but not when we set its value. A redraw follows."""

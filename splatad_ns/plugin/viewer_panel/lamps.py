@@ -28,7 +28,6 @@ class LampHandles:
         self._scene, self._events, self._zoom, self._moved = scene, events, zoom, moved
         self._nodes: dict[tuple[int, str], tuple[viser.FrameHandle, viser.TransformControlsHandle]] = {}
         self._placed: dict[int, Matrix] = {}
-        self._drag: object = None
 
     def show(self, lights: Sequence[Light], world_from_body: Callable[[str | None], Matrix | None]) -> None:
         shown = set()
@@ -59,18 +58,13 @@ class LampHandles:
         return carrier, handle
 
     def _dragged(self, index: int, kind: str, handle: viser.TransformControlsHandle) -> None:
-        """Only a drag's latest report is applied, however slowly pictures are rendered."""
         now = pose_of(handle.position, handle.wxyz, self._zoom)
-        yaw, elevation = angles_of(now[:3, 0])
-        position, aim = (
-            tuple(now[:3, 3].round(4).tolist()),
-            {"yaw_deg": round(yaw, 1), "pitch_deg": -round(elevation, 1)},
-        )
-        self._drag = drag = object()
+        position, (yaw, elevation) = tuple(now[:3, 3].round(4).tolist()), angles_of(now[:3, 0])
+        aim = {"yaw_deg": round(yaw, 1), "pitch_deg": -round(elevation, 1)} if kind == "spot" else {}
 
         def drop() -> None:
-            if drag is self._drag and (index, kind) in self._nodes:
-                self._placed[index] = pose(*position, *map(math.radians, aim.values() if kind == "spot" else (0, 0)))
-                self._moved(index, {"position": position} | (aim if kind == "spot" else {}))
+            if (index, kind) in self._nodes:
+                self._placed[index] = pose(*position, *map(math.radians, aim.values()))
+                self._moved(index, {"position": position} | aim)
 
-        self._events.post(drop)
+        self._events.post_latest(("lamp", index), drop)

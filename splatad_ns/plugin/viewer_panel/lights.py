@@ -19,8 +19,10 @@ from splatad_ns.simulation import Simulator
 from splatad_ns.simulation.paths import Matrix
 
 AS_RECORDED, OWN, NOTHING = "as recorded", "as given", "none"
-AHEAD, ABOVE, BRIGHTNESS = 8.0, 1.5, 35.0
-"""A new lamp's metres ahead of the view and above it, and its intensity."""
+AHEAD, ABOVE, RANGE, BRIGHTNESS = 8.0, 1.5, 40.0, 35.0
+"""A new lamp's metres ahead of the view and above it, its range and its intensity."""
+GAMMA = 2.2
+"""Of the colour picker."""
 
 
 @dataclass(frozen=True)
@@ -168,7 +170,7 @@ class Lights:
     def _add(self, kind: type[Point | Spot], world_from_view: Matrix) -> None:
         zoom, ahead = self._setup.zoom, world_from_view[:3, 2]
         position = (world_from_view[:3, 3] + (AHEAD * ahead + (0, 0, ABOVE)) / zoom).round(4)
-        lamp = {"position": vector(position), "intensity": BRIGHTNESS / zoom**2, "range": min(40 / zoom, 1000)}
+        lamp = {"position": vector(position), "intensity": BRIGHTNESS / zoom**2, "range": min(RANGE / zoom, 1000)}
         aim = {"type": "spot", "yaw_deg": round(angles_of(ahead)[0], 1), "pitch_deg": 30}
         self._replace_light(len(self._lighting.lights), lamp | (aim if kind is Spot else {"type": "point"}))
 
@@ -198,8 +200,8 @@ class Lights:
 
 
 def _to_picker(colour: tuple[float, ...]) -> tuple[int, ...]:
-    return tuple(round(255 * min(value, 1) ** (1 / 2.2)) for value in colour)
+    return tuple(round(255 * min(value, 1) ** (1 / GAMMA)) for value in colour)
 
 
 def _from_picker(colour: tuple[int, ...]) -> tuple[float, ...]:
-    return tuple(round((max(value, 0) / 255) ** 2.2, 7) for value in colour)
+    return tuple(round((max(value, 0) / 255) ** GAMMA, 7) for value in colour)

@@ -8,6 +8,7 @@ from nerfstudio.viewer.viewer import VISER_NERFSTUDIO_SCALE_RATIO
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+from splatad_ns.drive.poses import rigid
 from splatad_ns.drive.sensors import Camera
 from splatad_ns.simulation.paths import Matrix
 
@@ -25,9 +26,7 @@ def place(node: viser.SceneNodeHandle, parent_from_node: Matrix, zoom: float = 1
 
 def pose_of(position: ArrayLike, wxyz: ArrayLike, zoom: float = 1.0) -> Matrix:
     """Of a node or a camera in the page."""
-    matrix = np.eye(4)
-    matrix[:3, :3], matrix[:3, 3] = Rotation.from_quat(np.roll(wxyz, -1)).as_matrix(), np.divide(position, SCALE * zoom)
-    return matrix
+    return rigid(Rotation.from_quat(np.roll(wxyz, -1)), np.divide(position, SCALE * zoom))
 
 
 def look(
