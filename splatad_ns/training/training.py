@@ -58,7 +58,7 @@ class Training:
         self.scene, self.log, self.config, self.steps, self.seed = scene, log, config, steps, seed
         self.optimizers = make_optimizers(scene, config)
         self.densification = Densification(scene.gaussians, config.densification, steps, len(log.captures))
-        self._cache = CaptureCache(log.captures, config.cache_gigabytes * 1e9)
+        self.cache = CaptureCache(log.captures, config.cache_gigabytes * 1e9)
         self._shrunk = functools.cache(lambda factor: _shrunk(log, factor, scene.device))
         self._anchors = Anchors(log, scene.recording) if config.losses.normals or config.losses.planes else None
         self._follow_gaussians()
@@ -68,7 +68,7 @@ class Training:
         _seed_device(self.scene.device, self.seed * 2**32 + step)
         losses, image = self._capture_losses(self.capture(step), step / self.steps)
         losses |= self._shape_losses(step)
-        self._cache.expect(map(self.capture, range(step + 1, self.steps)))
+        self.cache.expect(map(self.capture, range(step + 1, self.steps)))
         if image is not None:
             self.densification.watch(image)
         total = torch.stack(list(losses.values())).sum()
@@ -141,12 +141,12 @@ class Training:
             background = torch.rand(3, device=scene.device)
             camera, mask = self._shrunk(factor)[capture.sensor.name, capture.frame]
             image = scene.render_camera(camera, viewpoint, background)
-            target = image_target(self._cache.get(capture, scene.device), factor)
+            target = image_target(self.cache.get(capture, scene.device), factor)
             losses = image_losses(image.rgb, target, weights, mask)
             if weights.clipped_pixels and image.unclipped is not None:
                 losses["clipped"] = weights.l1 * overshoot(image.unclipped, target, mask)
         else:
-            truth = self._cache.get(capture, scene.device)
+            truth = self.cache.get(capture, scene.device)
             sweep = scene.render_lidar(truth.rays, viewpoint, truth.ranges - weights.clear_margin, truth.ranges)
             losses = sweep_losses(sweep, truth, weights)
         return losses | rig_penalties(scene.rig, weights), image
