@@ -12,15 +12,15 @@ import numpy as np
 import safetensors
 import safetensors.torch
 import torch
+from pydantic import BaseModel, ValidationError
 from torch import Tensor
 
-from splatad_ns.drive.log import Origin, Track
-from splatad_ns.drive.sensors import Camera, Lidar
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.drive.log import Track
 from splatad_ns.errors import InputError
+from splatad_ns.scene.checks import faulty_parts
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.gaussians import Gaussians
-from splatad_ns.scene.recording import Capture, Recording
+from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.scene import Scene
 
 FORMAT_VERSION = 3
@@ -31,6 +31,13 @@ SCENE_FILE = "scene.safetensors"
 
 class SceneFileError(InputError):
     """A stored scene cannot be read."""
+
+
+class _Stored(BaseModel, arbitrary_types_allowed=True, coerce_numbers_to_str=True, extra="forbid"):
+    """Has pydantic make these dataclasses, and hold each field to its type."""
+
+    config: SceneConfig
+    recording: Recording
 
 
 def pack(scene: Scene) -> tuple[str, dict[str, Tensor]]:
@@ -59,22 +66,14 @@ def pack(scene: Scene) -> tuple[str, dict[str, Tensor]]:
 def unpack(text: str, tensors: dict[str, Tensor], source: Path | str) -> Scene:
     """A scene on the CPU. `source` names it in errors."""
     try:
-        header = json.loads(text)
-        if header["version"] > FORMAT_VERSION:
-            raise SceneFileError(
-                f"{source} has scene format version {header['version']}, and this splatad-ns reads up to "
-                f"{FORMAT_VERSION}. Upgrade splatad-ns."
-            )
-        if header["version"] == 1:  # its decoders were trained in float32, and render as they did
-            header["config"]["half_precision"] = False
-        config = SceneConfig(**header["config"])
-        gaussians = Gaussians.blank(len(tensors["gaussians.body_ids"]), config.feature_channels)
-        gaussians.body_ids.copy_(tensors["gaussians.body_ids"])
-        scene = Scene(config, _recording(header, tensors), gaussians)
-        scene.load_state_dict({name: value for name, value in tensors.items() if not name.startswith("recorded.")})
-    except (LookupError, TypeError, RuntimeError, json.JSONDecodeError) as error:
-        raise SceneFileError(f"{source} holds a damaged scene ({error!r}). Copy or train it again.") from error
-    return scene
+        return _scene(json.loads(text), tensors, source)
+    except SceneFileError:
+        raise
+    except (LookupError, TypeError, ValueError, ArithmeticError, RuntimeError) as error:
+        cause = repr(error)
+        if isinstance(error, ValidationError):
+            cause = f"{'.'.join(map(str, error.errors()[0]['loc']))}: {error.errors()[0]['msg']}"
+        raise SceneFileError(f"{source} holds a damaged scene ({cause}). Copy or train it again.") from error
 
 
 def save_scene(scene: Scene, path: Path) -> None:
@@ -113,24 +112,39 @@ def _without_trajectory(track: Track) -> dict[str, Any]:
     return {name: value for name, value in vars(track).items() if name != "trajectory"}
 
 
-def _recording(header: dict[str, Any], tensors: dict[str, Tensor]) -> Recording:
-    def trajectory(index: int) -> Trajectory:
-        return Trajectory(*(tensors[f"recorded.{index}.{part}"].cpu().numpy() for part in ("times", "poses")))
+def _scene(header: dict[str, Any], tensors: dict[str, Tensor], source: Path | str) -> Scene:
+    if header["version"] > FORMAT_VERSION:
+        raise SceneFileError(
+            f"{source} has scene format version {header['version']}, and this splatad-ns reads up to "
+            f"{FORMAT_VERSION}. Upgrade splatad-ns."
+        )
+    if header["version"] == 1:  # its decoders were trained in float32, and render as they did
+        header["config"]["half_precision"] = False
+    stored = _Stored.model_validate({"config": header["config"], "recording": _recording_fields(header, tensors)})
+    if parts := faulty_parts(stored.recording, tensors):
+        raise SceneFileError(f"{source} holds impossible values in {parts[0]}. Copy or train it again.")
+    gaussians = Gaussians.blank(len(tensors["gaussians.body_ids"]), stored.config.feature_channels)
+    gaussians.body_ids.copy_(tensors["gaussians.body_ids"])
+    scene = Scene(stored.config, stored.recording, gaussians)
+    scene.load_state_dict({name: value for name, value in tensors.items() if not name.startswith("recorded.")})
+    return scene
 
-    def fields(stored: dict[str, Any]) -> dict[str, Any]:
-        restored: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
-        return {k: np.array(v) if k == "ego_from_sensor" else v for k, v in restored.items()}
+
+def _recording_fields(header: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
+    def trajectory(index: int) -> dict[str, np.ndarray]:
+        times, poses = (tensors[f"recorded.{index}.{part}"].cpu().double().numpy() for part in ("times", "poses"))
+        return {"times": times, "world_from_body": poses}
+
+    def sensors(kind: str) -> list[dict[str, Any]]:
+        return [each | {"ego_from_sensor": np.array(each["ego_from_sensor"], float)} for each in header[kind]]
 
     moving, stored = len(header["actors"]), header["actors"] + header.get("parked", [])
-    tracks = tuple(Track(**fields(track), trajectory=trajectory(1 + i)) for i, track in enumerate(stored))
-    return Recording(
-        name=header["name"],
-        origin=Origin(**fields(header["origin"])),
-        span=tuple(header["span"]),
-        ego=trajectory(0),
-        cameras=tuple(Camera(**fields(camera)) for camera in header["cameras"]),
-        lidars=tuple(Lidar(**fields(lidar)) for lidar in header["lidars"]),
-        actors=tracks[:moving],
-        parked=tracks[moving:],
-        captures=tuple(Capture(*capture) for capture in header["captures"]),
-    )
+    tracks = [track | {"trajectory": trajectory(index)} for index, track in enumerate(stored, 1)]
+    return {
+        **{key: header[key] for key in ("name", "origin", "span", "captures")},
+        "ego": trajectory(0),
+        "cameras": sensors("cameras"),
+        "lidars": sensors("lidars"),
+        "actors": tracks[:moving],
+        "parked": tracks[moving:],
+    }

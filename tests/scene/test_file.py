@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 import safetensors.torch
@@ -6,7 +7,16 @@ import torch
 from hall import cast, pose
 from stage import LIDAR, PARKED, actor, photograph, stage
 
-from splatad_ns.scene.file import FORMAT_VERSION, HEADER_KEY, SceneFileError, load_scene, pack, replacing, save_scene
+from splatad_ns.scene.file import (
+    FORMAT_VERSION,
+    HEADER_KEY,
+    SceneFileError,
+    load_scene,
+    pack,
+    replacing,
+    save_scene,
+    unpack,
+)
 from splatad_ns.scene.rays import LidarRays
 
 
@@ -56,6 +66,37 @@ def test_what_is_not_a_whole_scene_says_so(scene, tmp_path):
     for name, cause in causes.items():
         with pytest.raises(SceneFileError, match=f"{name} .*{cause}"):
             load_scene(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"width": 96', '"width": "wide"', "recording.cameras.0.width: Input should be a valid integer"),
+        ('"antialiasing": true', '"antialiasing": null', "config.antialiasing: Input should be a valid boolean"),
+        ('"fx": 80.0', '"fx": NaN', "impossible values in the sensor front"),
+        ('"span": [0.0, 2.0]', '"span": [0.0, 1e6]', "impossible values in span"),
+    ],
+)
+def test_an_impossible_header_is_refused_by_its_field(scene, old, new, cause):
+    header, tensors = pack(scene)
+    with pytest.raises(SceneFileError, match=f"^scene holds .*{cause}"):
+        unpack(header.replace(old, new), tensors, "scene")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "part"),
+    [("gaussians.body_ids", 2, "body_ids"), ("actors.poses", torch.nan, "poses"), ("recorded.1.times", 0, "track 7")],
+)
+def test_an_impossible_tensor_is_refused_by_its_name(scene, name, value, part):
+    header, tensors = pack(scene)
+    with pytest.raises(SceneFileError, match=f"impossible values in .*{part}"):
+        unpack(header, tensors | {name: torch.full_like(tensors[name], value)}, "scene")
+
+
+def test_a_lidar_without_a_range_and_a_name_that_is_not_unicode_are_kept(scene):
+    scene.recording = replace(scene.recording, name="caf\udce9", lidars=(replace(LIDAR, max_range=torch.inf),))
+    recording = unpack(*pack(scene), "scene").recording
+    assert (recording.name, recording.lidars[0].max_range) == ("caf\udce9", torch.inf)
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
