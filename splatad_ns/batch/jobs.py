@@ -12,6 +12,7 @@ from splatad_ns.batch.errors import BatchError
 from splatad_ns.batch.schema import Batch, Log, Variant
 
 SCENE_FILE = "scene.safetensors"
+"""As in scene/file.py, whose import would bring PyTorch into every worker."""
 PRODUCTS = {"train": SCENE_FILE, "evaluate": "evaluation/evaluation.json", "render": "render/drive.json"}
 """For each step, a file in the job's folder without which it is not finished."""
 

@@ -1,12 +1,17 @@
-"""What a job's folder remembers of each step: with which settings it began, and whether it ended."""
+"""What a job's folder remembers: with which settings each step began, whether it ended, and the scores."""
 
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from pydantic import BaseModel, FiniteFloat
+
 from splatad_ns.batch.errors import BatchError
 
 FORMAT_VERSION = 1
+
+Scores = dict[str, dict[str, float]]
+"""By protocol and metric."""
 
 
 @dataclass(frozen=True)
@@ -24,12 +29,25 @@ class Record:
         if not (path := folder / f"{step}.json").is_file():
             return None
         try:
-            stored = json.loads(path.read_bytes())
-            if stored["version"] <= FORMAT_VERSION:
-                return Record(tuple(stored["settings"]), stored["finished"], stored["seconds"])
-        except (ValueError, KeyError, TypeError) as error:
+            content = json.loads(path.read_bytes())
+            stored = None if content["version"] > FORMAT_VERSION else _StoredRecord.model_validate(content)
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise BatchError(f"{path} is damaged. Remove its folder to run the job again.") from error
-        raise BatchError(f"{path} has format version {stored['version']}. Upgrade splatad-ns.")
+        if stored is None:
+            raise BatchError(f"{path} has format version {content['version']}. Upgrade splatad-ns.")
+        return Record(tuple(stored.settings), stored.finished, stored.seconds)
+
+
+def read_evaluation(path: Path) -> tuple[Scores, tuple[str, ...]]:
+    """The means and the notes that `splatad evaluate` wrote."""
+    try:
+        found = _Evaluation.model_validate(json.loads(path.read_bytes()))
+    except (ValueError, RecursionError) as error:
+        raise BatchError(f"{path} cannot be read as an evaluation. Remove it to evaluate again.") from error
+    scores = {name: protocol.all for name, protocol in found.protocols.items()}
+    if found.extrapolation:
+        scores["extrapolation"] = found.extrapolation.distances
+    return scores, tuple(found.notes)
 
 
 def write_whole(path: Path, text: str) -> None:
@@ -37,3 +55,23 @@ def write_whole(path: Path, text: str) -> None:
     draft = path.with_name(f".{path.name}.part")
     draft.write_text(text, "utf8", "replace")
     draft.replace(path)
+
+
+class _StoredRecord(BaseModel, strict=True):
+    settings: list[str]
+    finished: bool
+    seconds: FiniteFloat | None
+
+
+class _Protocol(BaseModel, strict=True):
+    all: dict[str, float]
+
+
+class _Extrapolation(BaseModel, strict=True):
+    distances: dict[str, float]
+
+
+class _Evaluation(BaseModel, strict=True):
+    protocols: dict[str, _Protocol]
+    extrapolation: _Extrapolation | None
+    notes: list[str]

@@ -1,7 +1,6 @@
 """Takes one job from wherever it has got to, to its end."""
 
 import fcntl
-import json
 import shutil
 import socket
 import time
@@ -13,10 +12,7 @@ from pathlib import Path
 from splatad_ns.batch import command
 from splatad_ns.batch.errors import BatchError
 from splatad_ns.batch.jobs import PRODUCTS, Job, Step
-from splatad_ns.batch.records import Record
-
-Scores = dict[str, dict[str, float]]
-"""By protocol and metric."""
+from splatad_ns.batch.records import Record, Scores, read_evaluation
 
 
 @dataclass(frozen=True)
@@ -103,16 +99,9 @@ def _prepare(job: Job, step: Step) -> tuple[str, ...]:
 def _finished(job: Job) -> Outcome:
     if not any(step.name == "evaluate" for step in job.steps):
         return Outcome(job)
-    path = job.folder / PRODUCTS["evaluate"]
-    try:
-        found = json.loads(path.read_bytes())
-        scores = {name: dict(protocol["all"]) for name, protocol in found["protocols"].items()}
-        if "novel_view" in scores and "reconstruction" in scores:  # the paper's reconstruction trains on all frames
-            scores["training_frames"] = scores.pop("reconstruction")
-        if (training := Record.load(job.folder, "train")) and training.seconds is not None:
-            scores.get("novel_view", scores.get("reconstruction", {}))["training_minutes"] = training.seconds / 60
-        if found["extrapolation"]:
-            scores["extrapolation"] = dict(found["extrapolation"]["distances"])
-        return Outcome(job, scores, tuple(found["notes"]))
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise BatchError(f"{path} cannot be read ({error}). Remove it to evaluate again.") from error
+    scores, notes = read_evaluation(job.folder / PRODUCTS["evaluate"])
+    if "novel_view" in scores and "reconstruction" in scores:  # the paper's reconstruction trains on all frames
+        scores["training_frames"] = scores.pop("reconstruction")
+    if (training := Record.load(job.folder, "train")) and training.seconds is not None:
+        scores.get("novel_view", scores.get("reconstruction", {}))["training_minutes"] = training.seconds / 60
+    return Outcome(job, scores, notes)

@@ -40,16 +40,19 @@ def channels(scenario: Scenario, simulator: Simulator) -> list[Channel]:
         "cameras": [CameraEntry(name=name) for name in simulator.cameras] if cameras is None else cameras,
         "lidars": [LidarEntry(name=name) for name in simulator.lidars] if lidars is None else lidars,
     }
+    with scenario.blamed("start and end"):
+        span = scenario.span(simulator)
     for kind, entries in kinds.items():
         for index, entry in enumerate(entries):
             with scenario.blamed(f"{kind}[{index}]"):
-                found.append(_channel(entry, scenario, simulator))
-    if not any(len(channel.times) for channel in found):
-        raise SimulationError("No sensor captures anything between the start and the end. Give a sensor, or more time.")
+                found.append(_channel(entry, scenario, simulator, *span))
+    with scenario.blamed("start and end"):
+        if not any(len(channel.times) for channel in found):
+            raise SimulationError("No sensor captures anything in the time given. Give a sensor, or more time.")
     return [channel for channel in found if len(channel.times)]
 
 
-def _channel(entry: SensorEntry, scenario: Scenario, simulator: Simulator) -> Channel:
+def _channel(entry: SensorEntry, scenario: Scenario, simulator: Simulator, start: float, end: float) -> Channel:
     kind, recorded = ("camera", simulator.cameras) if isinstance(entry, CameraEntry) else ("lidar", simulator.lidars)
     if not recorded:
         raise SimulationError(f"This scene was trained without a {kind}, so it cannot simulate one.")
@@ -63,7 +66,6 @@ def _channel(entry: SensorEntry, scenario: Scenario, simulator: Simulator) -> Ch
         assert isinstance(entry, LidarEntry)
         sensor = _lidar(entry, base, scenario)
         period = sensor.period
-    start, end = scenario.span(simulator)
     frames = range(math.ceil((start - JITTER - first) / period), math.floor((end + JITTER - first) / period) + 1)
     if len(frames) > MAX_FRAMES:
         raise SimulationError(f"{entry.name} would have {len(frames):,} frames, and the limit is {MAX_FRAMES:,}.")

@@ -1,6 +1,7 @@
 """What the simulator says when it cannot do as asked."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TypeVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from jaxtyping import Float64
 from numpy.typing import ArrayLike
 
 from splatad_ns.errors import InputError
+from splatad_ns.scene.checks import are_rigid
 
 T = TypeVar("T")
 
@@ -23,17 +25,15 @@ def look_up(known: Mapping[str, T], name: object, kind: str) -> T:
 
 
 def finite(name: str, values: ArrayLike, *shape: int) -> Float64[np.ndarray, "..."]:
-    array = np.asarray(values, dtype=np.float64)
-    if array.shape != shape or not np.isfinite(array).all():
-        wanted = f"{'×'.join(map(str, shape))} finite numbers" if shape else "a finite number"
-        raise SimulationError(f"{name} must be {wanted}.")
-    return array
+    with suppress(TypeError, ValueError):  # they are ragged, or not numbers
+        array = np.asarray(values, dtype=np.float64)
+        if array.shape == shape and np.isfinite(array).all():
+            return array
+    wanted = f"{'×'.join(map(str, shape))} finite numbers" if shape else "a finite number"
+    raise SimulationError(f"{name} must be {wanted}.")
 
 
 def rigid_poses(name: str, values: ArrayLike, *batch: int) -> Float64[np.ndarray, "*batch 4 4"]:
-    poses = finite(name, values, *batch, 4, 4)
-    turns = poses[..., :3, :3]
-    skewed = np.abs(turns @ turns.swapaxes(-1, -2) - np.eye(3)).max() > 0.01 or (np.linalg.det(turns) < 0).any()
-    if skewed or np.abs(poses[..., 3, :] - (0, 0, 0, 1)).max() > 1e-6:
+    if not are_rigid(poses := finite(name, values, *batch, 4, 4)):
         raise SimulationError(f"{name} must be a rotation and a translation, over the row 0, 0, 0, 1.")
     return poses

@@ -1,4 +1,4 @@
-"""Trajectories that were not recorded: shifted, steered, re-timed or made up."""
+"""Trajectories that were not recorded: shifted, steered, corrected or made up."""
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.poses import rigid
 from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.scene.checks import LARGEST
 from splatad_ns.scene.motion import Motion
 from splatad_ns.scene.paths import VELOCITY_WINDOW
 from splatad_ns.simulation.errors import SimulationError, finite, rigid_poses
@@ -17,6 +18,8 @@ STEP = 0.02
 """Seconds between the poses of a resampled trajectory."""
 CREEP = 1.0
 """Metres a second. A slower vehicle steers as if it had this speed, so a parked one does not spin about."""
+LONGEST_STEERED = 8 * 3600.0
+"""Seconds, which is more than any log lasts."""
 
 Matrix = Float64[np.ndarray, "4 4"]
 
@@ -28,8 +31,8 @@ def pose(x: float = 0, y: float = 0, z: float = 0, yaw: float = 0, pitch: float 
 
 
 def checked(trajectory: Trajectory) -> Trajectory:
-    times = finite("A trajectory's times", trajectory.times, np.size(trajectory.times))
-    if not len(times) or (np.diff(times) <= 0).any():
+    times = finite("A trajectory's times", trajectory.times, np.array(trajectory.times, object).size)
+    if not len(times) or (np.diff(times) < 1 / LARGEST).any():
         raise SimulationError("A trajectory needs at least one pose, and its times must rise.")
     return Trajectory(times, rigid_poses("Each pose of a trajectory", trajectory.world_from_body, len(times)))
 
@@ -43,6 +46,11 @@ def steered(trajectory: Trajectory, times: ArrayLike, shifts: ArrayLike) -> Traj
     """Eases through rows of (forward, left, up, yaw) at two or more times, and holds the first and the last. The
     body turns to face the way that it goes, as in a lane change."""
     keys, (first, last) = np.asarray(times, dtype=np.float64), trajectory.times[[0, -1]]
+    if last - first > LONGEST_STEERED:
+        raise SimulationError(
+            f"The path lasts {last - first:,.0f} s, and one with several shifts may last {LONGEST_STEERED:,.0f} s. "
+            "Give it nearer times, less delay or more speed."
+        )
     padded = np.concatenate([[keys[0] - 1], keys, [keys[-1] + 1]])
     curve = PchipInterpolator(padded, np.pad(np.asarray(shifts), ((1, 1), (0, 0)), "edge"))
     moments = np.linspace(first, last, int((last - first) / STEP) + 2) if last > first else trajectory.times

@@ -2,14 +2,15 @@
 
 import functools
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
-import yaml
 from pydantic import ValidationError
 
 from splatad_ns.drive.trajectory import Trajectory
@@ -22,8 +23,12 @@ from splatad_ns.simulation.errors import SimulationError
 from splatad_ns.simulation.scenario_schema import FORMAT_VERSION, ActorEdit, ScenarioEntry, Shift, Waypoint
 from splatad_ns.simulation.simulator import Simulator
 from splatad_ns.terrain.joining import settings as terrain_settings
+from splatad_ns.yaml_file import NULLS, YamlFormat, yaml_text
 
 MAX_BYTES = 4 * 2**20
+OWN_SCHEMAS: dict[int | str, ModuleType] = {"lighting": settings, "terrain": terrain_settings}
+"""Where the cure for a misspelt key under each of these is found."""
+MAY_BE_BLANK = ("ego", "actors", "lighting", "lights", "terrain")
 
 
 @dataclass(frozen=True)
@@ -37,21 +42,7 @@ class Scenario:
         path = Path(path)
         if not path.is_file():
             raise SimulationError(f"{path} is not a file. Give a scenario in YAML.")
-        if path.stat().st_size > MAX_BYTES:
-            raise SimulationError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB. Give fewer poses.")
-        try:
-            content = yaml.load(path.read_bytes(), _TextLoader)
-        except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise SimulationError(f"{path}, line {line}: {error.problem}. Correct the YAML.") from error
-        except (yaml.YAMLError, RecursionError) as error:
-            raise SimulationError(f"{path} is not YAML in UTF-8: {str(error).splitlines()[0]}.") from error
-        version = content.get("version") if isinstance(content, dict) else None
-        if isinstance(version, str) and version.isdecimal() and float(version) > FORMAT_VERSION:
-            raise SimulationError(
-                f"{path} has format version {version}, and this splatad-ns reads up to {FORMAT_VERSION}. "
-                "Upgrade splatad-ns."
-            )
+        content = YamlFormat(FORMAT_VERSION, MAX_BYTES, SimulationError, _is_null, NULLABLE).read(path)
         if content is None:
             raise SimulationError(f"{path} is empty. For no edits, leave it out.")
         return Scenario.of(content, path)
@@ -62,15 +53,9 @@ class Scenario:
         try:
             return Scenario(ScenarioEntry.model_validate(content), path)
         except ValidationError as error:
-            places = {each["loc"][:1] for each in error.errors()}
-            module = (
-                settings
-                if places == {("lighting",)}
-                else terrain_settings
-                if places == {("terrain",)}
-                else scenario_schema
-            )
-            fault = explain(error, module, "keys with values")
+            keys = {each["loc"][0] for each in error.errors() if each["loc"]}
+            schema = OWN_SCHEMAS.get(keys.pop(), scenario_schema) if len(keys) == 1 else scenario_schema
+            fault = explain(error, schema, "keys with values")
             raise SimulationError(f"{path}: {fault}" if path else fault) from error
 
     def with_lighting(self, lighting: Lighting | None) -> "Scenario":
@@ -79,7 +64,7 @@ class Scenario:
     def text(self) -> str:
         content = self.entry.model_dump(mode="json", exclude_defaults=True, exclude={"version"})
         content = {"version": 3 if self.entry.terrain else 2 if self.entry.lighting else 1} | content
-        return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
+        return yaml_text(content)
 
     def save(self, path: Path | str) -> None:
         """Into a new file."""
@@ -91,8 +76,8 @@ class Scenario:
 
     def apply(self, simulator: Simulator) -> Simulator:
         """The ego's route, the actors' edits in their order, then the terrain and the lighting."""
-        route, source = self.entry.ego, functools.cache(lambda name: Simulator.load(self.file(name), device))
-        device = simulator.scene.device
+        route, device = self.entry.ego, simulator.scene.device
+        source = functools.cache(lambda name: Simulator.load(self.file(name), device))
         with self.blamed("ego"):
             if route.poses:
                 _check_cover(route.poses, self.span(simulator))
@@ -116,13 +101,13 @@ class Scenario:
         return start, end
 
     def file(self, name: str) -> Path:
-        return (self.path.parent if self.path else Path()) / Path(name.replace("\\", "/")).expanduser()
+        return (self.path.parent if self.path else Path()) / os.path.expanduser(name.replace("\\", "/"))
 
     @contextmanager
     def blamed(self, place: str) -> Iterator[None]:
         try:
             yield
-        except InputError as error:
+        except (InputError, OSError) as error:
             raise SimulationError(f"{self.path}: {place}: {error}" if self.path else str(error)) from error
 
 
@@ -130,29 +115,15 @@ def lighting_named(name: str) -> Lighting | None:
     """A preset, `off`, or the lighting of the scenario file with this name."""
     if name.strip().lower() in (*PRESETS, "off", "none"):
         return Scenario.of({"lighting": name}).entry.lighting
-    if not (path := Path(name).expanduser()).is_file():
+    if not (path := Path(os.path.expanduser(name))).is_file():
         raise SimulationError(f"There is no lighting '{name}'. Give {', '.join(PRESETS)}, off or a scenario file.")
     if (lighting := Scenario.load(path).entry.lighting) is None:
         raise SimulationError(f"{path} has no lighting. Add that key to it.")
     return lighting
 
 
-class _TextLoader(yaml.BaseLoader):
-    """Leaves every value as text for the schema, so that the track ids 007 and no stay what they are."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        mapping, seen = super().construct_mapping(node, deep), set()
-        for key, value in node.value:
-            if key.value in seen:
-                raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark)
-            seen.add(key.value)
-            nothing = (
-                ("~", "null", "") if key.value in ("ego", "actors", "lighting", "lights", "terrain") else ("~", "null")
-            )
-            if isinstance(value, yaml.ScalarNode) and not value.style and value.value in nothing:
-                mapping[key.value] = None
-        # A null is as good as no key, but for those with which it takes something out of a preset.
-        return {key: value for key, value in mapping.items() if value is not None or key in NULLABLE}
+def _is_null(key: str, word: str) -> bool:
+    return word in NULLS or (not word and key in MAY_BE_BLANK)
 
 
 def _edited(simulator: Simulator, edit: ActorEdit, source: Callable[[str], Simulator]) -> Simulator:

@@ -52,7 +52,7 @@ def _listed(value: Any) -> Any:
 
 def _in_order(entries: list[Any]) -> list[Any]:
     times = [entry.time for entry in entries]
-    if len(times) > 1 and (None in times or any(earlier >= later for earlier, later in pairwise(times))):
+    if len(times) > 1 and (None in times or any(later - earlier < 1e-9 for earlier, later in pairwise(times))):
         raise ValueError("each of several entries needs a time, and the times must rise")
     return entries
 

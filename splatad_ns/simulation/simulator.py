@@ -3,6 +3,7 @@
 import copy
 import functools
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -79,7 +80,7 @@ class Simulator:
     @staticmethod
     def load(path: Path | str, device: torch.device | str | None = None) -> "Simulator":
         """From a run's folder, its config.yml, which is not read, or a scene file. By default on a card, if any."""
-        path = Path(path).expanduser()
+        path = Path(os.path.expanduser(path))
         if not path.exists():
             raise SimulationError(f"{path} is missing. Give a run's folder, its config.yml or a scene file.")
         file = path / SCENE_FILE if path.is_dir() else path.with_name(SCENE_FILE) if path.suffix == ".yml" else path
@@ -293,7 +294,7 @@ class Simulator:
         angular_velocity: ArrayLike | None = None,
         like: str | None = None,
     ) -> Viewpoint:
-        """Likewise."""
+        """For `Scene`'s own render methods. The arguments are those of `render_camera`."""
         time = self.check_time(time)
         if pose is None:
             ego, linear, angular = paths.state_at(self.ego, time)

@@ -16,6 +16,7 @@ from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_s
 from scipy.special import logit
 from torch import Tensor
 
+from splatad_ns.scene.checks import LARGEST
 from splatad_ns.scene.file import replacing
 from splatad_ns.scene.snapshot import Snapshot
 from splatad_ns.simulation.errors import SimulationError
@@ -66,7 +67,8 @@ def read_splats(path: Path) -> StoredSplats:
         raise SimulationError(f"{path} is not named as a splat file. Give a .ply or a .splat.")
     rows, up = _read_ply(path) if path.suffix.lower() == ".ply" else (_read_packed(path), None)
     table = torch.from_numpy(rows)
-    table = table[table.isfinite().all(dim=1) & (table[:, 3] >= FAINTEST) & table[:, 7:11].any(dim=1)]
+    bounded = table.isfinite().all(dim=1) & (table[:, :3].abs() + table[:, 4:7].exp() < LARGEST).all(dim=1)
+    table = table[bounded & (table[:, 3] >= FAINTEST) & table[:, 7:11].any(dim=1)]
     if not len(table):
         raise SimulationError(f"{path} has no Gaussian that could be seen. Export it again.")
     parts = table.tensor_split([3, 4, 7, 11, 14], dim=1)

@@ -1,5 +1,6 @@
 """`SplatScene`: the Gaussians of any 3DGS file, rendered and relit."""
 
+import os
 from pathlib import Path
 from typing import Literal, cast
 
@@ -57,7 +58,7 @@ class SplatScene:
     def load(path: Path | str, up: Up | None = None, device: torch.device | str | None = None) -> "SplatScene":
         """From a .ply or a .splat. By default `up` is what the file says, or else guessed."""
         device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        return SplatScene(read_splats(Path(path).expanduser()), up, device)
+        return SplatScene(read_splats(Path(os.path.expanduser(path))), up, device)
 
     def turned(self, up: Up) -> "SplatScene":
         return SplatScene(self._splats, up, self._harmonics.device)

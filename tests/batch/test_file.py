@@ -74,6 +74,12 @@ def test_a_job_takes_the_flags_of_its_batch_log_and_variant_as_text(splatad, tmp
     assert "--machine.seed=4" in second
 
 
+def test_a_null_is_no_key_but_for_a_name_and_the_home_folder(splatad):
+    text = "logs: [{name: null, data: ~, sequence: null, run: ~}]\ntrain: null\nsteps: [train]\n"
+    (command,) = commands(splatad, text)
+    assert command[3:] == ["--experiment-name=null", "--timestamp=seed-0", f"--data={Path.home()}", "--machine.seed=0"]
+
+
 def test_a_finished_run_is_only_scored_and_rendered(splatad, tmp_path):
     found = commands(splatad, "logs: [{name: a, run: old}]\nrender: --shift-left 2\n")
     assert [line[:3] for line in found] == [["splatad", verb, str(tmp_path / "old")] for verb in ("evaluate", "render")]

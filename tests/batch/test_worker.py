@@ -100,7 +100,9 @@ def test_training_resumes_and_half_an_evaluation_is_cleared(work):
     [
         ("train.json", "{", "is damaged"),
         ("train.json", json.dumps({"version": 2}), "Upgrade"),
+        ("train.json", json.dumps({"version": 1, "settings": [1], "finished": True, "seconds": "1"}), "is damaged"),
         ("evaluation/evaluation.json", "[]", "cannot be read"),
+        ("evaluation/evaluation.json", '{"protocols": {}, "extrapolation": null, "notes": [1]}', "cannot be read"),
     ],
 )
 def test_a_damaged_file_fails_its_job(work, name, text, fault):

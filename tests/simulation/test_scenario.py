@@ -8,6 +8,7 @@ from splatad_ns.errors import InputError
 from splatad_ns.scene.file import save_scene
 from splatad_ns.simulation import Scenario, paths
 from splatad_ns.simulation.channels import channels
+from splatad_ns.simulation.ray_file import read_rays
 
 FULL = """\
 version: 1
@@ -115,9 +116,19 @@ def test_rays_as_a_spreadsheet_saves_them_read_the_same(street, load, separator)
     )
 
 
+def test_a_quoted_note_may_span_lines_but_must_end(tmp_path):
+    (path := tmp_path / "r.csv").write_text('azimuth_deg,elevation_deg,note\n"0" ,0,"a\nb"\n180,0,c\n')
+    assert read_rays(path).tolist() == [[0, math.pi], [0, 0], [0, 0]]
+    path.write_text('azimuth_deg,elevation_deg,note\n0,0,"a\n180,0,c')
+    with pytest.raises(InputError, match="quotation mark is not closed"):
+        read_rays(path)
+
+
 def test_saving_keeps_everything_and_overwrites_nothing(load, tmp_path):
     load(FULL).save(tmp_path / "again.yaml")
     assert Scenario.load(tmp_path / "again.yaml").entry == load(FULL).entry
+    Scenario.of({"cameras": ["côté", "a\x85b"]}).save(tmp_path / "names.yaml")
+    assert [camera.name for camera in Scenario.load(tmp_path / "names.yaml").entry.cameras] == ["côté", "a\x85b"]
     with pytest.raises(InputError, match="exists"):
         Scenario().save(tmp_path / "s.yaml")
     assert (tmp_path / "s.yaml").read_text("utf8") == FULL
@@ -138,7 +149,12 @@ def test_saving_keeps_everything_and_overwrites_nothing(load, tmp_path):
         ("lidars:\n  - name: a\n    model:", 'lidars[0].model is ""'),
         ("- 1", "the whole file should be keys with values"),
         ("version: 4\nweather: rain", "format version 4"),
-        ("end: 30", "outside the log"),
+        ("end: 30", "s.yaml: start and end: The time 30 s is outside the log"),
+        ('start: "\\UFFFFFFFF"', "s.yaml is not YAML"),
+        ("actors: [{id: turning, delay: 1e6, shift: [{time: 0}, {time: 1}]}]", "several shifts may last 28,800 s"),
+        ("ego: {shift: [{time: 0}, {time: 1e-320, left: 1}]}", "the times must rise"),
+        ("lidars: [{name: a, rays: ~rays.csv}]", "~rays.csv is missing"),
+        ("actors: [{id: a, copy_of: b, scene: %s}]" % ("x" * 300), "s.yaml: actors[0]: [Errno"),
         ("start: 0.5\nend: 0.2", "after the end"),
         ("actors: [{id: van}]", "actors[0]: There is no actor with the track id 'van'. The known ones are: turning,"),
         ("actors: [{id: turning, remove: true, delay: 1}]", "no other edit"),
@@ -146,7 +162,7 @@ def test_saving_keeps_everything_and_overwrites_nothing(load, tmp_path):
         ("cameras: [frnt]", "cameras[0]: There is no camera 'frnt'"),
         ("cameras: [front, front]", "two sensors are named 'front'"),
         ("cameras: [{name: big, width: 16000, height: 16000}]", "the limit is"),
-        ("cameras: []\nlidars: []", "No sensor captures"),
+        ("cameras: []\nlidars: []", "s.yaml: start and end: No sensor captures"),
         ("lidars: [{name: a, model: os1}]", "known ones are: pandar64"),
         ("lidars: [{name: a, rays: s.yaml}]", "starts with azimuth_deg,elevation_deg,time"),
         ("#" * 2**22 + "\n", "over the limit"),

@@ -90,9 +90,10 @@ def test_our_own_export_comes_back_with_z_up(street, tmp_path):
     assert (len(scene), scene.up) == (count, "z")
 
 
-def test_gaussians_that_are_not_finite_are_left_out(tmp_path):
-    columns = ball(10) | {"x": np.array([np.nan, np.inf, *range(8)]), "opacity": np.full(10, np.inf)}
-    assert read_splats(write_ply(tmp_path / "a.ply", columns)).means[:, 0].tolist() == list(range(8))
+def test_gaussians_that_are_not_finite_or_astronomical_are_left_out(tmp_path):
+    columns = ball(10) | {"x": np.array([np.nan, np.inf, 1e20, *range(7)]), "opacity": np.full(10, np.inf)}
+    columns["scale_1"] = np.array([0] * 9 + [99])
+    assert read_splats(write_ply(tmp_path / "a.ply", columns)).means[:, 0].tolist() == list(range(6))
 
 
 @pytest.mark.parametrize("unit", [0.01, 1.0, 50.0])
