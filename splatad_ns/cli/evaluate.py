@@ -37,7 +37,8 @@ def evaluate(
     """
     output = output or (run if run.is_dir() else run.parent) / "evaluation"
     check_empty(output)
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # PyTorch would slow the other verbs
+    # PyTorch would slow the other verbs, and nerfstudio uses torch.jit.script, which warns.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
         from splatad_ns.evaluation import extrapolation as off_path
         from splatad_ns.evaluation import frechet, page
         from splatad_ns.evaluation.protocol import run_protocol

@@ -1,5 +1,6 @@
 """`splatad export`."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
@@ -65,7 +66,8 @@ def export(
 
 
 def _scored_images(run: Path, scene: "Scene") -> Sequence[ImageCapture]:
-    from splatad_ns.plugin.runs import data_of
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # nerfstudio uses torch.jit.script
+        from splatad_ns.plugin.runs import data_of
 
     return data_of(run, scene.recording).scored.images
 

@@ -34,10 +34,8 @@ class Edit:
         return self.simulator.render_camera(self.camera, time).rgb, self.simulator.render_lidar(self.lidar, time)
 
     def cast(self, time: float) -> Captures:
-        world, ego = self.truth.world, self.truth.ego
-        return cast_camera(world, self.truth.cameras[0], ego, time).image, cast_lidar(
-            world, self.truth.lidar, ego, time
-        )
+        world, ego, camera, lidar = self.truth.world, self.truth.ego, self.truth.cameras[0], self.truth.lidar
+        return cast_camera(world, camera, ego, time).image, cast_lidar(world, lidar, ego, time)
 
 
 def edits(simulator: Simulator, drive: BuiltinDrive) -> Iterator[Edit]:
@@ -54,12 +52,10 @@ def edits(simulator: Simulator, drive: BuiltinDrive) -> Iterator[Edit]:
     turned = replace(drive, world=drive.world.with_actor(drive.world.actor(TURNED).moved(yaw=yaw)))
     yield replace(same, name="A car turned by 30°", simulator=simulator.move_actor(TURNED, yaw=yaw), truth=turned)
 
-    lidar, longer = (
-        lidar_model("pandar64", drive.lidar.ego_from_sensor),
-        {"fx": 1.3 * same.camera.fx, "fy": 1.3 * same.camera.fy},
-    )
-    refitted = replace(drive, lidar=lidar, cameras=(replace(drive.cameras[0], **longer),))  # type: ignore[arg-type]
-    yield Edit("A Pandar64 and a longer lens", simulator, refitted, replace(same.camera, **longer), lidar)  # type: ignore[arg-type]
+    lidar = lidar_model("pandar64", drive.lidar.ego_from_sensor)
+    fx, fy = 1.3 * same.camera.fx, 1.3 * same.camera.fy
+    refitted = replace(drive, lidar=lidar, cameras=(replace(drive.cameras[0], fx=fx, fy=fy),))
+    yield Edit("A Pandar64 and a longer lens", simulator, refitted, replace(same.camera, fx=fx, fy=fy), lidar)
 
 
 def score_edits(

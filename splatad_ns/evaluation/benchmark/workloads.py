@@ -120,14 +120,12 @@ def _rasterizations(name: str, tensors: list[Tensor], width: int, height: int, n
 
 @torch.no_grad()
 def work_of(scene: Scene, capture: ImageCapture | SweepCapture) -> Work:
-    viewpoint, decoder = scene.rig.viewpoint(capture.sensor.name, capture.time), nn.Module()
+    viewpoint = scene.rig.viewpoint(capture.sensor.name, capture.time)
     if isinstance(capture, ImageCapture):
-        view, decoder = scene.camera_view(capture.sensor), scene.camera_decoder
+        view = scene.camera_view(capture.sensor)
     else:
-        view, decoder = (
-            scene.lidar_view(LidarRays.of(capture.sensor, capture.load(), scene.device)),
-            scene.lidar_decoder,
-        )
+        view = scene.lidar_view(LidarRays.of(capture.sensor, capture.load(), scene.device))
+    decoder = scene.camera_decoder if isinstance(capture, ImageCapture) else scene.lidar_decoder
     cloud = scene.gaussians.cloud()
     weights = sum(layer.weight.numel() for layer in decoder.modules() if isinstance(layer, nn.Conv2d))
     return Work.of(project(cloud, scene.pose(viewpoint, moving=True)[1], view), view, cloud.features.shape[1], weights)
