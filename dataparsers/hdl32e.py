@@ -68,7 +68,7 @@ def read_sweep(path: Path, lidar: Lidar, ego: Trajectory, time: float, paper_dro
     times = np.linspace(-PERIOD / 2, PERIOD / 2, columns).repeat(RINGS)
     world = to_parent(ego.at(time + PERIOD / 2) @ lidar.ego_from_sensor, stored[:, :3])
     points = uncompensate(world, time + times, lidar, ego)
-    kept = np.isfinite(stored).all(axis=1) & (np.linalg.norm(points, axis=1) > PLACEHOLDER_REACH)
+    kept = np.linalg.norm(points, axis=1) > PLACEHOLDER_REACH
     # The number of columns varies from turn to turn.
     turn = replace(lidar, azimuth_step=math.tau / columns, period=PERIOD * columns / (columns - 1))
     rings, intensities = stored[kept, 4].astype(int), stored[kept, 3] / 255

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float64, Integer
 
 from splatad_ns.drive import lidar_models
-from splatad_ns.drive.drops import sweep_from_points
+from splatad_ns.drive.drops import in_range, sweep_from_points
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.limits import check_points
 from splatad_ns.drive.sensors import Lidar
@@ -61,14 +61,14 @@ def read_scan(path: Path, lidar: Lidar, duration: float) -> Sweep:
     """The sweep in a `.bin` file that took `duration` seconds."""
     with reading(path):
         scan = np.fromfile(path, "<f4").reshape(-1, 4).astype(np.float64)
-    scan = scan[np.isfinite(scan).all(axis=1) & scan[:, :2].any(axis=1)]
+    scan = scan[in_range(scan[:, :3]) & scan[:, :2].any(axis=1)]
     points = scan[:, :3]
     azimuths = np.arctan2(points[:, 1], points[:, 0])
     rings = _rings(points, azimuths)
     # The head turns clockwise from the rear to the rear, so each ring's seam lies off the rear by its own offset.
     head = azimuths - AZIMUTH_OFFSETS[rings] - np.arctan2(SIDE_OFFSETS[rings], np.hypot(points[:, 0], points[:, 1]))
     times = ((0.5 - head / math.tau) % 1 - 0.5) * duration
-    return sweep_from_points(lidar, points, times, rings, scan[:, 3].clip(0, 1), EGO_EXTENT, duration)
+    return sweep_from_points(lidar, points, times, rings, scan[:, 3], EGO_EXTENT, duration)
 
 
 def _rings(points: Float64[np.ndarray, "N 3"], azimuths: Float64[np.ndarray, " N"]) -> Integer[np.ndarray, " N"]:

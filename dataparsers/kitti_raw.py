@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.files import CURE, common_size, frame_files, numbered_files, read_image, read_text, reading
 from splatad_ns.drive.labels import Box, tracks_from
+from splatad_ns.drive.limits import LONGEST_TURN
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
 from splatad_ns.drive.poses import rigid, within_poses
 from splatad_ns.drive.sensors import Camera, Lidar
@@ -129,6 +130,11 @@ def _read_sweeps(
                 f"{folder / 'timestamps.txt'}, line {frame + 1}, does not lie between the same lines of "
                 "timestamps_start.txt and timestamps_end.txt. Copy or unpack all three again from the dataset."
             )
+        if ends[frame] - starts[frame] > LONGEST_TURN:
+            raise LogError(
+                f"{folder / 'timestamps_end.txt'}, line {frame + 1}, is over {LONGEST_TURN:g} s after the same line of "
+                "timestamps_start.txt. Copy or unpack both again from the dataset."
+            )
     durations = {frame: ends[frame] - starts[frame] for frame in files}
     lidar = hdl64e("velodyne", ego_from_lidar, float(np.median(list(durations.values()))))
     return tuple(
@@ -148,7 +154,8 @@ def _read_tracks(
         warnings.warn(f"{path} is left out, since its boxes take their times from {stamps}.", stacklevel=2)
         return ()
     sweep_times = _read_times(stamps, {}, origin)
-    period = lidar.period if lidar else float(np.median(np.diff(list(sweep_times.values())) if sweep_times else 0))
+    intervals = np.diff(list(sweep_times.values())).tolist()
+    period = lidar.period if lidar else float(np.median(intervals or [rig.USUAL_PERIOD]))
     boxes = []
     with reading(path):
         for index, tracklet in enumerate(ElementTree.parse(path).iterfind("tracklets/item")):

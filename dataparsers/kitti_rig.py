@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from splatad_ns.drive.files import read_text, reading
 from splatad_ns.drive.inertial import follow_velocities
 from splatad_ns.drive.labels import Box
+from splatad_ns.drive.limits import MAX_POSITION
 from splatad_ns.drive.poses import rigid
 from splatad_ns.drive.sensors import Camera, opencv_camera
 from splatad_ns.drive.trajectory import Trajectory
@@ -18,6 +19,8 @@ CAMERAS = ("image_02", "image_03")
 DEFORMABLE = ("Pedestrian", "Person", "Person (sitting)", "Person_sitting")
 EARTH_RADIUS = 6_378_137.0
 OXTS_VALUES = 30
+USUAL_PERIOD = 0.1035
+"""Seconds per frame."""
 
 Pose = Float64[np.ndarray, "4 4"]
 
@@ -28,13 +31,15 @@ def numbers(text: str, count: int, what: str) -> Float64[np.ndarray, " count"]:
         raise ValueError(f"{what} has {len(values)} values in place of {count}")
     if not np.isfinite(values).all():
         raise ValueError(f"{what} has a value that is not finite")
+    if (np.abs(values) > MAX_POSITION).any():
+        raise ValueError(f"{what} has a value over {MAX_POSITION:g}")
     return values
 
 
 def oxts_packet(text: str, what: str) -> Float64[np.ndarray, " 30"]:
     packet = numbers(text, OXTS_VALUES, what)
-    if abs(packet[0]) >= 90:
-        raise ValueError(f"{packet[0]} is not a latitude")
+    if abs(packet[0]) >= 90 or abs(packet[1]) > 360:
+        raise ValueError(f"{what} begins with {packet[0]:g} and {packet[1]:g}, which are no latitude and longitude")
     return packet
 
 

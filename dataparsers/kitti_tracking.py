@@ -19,7 +19,6 @@ from .hdl64e import check_scan, hdl64e, read_scan
 
 LIDAR = "velodyne"
 SENSORS = (*rig.CAMERAS, LIDAR)
-USUAL_PERIOD = 0.1035
 DELAYS = {"image_02": 0.0105, "image_03": 0.0100, "oxts": 0.017}
 """Seconds after the middle of the sweep, as the raw set's timestamps have them."""
 LABEL_WORDS = 17
@@ -82,8 +81,8 @@ def _period(packets: Float64[np.ndarray, "T 30"]) -> float:
     """Seconds per frame: distance over speed, if the vehicle goes far enough for that to tell."""
     steps, velocities = np.diff(rig.oxts_positions(packets), axis=0), rig.oxts_velocities(packets)
     between = (velocities[:-1] + velocities[1:]) / 2
-    if np.linalg.norm(between, axis=1).sum() * USUAL_PERIOD < 50:
-        return USUAL_PERIOD
+    if np.linalg.norm(between, axis=1).sum() * rig.USUAL_PERIOD < 50:
+        return rig.USUAL_PERIOD
     return float(np.clip((steps * between).sum() / np.square(between).sum(), 0.1, 0.11))
 
 

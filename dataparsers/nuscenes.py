@@ -13,7 +13,7 @@ from jaxtyping import Float64
 
 from splatad_ns.drive.files import CURE, any_case, common_size, read_image, read_json, reading
 from splatad_ns.drive.labels import Box, time_met, tracks_from
-from splatad_ns.drive.limits import check_frames
+from splatad_ns.drive.limits import MAX_TIME, check_frames
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
 from splatad_ns.drive.poses import from_quaternions, trajectory_from
 from splatad_ns.drive.sensors import Lidar, opencv_camera
@@ -95,17 +95,18 @@ class _Scene:
             self.records = sorted(records, key=lambda record: record["timestamp"])
             if not records:
                 raise ValueError(f"it has no frames of {name}")
+            stamps = [_nanoseconds(record) for record in self.records]
             poses = [self.tables.get("ego_pose", record["ego_pose_token"]) for record in self.records]
         with reading(self.table("ego_pose")):
-            self.origin = Origin(1000 * int(self.records[0]["timestamp"]), tuple(poses[0]["translation"]))
-            times = np.array([self.seconds(record) for record in self.records])
+            self.origin = Origin(stamps[0], tuple(poses[0]["translation"]))
+            times = np.array([(stamp - stamps[0]) / 1e9 for stamp in stamps])
             self.ego: Trajectory = trajectory_from(times, self.world_poses(poses), spacing=1e-6 / 2)
 
     def table(self, name: str) -> Path:
         return self.version / f"{name}.json"
 
     def seconds(self, record: Record) -> float:
-        return (1000 * int(record["timestamp"]) - self.origin.time_ns) / 1e9
+        return (_nanoseconds(record) - self.origin.time_ns) / 1e9
 
     def world_poses(self, records: list[Record]) -> Float64[np.ndarray, "N 4 4"]:
         poses = from_quaternions([r["rotation"] for r in records], [r["translation"] for r in records])
@@ -135,19 +136,27 @@ class _Scene:
         return frames
 
     def tracks(self, lidar: Lidar | None) -> tuple[Track, ...]:
+        with reading(self.table("sample")):
+            keyframes = [(sample, self.seconds(sample)) for sample in self.samples.values()]
         with reading(self.table("sample_annotation")):
-            return tracks_from(self._boxes(lidar), hdl32e.PERIOD)
+            return tracks_from(self._boxes(keyframes, lidar), hdl32e.PERIOD)
 
-    def _boxes(self, lidar: Lidar | None) -> Iterator[Box]:
-        for sample in self.samples.values():
+    def _boxes(self, keyframes: list[tuple[Record, float]], lidar: Lidar | None) -> Iterator[Box]:
+        for sample, end in keyframes:
             records = [self.tables.get("sample_annotation", token) for token in sample["anns"]]
-            middle = self.seconds(sample) - hdl32e.PERIOD / 2
+            middle = end - hdl32e.PERIOD / 2
             world_from_ego = self.ego.at(middle)
             for record, pose in zip(records, self.world_poses(records) if records else (), strict=True):
                 time = middle + (time_met(lidar, world_from_ego, pose[:3, 3], hdl32e.MID_AZIMUTH) if lidar else 0)
                 (width, length, height), label = record["size"], record["category_name"]
                 deformable = label.startswith(("human.", "animal"))
                 yield Box(record["instance_token"], label, deformable, (length, width, height), float(time), pose)
+
+
+def _nanoseconds(record: Record) -> int:
+    if not abs(record["timestamp"]) < 1e6 * MAX_TIME:
+        raise ValueError(f"the timestamp of the record {record['token']} is not a time")
+    return 1000 * int(record["timestamp"])
 
 
 def _versions(path: Path) -> list[Path]:
@@ -159,7 +168,9 @@ def _versions(path: Path) -> list[Path]:
 
 def _scene_names(version: Path) -> list[str]:
     with reading(path := version / "scene.json"):
-        return [str(scene["name"]) for scene in read_json(path)]
+        if not (scenes := read_json(path)):
+            raise ValueError("it lists no scenes")
+        return [str(scene["name"]) for scene in scenes]
 
 
 def _open_tables(version: Path) -> Any:
@@ -178,7 +189,4 @@ def _open_tables(version: Path) -> Any:
                 raise LogError(f"{version / table}.json lacks the record {token}. {CURE}") from None
 
     with reading(version):
-        try:
-            return Tables(version.name, str(version.parent), verbose=False)
-        except (AssertionError, IndexError) as error:  # the devkit's way of reporting a missing map
-            raise ValueError(error) from error
+        return Tables(version.name, str(version.parent), verbose=False)

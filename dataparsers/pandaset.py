@@ -11,8 +11,8 @@ from jaxtyping import Float64
 from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive import files
-from splatad_ns.drive.labels import Box, time_met, tracks_from
-from splatad_ns.drive.limits import check_frames
+from splatad_ns.drive.labels import Box, checked, time_met, tracks_from
+from splatad_ns.drive.limits import MAX_TIME, check_frames
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
 from splatad_ns.drive.poses import from_quaternions, mean_pose, rigid, trajectory_from, within_poses
 from splatad_ns.drive.sensors import Camera, Lidar, opencv_camera
@@ -147,7 +147,7 @@ def _read_times(folder: Path, epoch: float) -> Float64[np.ndarray, " T"]:
     with files.reading(path := folder / "timestamps.json"):
         times = np.array(files.read_json(path), dtype=np.float64).ravel()
         check_frames(path, len(times))
-        if not len(times) or not np.isfinite(times).all():
+        if not len(times) or not (np.abs(times) < MAX_TIME).all():
             raise ValueError("it is not a list of times")
         if (early := np.diff(times) <= 0).any():
             raise ValueError(f"time {early.argmax() + 2} is no later than the one before it")
@@ -185,6 +185,5 @@ def _read_tracks(folder: Path, lidar: Lidar, rig: _Rig) -> tuple[Track, ...]:
             times = time + time_met(lidar, rig.ego.at(time), centres, pandar64.MID_AZIMUTH)
             for uuid, label, size, met, pose in zip(table["uuid"], table["label"], sizes, times, poses, strict=True):
                 deformable = str(label).startswith("Pedestrian")
-                boxes.append(Box(str(uuid), str(label), deformable, tuple(size), met, pose @ FORWARD_IS_X))
-    with files.reading(folder):
-        return tracks_from(boxes, lidar.period)
+                boxes.append(checked(Box(str(uuid), str(label), deformable, tuple(size), met, pose @ FORWARD_IS_X)))
+    return tracks_from(boxes, lidar.period)

@@ -46,7 +46,9 @@ class _Call:
         self.state = state
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(pickle._Unpickler):
+    """The one written in Python. For one damaged index, the one in C fills a table of up to 64 GiB."""
+
     def find_class(self, module: str, name: str) -> type[_Call]:
         if f"{module}.{name}" not in ALLOWED:
             raise ValueError(f"it asks for {module}.{name}, which is not allowed, since a pickle could run code")
@@ -62,8 +64,6 @@ def read_table(path: Path) -> dict[str, np.ndarray]:
             raise LogError(f"{path} is over the limit of {MAX_POINTS:,} points. Give one turn in each file.")
         try:
             return _columns(_Unpickler(io.BytesIO(pickled)).load())
-        except pickle.UnpicklingError as error:
-            raise ValueError(error) from error
         except (AttributeError, LookupError, TypeError, OverflowError, MemoryError) as error:
             raise ValueError("it is not a table as PandaSet stores them") from error
 

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float64, Integer
 
 from splatad_ns.drive import lidar_models
-from splatad_ns.drive.drops import sweep_from_points
+from splatad_ns.drive.drops import in_range, sweep_from_points
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.limits import MAX_POINTS, check_points
 from splatad_ns.drive.log import LogError
@@ -74,7 +74,9 @@ def read_returns(path: Path) -> dict[str, Returns]:
         points = np.column_stack([table[axis].to_numpy(np.float64) for axis in "xyz"])
         offsets, intensities = (table[name].to_numpy(np.float64) for name in ("offset_ns", "intensity"))
         units, rings = np.divmod(table["laser_number"].to_numpy(int), RINGS)
-    parts = {name: (units == unit) & np.isfinite(points).all(axis=1) for unit, name in enumerate(UNITS)}
+        if not (np.abs(offsets) < 2e9 * PERIOD).all():
+            raise ValueError("the offset_ns of a point lies outside its turn")
+    parts = {name: (units == unit) & in_range(points) for unit, name in enumerate(UNITS)}
     return {
         name: Returns(points[part], offsets[part] / 1e9, rings[part], intensities[part] / 255)
         for name, part in parts.items()

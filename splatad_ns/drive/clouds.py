@@ -3,7 +3,6 @@
 import codecs
 import io
 import re
-import struct
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -22,7 +21,7 @@ Columns = dict[str, np.ndarray]
 
 
 def read_cloud(path: Path, columns: Sequence[str] | None = None) -> Columns:
-    """By lower-case name. `columns` names those of a BIN or a plain NPY. Raises `ValueError`, for `files.reading`."""
+    """By lower-case name. `columns` names those of a BIN or a plain NPY. Call it inside `files.reading`."""
     match path.suffix.lower():
         case ".ply" | ".pcd":
             table = _read_with_header(path)
@@ -66,20 +65,17 @@ def _read_with_header(path: Path) -> np.ndarray:
         count = int(stated[1])
         check_points(path, count)
         file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
-        try:
-            if path.suffix.lower() == ".ply":
-                table = plyfile.PlyData.read(file)["vertex"].data
-            else:
-                table = _read_pcd(file, is_text=b"DATA ascii" in start)
-        except (plyfile.PlyParseError, struct.error, RuntimeError) as error:
-            raise ValueError(error) from error
+        is_ply = path.suffix.lower() == ".ply"
+        table = plyfile.PlyData.read(file)["vertex"].data if is_ply else _read_pcd(file, start)
     if len(table) != count:
         raise ValueError(f"it is truncated, since it has {len(table)} of its {count} points")
     return table
 
 
-def _read_pcd(file: BinaryIO, is_text: bool) -> np.ndarray:
-    if is_text:  # pypcd4 wants one space between values, and none after them
+def _read_pcd(file: BinaryIO, start: bytes) -> np.ndarray:
+    if re.search(rb"^COUNT.*\d{5}", start, re.MULTILINE):  # pypcd4 would make a column for each
+        raise ValueError("its COUNT gives a field 10,000 values or more")
+    if b"DATA ascii" in start:  # pypcd4 wants one space between values, and none after them
         file = io.BytesIO(b"\n".join(b" ".join(line.split()) for line in file))
     try:
         return np.atleast_1d(pypcd4.PointCloud.from_fileobj(file).pc_data)  # type: ignore[arg-type]

@@ -3,13 +3,19 @@
 import math
 
 import numpy as np
-from jaxtyping import Float, Float64, Integer
+from jaxtyping import Bool, Float, Float64, Integer
 
+from splatad_ns.drive.limits import MAX_RANGE
 from splatad_ns.drive.sensors import Lidar
 from splatad_ns.drive.sweep import Sweep
 
 Dropped = tuple[Integer[np.ndarray, " D"], Float64[np.ndarray, " D"], Float64[np.ndarray, " D"]]
 """The ring, time and azimuth of every firing without a return."""
+
+
+def in_range(points: Float[np.ndarray, "N 3"]) -> Bool[np.ndarray, " N"]:
+    """Which points, in the lidar's frame, are finite and near enough to be returns."""
+    return (np.abs(points) < MAX_RANGE).all(axis=1)
 
 
 def sweep_from_points(
@@ -26,16 +32,19 @@ def sweep_from_points(
 
     Args:
         lidar: The sensor.
-        points: Returns in any order, each in the frame that the lidar had when it fired.
+        points: Returns in any order, each in the frame that the lidar had when it fired. One that is not `in_range`,
+            or whose time or intensity is not finite, counts as dropped.
         times: Seconds after the middle of the sweep.
         rings: Indices into the lidar's beam table.
-        intensities: From 0 to 1.
+        intensities: They are clipped to lie from 0 to 1.
         ego_extent: Returns within these distances along the lidar's x, y and z hit the vehicle. They are left out,
             and are not taken for dropped rays.
         duration: Seconds that this sweep took, if not the lidar's period.
         dropped: The dropped rays, if they are known and need not be found.
     """
-    points, times = points.astype(np.float64), times.astype(np.float64)
+    usable = in_range(points) & np.isfinite(times) & np.isfinite(intensities)
+    points, times = points[usable].astype(np.float64), times[usable].astype(np.float64)
+    rings, intensities = rings[usable], intensities[usable].clip(0, 1)
     beam_heights = np.asarray(lidar.heights)
     flat, up = np.hypot(points[:, 0], points[:, 1]), points[:, 2] - beam_heights[rings]
     azimuths = np.arctan2(points[:, 1], points[:, 0])

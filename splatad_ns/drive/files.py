@@ -3,12 +3,10 @@
 import json
 import os
 import warnings
-import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
 
 import numpy as np
 from jaxtyping import UInt8
@@ -23,7 +21,7 @@ END_OF_JPEG = b"\xff\xd9"
 
 @contextmanager
 def reading(path: Path, cure: str = CURE) -> Iterator[None]:
-    """Blames `path` for what a reader raises when a file is missing, cut short or holds a wrong value."""
+    """Blames `path` for whatever its reader raises: on a damaged file, libraries fail in any way at all."""
     try:
         yield
     except LogError:
@@ -34,8 +32,9 @@ def reading(path: Path, cure: str = CURE) -> Iterator[None]:
         raise LogError(f"{path} is over the limit of {MAX_PIXELS:,} pixels. Shrink the images.") from error
     except KeyError as error:
         raise LogError(f"{path} cannot be read: it lacks {error}. {cure}") from error
-    except (OSError, ValueError, TypeError, EOFError, RecursionError, ParseError, zlib.error) as error:
-        raise LogError(f"{path} cannot be read: {str(error).rstrip('.')}. {cure}") from error
+    except Exception as error:
+        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        raise LogError(f"{path} cannot be read: {cause}. {cure}") from error
 
 
 def read_text(path: Path) -> str:
@@ -59,13 +58,10 @@ def image_size(path: Path, cure: str = CURE) -> tuple[int, int]:
         check_pixels(path, *image.size)
         if image.mode.startswith(("I", "F")):
             raise LogError(f"{path} has more than 8 bits of grey per pixel. Convert the images to 8 bits.")
-        try:
-            if image.format == "PNG":
-                image.verify()
-            elif not (image.format == "JPEG" and _tail(path, len(END_OF_JPEG)) == END_OF_JPEG):
-                image.load()
-        except SyntaxError as error:  # Pillow's way of reporting a broken chunk
-            raise ValueError(error.msg) from error
+        if image.format == "PNG":
+            image.verify()
+        elif not (image.format == "JPEG" and _tail(path, len(END_OF_JPEG)) == END_OF_JPEG):
+            image.load()
         return image.size
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float64
 
+from splatad_ns.drive.limits import MAX_POSITION
 from splatad_ns.drive.log import Track
 from splatad_ns.drive.motion import to_child
 from splatad_ns.drive.sensors import Lidar
@@ -35,12 +36,17 @@ def time_met(
     return ((turned + math.pi) % math.tau - math.pi) / lidar.spin_rate
 
 
+def checked(box: Box) -> Box:
+    """Raises `ValueError` for an impossible size."""
+    if not all(0 < side < MAX_POSITION for side in box.size):
+        raise ValueError(f"a box of track {box.id} has the size {box.size}")
+    return box
+
+
 def tracks_from(boxes: Iterable[Box], period: float) -> tuple[Track, ...]:
     """In the order of their first boxes, each with its median size. Raises `ValueError` for an impossible size."""
     runs: dict[str, list[Box]] = {}
-    for box in boxes:
-        if not all(0 < side < math.inf for side in box.size):
-            raise ValueError(f"a box of track {box.id} has the size {box.size}")
+    for box in map(checked, boxes):
         runs.setdefault(box.id, []).append(box)
     tracks = []
     for run in runs.values():

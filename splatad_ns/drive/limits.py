@@ -11,6 +11,14 @@ MAX_FRAMES = 100_000
 """Of one sensor."""
 MAX_DURATION = 6 * 3600.0
 """Seconds of a log that is trained on."""
+MAX_TIME = 1e12
+"""Seconds from 1970."""
+MAX_POSITION = 1e12
+"""Along any axis. A map's coordinates stay below it even in millimetres, which `splatad check` can then point out."""
+MAX_RANGE = 1e5
+"""Metres along any axis. A point beyond it is no return: drivers mark a dropped ray so, and so does a damaged byte."""
+LONGEST_TURN = 1.0
+"""Seconds that a sweep takes."""
 
 
 def check_pixels(source: Path | str, width: int, height: int) -> None:

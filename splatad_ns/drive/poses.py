@@ -9,6 +9,7 @@ from jaxtyping import Float64
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+from splatad_ns.drive.limits import MAX_POSITION
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture
 from splatad_ns.drive.selection import with_captures
 from splatad_ns.drive.trajectory import Trajectory
@@ -33,6 +34,7 @@ def from_quaternions(wxyz: ArrayLike, translation: ArrayLike) -> Float64[np.ndar
         raise ValueError("a pose needs a quaternion of four numbers and a position of three")
     faults = {
         "has a value that is not finite": ~np.isfinite(np.concatenate([wxyz, translation], axis=-1)).all(axis=-1),
+        f"has a position over {MAX_POSITION:g} m": np.abs(translation).max(axis=-1) > MAX_POSITION,
         "has a quaternion that is not of unit length": np.abs(np.linalg.norm(wxyz, axis=-1) - 1) > 0.01,
     }
     for fault, poses in faults.items():

@@ -1,6 +1,7 @@
 """Opens a `drive.json`: its text as checked entries, and their poses, times and files in the log's own terms."""
 
 import json
+import os
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -81,9 +82,9 @@ class Document:
                 raise LogError(f"{both} have the same time, {later.entry.time}. Give each its own, or keep one.")
             if earlier.number >= later.number:
                 raise LogError(f"{both} are frames {earlier.number} and {later.number}. Frames must rise with time.")
-        present = [frame for frame in frames if frame.path.is_file()]
+        present = [frame for frame in frames if os.path.isfile(frame.path)]
         if lacking := len(frames) - len(present):
-            example = next(frame.path for frame in frames if not frame.path.is_file())
+            example = next(frame.path for frame in frames if not os.path.isfile(frame.path))
             message = f"{sensor} lacks {lacking} of its {len(frames)} files, such as {example}; they are left out."
             warnings.warn(message, stacklevel=2)
         elif not frames:

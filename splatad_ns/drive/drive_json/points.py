@@ -10,11 +10,13 @@ from jaxtyping import Float64, Integer
 from splatad_ns.drive.beams import MAX_RINGS, RING_WIDTH, Beams
 from splatad_ns.drive.clouds import read_cloud
 from splatad_ns.drive.drive_json import BAD_FILE, schema
-from splatad_ns.drive.drive_json.document import Document, matrices
+from splatad_ns.drive.drive_json.document import Document, Frame, matrices
+from splatad_ns.drive.drops import in_range
 from splatad_ns.drive.files import reading
+from splatad_ns.drive.limits import LONGEST_TURN, MAX_RANGE
 from splatad_ns.drive.log import LogError
 from splatad_ns.drive.motion import to_child, to_parent
-from splatad_ns.drive.spin import SEAM_SCATTER, Spin
+from splatad_ns.drive.spin import SEAM_SCATTER, Ringed, Spin
 from splatad_ns.drive.trajectory import Trajectory
 
 SPELLINGS = {
@@ -22,7 +24,6 @@ SPELLINGS = {
     "ring": ("ring", "laser_number", "laser_id", "channel"),
     "time": ("time", "t", "timestamp", "time_stamp", "offset_time", "offset_ns"),
 }
-LONGEST_TURN = 1.0
 NEAREST_RETURN = 0.2
 """Metres. Drivers store a dropped ray as a point at the sensor."""
 
@@ -40,6 +41,9 @@ class Cloud:
     def take(self, chosen: np.ndarray | slice) -> "Cloud":
         return Cloud(*(None if column is None else column[chosen] for column in vars(self).values()))  # type: ignore[arg-type]
 
+    def ringed(self, beams: Beams) -> Ringed:
+        return self.points, beams.nearest(self.points) if self.rings is None else self.rings
+
 
 class Clouds:
     def __init__(self, document: Document, entry: schema.LidarEntry, ego: Trajectory) -> None:
@@ -47,23 +51,18 @@ class Clouds:
         self.mount = matrices([entry.ego_from_sensor])[0]
         self.compensated = entry.points_in == "world" if entry.compensated is None else entry.compensated
 
-    def stored(self, path: Path, time: float, points_in: str | None = None) -> Cloud:
-        """As the sensor had it at the sweep's `time`, with any compensation still in."""
-        with reading(path, BAD_FILE):
-            table = read_cloud(path, self.entry.columns)
-            points = np.column_stack([table[axis] for axis in "xyz"]).astype(np.float64)
-            found = {kind: next((table[n] for n in names if n in table), None) for kind, names in SPELLINGS.items()}
-            columns = {kind: column.astype(np.float64) for kind, column in found.items() if column is not None}
-            usable = np.isfinite(np.column_stack([points, *columns.values()])).all(axis=1) & points.any(axis=1)
-            points, columns = points[usable], {kind: column[usable] for kind, column in columns.items()}
-            rings = _whole_rings(columns["ring"]) if "ring" in columns else None
-        match points_in or self.entry.points_in:
-            case "world":
-                points = to_child(self.ego.at(time) @ self.mount, self.document.near_origin(points))
-            case "ego":
-                points = to_child(self.mount, points)
-        offsets = self._offsets(path, columns["time"], time) if "time" in columns else None
-        return Cloud(points, offsets, rings, columns.get("intensity"))
+    def stored(self, frame: Frame) -> Cloud:
+        """The returns, as the sensor had them at the sweep's time, with any compensation still in."""
+        return self._read(frame.path, frame, self.entry.points_in)
+
+    def dropped(self, frame: Frame) -> Cloud | None:
+        """A point on each ray that did not return, if the sweep lists them."""
+        if frame.entry.dropped is None:
+            return None
+        cloud = self._read(path := self.document.file(frame.entry.dropped), frame, "sensor")
+        if cloud.rings is None or cloud.offsets is None:
+            raise LogError(f"{path} lists dropped rays without a ring and a time for each. {BAD_FILE}")
+        return cloud
 
     def as_fired(self, cloud: Cloud, time: float, spin: Spin | None, period: float) -> Cloud:
         """With a time for each point, and in the frame that the sensor had then. `spin` dates points that have none."""
@@ -97,19 +96,44 @@ class Clouds:
             return (span[0] + span[1]) / 2
         return {"start": period / 2, "end": -period / 2}.get(self.entry.time_marks or "", 0.0)
 
-    def _offsets(self, path: Path, stored: Float64[np.ndarray, " N"], time: float) -> Float64[np.ndarray, " N"] | None:
+    def _read(self, path: Path, frame: Frame, points_in: str) -> Cloud:
+        with reading(path, BAD_FILE):
+            table = read_cloud(path, self.entry.columns)
+            points = np.column_stack([table[axis] for axis in "xyz"]).astype(np.float64)
+            found = {kind: next((table[n] for n in names if n in table), None) for kind, names in SPELLINGS.items()}
+            columns = {kind: column.astype(np.float64) for kind, column in found.items() if column is not None}
+            usable = np.isfinite(np.column_stack([points, *columns.values()])).all(axis=1) & points.any(axis=1)
+            points, columns = points[usable], {kind: column[usable] for kind, column in columns.items()}
+            rings = _whole_rings(columns["ring"]) if "ring" in columns else None
+        match points_in:
+            case "world":
+                points = to_child(self.ego.at(frame.time) @ self.mount, self.document.near_origin(points))
+            case "ego":
+                points = to_child(self.mount, points)
+        offsets = self._offsets(path, columns["time"], frame) if "time" in columns else None
+        cloud, near = Cloud(points, offsets, rings, columns.get("intensity")), in_range(points)
+        if len(points) and not near.any():
+            raise LogError(
+                f'{path}: all its points are over {MAX_RANGE:,.0f} m from the sensor. Check "points_in" of '
+                f"{self.entry.name} in drive.json."
+            )
+        return cloud.take(near)
+
+    def _offsets(self, path: Path, stored: Float64[np.ndarray, " N"], frame: Frame) -> Float64[np.ndarray, " N"] | None:
         """`None` for a column that holds one value, as some drivers write it."""
-        if len(stored) > 1 and np.ptp(stored) == 0:
+        # Where a sweep is split into returns and dropped rays, either part may be of one firing.
+        whole_turn = frame.entry.dropped is None
+        if whole_turn and len(stored) > 1 and np.ptp(stored) == 0:
             return None
         unit, absolute = schema.SECONDS[self.entry.point_time_unit], self.entry.point_times == "absolute"
         span = float(np.ptp(stored)) if len(stored) else 0.0
-        if span * unit > LONGEST_TURN or (len(stored) > 1000 and span * unit < LONGEST_TURN / 1000):
+        if span * unit > LONGEST_TURN or (whole_turn and len(stored) > 1000 and span * unit < LONGEST_TURN / 1000):
             likely = min(schema.SECONDS, key=lambda name: abs(np.log(span * schema.SECONDS[name] / 0.1)))
             raise LogError(
                 f"{path}: the times of its points span {span * unit:.3g} s, which is not a lidar's turn. "
                 f'Set "point_time_unit" of {self.entry.name} in drive.json, probably to "{likely}".'
             )
-        offsets = self.document.seconds_of(stored, unit) - time if absolute else stored * unit
+        offsets = self.document.seconds_of(stored, unit) - frame.time if absolute else stored * unit
         if np.abs(offsets).max(initial=0) > LONGEST_TURN:
             raise LogError(
                 f'{path}: its points are dated {np.median(offsets):.4g} s from the sweep\'s time. Set "point_times" of '

@@ -7,16 +7,17 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from splatad_ns.drive.beams import MAX_RINGS
-from splatad_ns.drive.limits import MAX_FRAMES
+from splatad_ns.drive.limits import MAX_FRAMES, MAX_POSITION, MAX_RANGE
 from splatad_ns.drive.sensors import Readout
 
 FORMAT_VERSION = 1
+LONGEST_NAME = 80
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 COEFFICIENT_COUNTS = {"pinhole": (4, 5, 8, 12, 14), "fisheye": (4,)}
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
 Time = Annotated[int | float, Field(gt=-1e19, lt=1e19)]
-Name = Annotated[str, Field(min_length=1, max_length=80)]
+Name = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
 Positive = Annotated[float, Field(gt=0)]
 Extent = Annotated[float, Field(ge=0)]
 Vector = tuple[float, float, float]
@@ -44,6 +45,8 @@ class Pose(Entry):
         rotations = [each for each in (self.quaternion_wxyz, self.quaternion_xyzw, self.matrix) if each]
         if len(rotations) != 1 or (self.position is None) == (self.matrix is None):
             raise ValueError("give position with quaternion_wxyz or quaternion_xyzw, or give matrix alone")
+        if np.abs(self.position or self.matrix or 0).max() > MAX_POSITION:
+            raise ValueError(f"it has a value over {MAX_POSITION:g}")
         if self.matrix is None:
             if abs((length := np.linalg.norm(rotations[0])) - 1) > 0.01:
                 raise ValueError(f"the quaternion has the length {length:.3g} in place of 1")
@@ -160,6 +163,8 @@ class LidarEntry(Entry):
     def _has_a_height_per_ring(self) -> Self:
         if self.heights is not None and len(self.heights) != len(self.elevations_deg or ()):
             raise ValueError("heights must be as many as elevations_deg")
+        if any(abs(height) > MAX_RANGE for height in self.heights or ()):
+            raise ValueError(f"heights must be within {MAX_RANGE:,.0f} m")
         return self
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -21,6 +22,8 @@ from splatad_ns.drive.sweep import Sweep
 from splatad_ns.drive.trajectory import Trajectory
 
 SCHEMA_NAME = "drive.schema.json"
+LONGEST_STEM = 251
+"""A file's name has 255 bytes at most, with its extension."""
 
 Capture = ImageCapture | SweepCapture
 Json = dict[str, Any]
@@ -45,7 +48,7 @@ def write_index(log: DriveLog, captures: dict[str, list[Json]], folder: Path) ->
     drive = {
         "$schema": SCHEMA_NAME,
         "version": schema.FORMAT_VERSION,
-        "name": log.name,
+        "name": log.name[: schema.LONGEST_NAME],
         "origin": asdict(log.origin),
         "cameras": [_camera(c, mask_files.get(c.name)) | {"images": captures.get(c.name, [])} for c in log.cameras],
         "lidars": [_lidar(lidar) | {"sweeps": captures.get(lidar.name, [])} for lidar in log.lidars],
@@ -70,7 +73,9 @@ def schema_text() -> str:
 
 
 def folder_of(kind: str, sensor: str) -> str:
-    return f"{kind}_{quote(sensor, safe='')}"
+    """Quoting makes a name up to twelve times as long. If a file system cannot hold that, a checksum ends it."""
+    name = f"{kind}_{quote(sensor, safe='')}"
+    return name if len(name) <= LONGEST_STEM else f"{name[: LONGEST_STEM - 8]}{zlib.crc32(name.encode()):08x}"
 
 
 def write_capture(capture: Capture, folder: Path, clouds: CloudFormat = "ply") -> Json:
