@@ -2,8 +2,12 @@ import shutil
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 import pytest
 from layouts import argoverse2, kitti, nuscenes, pandaset
+
+from splatad_ns.dataparsers.pickled_table import read_table
 
 WRITERS = {
     "pandaset": pandaset.write,
@@ -34,3 +38,27 @@ def written(tmp_path_factory):
 @pytest.fixture
 def copy_of(written, tmp_path):
     return lambda layout: shutil.copytree(written(layout).root, tmp_path / "données [1] 東京" / layout)
+
+
+@pytest.fixture(scope="session")
+def small(written, tmp_path_factory):
+    """A copy with one camera and one thinned sweep, which is quick to read again and again."""
+
+    @cache
+    def shrink(layout):
+        root = shutil.copytree(written(layout).root, tmp_path_factory.mktemp("small") / layout)
+        for path in [*root.rglob("*.jpg"), *root.rglob("image_03/*/*.png")]:
+            if path.parent.name not in ("front_camera", "CAM_BACK", "ring_front_center"):
+                path.unlink()
+        sweep, *others = sorted([*root.rglob("*.bin"), *root.rglob("lidar/*.gz"), *root.rglob("lidar/*.feather")])
+        for path in others:
+            path.unlink()
+        if layout == "pandaset":
+            pandaset.save_table(sweep, {name: column[::100] for name, column in read_table(sweep).items()})
+        elif layout == "argoverse2":
+            pd.read_feather(sweep)[::101].reset_index(drop=True).to_feather(sweep)
+        elif "kitti" in layout:
+            np.fromfile(sweep, "<f4").reshape(-1, 4)[::100].tofile(sweep)
+        return root
+
+    return shrink

@@ -135,6 +135,9 @@ def test_a_truncated_sweep_image_or_label_file_is_refused_before_it_is_loaded(dr
     ("name", "old", "new", "cause"),
     [
         ("oxts/data/0000000000.txt", "112", "nan", "not finite"),
+        ("oxts/data/0000000000.txt", "112", "1e300", "a value over 1e.12"),
+        ("oxts/data/0000000000.txt", "8.4", "8400", "no latitude and longitude"),
+        ("velodyne_points/timestamps_end.txt", "2011", "2012", "line 1, is over 1 s after"),
         ("oxts/data/0000000001.txt", " 0 0 0 0\n", "", "26 values in place of 30"),
         ("oxts/timestamps.txt", "33.054000001", "32.950000001", "line 2 is no later"),
         ("../calib_cam_to_cam.txt", "S_rect_02: 40", "S_rect_02: 80", "80×12, but those in image_02 are 40×12"),
@@ -153,6 +156,14 @@ def test_a_missing_sensor_is_reported_and_the_rest_is_read(drive, folder, camera
     with pytest.warns(UserWarning, match=folder):
         log = Kitti(drive).read()
     assert (len(log.cameras), len(log.lidars), len(log.tracks)) == (cameras, lidars, 1)
+
+
+def test_a_drive_of_one_frame_without_sweeps_keeps_its_boxes(drive):
+    shutil.rmtree(drive / "velodyne_points/data")
+    (path := drive / "velodyne_points/timestamps.txt").write_text(path.read_text().splitlines()[0])
+    with pytest.warns(UserWarning, match="velodyne_points"):
+        (van,) = Kitti(drive).read().tracks
+    np.testing.assert_allclose(van.trajectory.at(0)[:3, 3], truth.van_pose(van.trajectory.times[0])[:3, 3], atol=1e-2)
 
 
 def test_a_lost_frame_is_reported_and_the_others_keep_their_times(drive):

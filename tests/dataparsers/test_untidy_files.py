@@ -5,15 +5,17 @@ import json
 import pickle
 import shutil
 import sys
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
-from layouts import argoverse2
+from layouts import argoverse2, pandaset
+from layouts.damage import replaced
 from PIL import Image
 from same_drive import assert_same_captures, assert_same_tracks
 
-from splatad_ns.dataparsers.pickled_table import read_table
+from splatad_ns.dataparsers.pickled_table import MAX_BYTES, read_table
 from splatad_ns.drive import limits
 from splatad_ns.drive.log import LogError
 from splatad_ns.drive.parser import recognise
@@ -174,6 +176,11 @@ def test_a_missing_or_truncated_calibration_or_pose_file_is_named(copy_of, layou
         ("pandaset", "007/lidar/timestamps.json", lambda times: times[::-1], "time 2 is no later"),
         ("pandaset", "007/camera/left_camera/timestamps.json", lambda times: times[:1] + times, "time 2 is no later"),
         ("pandaset", "007/camera/left_camera/intrinsics.json", put("fx", value=0), "cannot have fx = 0"),
+        ("pandaset", "007/lidar/poses.json", put(1, "position", "x", value=1e300), "pose 2 of 4 has a position over"),
+        ("pandaset", "007/lidar/poses.json", put(1, "position", "x", value=10**400), "too large"),
+        ("pandaset", "007/camera/left_camera/timestamps.json", put(0, value=-1e308), "not a list of times"),
+        ("nuscenes", "v1.0-mini/scene.json", lambda _: [], "lists no scenes"),
+        ("nuscenes", "v1.0-mini/sample.json", put(1, "timestamp", value=np.inf), "sample1 is not a time"),
         ("nuscenes", "v1.0-mini/ego_pose.json", put(3, "translation", 0, value=np.nan), "not finite"),
         ("nuscenes", "v1.0-mini/calibrated_sensor.json", lambda records: records[1:], "lacks the record CAM_FRONT's"),
         ("nuscenes", "v1.0-mini/calibrated_sensor.json", put(0, "rotation", 0, value=np.nan), "not finite"),
@@ -292,6 +299,40 @@ def test_input_past_a_limit_is_refused(copy_of, layout, monkeypatch):
     with sweep.open("wb") as file:
         file.truncate(200_000_000)
     assert "4,000,000" in refusal(root, sweep)
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+@pytest.mark.parametrize(("layout", "width"), [("kitti-tracking", 4), ("nuscenes", 5)])
+def test_a_point_at_no_real_range_is_a_dropped_ray_and_intensities_end_at_one(small, layout, width):
+    (path,) = (root := small(layout)).glob(SWEEPS[layout])
+    (capture,), points = recognise(root).read().sweeps, np.fromfile(path, "<f4").reshape(-1, width)
+    whole = capture.load()
+    points[-64, 0], points[-63, 3] = np.finfo("f4").max, 1e9
+    with replaced({path: points.tobytes()}):
+        sweep = capture.load()
+    assert (len(sweep.rings), sweep.returned.sum()) == (len(whole.rings), whole.returned.sum() - 1)
+    assert sweep.intensities.max() == 1 and sweep.ranges.max() <= whole.ranges.max()
+
+
+def test_an_argoverse_point_from_outside_its_turn_is_refused(copy_of):
+    edit(path := max((root := copy_of("argoverse2")).glob(SWEEPS["argoverse2"])), put(5, "offset_ns", value=2 * 10**9))
+    assert "outside its turn" in refusal(root, path)
+
+
+def test_an_impossible_pandaset_box_is_refused_with_its_file(copy_of):
+    path = max((root := copy_of("pandaset")).glob(LABELS["pandaset"]))
+    pandaset.save_table(path, read_table(path) | {"dimensions.x": 0.0})
+    assert "has the size" in refusal(root, path)
+
+
+def test_a_damaged_index_in_a_pickle_claims_no_memory(tmp_path):
+    (path := tmp_path / "00.pkl").write_bytes(pickle.EMPTY_LIST + pickle.LONG_BINPUT + b"\0\0\0\1" + pickle.STOP)
+    tracemalloc.start()
+    with pytest.raises(LogError, match="not a table"):
+        read_table(path)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1.1 * MAX_BYTES
 
 
 class Trap:

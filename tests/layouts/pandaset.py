@@ -36,22 +36,26 @@ class OldPickler(pickle.Pickler):
         return NotImplemented
 
 
-def save_table(path, columns):
+def pickled(columns):
     with pd.option_context("future.infer_string", False):
         OldPickler(buffer := io.BytesIO(), protocol=3).dump(pd.DataFrame(columns))
-    pickled = buffer.getvalue()
+    content = buffer.getvalue()
     for name, module in OLD_MODULES.items():
-        pickled = pickled.replace(f"cpandas\n{name}\n".encode(), f"cpandas.core.{module}\n{name}\n".encode())
-    street.placed(path).write_bytes(gzip.compress(pickled, 1))
+        content = content.replace(f"cpandas\n{name}\n".encode(), f"cpandas.core.{module}\n{name}\n".encode())
+    return content
+
+
+def save_table(path, columns):
+    street.placed(path).write_bytes(gzip.compress(pickled(columns), 1))
+
+
+def placement(matrix):
+    position, heading = zip("xyz", matrix[:3, 3], strict=True), zip("wxyz", street.wxyz(matrix), strict=True)
+    return {"position": dict(position), "heading": dict(heading)}
 
 
 def save_poses(folder, times, mount):
-    poses = street.EGO.at(times) @ mount
-    entries = [
-        {"position": dict(zip("xyz", p[:3, 3], strict=True)), "heading": dict(zip("wxyz", street.wxyz(p), strict=True))}
-        for p in poses
-    ]
-    street.save_json(folder / "poses.json", entries)
+    street.save_json(folder / "poses.json", list(map(placement, street.EGO.at(times) @ mount)))
     street.save_json(folder / "timestamps.json", (EPOCH + times).tolist())
 
 

@@ -51,6 +51,24 @@ def test_masks_and_awkward_names_are_exported_inside_the_folder(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
+def test_long_names_are_exported_apart(tmp_path):
+    log = street()
+    cameras = {camera: replace(camera, name="前" * 79 + str(n)) for n, camera in enumerate(log.cameras)}
+    images = tuple(replace(image, sensor=cameras[image.sensor]) for image in log.images)
+    log = replace(log, name="n" * 200, cameras=tuple(cameras.values()), images=images)
+    assert_same_images(found := Rig(tmp_path, log).read(), log)
+    assert found.name == "n" * 80
+
+
+@pytest.mark.parametrize("returned", [True, False])
+def test_a_sweep_whose_returns_or_dropped_rays_are_of_one_firing_comes_back(tmp_path, returned):
+    whole = (capture := street().sweeps[0]).load()
+    sweep = replace(whole, ranges=np.float32(9) * ((whole.times == whole.times[0]) == returned))
+    (found,) = Rig(tmp_path, replace(street(), sweeps=(replace(capture, load=lambda: sweep),))).read().sweeps
+    np.testing.assert_array_equal(found.load().returned, sweep.returned)
+    np.testing.assert_array_equal(found.load().times, sweep.times)
+
+
 def test_an_export_overwrites_nothing(rig):
     with pytest.raises(LogError, match="not an empty folder"):
         write_drive(rig.truth, rig.folder)
@@ -174,6 +192,9 @@ MIRROR, TRANSPOSED = np.eye(4)[[1, 0, 2, 3]].tolist(), [*np.eye(4)[:3].tolist(),
         (lambda r: r.camera.update(distortion={"model": "fisheye", "coefficients": [0] * 5}), "takes 4 coefficients"),
         (lambda r: r.camera.update(mask="mask.png"), "mask.png is missing"),
         (lambda r: r.lidar.update(elevations_deg=[0, 1], heights=None), "has ring 15, but drive.json gives top only 2"),
+        (lambda r: r.json["poses"][2].update(position=[0, 1e300, 0]), "poses[2]: it has a value over 1e+12"),
+        (lambda r: r.lidar.update(heights=[1e300] * 16), "heights must be within 100,000 m"),
+        (lambda r: r.lidar.update(period=1e-9, sweeps=[{"file": "lidar_top/000000.ply", "time": 0}]), "top would fire"),
         (lambda r: r.json.update(version=2), "format version 2, and this splatad-ns reads up to 1"),
         (lambda r: r.json.update(cameras=[], lidars=[]), "names no image and no sweep"),
         (lambda r: [pose.update(time=pose["time"] + 60) for pose in r.json["poses"]], "on one clock"),

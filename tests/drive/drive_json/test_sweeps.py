@@ -132,6 +132,19 @@ def test_a_cloud_past_the_limit_is_refused_unread(short, name, start):
         short.read()
 
 
+def test_a_pcd_field_of_endless_values_is_refused_unread(short):
+    short.store_sweeps(pcd("ascii"), ".pcd")
+    (path := short.folder / "1.pcd").write_text(path.read_text().replace("COUNT 1", "COUNT 10000"))
+    with pytest.raises(LogError, match=r"1\.pcd cannot be read: its COUNT"):
+        short.read()
+
+
+def test_points_in_map_coordinates_that_are_said_to_be_the_sensor_s_are_refused(short):
+    short.store_sweeps(lambda path, sweep, _: np.save(path, sweep.points() + np.array([4e5, 5e6, 0])), ".npy")
+    with pytest.raises(LogError, match=r'0\.npy: all its points are over 100,000 m from the sensor. Check "points_in"'):
+        short.read()
+
+
 def test_an_npy_file_cannot_run_code(short):
     short.store_sweeps(lambda path, *_: np.save(path, np.array([{}], dtype=object)), ".npy")
     with pytest.raises(LogError, match=r"0\.npy cannot be read"):
