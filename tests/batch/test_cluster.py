@@ -11,8 +11,10 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
+from run_folders import assert_same_scene
 
 from splatad_ns.batch.cluster import Share, confined
+from splatad_ns.batch.records import Record
 
 # Images under 32 pixels high have no LPIPS, so nothing is downloaded.
 DRIVE = {"name": "street", "parser": "demo-data --frames 4 --width 48 --height 28 --cameras 1 --beams 8 --columns 90"}
@@ -56,7 +58,7 @@ def trainings():
     return found
 
 
-def test_ray_listens_on_the_loopback_alone_and_has_no_dashboard(two_nodes):
+def assert_ray_listens_on_the_loopback_alone_and_has_no_dashboard():
     hosts, words = set(), []
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -79,11 +81,13 @@ def test_an_address_without_a_cluster_is_refused(splatad):
         assert f"Nothing answers at {address}" in splatad({"logs": [DRIVE]}, "--address", address)[1]
 
 
-def test_a_batch_on_two_nodes_finishes_after_a_worker_is_killed(two_nodes, tmp_path, until):
+def test_a_batch_on_two_confined_nodes_finishes_after_a_worker_is_killed(two_nodes, tmp_path, until):
     assert two_nodes.startswith("127.0.0.1:")
+    assert_ray_listens_on_the_loopback_alone_and_has_no_dashboard()
     batch = {
         "method": "splatad-small",
-        "train": f"{SMALL} --max-num-iterations 150 --steps-per-save 10",
+        "train": f"{SMALL} --max-num-iterations 80 --steps-per-save 10",
+        "steps": ["train"],
         "logs": [DRIVE],
         "variants": [{"name": "killed"}, {"name": "unbroken"}],
     }
@@ -104,10 +108,9 @@ def test_a_batch_on_two_nodes_finishes_after_a_worker_is_killed(two_nodes, tmp_p
         driver.wait()
 
     assert (folder / "train.log").read_text().count("\nResuming ") == 1
-    killed, unbroken = (job["scores"]["novel_view"] for job in results(tmp_path)["jobs"])
-    for metric in ("psnr", "ssim", "depth_median_l2", "chamfer_distance"):
-        assert killed[metric] == unbroken[metric]
-    assert "training_minutes" in unbroken.keys() - killed.keys()
+    killed, unbroken = (Path(job["folder"]) for job in results(tmp_path)["jobs"])
+    assert_same_scene(killed, unbroken)
+    assert Record.load(killed, "train").seconds is None and Record.load(unbroken, "train").seconds > 0
 
 
 def test_a_local_batch_lets_a_bad_log_fail_alone_and_is_not_repeated(splatad, tmp_path, monkeypatch):

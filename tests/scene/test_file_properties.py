@@ -103,7 +103,8 @@ def test_a_scene_with_a_spoiled_header_renders_or_is_refused_by_name(path, packe
 @for_all(data=st.data(), spoil=st.sampled_from(list(SPOILS)), examples=40)
 def test_a_scene_with_a_spoiled_tensor_renders_or_is_refused_by_name(path, packed, data, spoil):
     header, tensors = packed
-    name = data.draw(st.sampled_from(list(tensors)))
+    paths = [name for name in tensors if name.startswith("recorded.")]  # no shape of the scene's guards these
+    name = data.draw(st.sampled_from(paths) | st.sampled_from(list(tensors)))
     tensors = {key: kept for key, kept in (tensors | {name: SPOILS[spoil](tensors[name])}).items() if kept is not None}
     safetensors.torch.save_file(tensors, path, {HEADER_KEY: json.dumps(header)})
     with unless_refused(path):
