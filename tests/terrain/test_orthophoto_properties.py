@@ -51,17 +51,17 @@ KINDS = [("uint8", 255), ("uint8", None), ("uint16", 255), ("uint16", 4095), ("u
 """Types and their white, or `None` for a palette."""
 
 
+@pytest.mark.parametrize("kind", KINDS, ids=str)
 @for_all(
     crs=st.sampled_from(list(MAPS)),
     turn=st.floats(-3.2, 3.2),
     flip=st.sampled_from([-1, 1]),
     size=st.floats(0.3, 2),
-    kind=st.sampled_from(KINDS),
     stated=st.booleans(),
-    examples=15,
+    examples=4,
 )
-def test_any_projection_turn_and_depth_gives_each_place_its_colour(tmp_path_factory, **form):
-    path = write(tmp_path_factory.mktemp("photo") / "a.tif", **form)
+def test_any_projection_turn_and_depth_gives_each_place_its_colour(tmp_path_factory, kind, **form):
+    path = write(tmp_path_factory.mktemp("photo") / "a.tif", kind=kind, **form)
     assert 255 * colours(path, UTM if form["stated"] else form["crs"]) == pytest.approx(QUARTERS, abs=1)
 
 

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from splatad_ns.drive.sensors import Camera
 from splatad_ns.drive.sweep import Sweep
-from splatad_ns.kernels.views import READOUT_AXES
 from splatad_ns.lighting.frustum import Frustum, on_device, unit
 from splatad_ns.scene.motion import Motion
 from splatad_ns.terrain.placed import rays_of
@@ -19,10 +18,9 @@ def camera_rays(view: Frustum, camera: Camera, motion: Motion) -> tuple[Rays, Ra
     """As `rays_of` this view of the camera, which may have other pixels."""
     device = motion.position.device
     origin, directions, forward = rays_of(view, device)
-    along_x, along_y = READOUT_AXES[camera.readout_direction]
-    lines, seconds = view.height if along_y else view.width, (along_x + along_y) * camera.readout_time
+    lines, seconds = view.height if camera.reads_rows else view.width, camera.readout_sign * camera.readout_time
     times = ((torch.arange(lines, device=device) + 0.5) / lines - 0.5) * seconds
-    return *_moved(origin, directions, times[:, None] if along_y else times, motion), forward
+    return *_moved(origin, directions, times[:, None] if camera.reads_rows else times, motion), forward
 
 
 def lidar_rays(fired: Sweep, motion: Motion) -> tuple[Rays, Rays]:
