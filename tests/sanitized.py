@@ -13,11 +13,12 @@ BUILD = Path(__file__).parents[1] / "build" / "sanitized"
 def pytest_configure():
     if "libasan" not in os.environ.pop("LD_PRELOAD", ""):  # compilers and other commands run without it
         raise pytest.UsageError("AddressSanitizer is not loaded. Use make sanitize.")
-    os.environ["XDG_CACHE_HOME"] = str(BUILD / "cache")
     libraries = list(BUILD.glob("splatad_ns/kernels/_cpu_*.so"))
     if not libraries:
         raise pytest.UsageError(f"{BUILD} has no kernels. Use make sanitize.")
     for library in libraries:
+        if not all(mark in library.read_bytes() for mark in (b"__asan_report_load", b"__ubsan_handle")):
+            raise pytest.UsageError(f"{library} was built without the sanitizers. Remove build/ and try again.")
         name = f"splatad_ns.kernels.{library.name.partition('.')[0]}"
         spec = importlib.util.spec_from_file_location(name, library)
         sys.modules[name] = importlib.util.module_from_spec(spec)
@@ -25,5 +26,11 @@ def pytest_configure():
 
     from emulator import toolchain
 
-    # The sanitizer does not know the fibers' stacks.
-    toolchain._KERNEL += ("-fsanitize=address,undefined", "--param=asan-stack=0", "-g1")
+    # The sanitizer does not know the fibers' stacks, and its list of globals would link every kernel to every other.
+    toolchain._KERNEL += ("-fsanitize=address,undefined", "--param=asan-stack=0", "--param=asan-globals=0", "-g1")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.originalname == "test_an_older_processor_picks_a_build_that_it_can_run":
+            item.add_marker(pytest.mark.skip("qemu would load the kernels without the sanitizers' runtime"))

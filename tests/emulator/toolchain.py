@@ -61,7 +61,7 @@ def compile_program(program, architecture):
             link = ["-shared", "-Wl,--gc-sections", f"-Wl,--version-script={exports}", driver_library()]
             _gxx(folder / "program.o", *link, "-o", folder / f"{name}.so")
 
-    return os.fsencode(_cached(program.source.stem, [text], build)) + b"\0"
+    return os.fsencode(_cached(program.source.stem, [*_KERNEL, text], build)) + b"\0"
 
 
 def _host_source(text):
