@@ -155,8 +155,6 @@ class SplatADDataManager(VanillaDataManager):
     def _dataset(self, part: DriveLog) -> ImageDataset:
         if command() == "ns-render" and not part.images:  # it would fail on the empty list
             with plainly():
-                raise RunError(
-                    f"{part.name} has no images for ns-render to follow. Use splatad render for sweeps."
-                )
+                raise RunError(f"{part.name} has no images for ns-render to follow. Use splatad render for sweeps.")
         factor = getattr(self.config.dataparser, "downscale_factor", None)
         return ImageDataset(part, self.log.span, 1 / factor if factor else 1.0)

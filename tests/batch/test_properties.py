@@ -5,8 +5,9 @@ import shlex
 
 import pytest
 import yaml
+from hypothesis import strategies as st
 from properties import for_all
-from spoiled import garbled, spoiled, st, unless_refused
+from spoiled import garbled, spoiled, unless_refused
 
 from splatad_ns.batch import report
 from splatad_ns.batch.file import read, validate

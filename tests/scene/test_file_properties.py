@@ -7,8 +7,9 @@ import pytest
 import safetensors.torch
 import torch
 from hall import make_lidar, pose, trajectory
+from hypothesis import strategies as st
 from properties import for_all
-from spoiled import garbled, spoiled, st, unless_refused
+from spoiled import garbled, spoiled, unless_refused
 from stage import actor, stage
 
 from splatad_ns.drive.log import Origin

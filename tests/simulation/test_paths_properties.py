@@ -3,8 +3,9 @@ import math
 import numpy as np
 import pytest
 import torch
+from hypothesis import strategies as st
 from properties import for_all
-from spoiled import spoiled, st
+from spoiled import spoiled
 
 from splatad_ns.simulation import SimulationError, Trajectory, paths
 

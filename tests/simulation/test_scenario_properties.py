@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import yaml
 from hall import pose
+from hypothesis import strategies as st
 from properties import for_all
-from spoiled import garbled, spoiled, st, unless_refused
+from spoiled import garbled, spoiled, unless_refused
 from stage import actor, stage
 
 from splatad_ns.simulation import Scenario, Simulator

@@ -3,9 +3,10 @@ import math
 import numpy as np
 import pytest
 import torch
+from hypothesis import strategies as st
 from properties import for_all
 from splat_files import ball, write_ply, write_splat
-from spoiled import garbled, st, unless_refused
+from spoiled import garbled, unless_refused
 from stage import FACING_FORWARD
 
 from splatad_ns.lighting.frustum import Frustum

@@ -9,12 +9,12 @@ import safetensors.torch
 import torch
 from hypothesis import strategies as st
 from properties import for_all
+from spoiled import JUNK_FLOATS, cut, unless_refused, with_a_wrong_byte
 
 from splatad_ns.kernels.packets import FIELDS, KIND, NEIGHBOURS, RADIUS, Packets, Template
 from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.file import HEADER_KEY, SPACINGS, Terrain, load_terrain, save_terrain
 from splatad_ns.terrain.frame import Frame
-from terrain.damage import JUNK_FLOATS, cut, unless_refused, with_a_wrong_byte
 
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False)
 JUNK = JUNK_FLOATS | st.sampled_from([None, True, "", "1", [], [1], [np.nan, 0], ["a", "b"], {}, -1, 0, 2.5, 10**400])

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import strategies as st
 from properties import for_all
 from pyproj import Geod, Transformer
+from spoiled import JUNK_FLOATS, unless_refused
 
 from splatad_ns.dataparsers.kitti_rig import oxts_positions
 from splatad_ns.drive.log import Origin
@@ -18,7 +19,6 @@ from splatad_ns.terrain.joining.placement import terrain_from_world
 from splatad_ns.terrain.joining.settings import TerrainSettings, checked
 from splatad_ns.terrain.tour import EYE, Lens, Route
 from terrain import village
-from terrain.damage import JUNK_FLOATS, unless_refused
 
 PLACES, TURNS = st.tuples(st.floats(-25, 25), st.floats(-20, 20)), st.floats(-720, 720)
 ROAD = np.array([[0.0, 0, -0.9]])

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from laspy.vlrs.vlrlist import VLRList
 from properties import for_all
 from pyproj import CRS, Transformer
+from spoiled import cut, overwritten, unless_refused, with_a_wrong_byte, with_a_wrong_field
 
 from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.file import load_terrain, save_terrain
@@ -19,7 +20,6 @@ from splatad_ns.terrain.making.tiles import HIGHEST, frame_of, open_tiles, write
 from splatad_ns.terrain.placed import Placed
 from splatad_ns.terrain.tour import Route, open_walk
 from terrain import village
-from terrain.damage import cut, overwritten, unless_refused, with_a_wrong_byte, with_a_wrong_field
 
 FOOT, SURVEY_FOOT = 0.3048, 1200 / 3937
 MAPS = [

@@ -36,7 +36,7 @@ def fit_lidar(clouds: Clouds, frames: list[Frame], ring_count: int) -> tuple[Lid
     entry = clouds.entry
     # The sweeps at the two ends may reach beyond the poses.
     chosen = spread(frames[1:-1] if len(frames) > 2 else frames, FITTED_SWEEPS)
-    stored = [(clouds.stored(frame), frame.time) for frame in chosen]
+    stored = [(clouds.returns(frame), frame.time) for frame in chosen]
     period, timed = entry.period or _period(frames), stored[0][0].offsets is not None
 
     spin = None if timed else _spin_before_rings(clouds, stored, period)
@@ -113,4 +113,4 @@ def _beams(entry: schema.LidarEntry, sample: list[Cloud], ring_count: int) -> Be
 def _pairs(clouds: Clouds, frames: list[Frame], beams: Beams, period: float) -> Iterator[list[Ringed]]:
     consecutive = [(first, second) for first, second in pairwise(frames) if second.time - first.time < 1.5 * period]
     for pair in spread(consecutive, SEAM_PAIRS):
-        yield [clouds.stored(frame).ringed(beams) for frame in pair]
+        yield [clouds.returns(frame).ringed(beams) for frame in pair]

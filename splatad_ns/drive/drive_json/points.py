@@ -51,15 +51,14 @@ class Clouds:
         self.mount = matrices([entry.ego_from_sensor])[0]
         self.compensated = entry.points_in == "world" if entry.compensated is None else entry.compensated
 
-    def stored(self, frame: Frame) -> Cloud:
-        """The returns, as the sensor had them at the sweep's time, with any compensation still in."""
-        return self._read(frame.path, frame, self.entry.points_in)
+    def returns(self, frame: Frame) -> Cloud:
+        return self.stored(frame.path, frame.time, whole_turn=frame.entry.dropped is None)
 
     def dropped(self, frame: Frame) -> Cloud | None:
         """A point on each ray that did not return, if the sweep lists them."""
         if frame.entry.dropped is None:
             return None
-        cloud = self._read(path := self.document.file(frame.entry.dropped), frame, "sensor")
+        cloud = self.stored(path := self.document.file(frame.entry.dropped), frame.time, "sensor", whole_turn=False)
         if cloud.rings is None or cloud.offsets is None:
             raise LogError(f"{path} lists dropped rays without a ring and a time for each. {BAD_FILE}")
         return cloud
@@ -96,7 +95,9 @@ class Clouds:
             return (span[0] + span[1]) / 2
         return {"start": period / 2, "end": -period / 2}.get(self.entry.time_marks or "", 0.0)
 
-    def _read(self, path: Path, frame: Frame, points_in: str) -> Cloud:
+    def stored(self, path: Path, time: float, points_in: str | None = None, whole_turn: bool = True) -> Cloud:
+        """As the sensor had it at the sweep's `time`, with any compensation still in. Where a turn is split into
+        returns and dropped rays, either part may be of one firing."""
         with reading(path, BAD_FILE):
             table = read_cloud(path, self.entry.columns)
             points = np.column_stack([table[axis] for axis in "xyz"]).astype(np.float64)
@@ -105,12 +106,12 @@ class Clouds:
             usable = np.isfinite(np.column_stack([points, *columns.values()])).all(axis=1) & points.any(axis=1)
             points, columns = points[usable], {kind: column[usable] for kind, column in columns.items()}
             rings = _whole_rings(columns["ring"]) if "ring" in columns else None
-        match points_in:
+        match points_in or self.entry.points_in:
             case "world":
-                points = to_child(self.ego.at(frame.time) @ self.mount, self.document.near_origin(points))
+                points = to_child(self.ego.at(time) @ self.mount, self.document.near_origin(points))
             case "ego":
                 points = to_child(self.mount, points)
-        offsets = self._offsets(path, columns["time"], frame) if "time" in columns else None
+        offsets = self._offsets(path, columns["time"], time, whole_turn) if "time" in columns else None
         cloud, near = Cloud(points, offsets, rings, columns.get("intensity")), in_range(points)
         if len(points) and not near.any():
             raise LogError(
@@ -119,10 +120,10 @@ class Clouds:
             )
         return cloud.take(near)
 
-    def _offsets(self, path: Path, stored: Float64[np.ndarray, " N"], frame: Frame) -> Float64[np.ndarray, " N"] | None:
+    def _offsets(
+        self, path: Path, stored: Float64[np.ndarray, " N"], time: float, whole_turn: bool
+    ) -> Float64[np.ndarray, " N"] | None:
         """`None` for a column that holds one value, as some drivers write it."""
-        # Where a sweep is split into returns and dropped rays, either part may be of one firing.
-        whole_turn = frame.entry.dropped is None
         if whole_turn and len(stored) > 1 and np.ptp(stored) == 0:
             return None
         unit, absolute = schema.SECONDS[self.entry.point_time_unit], self.entry.point_times == "absolute"
@@ -133,7 +134,7 @@ class Clouds:
                 f"{path}: the times of its points span {span * unit:.3g} s, which is not a lidar's turn. "
                 f'Set "point_time_unit" of {self.entry.name} in drive.json, probably to "{likely}".'
             )
-        offsets = self.document.seconds_of(stored, unit) - frame.time if absolute else stored * unit
+        offsets = self.document.seconds_of(stored, unit) - time if absolute else stored * unit
         if np.abs(offsets).max(initial=0) > LONGEST_TURN:
             raise LogError(
                 f'{path}: its points are dated {np.median(offsets):.4g} s from the sweep\'s time. Set "point_times" of '

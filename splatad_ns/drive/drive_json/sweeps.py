@@ -60,7 +60,7 @@ def read_sweeps(document: Document, entry: schema.LidarEntry, ego: Trajectory) -
 
 
 def _load(clouds: Clouds, frame: Frame, lidar: Lidar, spin: Spin | None, middle: float, scale: float) -> Sweep:
-    cloud = clouds.as_fired(clouds.stored(frame), frame.time, spin, lidar.period)
+    cloud = clouds.as_fired(clouds.returns(frame), frame.time, spin, lidar.period)
     beams = Beams(np.array(lidar.elevations), np.array(lidar.heights))
     if spin and clouds.compensated:
         cloud = clouds.settle_seam(cloud, frame.time, beams, lidar.period)
@@ -89,7 +89,7 @@ def _survey(clouds: Clouds, frames: list[Frame]) -> _Survey:
     entry, spans, counts = clouds.entry, [], []
     ring_count, brightest, first_columns = 0, 0.0, None
     for frame in frames:
-        cloud, dropped = clouds.stored(frame), clouds.dropped(frame)
+        cloud, dropped = clouds.returns(frame), clouds.dropped(frame)
         if not len(cloud.points) and dropped is None:
             raise LogError(f"{frame.path} has no points. {BAD_FILE}")
         columns = [name for name, column in vars(cloud).items() if column is not None]

@@ -103,25 +103,26 @@ def _columns(sweep: Sweep) -> dict[str, np.ndarray]:
     return dict(zip("xyz", sweep.points().T, strict=True)) | {"ring": sweep.rings, "time": sweep.times}
 
 
-def _pose(matrix: Float64[np.ndarray, "4 4"]) -> Json:
-    x, y, z, w = Rotation.from_matrix(matrix[:3, :3]).as_quat(canonical=True).tolist()
-    return {"position": matrix[:3, 3].tolist(), "quaternion_wxyz": [w, x, y, z]}
+def _poses(matrices: Float64[np.ndarray, "T 4 4"]) -> list[Json]:
+    turns = np.roll(Rotation.from_matrix(matrices[:, :3, :3]).as_quat(canonical=True), 1, axis=1)
+    rows = zip(matrices[:, :3, 3].tolist(), turns.tolist(), strict=True)
+    return [{"position": position, "quaternion_wxyz": turn} for position, turn in rows]
 
 
 def _dated(trajectory: Trajectory) -> list[Json]:
-    dated = zip(trajectory.times.tolist(), trajectory.world_from_body, strict=True)
-    return [{"time": time, **_pose(pose)} for time, pose in dated]
+    dated = zip(trajectory.times.tolist(), _poses(trajectory.world_from_body), strict=True)
+    return [{"time": time, **pose} for time, pose in dated]
 
 
 def _camera(camera: Camera, mask: str | None) -> Json:
-    opencv = {"ego_from_sensor": _pose(camera.ego_from_sensor), "cx": camera.cx - 0.5, "cy": camera.cy - 0.5}
+    opencv = {"ego_from_sensor": _poses(camera.ego_from_sensor[None])[0], "cx": camera.cx - 0.5, "cy": camera.cy - 0.5}
     return vars(camera) | opencv | ({"mask": mask} if mask else {})
 
 
 def _lidar(lidar: Lidar) -> Json:
     return {
         "name": lidar.name,
-        "ego_from_sensor": _pose(lidar.ego_from_sensor),
+        "ego_from_sensor": _poses(lidar.ego_from_sensor[None])[0],
         "time_marks": "middle",
         "intensity_scale": 1,
         "elevations_deg": np.degrees(lidar.elevations).tolist(),

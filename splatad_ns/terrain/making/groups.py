@@ -5,8 +5,10 @@ from jaxtyping import Float, Int64
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from splatad_ns.kernels.packets import NEIGHBOURS
 
-def nearest(positions: Float[np.ndarray, "N 3"], reach: float, count: int) -> Int64[np.ndarray, "N K"]:
+
+def nearest(positions: Float[np.ndarray, "N 3"], reach: float, count: int = NEIGHBOURS) -> Int64[np.ndarray, "N K"]:
     """Each point's nearest others within `reach`, then −1."""
     found = KDTree(positions).query(positions, count + 1, distance_upper_bound=reach)[1][:, 1:]
     return np.where(found < len(positions), found, -1)

@@ -26,7 +26,6 @@ WALLS = np.array([(0.82, 0.78, 0.70), (0.80, 0.72, 0.58), (0.84, 0.82, 0.78), (0
 """No aerial picture shows them."""
 PAINTS = np.array([(0.85, 0.85, 0.84), (0.6, 0.62, 0.64), (0.25, 0.26, 0.29), (0.2, 0.29, 0.45), (0.55, 0.14, 0.13)])
 """Of cars."""
-LEAST_KNOWN = 20
 _LUMA = np.array([0.3, 0.6, 0.1])
 
 
@@ -43,10 +42,10 @@ def or_else(measured: Float[np.ndarray, "N 3"], otherwise: Float[np.ndarray, "#N
     return np.where(np.isfinite(measured), measured, otherwise)
 
 
-def typical(measured: Float[np.ndarray, "N 3"], template: Template) -> Float64[np.ndarray, " 3"]:
+def typical(measured: Float[np.ndarray, "N 3"], template: Template, least: int = 20) -> Float64[np.ndarray, " 3"]:
     """The median of those that are known, so that what has no colour matches what has. Of too few, the template's."""
     known = measured[np.isfinite(measured[:, 0])]
-    return np.median(known, axis=0) if len(known) >= LEAST_KNOWN else SRGB[template]
+    return np.median(known, axis=0) if len(known) >= least else SRGB[template]
 
 
 def unshaded(measured: Float[np.ndarray, "N 3"], template: Template) -> Float64[np.ndarray, "N 3"]:

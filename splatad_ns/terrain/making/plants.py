@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float64, Int64
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from splatad_ns.kernels.packets import NEIGHBOURS, Template
+from splatad_ns.kernels.packets import Template
 from splatad_ns.terrain.making import palette
 from splatad_ns.terrain.making.groups import clusters, grouped, nearest
 from splatad_ns.terrain.making.points import Role
@@ -120,7 +120,7 @@ def _foliage(
         np.where(owners >= 0, Template.TREE, Template.BUSH),
         palette.linear(colours),
         radii,
-        nearest(positions, REACH * spacing, NEIGHBOURS),
+        nearest(positions, REACH * spacing),
         openness=(0.55 + 0.45 * exposure + 0.25 * outward[:, 2]).clip(0.5, 1),
         first=outward / exposure.clip(0.6)[:, None].clip(max=1),
         second=np.outer((heights / 8).clip(0.1, 1), (1, 0, 0)),

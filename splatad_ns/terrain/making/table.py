@@ -12,6 +12,7 @@ from scipy import ndimage
 from splatad_ns.kernels import packets as columns
 from splatad_ns.kernels.packets import CHUNK, FIELDS, NEIGHBOURS, Packets, Template
 from splatad_ns.terrain.making.grid import Area
+from splatad_ns.terrain.making.groups import clusters, grouped, labelled, nearest  # noqa: F401, released under this name
 
 _AROUND = [(row, column) for row in (-1, 0, 1) for column in (-1, 0, 1) if row or column]
 

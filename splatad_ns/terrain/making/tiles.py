@@ -135,10 +135,13 @@ def write_tile(
     positions: Float64[np.ndarray, "N 3"],
     classes: np.ndarray,
     colours: Float64[np.ndarray, "N 3"] | None = None,
+    crs: str | None = None,
 ) -> None:
-    """As LAS 1.4 in plain metres, or LAZ if it is named so. Colours are sRGB from 0 to 1."""
+    """As LAS 1.4, or LAZ if it is named so. Colours are sRGB from 0 to 1."""
     header = laspy.LasHeader(version="1.4", point_format=7)
     header.offsets, header.scales = np.floor(positions.min(axis=0)), np.full(3, 0.001)
+    if crs:
+        header.add_crs(CRS(crs))
     tile = laspy.LasData(header)
     tile.x, tile.y, tile.z = positions.T
     tile.classification = classes
