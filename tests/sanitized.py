@@ -8,6 +8,11 @@ from pathlib import Path
 import pytest
 
 BUILD = Path(__file__).parents[1] / "build" / "sanitized"
+LEFT_OUT = {
+    "test_an_older_processor_picks_a_build_that_it_can_run": "qemu would load the kernels without that runtime",
+    "test_a_run_killed_while_it_saves_ends_as_an_unbroken_one": "it compares bits with a command's own kernels",
+    "test_rendering_and_losses_keep_to_the_card": "under AddressSanitizer, PyTorch does not find cuDNN and aborts",
+}
 
 
 def pytest_configure():
@@ -32,5 +37,5 @@ def pytest_configure():
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.originalname == "test_an_older_processor_picks_a_build_that_it_can_run":
-            item.add_marker(pytest.mark.skip("qemu would load the kernels without the sanitizers' runtime"))
+        if item.originalname in LEFT_OUT:
+            item.add_marker(pytest.mark.skip(LEFT_OUT[item.originalname]))

@@ -43,7 +43,9 @@ def test_a_stop_saves_and_the_run_goes_on_as_an_unbroken_one(ns, trained, tmp_pa
     assert_same_scene(ns.train(tmp_path, "--load-dir", tmp_path / RUN, steps=60), trained)
 
 
-def test_a_second_ctrl_c_does_not_wait_for_the_save(ns, tmp_path, after_step):
+def test_a_second_ctrl_c_does_not_wait_for_the_save(ns, tmp_path, after_step, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     after_step(1, lambda _: signal.raise_signal(signal.SIGINT) or signal.raise_signal(signal.SIGINT))
     assert not (ns.train(tmp_path, steps=9) / "nerfstudio_models").exists()
 
