@@ -53,7 +53,8 @@ def trainings():
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
             words = dict(word.partition("=")[::2] for word in process.cmdline())
-            if "--output-dir" in words and "--output-dir" not in " ".join(process.parent().cmdline()):
+            tether = any("tether" in word for word in words)  # until it becomes the training, and its watcher
+            if "--output-dir" in words and not tether and "--output-dir" not in " ".join(process.parent().cmdline()):
                 found[Path(words["--output-dir"]).name] = process
     return found
 
@@ -95,8 +96,8 @@ def test_a_batch_on_two_confined_nodes_finishes_after_a_worker_is_killed(two_nod
     folder = tmp_path / "runs/killed/street/splatad-small/seed-0"
     driver = subprocess.Popen([*COMMAND, "--address", two_nodes], cwd=tmp_path)
     try:
-        until(lambda: len(trainings()) == 2 or driver.poll() is not None)
-        running = trainings()
+        running = {}  # gathered over time, since a process shows no command line while it replaces its program
+        until(lambda: running.update(trainings()) or len(running) == 2 or driver.poll() is not None)
         assert len({training.parent().ppid() for training in running.values()}) == 2, "one job on each node"
         until(lambda: any(folder.glob("nerfstudio_models/*.ckpt")) or driver.poll() is not None)
         running["killed"].suspend()  # now it cannot end by reaching its last step
