@@ -1,6 +1,8 @@
 """The config of a whole run: what is checked before it starts, where it is kept, and how it is read back."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from splatad_ns.plugin.dataparsers import concrete
 from splatad_ns.plugin.limits import check_limits
 from splatad_ns.plugin.messages import RunError, plainly, say
 from splatad_ns.plugin.pipeline import SplatADPipelineConfig
+from splatad_ns.plugin.run_folder import check_ended, claimed
 from splatad_ns.plugin.settings import as_flags, compare, fill_defaults, leave_off
 from splatad_ns.plugin.trainer import SplatADTrainer
 from splatad_ns.scene.file import replacing
@@ -61,10 +64,14 @@ class SplatADTrainerConfig(TrainerConfig):
     load_scheduler: Suppress[bool] = False
     prompt: Suppress[str | None] = None
 
+    named_by_clock = False
+    """Whether the timestamp is the default one. It is no field, so it is neither a flag nor stored."""
+
     def set_timestamp(self) -> None:
         """`ns-train --load-config` starts a new run with the old one's settings, and leaves the old one alone."""
         if self.saved_in is not None:
             self.saved_in, self.timestamp = None, "{timestamp}"
+        self.named_by_clock = self.timestamp == "{timestamp}"
         super().set_timestamp()
 
     def set_experiment_name(self) -> None:
@@ -101,15 +108,21 @@ class SplatADTrainerConfig(TrainerConfig):
         self.data, manager.data, self.output_dir = manager.dataparser.data, None, self.output_dir.absolute()
         self.load_dir, self.load_checkpoint = (p and p.absolute() for p in (self.load_dir, self.load_checkpoint))
 
-        resumed, kept = self.checkpoint_to_resume(), checkpoint.checkpoints(self.get_checkpoint_dir())
-        if kept and not (resumed and resumed.resolve() == kept[-1].resolve()):
-            raise RunError(
-                f"{self.get_base_dir()} already holds a run. Resume it with --load-dir, or give another --timestamp."
-            )
+    @contextmanager
+    def own_folder(self) -> Iterator[None]:
+        """Inside, no other training can use the run's folder. A default timestamp that is taken gets a number."""
+        if resumed := self.checkpoint_to_resume():
+            check_ended(resumed)
+        with claimed(self.get_base_dir(), or_another=self.named_by_clock) as folder:
+            if self.named_by_clock:
+                self.timestamp = folder.name
+            kept = checkpoint.checkpoints(self.get_checkpoint_dir())
+            if kept and not (resumed and resumed.resolve() == kept[-1].resolve()):
+                raise RunError(f"{folder} already holds a run. Resume it with --load-dir, or give another --timestamp.")
+            yield
 
     def write(self) -> None:
         folder = self.get_base_dir()
-        folder.mkdir(parents=True, exist_ok=True)
         with replacing(folder / "config.yml") as draft:
             draft.write_text(yaml.dump(replace(self, saved_in=folder)), "utf8")
 

@@ -22,6 +22,11 @@ def note(text: str) -> None:
     say(f"Note: {text}", "yellow")
 
 
+def warn(text: str) -> None:
+    """For what will spoil the result."""
+    say(f"Warning: {text}", "red")
+
+
 @contextmanager
 def refusing() -> Iterator[None]:
     """Inside, bad input ends the command with one line. nerfstudio catches nothing."""

@@ -11,18 +11,17 @@ from nerfstudio.engine.trainer import Trainer
 from nerfstudio.utils import writer
 from nerfstudio.utils.decorators import check_eval_enabled
 from nerfstudio.utils.misc import step_check
-from nerfstudio.utils.rich_utils import CONSOLE
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 from torch import Tensor
 
-from splatad_ns.drive.check.plausibility import quick_findings
+from splatad_ns.drive.check.summary import Check
 from splatad_ns.evaluation.pictures import picture
 from splatad_ns.evaluation.report import evaluate, summary
 from splatad_ns.evaluation.scoring import score
 from splatad_ns.plugin import checkpoint
 from splatad_ns.plugin.faults import deferring_stops, not_finite, within_memory
-from splatad_ns.plugin.messages import RunError, note, plainly, say
+from splatad_ns.plugin.messages import RunError, plainly, say, warn
 from splatad_ns.plugin.pipeline import SplatADPipeline
+from splatad_ns.plugin.progress import show_progress
 from splatad_ns.scene.file import SCENE_FILE, save_scene
 from splatad_ns.training.training import Training, seed_scene
 
@@ -35,9 +34,18 @@ class SplatADTrainer(Trainer):
     pipeline: SplatADPipeline  # type: ignore[assignment]
 
     @plainly()
+    def __init__(self, config: "SplatADTrainerConfig", local_rank: int = 0, world_size: int = 1) -> None:
+        with ExitStack() as claim:
+            claim.enter_context(config.own_folder())
+            super().__init__(config, local_rank, world_size)
+            self._claim = claim.pop_all()
+
+    @plainly()
     @within_memory()
     def setup(self, test_mode: Literal["test", "val", "inference"] = "val") -> None:
-        super().setup(test_mode)
+        with self._claim:  # which is given up only if this fails
+            super().setup(test_mode)
+            self._claim = self._claim.pop_all()
 
     def setup_optimizers(self) -> Optimizers:
         """Seeds or loads the scene, since the optimisers must be made from its final parameters. They are
@@ -48,8 +56,8 @@ class SplatADTrainer(Trainer):
         log, held_out = self.pipeline.datamanager.parts
         sizes = ", ".join(f"{camera.name} {camera.width}×{camera.height}" for camera in log.cameras) or "no cameras"
         say(f"{log.name} ({sizes}): {len(log.captures)} captures to train on, {len(held_out.captures)} held out")
-        for finding in quick_findings(self.pipeline.datamanager.log):
-            note(finding.message)
+        for finding in Check.of(self.pipeline.datamanager.log).findings:
+            warn(finding.message)
 
         if state is None:
             say("Seeding the scene")
@@ -88,20 +96,17 @@ class SplatADTrainer(Trainer):
         steps, self._settings = self.training.steps, self.config.flags()
         self._taken, self._saved, self._signal = self._start_step, 0, 0
         self._finite = torch.tensor(True, device=self.device)
-        columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn())
-        self._progress = Progress("Training", *columns, "{task.fields[gaussians]:,} Gaussians", console=CONSOLE)
-        self._task = self._progress.add_task("", total=steps, completed=self._start_step, gaussians=0)
         say(f"Training on {self.device}")
         # nerfstudio takes this many steps on top of the checkpoint's.
         self.config.max_num_iterations = steps - self._start_step
-        self._progress.start()
+        self._progress = show_progress(self._start_step, steps)
         try:
-            with ExitStack() as self._deferral:
+            with self._claim, ExitStack() as self._deferral:
                 self._deferral.enter_context(deferring_stops(self._stop))
                 super().train()
         finally:
             self.config.max_num_iterations = steps
-            self._progress.live.stop()
+            self._progress.stop()
 
     def _stop(self, signal: int) -> None:
         self._signal, self.stop_training = signal, True
@@ -109,7 +114,7 @@ class SplatADTrainer(Trainer):
     def train_iteration(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, Any]]:
         losses, count = self.training.step(step), len(self.training.scene.gaussians)
         self._taken = self.pipeline.model.steps_taken = step + 1
-        self._progress.update(self._task, completed=self._taken, gaussians=count)
+        self._progress.update(self._taken, count)
         total = torch.stack(list(losses.values())).sum()
         self._finite &= total.isfinite()
         self.stop_training |= bool(self._signal)  # nerfstudio forgets a stop that comes before its loop
@@ -169,6 +174,7 @@ class SplatADTrainer(Trainer):
         self.save_checkpoint(self.step)
         self._deferral.close()
         writer.write_out_storage()
+        self._claim.close()  # the viewer may stay open
         if self._signal and self._taken < self.training.steps:
             say(f"Stopped after {self._taken} steps. {self._what_is_kept()}", "bold yellow")
             if self._saved:
