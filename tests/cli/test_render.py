@@ -45,9 +45,8 @@ def test_the_output_is_a_log_of_what_the_simulator_renders(splatad, run, clouds)
     )
     if clouds == "bin":
         rows = np.fromfile("out/lidar_top/000002.bin", "<f4").reshape(-1, 4)
-        np.testing.assert_allclose(
-            rows, np.column_stack([sweep.points(), sweep.intensities])[sweep.returned], atol=2e-3
-        )
+        points = sweep.points() @ capture.sensor.ego_from_sensor[:3, :3].T
+        np.testing.assert_allclose(rows, np.column_stack([points, sweep.intensities])[sweep.returned], atol=2e-3)
     with av.open("out/camera_front.mp4") as video:
         frames = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
         assert video.streams.video[0].average_rate == 10

@@ -14,7 +14,7 @@ from jaxtyping import Float64
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from splatad_ns.drive.clouds import USUAL_COLUMNS, write_pcd, write_ply
+from splatad_ns.drive.clouds import write_pcd, write_ply
 from splatad_ns.drive.drive_json import FILE_NAME, schema
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture
 from splatad_ns.drive.sensors import Camera, Lidar
@@ -22,6 +22,7 @@ from splatad_ns.drive.sweep import Sweep
 from splatad_ns.drive.trajectory import Trajectory
 
 SCHEMA_NAME = "drive.schema.json"
+BIN_POSE_NAME = "ego_from_bin.txt"
 LONGEST_STEM = 251
 """A file's name has 255 bytes at most, with its extension."""
 
@@ -88,15 +89,26 @@ def write_capture(capture: Capture, folder: Path, clouds: CloudFormat = "ply") -
         return {"file": f"{stem}.png", **dated}
     sweep = capture.load()
     returns, dropped = sweep.take(sweep.returned), sweep.take(~sweep.returned)
-    file, columns = (
-        f"{stem}.{'pcd' if clouds == 'pcd' else 'ply'}",
-        _columns(returns) | {"intensity": returns.intensities},
-    )
-    (write_pcd if clouds == "pcd" else write_ply)(folder / file, columns)
+    columns = _columns(returns) | {"intensity": returns.intensities}
+    if clouds == "pcd":
+        # PCL fills a field only if its type matches, and the drivers' point types have an unsigned ring.
+        write_pcd(folder / (file := f"{stem}.pcd"), columns | {"ring": returns.rings.astype(np.uint16)})
+    else:
+        write_ply(folder / (file := f"{stem}.ply"), columns)
     if clouds == "bin":
-        np.column_stack([columns[name] for name in USUAL_COLUMNS]).astype("<f4").tofile(folder / f"{stem}.bin")
+        _write_bin(folder / f"{stem}.bin", returns, capture.sensor)
     write_ply(folder / f"{stem}.dropped.ply", _columns(replace(dropped, ranges=dropped.ranges + 1)))
     return {"file": file, **dated, "dropped": f"{stem}.dropped.ply"}
+
+
+def _write_bin(path: Path, returns: Sweep, lidar: Lidar) -> None:
+    """KITTI's points have x forward, y left and z up: the vehicle's axes, about the lidar. A file beside them holds
+    that frame's pose in the vehicle's."""
+    points = returns.points() @ lidar.ego_from_sensor[:3, :3].T
+    np.column_stack([points, returns.intensities]).astype("<f4").tofile(path)
+    ego_from_bin = np.eye(4)
+    ego_from_bin[:3, 3] = lidar.ego_from_sensor[:3, 3]
+    np.savetxt(path.with_name(BIN_POSE_NAME), ego_from_bin, "%.6f")
 
 
 def _columns(sweep: Sweep) -> dict[str, np.ndarray]:
