@@ -33,6 +33,16 @@ def assert_alike(terrain, placed, colours=True):
     assert not colours or np.median(np.abs(albedo - expected_albedo)) < 0.01
 
 
+def with_keys(path, keys):
+    tile = laspy.read(path)
+    directory = tile.header.vlrs.get("GeoKeyDirectoryVlr")[0]
+    directory.geo_keys = [key for key in directory.geo_keys if key.id not in keys]
+    directory.geo_keys += [GeoKeyEntryStruct(key, 0, 1, value) for key, value in keys.items()]
+    directory.geo_keys_header.number_of_keys = len(directory.geo_keys)
+    tile.write(path)
+    return path
+
+
 def assert_same(terrain, placed):
     assert torch.equal(terrain.packets.records, placed.terrain.packets.records)
     assert torch.equal(terrain.packets.neighbours, placed.terrain.packets.neighbours)
@@ -64,12 +74,26 @@ def test_any_version_projection_and_unit_gives_the_same_true_metres(name, option
 
 @pytest.mark.parametrize(("key", "value"), [(4099, 9002), (4096, 8228)])
 def test_an_old_header_may_give_heights_a_unit_of_their_own(key, value, placed, tmp_path):
-    tile = laspy.read(path := village.write(tmp_path / "a.las", version="1.2", z_unit=FOOT))
-    directory = tile.header.vlrs.get("GeoKeyDirectoryVlr")[0]
-    directory.geo_keys.append(GeoKeyEntryStruct(key, 0, 1, value))
-    directory.geo_keys_header.number_of_keys += 1
-    tile.write(path)
+    path = with_keys(village.write(tmp_path / "a.las", version="1.2", z_unit=FOOT), {key: value})
     assert_alike(build_terrain([path]), placed)
+
+
+@pytest.mark.parametrize(
+    ("unit", "keys", "z_unit"),
+    [("us-ft", {3076: 9003}, 1200 / 3937), ("ft", {3076: 9002, 4099: 9001}, 1), ("m", {3076: 9001, 4099: 9002}, FOOT)],
+)
+def test_an_old_header_may_give_a_metric_code_another_unit(unit, keys, z_unit, placed, tmp_path):
+    crs = f"+proj=utm +zone=32 +datum=WGS84 +units={unit}"
+    path = village.write(tmp_path / "a.las", crs=crs, version="1.2", z_unit=z_unit, stated="EPSG:32632")
+    assert_alike(build_terrain([with_keys(path, keys)]), placed)
+
+
+def test_a_unit_that_is_unknown_or_overruled_is_named(tmp_path):
+    path = with_keys(village.write(tmp_path / "a.las", village.scan(1), version="1.2"), {3076: 32767})
+    with pytest.raises(TerrainError, match=r"a.las has no usable projection: its GeoKey 3076"):
+        tiles.Tile.open(path, None)
+    with pytest.warns(UserWarning, match="state the unit foot, and are read in that of --crs: metre"):
+        assert tiles.Tile.open(with_keys(path, {3076: 9002}), "EPSG:32632").crs.to_epsg() == 32632
 
 
 def test_tiles_their_order_and_chunks_leave_no_trace(placed, tile, tmp_path, monkeypatch):
