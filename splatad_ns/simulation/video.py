@@ -9,6 +9,9 @@ import av
 import numpy as np
 from jaxtyping import UInt8
 
+BT709, LIMITED_RANGE = 1, 1
+"""FFmpeg's codes. Players take a video without tags for BT.709 or for BT.601, by its size."""
+
 
 @contextmanager
 def video(path: Path, width: int, height: int, rate: float) -> Iterator[Callable[[UInt8[np.ndarray, "H W 3"]], None]]:
@@ -16,10 +19,13 @@ def video(path: Path, width: int, height: int, rate: float) -> Iterator[Callable
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1000), {"crf": "18"})
         stream.width, stream.height, stream.pix_fmt = width + width % 2, height + height % 2, "yuv420p"
+        codec = stream.codec_context
+        codec.colorspace, codec.color_primaries, codec.color_trc, codec.color_range = BT709, BT709, BT709, LIMITED_RANGE
 
         def add(pixels: UInt8[np.ndarray, "H W 3"]) -> None:
             even = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(even, "rgb24")))
+            frame = av.VideoFrame.from_ndarray(even, "rgb24")
+            container.mux(stream.encode(frame.reformat(format="yuv420p", dst_colorspace="ITU709")))
 
         try:
             yield add
