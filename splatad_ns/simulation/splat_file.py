@@ -6,34 +6,34 @@ import math
 import re
 from collections import deque
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import plyfile
 import torch
 from jaxtyping import Float
-from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
+from numpy.lib.recfunctions import unstructured_to_structured
+from scipy.spatial.transform import Rotation
 from scipy.special import logit
 from torch import Tensor
 
 from splatad_ns.scene.checks import LARGEST
 from splatad_ns.scene.file import replacing
-from splatad_ns.scene.snapshot import Snapshot
+from splatad_ns.scene.snapshot import Snapshot, quaternion_product
 from splatad_ns.simulation.errors import SimulationError
+from splatad_ns.simulation.splat_columns import COLOURS, HARMONIC, MEANS, QUATS, SCALES, check_names, table_of
 
-HARMONIC = 0.5 / math.sqrt(math.pi)
 FAINTEST = math.log(1 / 254)
 """The logit of an opacity of 1/255."""
-COLUMNS = (
-    *("x", "y", "z", "nx", "ny", "nz", "f_dc_0", "f_dc_1", "f_dc_2", "opacity"),
-    *("scale_0", "scale_1", "scale_2", "rot_0", "rot_1", "rot_2", "rot_3"),
-)
-NEEDED = (*COLUMNS[:3], *COLUMNS[9:], *COLUMNS[6:9])
-"""In the order of a table of Gaussians, in which any higher harmonics follow."""
+COLUMNS = (*MEANS, "nx", "ny", "nz", *COLOURS, "opacity", *SCALES, *QUATS)
 PACKED = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("colour", "u1", 3), ("opacity", "u1"), ("quat", "u1", 4)])
 VERTICAL = "Vertical Axis: "
 """The comment with which nerfstudio's exports name it."""
-MAX_GAUSSIANS, MAX_DEGREE, HEADER_BYTES = 50_000_000, 4, 2**16
+TURNS = {"x": (0, -90, 0), "y": (90, 0, 0), "z": (0, 0, 0), "-x": (0, 90, 0), "-y": (-90, 0, 0), "-z": (180, 0, 0)}
+"""The rotation vectors, in degrees, that make each axis z."""
+MAX_GAUSSIANS, HEADER_BYTES = 50_000_000, 2**16
+
+Up = Literal["x", "y", "z", "-x", "-y", "-z"]
 
 
 class StoredSplats(NamedTuple):
@@ -48,14 +48,18 @@ class StoredSplats(NamedTuple):
     """The axis that the file calls vertical."""
 
 
-def write_splats(path: Path, splats: Snapshot) -> int:
-    """Returns how many it wrote. Those that cannot show are left out."""
-    colours, quats = (splats.colours - 0.5) / HARMONIC, splats.quats / splats.quats.norm(dim=1, keepdim=True)
-    table = torch.column_stack([splats.means, 0 * splats.means, colours, splats.opacities, splats.scales, quats])
+def write_splats(path: Path, splats: Snapshot, up: Up = "-y") -> int:
+    """Returns how many it wrote. Those that cannot show are left out. The world's z becomes the file's axis `up`:
+    viewers such as SuperSplat read no comment, and take −y as COLMAP does."""
+    file_from_world = Rotation.from_rotvec(TURNS[up], degrees=True).inv()
+    means = splats.means @ splats.means.new_tensor(file_from_world.as_matrix().round()).T
+    quats = quaternion_product(splats.quats.new_tensor(np.roll(file_from_world.as_quat(), 1))[None], splats.quats)
+    colours, quats = (splats.colours - 0.5) / HARMONIC, quats / quats.norm(dim=1, keepdim=True)
+    table = torch.column_stack([means, 0 * means, colours, splats.opacities, splats.scales, quats])
     table = table[table.isfinite().all(dim=1) & (splats.opacities >= FAINTEST)]
     vertices = plyfile.PlyElement.describe(unstructured_to_structured(table.cpu().numpy(), names=COLUMNS), "vertex")
     with replacing(path) as draft:
-        plyfile.PlyData([vertices], comments=[f"{VERTICAL}z"]).write(draft)
+        plyfile.PlyData([vertices], comments=[VERTICAL + up]).write(draft)
     return len(table)
 
 
@@ -80,42 +84,27 @@ def read_splats(path: Path) -> StoredSplats:
 def _read_ply(path: Path) -> tuple[np.ndarray, str | None]:
     with path.open("rb") as file:
         start = file.read(HEADER_BYTES)
-        names = _columns_of(path, start.removeprefix(codecs.BOM_UTF8))
+        _check_header(path, start.removeprefix(codecs.BOM_UTF8))
         file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
         try:
             ply = plyfile.PlyData.read(file)
-            table = structured_to_unstructured(ply["vertex"].data[names], np.float32, copy=True)
+            table = table_of(ply["vertex"].data)
         except (plyfile.PlyParseError, ValueError, KeyError, OverflowError) as error:
             if isinstance(error, plyfile.PlyElementParseError) and _ends_early(path, error):
                 whole = f"{error.row:,} of its {error.element.count:,}"
                 raise SimulationError(f"{path} is cut short: it has {whole} Gaussians. Copy it again.") from error
-            raise SimulationError(f"{path} is a damaged PLY file: {error}. Export it again.") from error
-    table[:, 3] = table[:, 3].clip(max=20)  # some exporters write an opacity of 1 as an infinite logit
-    return np.asarray(table), next((axis for axis in "xyz" if VERTICAL + axis in ply.comments), None)
+            raise SimulationError(f"{path} is a damaged or unusual PLY file: {error}. Export it again.") from error
+    return table, next((axis for axis in TURNS if VERTICAL + axis in ply.comments), None)
 
 
-def _columns_of(path: Path, start: bytes) -> list[str]:
-    """From the header alone, so that a large file of another kind is refused unread."""
+def _check_header(path: Path, start: bytes) -> None:
     header, _, rest = start.decode("latin-1").partition("end_header")
     if not header.startswith("ply"):
         raise SimulationError(f"{path} is not a splat file: it does not begin as a PLY does. Give a 3DGS .ply.")
     if not rest:
         raise SimulationError(f"{path} is cut short: its header has no end. Copy it again.")
-    names = re.findall(r"property\s+\w+\s+(\w+)", header)
-    if "packed_position" in names:
-        raise SimulationError(f"{path} is a compressed splat file. Export it as a plain PLY.")
-    if missing := [name for name in NEEDED if name not in names]:
-        raise SimulationError(
-            f"{path} is not a splat file: it lacks {', '.join(missing)}. Give a 3DGS .ply, not a mesh or a point cloud."
-        )
+    check_names(path, re.findall(r"element\s+(\w+)", header), re.findall(r"property\s+\w+\s+(\w+)", header))
     _check_count(path, max(map(int, re.findall(r"element\s+\w+\s+(\d{1,30})", header)), default=0))
-    higher = [f"f_rest_{index}" for index in range(sum(name.startswith("f_rest_") for name in names))]
-    if len(higher) not in [3 * degree * (degree + 2) for degree in range(MAX_DEGREE + 1)] or set(higher) - set(names):
-        raise SimulationError(
-            f"{path} has {len(higher)} f_rest values, which are not the spherical harmonics of any degree up to "
-            f"{MAX_DEGREE}. Export it again."
-        )
-    return [*NEEDED, *higher]
 
 
 def _ends_early(path: Path, error: plyfile.PlyElementParseError) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Literal, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -22,11 +22,8 @@ from splatad_ns.lighting.surfaces import Drawn, fill, renumbered
 from splatad_ns.scene.motion import rotation_matrix_of
 from splatad_ns.scene.snapshot import quaternion_product
 from splatad_ns.simulation.errors import SimulationError, look_up
-from splatad_ns.simulation.splat_file import StoredSplats, read_splats
+from splatad_ns.simulation.splat_file import TURNS, StoredSplats, Up, read_splats
 
-Up = Literal["x", "y", "z", "-x", "-y", "-z"]
-TURNS = {"x": (0, -90, 0), "y": (90, 0, 0), "z": (0, 0, 0), "-x": (0, 90, 0), "-y": (-90, 0, 0), "-z": (180, 0, 0)}
-"""The rotation vectors, in degrees, that make each axis z."""
 USUAL_UPS: dict[Up, tuple[int, int]] = {"-y": (1, -1), "z": (2, 1)}
 """COLMAP's, and nerfstudio's and Blender's, each with its column and its sign."""
 SKY_RADII = 12.0

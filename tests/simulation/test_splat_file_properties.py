@@ -12,7 +12,8 @@ from stage import FACING_FORWARD
 from splatad_ns.lighting.frustum import Frustum
 from splatad_ns.scene.snapshot import Snapshot
 from splatad_ns.simulation import pose
-from splatad_ns.simulation.splat_file import HARMONIC, read_splats, write_splats
+from splatad_ns.simulation.splat_columns import HARMONIC
+from splatad_ns.simulation.splat_file import read_splats, write_splats
 from splatad_ns.simulation.splat_scene import SplatScene
 
 ENCODINGS = [{}, {"text": True}, {"byte_order": ">"}, {"dtype": "f8"}]
@@ -79,7 +80,8 @@ def test_an_export_reads_back(folder, columns):
         "opacities": columns["opacity"],
         "colours": 0.5 + HARMONIC * table(columns, "f_dc_", 3),
     }
-    write_splats(folder / "a.ply", Snapshot(**{name: torch.tensor(values).float() for name, values in parts.items()}))
+    snapshot = Snapshot(**{name: torch.tensor(values).float() for name, values in parts.items()})
+    write_splats(folder / "a.ply", snapshot, "z")
     assert_holds(splats := read_splats(folder / "a.ply"), columns, 1e-5)
     assert splats.up == "z"
 

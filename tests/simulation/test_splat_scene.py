@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from splat_files import ball, write_ply, write_splat
+from splat_files import HARMONIC, ball, write_ply, write_splat
 from stage import FACING_FORWARD
 
+from splatad_ns.drive.clouds import write_ply as write_cloud
 from splatad_ns.kernels import rasterization
 from splatad_ns.lighting.frustum import Frustum
 from splatad_ns.scene.snapshot import snapshot
@@ -13,9 +14,11 @@ from splatad_ns.simulation import Lighting, Point, SimulationError, pose
 from splatad_ns.simulation.splat_file import read_splats, write_splats
 from splatad_ns.simulation.splat_scene import SplatScene
 
+LENS = 64, 64, 80, 80, 32, 32
+
 
 def view(distance=4.0, centre=(0, 0, 0)):
-    return Frustum.at(pose(*centre) @ pose(-distance) @ FACING_FORWARD, 64, 64, 80, 80, 32, 32)
+    return Frustum.at(pose(*centre) @ pose(-distance) @ FACING_FORWARD, *LENS)
 
 
 def picture(path, up="-y"):
@@ -84,10 +87,50 @@ def test_without_a_name_up_is_away_from_the_floor(tmp_path, up, axis, height):
     assert SplatScene.load(write_ply(tmp_path / "a.ply", columns)).up == up
 
 
-def test_our_own_export_comes_back_with_z_up(street, tmp_path):
-    count = write_splats(tmp_path / "a.ply", snapshot(street.scene, 0.4))
-    scene = SplatScene.load(tmp_path / "a.ply")
-    assert (len(scene), scene.up) == (count, "z")
+def test_an_export_has_minus_y_up_and_looks_as_one_with_z_up_does(street, tmp_path):
+    shown, camera = snapshot(street.scene, 0.4), Frustum.at(street.ego.at(0.4) @ pose(z=1.5) @ FACING_FORWARD, *LENS)
+    count = write_splats(tmp_path / "a.ply", shown)
+    write_splats(tmp_path / "z.ply", shown, "z")
+    usual, level = (SplatScene.load(tmp_path / name, device="cpu") for name in ("a.ply", "z.ply"))
+    assert (len(usual), usual.up, level.up) == (count, "-y", "z")
+    x, y, z = read_splats(tmp_path / "z.ply").means.T
+    assert torch.equal(read_splats(tmp_path / "a.ply").means, torch.column_stack([x, -z, y]))
+    assert level.render(camera).std() > 0.1 and (usual.render(camera) - level.render(camera)).abs().mean() < 1e-4
+
+
+def without(columns, *names):
+    return {name: values for name, values in columns.items() if name not in names}
+
+
+@pytest.mark.parametrize("third", [None, -np.inf, -3e38])
+def test_flat_gaussians_are_shown_as_thin_ones(tmp_path, third):
+    thin = ball(200) | {"scale_2": np.full(200, -12)}
+    flat = without(thin, "scale_2") if third is None else thin | {"scale_2": np.full(200, third)}
+    scene = SplatScene.load(write_ply(tmp_path / "flat.ply", flat), "-y", "cpu")
+    expected = picture(write_ply(tmp_path / "thin.ply", thin))
+    assert len(scene) == 200 and expected.max() > 0.3
+    torch.testing.assert_close(scene.render(view()), expected, atol=0.005, rtol=0)
+    assert scene.render(view(), Lighting(lights=[Point(position=(-3, 0, 0))])).isfinite().all()
+
+
+def test_one_scale_makes_spheres(tmp_path, plain):
+    spheres = write_ply(tmp_path / "a.ply", without(ball(), "scale_1", "scale_2"))
+    assert torch.equal(read_splats(spheres).scales, read_splats(plain).scales)
+
+
+@pytest.mark.parametrize(("kind", "white"), [("u1", 255), ("f4", 1)])
+def test_plain_colours_stand_in_for_harmonics(tmp_path, plain, kind, white):
+    columns = {name: values.astype("f4") for name, values in ball().items()}
+    for index, name in enumerate(("red", "green", "blue")):
+        columns[name] = (white * (0.5 + HARMONIC * columns.pop(f"f_dc_{index}"))).astype(kind)
+    write_cloud(tmp_path / "a.ply", columns)
+    torch.testing.assert_close(picture(tmp_path / "a.ply"), picture(plain), atol=0.005, rtol=0)
+
+
+def test_the_filter_of_mip_splatting_widens_and_fades(tmp_path):
+    splats = read_splats(write_ply(tmp_path / "a.ply", ball(2) | {"filter_3D": np.array([0.03, 0])}))
+    np.testing.assert_allclose(splats.scales.exp(), [[0.05] * 3, [0.04] * 3], 1e-5)
+    np.testing.assert_allclose(splats.opacities.sigmoid(), np.array([0.8**3, 1]) / (1 + np.exp(-3)), 1e-5)
 
 
 def test_gaussians_that_are_not_finite_or_astronomical_are_left_out(tmp_path):
@@ -134,6 +177,14 @@ def filled(path, content):
         (lambda path: filled(path, b"<html>Not found</html>"), "not a splat file: it does not begin as a PLY"),
         (lambda path: write_ply(path, {axis: np.zeros(3) for axis in "xyz"}), "not a splat file: it lacks opacity"),
         (lambda path: write_ply(path, {"packed_position": np.zeros(3)}), "compressed"),
+        (lambda path: write_ply(path, ball(3) | {"f_anchor_feat_0": np.zeros(3)}), "Scaffold-GS"),
+        (lambda path: write_ply(path, ball(3) | {"trbf_center": np.zeros(3)}), "Spacetime Gaussians"),
+        (lambda path: write_ply(path, without(ball(3), "scale_1")), "it lacks scale_1"),
+        (lambda path: write_ply(path, ball(3), dtype="i2"), "its x is quantised"),
+        (
+            lambda path: filled(path, write_ply(path, ball(3)).read_bytes().replace(b"vertex", b"vertex_road")),
+            "no element named vertex, only vertex_road",
+        ),
         (lambda path: write_ply(path, ball(3) | {"f_rest_0": np.zeros(3)}), "1 f_rest values"),
         (lambda path: write_ply(path, ball(3) | {"opacity": np.full(3, -20)}), "no Gaussian that could be seen"),
         (lambda path: write_ply(path, ball(0)), "no Gaussian that could be seen"),

@@ -61,13 +61,13 @@ def test_the_ply_shows_in_a_plain_renderer_what_its_fidelity_says(street, tmp_pa
     scene, camera = street.scene, street.cameras["front"]
     baked = bake(scene)
     assert baked.fidelity() > Baked.unbaked(scene).fidelity() + 1
-    count = write_splats(tmp_path / "scene.ply", baked.snapshot(0.4))
+    count = write_splats(tmp_path / "scene.ply", baked.snapshot(0.4), "z")
     rows = plyfile.PlyData.read(tmp_path / "scene.ply")["vertex"].data
 
     def read(*names):
         return torch.tensor(np.stack([rows[name] for name in names], axis=1))
 
-    viewpoint = street.viewpoint(camera, 0.4)
+    viewpoint = street.viewpoint(camera, 0.4, street.ego.at(0.4))
     image, _, _ = rasterization(
         *(read(*"xyz"), read(*(f"rot_{i}" for i in range(4))), read(*(f"scale_{i}" for i in range(3))).exp()),
         *(read("opacity")[:, 0].sigmoid(), read(*(f"f_dc_{i}" for i in range(3)))[:, None]),
