@@ -16,6 +16,7 @@ from splatad_ns.simulation.errors import SimulationError, look_up
 from splatad_ns.simulation.ray_file import read_rays
 from splatad_ns.simulation.scenario import Scenario
 from splatad_ns.simulation.scenario_schema import CameraEntry, LidarEntry, SensorEntry
+from splatad_ns.simulation.sensor_names import base_name
 from splatad_ns.simulation.sensors import LEVEL_FROM_OPTICAL, RayList, check_camera, check_lidar, lidar_model
 from splatad_ns.simulation.simulator import Simulator
 
@@ -28,9 +29,10 @@ JITTER = 0.02
 class Channel:
     sensor: Camera | Lidar
     like: str
-    """The recorded sensor whose appearance it has."""
+    """The recorded sensor whose appearance and delay it has."""
     period: float
     times: Float64[np.ndarray, " frames"]
+    """Its stamps. A camera's delay comes on top."""
 
 
 def channels(scenario: Scenario, simulator: Simulator) -> list[Channel]:
@@ -56,8 +58,11 @@ def _channel(entry: SensorEntry, scenario: Scenario, simulator: Simulator, start
     kind, recorded = ("camera", simulator.cameras) if isinstance(entry, CameraEntry) else ("lidar", simulator.lidars)
     if not recorded:
         raise SimulationError(f"This scene was trained without a {kind}, so it cannot simulate one.")
-    is_new = entry.name not in recorded and entry.model_fields_set - {"name", "rate"}
-    base: Any = look_up(recorded, entry.like or (next(iter(recorded)) if is_new else entry.name), kind)
+    others = simulator.lidars if kind == "camera" else simulator.cameras
+    left_as_recorded = (scenario.entry.lidars if kind == "camera" else scenario.entry.cameras) is None
+    if left_as_recorded and entry.name in others:
+        raise SimulationError(f"'{entry.name}' is a recorded sensor of the other kind. Give this {kind} another name.")
+    base: Any = look_up(recorded, base_name(entry, list(recorded), kind), kind)
     first, period = _recorded_clock(simulator, base.name)
     sensor: Camera | Lidar
     if isinstance(entry, CameraEntry):

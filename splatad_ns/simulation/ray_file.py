@@ -1,7 +1,6 @@
 """A lidar's rays as a CSV file."""
 
 import csv
-import difflib
 import math
 from itertools import islice
 from pathlib import Path
@@ -11,45 +10,70 @@ from jaxtyping import Float64
 
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.limits import MAX_POINTS, check_points
+from splatad_ns.simulation.ray_columns import COLUMNS, Column, find_columns, may_be_time
+from splatad_ns.simulation.sensors import LONGEST_SCAN
 
-COLUMNS = ("azimuth_deg", "elevation_deg", "time")
 CURE = f"Give a CSV file in UTF-8 that starts with {','.join(COLUMNS)}; time may be left out."
 
 
 def read_rays(path: Path) -> Float64[np.ndarray, "3 R"]:
-    """Azimuths and elevations in radians, and times. Other columns are ignored."""
+    """Azimuths and elevations in radians, and times in seconds. Other columns are ignored, unless there are no times
+    and one of them may be those."""
     with reading(path, CURE), path.open(encoding="utf-8-sig") as file:
         numbered = ((number, line) for number, line in enumerate(file, 1) if line.strip(",; \t\n"))
         lines = list(islice(numbered, MAX_POINTS + 2))
         check_points(path, len(lines) - 1)
         try:
-            table = _table(lines)
+            return _table(lines)
         except csv.Error as error:
             raise ValueError(error) from error
-    columns = np.array(table).T
-    return np.stack([*np.radians(columns[:2]), columns[2] if len(columns) > 2 else 0 * columns[0]])
 
 
-def _table(lines: list[tuple[int, str]]) -> list[list[float]]:
+def _table(lines: list[tuple[int, str]]) -> Float64[np.ndarray, "3 R"]:
     """From the lines that are not blank, with their numbers."""
     header = lines[0][1].strip() if lines else ""
     # Only a cell whose quotes are not closed reaches into the empty line that is added.
     rows = csv.reader(
         [*(line for _, line in lines), ""], delimiter=max(",;\t", key=header.count), skipinitialspace=True
     )
-    names = [name.strip().lower() for name in next(rows)]
-    if not set(COLUMNS[:2]) <= set(names) or max(map(names.count, COLUMNS)) > 1:
-        raise ValueError(f"its first line is '{header[:60]}'")
-    if "time" not in names and (near := difflib.get_close_matches("time", names)):
-        raise ValueError(f"it has the column '{near[0]}' in place of time")
-    places, table = [names.index(name) for name in COLUMNS if name in names], []
+    names, first_row = [name.strip() for name in next(rows)], list[str]()
+    columns, table = find_columns(names), []
+    places = [column.place for column in columns]
     for row in filter(None, rows):
         if rows.line_num > len(lines):
             raise ValueError("a quotation mark is not closed")
         table.append(_numbers(row, places, len(names), lines[rows.line_num - 1][0]))
+        first_row = first_row or row
     if not table:
         raise ValueError("it has no rays")
-    return table
+    values = (np.array(table) * [column.unit for column in columns]).T
+    if len(columns) == len(COLUMNS):
+        _check_times(names, columns[2], values[2])
+        return values
+    for name, cell in zip(names, first_row, strict=False):
+        if may_be_time(name) and _is_number(cell):
+            raise ValueError(
+                f"it has no column named time, and '{name}' may hold the times. If it does, name it time, time_ms, "
+                "time_us or time_ns; if not, take it out"
+            )
+    return np.vstack([values, np.zeros(len(table))])
+
+
+def _check_times(names: list[str], column: Column, seconds: Float64[np.ndarray, " R"]) -> None:
+    if (farthest := np.abs(seconds).max()) > LONGEST_SCAN:
+        raise ValueError(
+            f"its column '{names[column.place]}' reaches {farthest:g} s, and a ray's time is within "
+            f"{LONGEST_SCAN:g} s of the scan's middle. For another unit, name it time_ms, time_us or time_ns"
+        )
+
+
+def _is_number(cell: str) -> bool:
+    """Also with a decimal comma."""
+    try:
+        float(cell.replace(",", "."))
+    except ValueError:
+        return False
+    return True
 
 
 def _numbers(row: list[str], places: list[int], width: int, line: int) -> list[float]:

@@ -116,6 +116,58 @@ def test_rays_as_a_spreadsheet_saves_them_read_the_same(street, load, separator)
     )
 
 
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("azimuth_deg,elevation_deg,t", "90,-30,0.02"),
+        ("azimuth_deg,elevation_deg,offset_time", "90,-30,0.02"),
+        ("Azimuth (°),Elevation [deg],Time (ms)", "90,-30,20"),
+        ("az_rad,el_rad,time_us", "1.5707963,-0.5235988,20000"),
+        ("azimuth_deg,elevation_deg,offset_ns,weight", "90,-30,20000000,3"),
+        ("timestamp,azimuth_deg,elevation_deg,time", "1700000000,90,-30,0.02"),
+    ],
+)
+def test_rays_read_the_same_in_any_spelling_and_unit(tmp_path, header, row):
+    (path := tmp_path / "r.csv").write_text(f"{header}\n{row}\n", "utf8")
+    np.testing.assert_allclose(read_rays(path)[:, 0], [math.pi / 2, -math.pi / 6, 0.02], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "message"),
+    [
+        ("azimuth_deg,elevation_deg,t", "0,0,20000000", "'t' reaches 2e+07 s"),
+        ("azimuth_deg,elevation_deg,zeit", "0,0,0.02", "'zeit' may hold the times"),
+        ("azimuth_deg;elevation_deg;tiem", "0;0;0,02", "'tiem' may hold the times"),
+        ("azimuth_deg,elevation_deg,t,time_ms", "0,0,0,0", "'t' and 'time_ms' both stand for time"),
+        ("azimuth,elevation", "0,0", "neither azimuth_deg nor azimuth_rad"),
+    ],
+)
+def test_rays_whose_columns_are_in_doubt_are_refused(tmp_path, header, row, message):
+    (path := tmp_path / "r.csv").write_text(f"{header}\n{row}\n")
+    with pytest.raises(InputError, match=re.escape(message)):
+        read_rays(path)
+
+
+def test_rays_without_times_may_have_columns_that_are_none(tmp_path):
+    (path := tmp_path / "r.csv").write_text(",Laser ID,ring,azimuth_deg,elevation_deg,side\n1,2,3,180,0,left\n")
+    assert read_rays(path).tolist() == [[math.pi], [0], [0]]
+
+
+@pytest.mark.parametrize("name", ["Front_Left", "front-left", "frnt_left", "left", "rearCamera", "front_left2"])
+def test_a_name_that_means_another_camera_never_renders_the_first(street, load, name):
+    for entry in (f"{{name: {name}}}", f"{{name: {name}, width: 40}}"):
+        with pytest.raises(InputError, match=f"no camera '{name}'. The known ones are: front, front_left"):
+            channels(load(f"cameras: [{entry}]"), street)
+    (camera, _) = channels(load(f"cameras: [{{name: {name}, like: front_left}}]"), street)
+    assert np.array_equal(camera.sensor.ego_from_sensor, street.cameras["front_left"].ego_from_sensor)
+
+
+@pytest.mark.parametrize("name", ["wide", "front_tele", "bright", "Front"])
+def test_any_other_new_camera_starts_from_the_first(street, load, name):
+    (camera, _) = channels(load(f"cameras: [{{name: {name}, fov_deg: 100}}]"), street)
+    assert np.array_equal(camera.sensor.ego_from_sensor, street.cameras["front"].ego_from_sensor)
+
+
 def test_a_quoted_note_may_span_lines_but_must_end(tmp_path):
     (path := tmp_path / "r.csv").write_text('azimuth_deg,elevation_deg,note\n"0" ,0,"a\nb"\n180,0,c\n')
     assert read_rays(path).tolist() == [[0, math.pi], [0, 0], [0, 0]]
@@ -160,6 +212,8 @@ def test_saving_keeps_everything_and_overwrites_nothing(load, tmp_path):
         ("actors: [{id: turning, remove: true, delay: 1}]", "no other edit"),
         ("actors: [{id: a, copy_of: b, scene: gone}]", "gone is missing"),
         ("cameras: [frnt]", "cameras[0]: There is no camera 'frnt'"),
+        ("cameras: [{name: Front_Left, position: [0, 0, 3]}]", "There is no camera 'Front_Left'"),
+        ("cameras: [{name: top, pitch_deg: 90}]", "'top' is a recorded sensor of the other kind"),
         ("cameras: [front, front]", "two sensors are named 'front'"),
         ("cameras: [{name: big, width: 16000, height: 16000}]", "the limit is"),
         ("cameras: []\nlidars: []", "s.yaml: start and end: No sensor captures"),
