@@ -39,6 +39,12 @@ class Corrected:
         return {s.name: replace(s, ego_from_sensor=mounting) for s, mounting in zip(sensors, mountings, strict=True)}
 
     @cached_property
+    def delays(self) -> dict[str, float]:
+        """By camera: the seconds from an image's stamp to its exposure."""
+        names = [camera.name for camera in self.scene.recording.cameras]
+        return dict(zip(names, _table(self.scene.rig.delays).tolist(), strict=True))
+
+    @cached_property
     def tracks(self) -> dict[str, Track]:
         """Those that move come first. They follow the paths along which the scene carries their Gaussians."""
         recording, knots = self.scene.recording, np.array(self.scene.actors.paths.knots)

@@ -61,6 +61,8 @@ class Photo:
     alpha: Float32[np.ndarray, "H W"]
     normals: Float32[np.ndarray, "H W 3"] | None = None
     """With lighting only. In the world's frame; 0 in the sky."""
+    time: float = math.nan
+    """When its middle line shows the world: the time for the vehicle's pose and the actors' boxes."""
 
 
 class Simulator:
@@ -80,15 +82,7 @@ class Simulator:
     @staticmethod
     def load(path: Path | str, device: torch.device | str | None = None) -> "Simulator":
         """From a run's folder, its config.yml, which is not read, or a scene file. By default on a card, if any."""
-        path = Path(os.path.expanduser(path))
-        if not path.exists():
-            raise SimulationError(f"{path} is missing. Give a run's folder, its config.yml or a scene file.")
-        file = path / SCENE_FILE if path.is_dir() else path.with_name(SCENE_FILE) if path.suffix == ".yml" else path
-        if not file.is_file():
-            raise SimulationError(
-                f"{file.parent} has no {SCENE_FILE}. Give the folder that ns-train named when it ended."
-            )
-        scene = load_scene(file, device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        scene = load_scene(scene_file(path), device or ("cuda" if torch.cuda.is_available() else "cpu"))
         scene.gaussians.prepare_culling()
         return Simulator(scene)
 
@@ -131,6 +125,13 @@ class Simulator:
     def actor(self, actor: str | int) -> Track:
         return look_up(self.actors, actor, "actor with the track id")
 
+    def camera_delay(self, camera: str | Camera, like: str | None = None) -> float:
+        """Seconds by which training found a camera's images to be taken after their stamps. A camera has the delay
+        of the recorded one that `like` names, or else of the one with its name; any other has none."""
+        name = look_up(self.cameras, camera, "camera").name if isinstance(camera, str) else camera.name
+        delays = self._corrected.delays
+        return delays.get(name, 0.0) if like is None else look_up(delays, like, "camera")
+
     @torch.no_grad()
     def render_camera(
         self,
@@ -141,12 +142,12 @@ class Simulator:
         angular_velocity: ArrayLike | None = None,
         like: str | None = None,
     ) -> Photo:
-        """`time` is that of the image's middle line.
+        """`time` is the stamp of the image's middle line. On `ego`, the image is taken `camera_delay` later.
 
         Args:
             camera: A recorded camera's name, or any camera.
             time: Seconds.
-            pose: The vehicle's, 4×4. By default, that on `ego`.
+            pose: The vehicle's, 4×4, at which the image is taken without delay. By default, that on `ego`.
             velocity: The vehicle's, in its own frame. By default that on `ego`, or 0 if `pose` is given.
             angular_velocity: Likewise.
             like: The recorded sensor whose appearance it has. By default, the one of that name or else the one that
@@ -155,7 +156,12 @@ class Simulator:
         camera = look_up(self.cameras, camera, "camera") if isinstance(camera, str) else camera
         check_camera(camera)
         viewpoint = self.viewpoint(camera, time, pose, velocity, angular_velocity, like)
-        staging = whole = self.staging(time)
+        staging = self.staging(time)
+        if (delay := viewpoint.delay) is not None:  # as the scene would, but so that terrain and lights move on too
+            staging = replace(staging, bodies=staging.bodies.after(delay))
+            viewpoint = replace(viewpoint, motion=viewpoint.motion.after(delay), delay=None)
+            time += self.camera_delay(camera, like)
+        whole = staging
         if around := self._surroundings:
             staging = replace(staging, cloud=around.without_air(staging.cloud, viewpoint.motion.position))
         image, layer = self.scene.render_camera(camera, viewpoint, staging=staging), None
@@ -169,7 +175,7 @@ class Simulator:
             gbuffer = layer.into(gbuffer) if layer else gbuffer
             rgb, normals = self.relight(gbuffer, time, whole, pose), gbuffer.normal_image().cpu().numpy()
         pixels, depths, alphas = (x.cpu().numpy() for x in ((255 * rgb).round().byte(), depth, alpha))
-        return Photo(pixels, depths, alphas, normals)
+        return Photo(pixels, depths, alphas, normals, float(time))
 
     @torch.no_grad()
     def render_lidar(
@@ -223,7 +229,9 @@ class Simulator:
         """All that shine at this time, in the world's frame. `pose` is the vehicle's."""
         if not self._lighting:
             return []
-        recorded, time = self._corrected, self.check_time(time)
+        recorded, (start, end) = self._corrected, self.span
+        reach = TIME_SLACK + max(map(abs, recorded.delays.values()), default=0)  # an image may be taken that late
+        time = float(time) if start - reach <= time <= end + reach else self.check_time(time)
         road_height = (np.linalg.inv(recorded.ego.at(self.span[0])) @ recorded.start_on_road)[2, 3]
         nose = max(sensor.ego_from_sensor[0, 3] for sensor in recorded.sensors.values())
         ego = self.ego.at(time) if pose is None else rigid_poses("pose", pose)
@@ -307,7 +315,9 @@ class Simulator:
         world_from_sensor = ego @ sensor.ego_from_sensor
         linear = linear + np.cross(angular, (world_from_sensor - ego)[:3, 3])
         motion = paths.as_motion(world_from_sensor, linear, angular, self.scene.device)
-        return Viewpoint(motion, time, self.scene.rig.sensors[self.recorded_like(sensor, like).name])
+        index = self.scene.rig.sensors[self.recorded_like(sensor, like).name]
+        is_delayed = pose is None and isinstance(sensor, Camera) and self.camera_delay(sensor, like)
+        return Viewpoint(motion, time, index, self.scene.rig.delays[index].detach() if is_delayed else None)
 
     @torch.no_grad()
     def gbuffer(self, image: RenderedImage, camera: Camera, viewpoint: Viewpoint, staging: Staging) -> GBuffer:
@@ -364,6 +374,17 @@ class Simulator:
         edited = copy.copy(self)
         vars(edited).update(changes)
         return edited
+
+
+def scene_file(path: Path | str) -> Path:
+    """Of a run's folder or its config.yml. Any other file is taken to be one."""
+    path = Path(os.path.expanduser(path))
+    if not path.exists():
+        raise SimulationError(f"{path} is missing. Give a run's folder, its config.yml or a scene file.")
+    file = path / SCENE_FILE if path.is_dir() else path.with_name(SCENE_FILE) if path.suffix == ".yml" else path
+    if not file.is_file():
+        raise SimulationError(f"{file.parent} has no {SCENE_FILE}. Give the folder that ns-train named when it ended.")
+    return file
 
 
 @functools.lru_cache(8)

@@ -75,7 +75,8 @@ def _glance(recorded: "Simulator", camera: Camera, time: float, movers: list[Tra
     viewpoint, staging = recorded.viewpoint(small, time), recorded.staging(time)
     image = recorded.scene.render_camera(small, viewpoint, staging=staging)
     gbuffer = recorded.gbuffer(image, small, viewpoint, staging)
-    origins, directions, forward = camera_rays(gbuffer.camera, small, viewpoint.motion)
+    delay = recorded.camera_delay(small)
+    origins, directions, forward = camera_rays(gbuffer.camera, small, viewpoint.motion.after(delay))
     points, sky = torch.addcmul(origins, directions, image.depth / forward), gbuffer.sky > 0.5
-    static = ~sky & (image.alpha > 0.5) & ~on_actors(points, movers, time)
+    static = ~sky & (image.alpha > 0.5) & ~on_actors(points, movers, time + delay)
     return Glance(gbuffer.camera, image.rgb.permute(2, 0, 1), image.depth.masked_fill(sky, torch.inf), points, static)
