@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Literal
 
 from rich.progress import track
 
+from splatad_ns.claims import claim_file
+from splatad_ns.cli.stops import stopping_in_one_line
 from splatad_ns.cli.terminal import CONSOLE, CommandError, choose_device, say
 from splatad_ns.drive.log import ImageCapture
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from splatad_ns.simulation.baking import Baked
 
 
+@stopping_in_one_line("Close other programs, or try another --device.")
 def export(
     run: Path,
     /,
@@ -23,6 +26,7 @@ def export(
     time: float | None = None,
     score: bool = False,
     device: Literal["cpu", "cuda"] | None = None,
+    up: Literal["-y", "z"] | None = None,
 ) -> None:
     """Write a scene as a file of its own, or as a PLY that any splat viewer shows.
 
@@ -33,28 +37,30 @@ def export(
         score: Also score the PLY and the scene on the held-out images. This needs the run's data, and reads its
             config.yml, which can run code.
         device: By default, a CUDA card if there is one.
+        up: The PLY's vertical axis. By default -y, which splat viewers expect. With z, it is in the scene's frame.
     """
     if (suffix := output.suffix.lower()) not in (".safetensors", ".ply"):
         raise CommandError(f"{output} names no format. End it with .safetensors or .ply.")
-    if output.exists():
-        raise CommandError(f"{output} exists. Give a new name, so that nothing is overwritten.")
-    if suffix != ".ply" and (time is not None or score):
-        raise CommandError("A scene file holds every time and loses nothing. --time and --score are for a .ply.")
-    from splatad_ns.scene.file import save_scene  # PyTorch would slow the other verbs
-    from splatad_ns.simulation import Simulator
-    from splatad_ns.simulation.baking import Baked, bake
-    from splatad_ns.simulation.splat_file import write_splats
+    if suffix != ".ply" and (time is not None or score or up):
+        raise CommandError("A scene file holds every time and loses nothing. --time, --score and --up are for a .ply.")
+    with claim_file(output):
+        if output.exists():
+            raise CommandError(f"{output} exists. Give a new name, so that nothing is overwritten.")
+        from splatad_ns.scene.file import save_scene  # PyTorch would slow the other verbs
+        from splatad_ns.simulation import Simulator
+        from splatad_ns.simulation.baking import Baked, bake
+        from splatad_ns.simulation.splat_file import write_splats
 
-    simulator = Simulator.load(run, choose_device(device))
-    scene, time = simulator.scene, simulator.span[0] if time is None else simulator.check_time(time)
-    images = _scored_images(run, scene) if score else ()
-    output.parent.mkdir(parents=True, exist_ok=True)
-    if suffix != ".ply":
-        save_scene(scene, output)
-        say(f"Wrote the scene, with {len(scene.gaussians):,} Gaussians: {output}")
-        return
-    baked = bake(scene, lambda steps: track(steps, "Baking colours", console=CONSOLE, transient=True))
-    say(f"Wrote {write_splats(output, baked.snapshot(time)):,} Gaussians, as at {time:.2f} s: {output}")
+        simulator = Simulator.load(run, choose_device(device))
+        scene, time = simulator.scene, simulator.span[0] if time is None else simulator.check_time(time)
+        images = _scored_images(run, scene) if score else ()
+        if suffix != ".ply":
+            save_scene(scene, output)
+            say(f"Wrote the scene, with {len(scene.gaussians):,} Gaussians: {output}")
+            return
+        baked = bake(scene, lambda steps: track(steps, "Baking colours", console=CONSOLE, transient=True))
+        count = write_splats(output, baked.snapshot(time), up or "-y")
+    say(f"Wrote {count:,} Gaussians, as at {time:.2f} s: {output}")
     if (fidelity := baked.fidelity()) is None:
         say("Note: the scene was trained without cameras, so its colours mean nothing.", "yellow")
         return

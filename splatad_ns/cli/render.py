@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from rich.progress import track
 
+from splatad_ns.cli.stops import stopping_in_one_line
 from splatad_ns.cli.terminal import CONSOLE, CommandError, choose_device, say
 from splatad_ns.drive.drive_json import FILE_NAME
-from splatad_ns.drive.drive_json.writer import check_empty
 
 if TYPE_CHECKING:
     from splatad_ns.simulation import Simulator
@@ -16,6 +16,10 @@ LANE_CHANGE = 3.0
 """Seconds that --lane-change takes, if the render is as long."""
 
 
+@stopping_in_one_line(
+    "Close other programs, or render smaller images or fewer rays into a new folder.",
+    "The same command goes on where this one stopped.",
+)
 def render(
     run: Path,
     /,
@@ -40,7 +44,7 @@ def render(
 
     Args:
         run: A run's folder, its config.yml or a scene file.
-        output: A new or empty folder.
+        output: A new or empty folder, or one that the same command left unfinished.
         scenario: A YAML file with the vehicle's route, edits to actors, sensors, lighting and terrain.
         shift_left: Metres by which the vehicle drives further left throughout; negative for right.
         shift_up: Metres by which it is raised.
@@ -57,7 +61,6 @@ def render(
         device: By default, a CUDA card if there is one.
         lighting: dusk, night, off, or a scenario from which to take it. It replaces that of --scenario.
     """
-    check_empty(output)
     from splatad_ns.simulation import Scenario, Simulator  # PyTorch would slow the other verbs
     from splatad_ns.simulation.recorder import Outputs, record
     from splatad_ns.simulation.scenario import lighting_named
@@ -82,7 +85,7 @@ def render(
         return track(steps, "Rendering", total, console=CONSOLE, transient=True)
 
     edited = Scenario(Scenario.of(content).entry, given.path)
-    log = record(simulator, edited, output, Outputs(depth, video, clouds), progress)
+    log = record(simulator, edited, output, Outputs(depth, video, clouds), progress, resumable=True)
     for lidar in edited.entry.lidars or ():
         if lidar.rays:
             say(f"Note: {lidar.name} does not spin, so {FILE_NAME} leaves out its clouds.", "yellow")
@@ -101,8 +104,10 @@ def _sensors(
         chosen = [look_up(by_name, name, "sensor") for name in only]
         entries = {kind: [entry for entry in each if entry in chosen] for kind, each in entries.items()}
     if rate is not None:
+        if not entries["cameras"]:
+            raise CommandError("--rate is for cameras, and none is rendered. A scenario sets a lidar's period.")
         entries["cameras"] = [entry | {"rate": rate} for entry in entries["cameras"]]
-    if model:
+    if model is not None:
         if not entries["lidars"]:
             raise CommandError("--lidar-model needs a lidar to replace, and none is rendered.")
         beams = ("elevations_deg", "heights", "rays")

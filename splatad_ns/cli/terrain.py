@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from rich.progress import track
 from tyro import conf
 
+from splatad_ns.claims import claim_file
+from splatad_ns.cli.stops import stopping_in_one_line
 from splatad_ns.cli.terminal import CONSOLE, CommandError, choose_device, say
 
 if TYPE_CHECKING:
@@ -40,7 +42,6 @@ class Build:
 
         if self.output.exists() and not holds_terrain(self.output):
             raise CommandError(f"{self.output} exists and is no terrain. Give another name, so that it is not lost.")
-        self.output.parent.mkdir(parents=True, exist_ok=True)
         with _needing_extra():
             from splatad_ns.terrain.making.build import build_terrain
         with warnings.catch_warnings(record=True) as notes:
@@ -104,7 +105,6 @@ class Render:
         from splatad_ns.simulation.video import video
 
         count, frames = self._frames()
-        self.output.parent.mkdir(parents=True, exist_ok=True)
         with replacing(self.output) as draft:
             if self.output.suffix.lower() == VIDEO:
                 with video(draft, self.width * (1 + bool(self.beside)), self.height, self.rate) as add:
@@ -186,14 +186,15 @@ class Scan:
         with _needing_extra():
             from splatad_ns.terrain.making.tiles import write_tile
         scan = scan_from_above(self.seed)
-        self.output.parent.mkdir(parents=True, exist_ok=True)
         write_tile(self.output, scan.positions, scan.classes, scan.colours)
         say(f"Scanned {len(scan.positions):,} points: {self.output}")
 
 
 def terrain(command: Annotated[Build | Render | Scan, conf.arg(name="")]) -> None:
     """Build scenery from aerial lidar, and render it."""
-    command.run()
+    advice = "Give a wider --spacing or fewer tiles." if isinstance(command, Build) else "Close other programs."
+    with stopping_in_one_line(advice), claim_file(command.output):
+        command.run()
 
 
 @contextmanager

@@ -1,20 +1,21 @@
 """Renders a scenario into a folder, a capture at a time, as a labelled log with a `drive.json`."""
 
-import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import UInt8
 from PIL import Image
 
+from splatad_ns.claims import claim_folder
 from splatad_ns.drive.drive_json.writer import CloudFormat, Json, check_empty, folder_of, write_capture, write_index
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture, Track
 from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.drive.trajectory import Trajectory
 from splatad_ns.simulation.channels import Channel, channels
+from splatad_ns.simulation.fingerprint import fingerprint
+from splatad_ns.simulation.journal import Journal, is_unfinished
 from splatad_ns.simulation.scenario import Scenario
 from splatad_ns.simulation.sensors import RayList
 from splatad_ns.simulation.simulator import Simulator
@@ -23,7 +24,7 @@ from splatad_ns.simulation.video import video
 DEPTH_STEPS = 256
 """To a metre in a depth image, as in KITTI's."""
 MARGIN = 0.2
-"""Seconds of poses before the first capture and after the last, besides half a sweep."""
+"""Seconds of poses before the first capture and after the last, besides half a sweep and a camera's delay."""
 POSE_STEP = 0.02
 
 
@@ -40,56 +41,70 @@ def record(
     folder: Path,
     outputs: Outputs | None = None,
     progress: Callable[[Iterator[None], int], Iterable[None]] = lambda steps, total: steps,
+    resumable: bool = False,
 ) -> DriveLog:
     """Into a new or empty folder, in which nothing is written until the whole scenario has proved usable.
+
+    `resumable` is for a simulator without edits of its own. The folder may then also hold an unfinished render of the
+    same scene, scenario and outputs, which is completed.
 
     Returns what `drive.json` describes, without the captures. That format has no place for a `RayList`, whose clouds
     are written all the same.
     """
-    check_empty(folder)
-    simulator, entries = scenario.apply(simulator), dict[str, list[Json]]()
-    wanted = channels(scenario, simulator)
-    folder.mkdir(parents=True, exist_ok=True)
+    outputs, entries = outputs or Outputs(), dict[str, list[Json]]()
 
     def steps() -> Iterator[None]:
         for channel in wanted:
-            write = _write_images if isinstance(channel.sensor, Camera) else _write_sweeps
-            for entry in write(simulator, channel, folder, outputs or Outputs()):
-                entries.setdefault(channel.sensor.name, []).append(entry)
+            name, is_camera = channel.sensor.name, isinstance(channel.sensor, Camera)
+            for frame in range(len(channel.times)):
+                write = partial(_write_image if is_camera else _write_sweep, edited, channel, frame, outputs)
+                entries.setdefault(name, []).append(journal.once(f"frame {frame} of {name}", write))
                 yield
+            if is_camera and outputs.video:
+                images = [folder / entry["file"] for entry in entries[name]]
+                journal.once(f"video of {name}", partial(_write_video, channel, images))
 
-    for _ in progress(steps(), sum(len(channel.times) for channel in wanted)):
-        pass
-    log = _labels(simulator, wanted)
-    write_index(log, entries, folder)
+    with claim_folder(folder):
+        if not (resumable and is_unfinished(folder)):
+            check_empty(folder)
+        edited = scenario.apply(simulator)
+        wanted = channels(scenario, edited)
+        journal = Journal(folder, fingerprint(simulator.scene, scenario, outputs) if resumable else {})
+        for _ in progress(steps(), sum(len(channel.times) for channel in wanted)):
+            pass
+        log = _labels(edited, wanted)
+        write_index(log, entries, folder)
+        journal.finish()
     return log
 
 
-def _write_images(simulator: Simulator, channel: Channel, folder: Path, outputs: Outputs) -> Iterator[Json]:
+def _write_image(simulator: Simulator, channel: Channel, frame: int, outputs: Outputs, folder: Path) -> Json:
     camera = channel.sensor
     assert isinstance(camera, Camera)
-    with ExitStack() as stack:
-        add_frame: Callable[[UInt8[np.ndarray, "H W 3"]], None] | None = None
-        if outputs.video:
-            path = folder / f"{folder_of('camera', camera.name)}.mp4"
-            add_frame = stack.enter_context(video(path, camera.width, camera.height, 1 / channel.period))
-        for frame, time in enumerate(channel.times):
-            photo = simulator.render_camera(camera, time, like=channel.like)
-            if add_frame:
-                add_frame(photo.rgb)
-            if outputs.depth:
-                (own := folder / folder_of("depth", camera.name)).mkdir(exist_ok=True)
-                steps = np.rint(photo.depth * DEPTH_STEPS)
-                Image.fromarray(np.where(steps < 2**16, steps, 0).astype(np.uint16)).save(own / f"{frame:06d}.png")
-            yield write_capture(ImageCapture(camera, frame, time, photo.rgb.copy), folder)
+    photo = simulator.render_camera(camera, channel.times[frame], like=channel.like)
+    if outputs.depth:
+        (own := folder / folder_of("depth", camera.name)).mkdir()
+        steps = np.rint(photo.depth * DEPTH_STEPS)
+        Image.fromarray(np.where(steps < 2**16, steps, 0).astype(np.uint16)).save(own / f"{frame:06d}.png")
+    return write_capture(ImageCapture(camera, frame, photo.time, photo.rgb.copy), folder)
 
 
-def _write_sweeps(simulator: Simulator, channel: Channel, folder: Path, outputs: Outputs) -> Iterator[Json]:
-    lidar = channel.sensor
+def _write_sweep(simulator: Simulator, channel: Channel, frame: int, outputs: Outputs, folder: Path) -> Json:
+    lidar, time = channel.sensor, channel.times[frame]
     assert isinstance(lidar, Lidar)
-    for frame, time in enumerate(channel.times):
-        load = functools.partial(simulator.render_lidar, lidar, time, like=channel.like)
-        yield write_capture(SweepCapture(lidar, frame, time, load), folder, outputs.clouds)
+    load = partial(simulator.render_lidar, lidar, time, like=channel.like)
+    return write_capture(SweepCapture(lidar, frame, time, load), folder, outputs.clouds)
+
+
+def _write_video(channel: Channel, images: Sequence[Path], folder: Path) -> None:
+    """From the written images, so that it does not matter which command rendered them."""
+    camera = channel.sensor
+    assert isinstance(camera, Camera)
+    path = folder / f"{folder_of('camera', camera.name)}.mp4"
+    with video(path, camera.width, camera.height, 1 / channel.period) as add_frame:
+        for image in images:
+            with Image.open(image) as picture:
+                add_frame(np.asarray(picture))
 
 
 def _labels(simulator: Simulator, wanted: Sequence[Channel]) -> DriveLog:
@@ -97,6 +112,7 @@ def _labels(simulator: Simulator, wanted: Sequence[Channel]) -> DriveLog:
     cameras = tuple(sensor for sensor in sensors if isinstance(sensor, Camera))
     lidars = tuple(sensor for sensor in sensors if isinstance(sensor, Lidar))
     margin = MARGIN + max((lidar.period / 2 for lidar in lidars), default=0)
+    margin += max((abs(simulator.camera_delay(camera)) for camera in simulator.cameras), default=0)
     start, end = min(c.times[0] for c in wanted) - margin, max(c.times[-1] for c in wanted) + margin
     times = np.arange(start, end + POSE_STEP, POSE_STEP)
     tracks = tuple(cut for track in simulator.actors.values() if (cut := _between(track, start, end)))

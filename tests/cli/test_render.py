@@ -34,8 +34,9 @@ def test_the_output_is_a_log_of_what_the_simulator_renders(splatad, run, clouds)
     assert np.abs(image.load().astype(int) - photo.rgb).max() <= 1 and len(log.sweeps) == 4
     depth = np.array(Image.open("out/depth_front/000002.png")) / 256
     np.testing.assert_allclose(depth, photo.depth * (photo.depth < 256), atol=0.01)
+    assert image.time == pytest.approx(photo.time, abs=1e-6)
     np.testing.assert_allclose(
-        log.world_from_sensor(image), simulator.viewpoint(image.sensor, 0.2).motion.matrix(), atol=1e-3
+        log.world_from_sensor(image), simulator.ego.at(photo.time) @ image.sensor.ego_from_sensor, atol=1e-3
     )
     for name in ("ranges", "intensities", "rings", "times"):
         np.testing.assert_allclose(getattr(read, name), getattr(sweep, name), atol=2e-3)
@@ -88,7 +89,8 @@ def test_flags_act_on_top_of_a_scenario_and_names_stay_inside_the_folder(splatad
     )
     assert "../[bold]x" in said and "f does not spin" in said and list(Path("a").iterdir()) == [Path("a/out")]
     (camera,) = json.loads(Path("a/out/drive.json").read_text())["cameras"]
-    assert [image["time"] for image in camera["images"]] == [0.33] and Path("a/out/lidar_f/000000.ply").is_file()
+    taken = 0.33 + Simulator.load(run).camera_delay("front")
+    assert [image["time"] for image in camera["images"]] == [taken] and Path("a/out/lidar_f/000000.ply").is_file()
     assert not list(Path("a/out").glob("*.mp4"))
 
 
@@ -113,6 +115,7 @@ def test_no_capture_is_kept_once_it_is_written(run, tmp_path):
         (("--lidar-model", "x"), "known ones are: pandar64"),
         (("--lighting", "noon"), "no lighting 'noon'. Give dusk, night, off or a scenario file"),
         (("--rate", 0), "rate is 0"),
+        (("--rate", 5, "--sensors", "top"), "--rate is for cameras"),
         (("--shift-left", "nan"), "left is NaN"),
         (("--scenario", "gone.yaml"), "gone.yaml is not a file"),
     ],
@@ -136,9 +139,10 @@ def test_export_writes_the_scene_or_a_ply_with_its_cost(splatad, run):
     assert "overtaking-0" in splatad("actors", "new/street.safetensors")
     said = splatad("export", "new/street.safetensors", "--output", "street.PLY", "--time", 0.5)
     assert "as at 0.50 s" in said and "PSNR against the scene's own render" in said
-    assert Path("street.PLY").read_bytes().startswith(b"ply")
+    assert b"comment Vertical Axis: -y" in Path("street.PLY").read_bytes()[:100]
     for flags, message in (
         (("a.obj",), "names no format"),
+        (("a.safetensors", "--up", "z"), "are for a .ply"),
         (("a.ply", "--time", 7), "outside"),
         (("a.ply", "--score"), "config"),
     ):

@@ -1,0 +1,64 @@
+"""Gives an output to one command at a time. The system ends a claim with its process, however that ends."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from splatad_ns.errors import InputError
+
+LOCK_NAME = ".splatad.lock"
+
+
+class ClaimError(InputError):
+    """Another command is writing the same output."""
+
+
+@contextmanager
+def claim_folder(folder: Path) -> Iterator[None]:
+    """Makes the folder, and takes it away again if nothing is written. Look at what it holds only inside the claim.
+    The lock is a hidden file in it."""
+    if folder.exists() and not folder.is_dir():
+        raise ClaimError(
+            f"{folder} is a file, and not an empty folder. Give a new one, so that nothing is overwritten."
+        )
+    with _folder_made(folder), _locked(folder / LOCK_NAME, folder):
+        yield
+
+
+@contextmanager
+def claim_file(path: Path) -> Iterator[None]:
+    """Makes the file's folder. Look whether the file exists only inside the claim."""
+    with _folder_made(path.parent), _locked(path.with_name(f".{path.name}.lock"), path):
+        yield
+
+
+@contextmanager
+def _folder_made(folder: Path) -> Iterator[None]:
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    except BaseException:
+        with suppress(OSError):  # it is not empty
+            for each in missing:
+                each.rmdir()
+        raise
+
+
+@contextmanager
+def _locked(lock: Path, output: Path) -> Iterator[None]:
+    with lock.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # The last holder may have deleted this file since it was opened, and another may hold its successor.
+            is_ours = os.path.samestat(os.fstat(file.fileno()), lock.stat())
+        except (BlockingIOError, FileNotFoundError):
+            is_ours = False
+        if not is_ours:
+            raise ClaimError(f"Another command is writing {output}. Wait for it to end, or give another name.")
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)

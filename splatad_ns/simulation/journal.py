@@ -1,0 +1,80 @@
+"""What an unfinished render has written, so that the same command can go on from there."""
+
+import json
+import shutil
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from splatad_ns.simulation.errors import SimulationError
+
+JOURNAL_NAME = "unfinished-render.jsonl"
+DRAFT_NAME = ".draft"
+
+
+def is_unfinished(folder: Path) -> bool:
+    return (folder / JOURNAL_NAME).is_file()
+
+
+class Journal:
+    """Its file has a line for the render's inputs, and then one for each finished step, with the sizes of its files.
+
+    Args:
+        folder: Claimed by the caller. It must be empty, or hold an unfinished render with the same inputs.
+        inputs: All that the files depend on, under names that a message can use.
+    """
+
+    def __init__(self, folder: Path, inputs: Mapping[str, str]) -> None:
+        self._folder, self._path, self._inputs = folder, folder / JOURNAL_NAME, inputs
+        self._finished: dict[str, dict[str, Any]] = {}
+        if not is_unfinished(folder):
+            return
+        before, *steps = self._read() or [{}]
+        if changed := [name for name, value in inputs.items() if before.get(name) != value]:
+            raise SimulationError(
+                f"{folder} holds an unfinished render, and this one differs in {' and '.join(changed)}. "
+                "To go on, run the command that began it. Otherwise delete that folder, or give a new one."
+            )
+        self._finished = {step["step"]: step for step in steps}
+
+    def once(self, step: str, write: Callable[[Path], Any]) -> Any:
+        """What `write` returns, as JSON can hold it. It is called, with an empty folder for its files, unless the step
+        was finished before and its files are still whole."""
+        if (done := self._finished.get(step)) and all(self._has(name, size) for name, size in done["files"].items()):
+            return done["result"]
+        draft = self._folder / DRAFT_NAME
+        shutil.rmtree(draft, ignore_errors=True)  # a killed render leaves it
+        draft.mkdir()
+        try:
+            result = write(draft)
+            files = {str(path.relative_to(draft)): path.stat().st_size for path in draft.rglob("*") if path.is_file()}
+            self._append({"step": step, "result": result, "files": files})
+            for name in files:
+                (self._folder / name).parent.mkdir(exist_ok=True)
+                (draft / name).replace(self._folder / name)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        return result
+
+    def finish(self) -> None:
+        shutil.rmtree(self._folder / DRAFT_NAME, ignore_errors=True)
+        self._path.unlink(missing_ok=True)
+
+    def _has(self, name: str, size: int) -> bool:
+        return (path := self._folder / name).is_file() and path.stat().st_size == size
+
+    def _read(self) -> list[Any]:
+        """A line that was cut short, as by a full disk, counts as not written."""
+        lines = []
+        for line in self._path.read_bytes().splitlines():
+            with suppress(ValueError):
+                lines.append(json.loads(line))
+        return lines
+
+    def _append(self, step: Mapping[str, Any]) -> None:
+        """The file begins with the first step, so a render that finished none leaves its folder free. A step starts
+        its own line, whatever became of the one before."""
+        start = "" if self._path.exists() else json.dumps(self._inputs)
+        with self._path.open("a", encoding="utf8") as file:
+            file.write(f"{start}\n{json.dumps(step)}")
