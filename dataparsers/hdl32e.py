@@ -1,6 +1,8 @@
 """The Velodyne HDL-32E that recorded nuScenes: its beams, and the times that its files leave out."""
 
 import math
+import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -49,16 +51,32 @@ def read_grid(path: Path) -> Float32[np.ndarray, "columns 32 5"]:
     return grid
 
 
-def count_columns(path: Path) -> int:
-    """Also refuses a file that was cut between two columns."""
-    grid = read_grid(path)
-    with reading(path):
-        # The farthest point of a column shows best where the head pointed.
-        x, y = grid[np.arange(len(grid)), np.nan_to_num(np.hypot(grid[..., 0], grid[..., 1])).argmax(axis=1), :2].T
-        azimuths = np.unwrap(np.arctan2(y, x)[np.hypot(x, y) > 2])
-        if len(azimuths) > len(grid) / 2 and np.ptp(azimuths) < SHORTEST_TURN * math.tau:
-            raise ValueError(f"it is truncated, since it covers {np.degrees(np.ptp(azimuths)):.0f}° of a turn")
-    return len(grid)
+def whole_turns(paths: Iterable[Path]) -> dict[Path, int]:
+    """The number of columns in each file that holds a whole turn. The others are left out with a warning, since the
+    times of their points cannot be told."""
+    columns, short = {}, {}
+    for path in paths:
+        grid = read_grid(path)
+        if (angle := _angle_covered(grid)) < SHORTEST_TURN * math.tau:
+            short[path] = angle
+        else:
+            columns[path] = len(grid)
+    if short:
+        path, angle = next(iter(short.items()))
+        warnings.warn(
+            f"{len(short)} sweep(s) fall short of a turn; they are left out. {path} covers {math.degrees(angle):.0f}°. "
+            "It was recorded so, or its download was cut short.",
+            stacklevel=2,
+        )
+    return columns
+
+
+def _angle_covered(grid: Float32[np.ndarray, "columns 32 5"]) -> float:
+    """Radians. With too few returns to tell, a whole turn."""
+    # The farthest point of a column shows best where the head pointed.
+    x, y = grid[np.arange(len(grid)), np.nan_to_num(np.hypot(grid[..., 0], grid[..., 1])).argmax(axis=1), :2].T
+    azimuths = np.unwrap(np.arctan2(y, x)[np.hypot(x, y) > 2])
+    return float(np.ptp(azimuths)) if len(azimuths) > len(grid) / 2 else math.tau
 
 
 def read_sweep(path: Path, lidar: Lidar, ego: Trajectory, time: float, paper_drops: bool) -> Sweep:

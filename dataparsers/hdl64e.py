@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -43,18 +44,28 @@ def hdl64e(name: str, ego_from_sensor: Float64[np.ndarray, "4 4"], period: float
     return Lidar(name, ego_from_sensor, elevations, heights, math.tau / FIRINGS_PER_TURN, period, max_range=MAX_RANGE)
 
 
-def check_scan(path: Path) -> None:
-    """Refuses a truncated file, reading only its last point."""
+def whole_scans(files: dict[int, Path]) -> dict[int, Path]:
+    """The files, by frame, that reach the lowest rings, which always meet the road. The others are left out with a
+    warning, since their missing rings would pass for dropped rays."""
+    rings = {frame: _last_ring(path) for frame, path in files.items()}
+    if short := [frame for frame, ring in rings.items() if ring < len(ELEVATIONS) - 4]:
+        warnings.warn(
+            f"{len(short)} sweep(s) lack their lowest rings; they are left out. {files[short[0]]} ends in ring "
+            f"{rings[short[0]] + 1} of {len(ELEVATIONS)}. It was recorded so, or its download was cut short.",
+            stacklevel=2,
+        )
+    return {frame: path for frame, path in files.items() if frame not in short}
+
+
+def _last_ring(path: Path) -> int:
+    """Reads only the last point, and refuses a file that ends within one."""
     with reading(path), path.open("rb") as file:
         size = file.seek(0, os.SEEK_END)
         if size == 0 or size % POINT_BYTES:
             raise ValueError(f"it is truncated, since {size} bytes are not one or more points of {POINT_BYTES} bytes")
         check_points(path, size // POINT_BYTES)
         file.seek(size - POINT_BYTES)
-        ring = _nearest_rings(np.frombuffer(file.read(), "<f4")[None, :3].astype(np.float64))[0]
-        # Files end with the lowest rings, which always reach the road.
-        if ring < len(ELEVATIONS) - 4:
-            raise ValueError(f"it is truncated, since it ends in ring {ring + 1} of {len(ELEVATIONS)}")
+        return int(_nearest_rings(np.frombuffer(file.read(), "<f4")[None, :3].astype(np.float64))[0])
 
 
 def read_scan(path: Path, lidar: Lidar, duration: float) -> Sweep:

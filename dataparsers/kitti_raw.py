@@ -21,7 +21,7 @@ from splatad_ns.drive.sequences import find_folders
 from splatad_ns.drive.trajectory import Trajectory
 
 from . import kitti_rig as rig
-from .hdl64e import check_scan, hdl64e, read_scan
+from .hdl64e import hdl64e, read_scan, whole_scans
 
 LIDAR = "velodyne_points"
 
@@ -34,7 +34,7 @@ def drives(path: Path) -> list[Path]:
 
 def read(drive: Path, smooth_poses: bool) -> DriveLog:
     image_files = {name: files for name in rig.CAMERAS if (files := frame_files(drive / name / "data", ".png"))}
-    scan_files = frame_files(drive / LIDAR / "data", ".bin")
+    scan_files = whole_scans(frame_files(drive / LIDAR / "data", ".bin"))
     if not image_files and not scan_files:
         raise LogError(f"{drive} holds no images and no sweeps. Unpack the drive's synced+rectified archive there.")
 
@@ -123,8 +123,7 @@ def _read_sweeps(
     middles, starts, ends = (
         _read_times(folder / f"timestamps{which}.txt", files, origin) for which in ("", "_start", "_end")
     )
-    for frame, path in files.items():
-        check_scan(path)
+    for frame in files:
         if not starts[frame] < middles[frame] < ends[frame]:
             raise LogError(
                 f"{folder / 'timestamps.txt'}, line {frame + 1}, does not lie between the same lines of "

@@ -15,7 +15,7 @@ from splatad_ns.drive.poses import rigid, within_poses
 from splatad_ns.drive.sequences import find_folders
 
 from . import kitti_rig as rig
-from .hdl64e import check_scan, hdl64e, read_scan
+from .hdl64e import hdl64e, read_scan, whole_scans
 
 LIDAR = "velodyne"
 SENSORS = (*rig.CAMERAS, LIDAR)
@@ -34,7 +34,7 @@ def sequences(path: Path) -> list[tuple[Path, str]]:
 
 def read(split: Path, number: str, smooth_poses: bool) -> DriveLog:
     image_files = {name: files for name in rig.CAMERAS if (files := frame_files(split / name / number, ".png"))}
-    scan_files = frame_files(split / LIDAR / number, ".bin")
+    scan_files = whole_scans(frame_files(split / LIDAR / number, ".bin"))
     if not image_files and not scan_files:
         raise LogError(f"{split} holds no images and no sweeps of sequence {number}. Unpack their archives there.")
     calibration, oxts, labels = (split / folder / f"{number}.txt" for folder in ("calib", "oxts", "label_02"))
@@ -53,8 +53,6 @@ def read(split: Path, number: str, smooth_poses: bool) -> DriveLog:
         cameras.append(camera)
         images += [ImageCapture(camera, n, n * period + DELAYS[name], partial(read_image, f)) for n, f in files.items()]
     lidar = hdl64e(LIDAR, ego_from_lidar, period)
-    for path in scan_files.values():
-        check_scan(path)
     sweeps = [SweepCapture(lidar, n, n * period, partial(read_scan, f, lidar, period)) for n, f in scan_files.items()]
     with reading(labels):
         boxes = _read_boxes(labels, lidar_from_rectified, period) if labels.exists() else []

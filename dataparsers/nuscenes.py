@@ -1,4 +1,4 @@
-"""nuScenes, through its devkit."""
+"""nuScenes: a scene's cameras, lidar and boxes."""
 
 import warnings
 from collections.abc import Iterator
@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float64
 
-from splatad_ns.drive.files import CURE, any_case, common_size, read_image, read_json, reading
+from splatad_ns.drive.files import any_case, common_size, read_image, read_json, reading
 from splatad_ns.drive.labels import Box, time_met, tracks_from
 from splatad_ns.drive.limits import MAX_TIME, check_frames
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
@@ -21,6 +20,7 @@ from splatad_ns.drive.sequences import choose, find_folders
 from splatad_ns.drive.trajectory import Trajectory
 
 from . import hdl32e
+from .nuscenes_tables import Record, Tables
 from .options import Options
 
 CAMERAS = ("CAM_FRONT", "CAM_FRONT_LEFT", "CAM_FRONT_RIGHT", "CAM_BACK_LEFT", "CAM_BACK_RIGHT", "CAM_BACK")
@@ -28,15 +28,13 @@ LIDAR = "LIDAR_TOP"
 EGO_ROWS, EGO_ROWS_BY_SCENE = 80 / 900, {"scene-0164": 146 / 900}
 """The share of the back camera's image, at its bottom, that shows the vehicle."""
 
-Record = dict[str, Any]
-
 
 @dataclass
 class NuScenes(Options):
     """A scene of nuScenes: every frame of the six cameras and of the lidar."""
 
     data: Path | None = None
-    """The folder that holds samples, sweeps, maps and the tables, or the folder of the tables, such as v1.0-mini."""
+    """The folder that holds samples, sweeps and the tables, or the folder of the tables, such as v1.0-mini."""
     sequence: str | None = None
     """Which scene, if there are several: its name or a part of it, such as 0061."""
 
@@ -58,8 +56,8 @@ class NuScenes(Options):
         for channel in CAMERAS:
             if frames := scene.frames(channel):
                 size = common_size(path for _, _, path in frames)
-                with reading(scene.table("calibrated_sensor")):
-                    (fx, _, cx), (_, fy, cy), _ = scene.calibration(channel)["camera_intrinsic"]
+                with reading(scene.tables.path("calibrated_sensor")):
+                    (fx, _, cx), (_, fy, cy), _ = scene.calibrations[channel]["camera_intrinsic"]
                     cameras.append(opencv_camera(channel, scene.mount(channel), size, (fx, fy, cx, cy)))
                 images += [ImageCapture(cameras[-1], n, time, partial(read_image, path)) for n, time, path in frames]
         sweeps = self._sweeps(scene)
@@ -71,11 +69,12 @@ class NuScenes(Options):
         return self._cropped(log, {"CAM_BACK": EGO_ROWS_BY_SCENE.get(name, EGO_ROWS)})
 
     def _sweeps(self, scene: "_Scene") -> tuple[SweepCapture, ...]:
-        frames = [(frame, end - hdl32e.PERIOD / 2, path) for frame, end, path in scene.frames(LIDAR)]
+        listed = scene.frames(LIDAR)
+        columns = hdl32e.whole_turns([path for _, _, path in listed])
+        frames = [(frame, end - hdl32e.PERIOD / 2, path) for frame, end, path in listed if path in columns]
         if not frames:
             return ()
-        columns = np.median([hdl32e.count_columns(path) for _, _, path in frames])
-        lidar = hdl32e.hdl32e(LIDAR, scene.mount(LIDAR), round(columns))
+        lidar = hdl32e.hdl32e(LIDAR, scene.mount(LIDAR), round(np.median(list(columns.values()))))
         return tuple(
             SweepCapture(lidar, n, time, partial(hdl32e.read_sweep, path, lidar, scene.ego, time, self.paper_drops))
             for n, time, path in frames
@@ -86,24 +85,32 @@ class _Scene:
     """One scene's records. Each has a pose of the vehicle at its own time, and together they make the trajectory."""
 
     def __init__(self, version: Path, name: str) -> None:
-        self.version, self.root, self.name = version, version.parent, name
-        self.tables = _open_tables(version)
-        with reading(self.table("sample_data")):
-            token = next(scene["token"] for scene in self.tables.scene if scene["name"] == name)
-            self.samples = {s["token"]: s for s in self.tables.sample if s["scene_token"] == token}
-            records = [record for record in self.tables.sample_data if record["sample_token"] in self.samples]
-            self.records = sorted(records, key=lambda record: record["timestamp"])
+        self.tables, self.root = Tables(version), version.parent
+        with reading(self.tables.path("scene")):
+            token = self.tables.where("scene", "name", [name])[0]["token"]
+        with reading(self.tables.path("sample")):
+            self.samples = {sample["token"]: sample for sample in self.tables.where("sample", "scene_token", [token])}
+        with reading(self.tables.path("sample_data")):
+            records = self.tables.where("sample_data", "sample_token", self.samples)
+            records.sort(key=lambda record: record["timestamp"])
             if not records:
                 raise ValueError(f"it has no frames of {name}")
-            stamps = [_nanoseconds(record) for record in self.records]
-            poses = [self.tables.get("ego_pose", record["ego_pose_token"]) for record in self.records]
-        with reading(self.table("ego_pose")):
+            stamps = [_nanoseconds(record) for record in records]
+
+        self.records: dict[str, list[Record]] = {}
+        self.calibrations: dict[str, Record] = {}
+        calibrations = self.tables.follow("sample_data", records, "calibrated_sensor")
+        sensors = self.tables.follow("calibrated_sensor", calibrations, "sensor")
+        with reading(self.tables.path("sensor")):
+            for record, calibration, sensor in zip(records, calibrations, sensors, strict=True):
+                self.records.setdefault(sensor["channel"], []).append(record)
+                self.calibrations.setdefault(sensor["channel"], calibration)
+
+        poses = self.tables.follow("sample_data", records, "ego_pose")
+        with reading(self.tables.path("ego_pose")):
             self.origin = Origin(stamps[0], tuple(poses[0]["translation"]))
             times = np.array([(stamp - stamps[0]) / 1e9 for stamp in stamps])
             self.ego: Trajectory = trajectory_from(times, self.world_poses(poses), spacing=1e-6 / 2)
-
-    def table(self, name: str) -> Path:
-        return self.version / f"{name}.json"
 
     def seconds(self, record: Record) -> float:
         return (_nanoseconds(record) - self.origin.time_ns) / 1e9
@@ -113,19 +120,15 @@ class _Scene:
         poses[:, :3, 3] -= self.origin.position
         return poses
 
-    def calibration(self, channel: str) -> Record:
-        record = next(record for record in self.records if record["channel"] == channel)
-        return self.tables.get("calibrated_sensor", record["calibrated_sensor_token"])
-
     def mount(self, channel: str) -> Float64[np.ndarray, "4 4"]:
-        with reading(self.table("calibrated_sensor")):
-            return from_quaternions(self.calibration(channel)["rotation"], self.calibration(channel)["translation"])
+        with reading(self.tables.path("calibrated_sensor")):
+            return from_quaternions(self.calibrations[channel]["rotation"], self.calibrations[channel]["translation"])
 
     def frames(self, channel: str) -> list[tuple[int, float, Path]]:
         """The number, time and file of those that are on disk. Many users download only the keyframes."""
-        with reading(self.table("sample_data")):
-            listed = [(self.seconds(r), self.root / r["filename"]) for r in self.records if r["channel"] == channel]
-            check_frames(self.table("sample_data"), len(listed))
+        with reading(self.tables.path("sample_data")):
+            listed = [(self.seconds(r), self.root / r["filename"]) for r in self.records.get(channel, ())]
+            check_frames(self.tables.path("sample_data"), len(listed))
             for (time, path), (next_time, other) in pairwise(listed):
                 if time == next_time:
                     raise ValueError(f"{path.name} and {other.name} have the same timestamp")
@@ -136,19 +139,27 @@ class _Scene:
         return frames
 
     def tracks(self, lidar: Lidar | None) -> tuple[Track, ...]:
-        with reading(self.table("sample")):
-            keyframes = [(sample, self.seconds(sample)) for sample in self.samples.values()]
-        with reading(self.table("sample_annotation")):
-            return tracks_from(self._boxes(keyframes, lidar), hdl32e.PERIOD)
+        with reading(self.tables.path("sample")):
+            ends = {token: self.seconds(sample) for token, sample in self.samples.items()}
+        records = self.tables.where("sample_annotation", "sample_token", ends)
+        instances = self.tables.follow("sample_annotation", records, "instance")
+        categories = self.tables.follow("instance", instances, "category")
+        with reading(self.tables.path("category")):
+            labels = {r["instance_token"]: str(each["name"]) for r, each in zip(records, categories, strict=True)}
+        with reading(self.tables.path("sample_annotation")):
+            keyframes = [(end, [r for r in records if r["sample_token"] == token]) for token, end in ends.items()]
+            return tracks_from(self._boxes(keyframes, labels, lidar), hdl32e.PERIOD)
 
-    def _boxes(self, keyframes: list[tuple[Record, float]], lidar: Lidar | None) -> Iterator[Box]:
-        for sample, end in keyframes:
-            records = [self.tables.get("sample_annotation", token) for token in sample["anns"]]
+    def _boxes(
+        self, keyframes: list[tuple[float, list[Record]]], labels: dict[str, str], lidar: Lidar | None
+    ) -> Iterator[Box]:
+        """`keyframes` has the end of each one's sweep and its annotations, and `labels` each instance's category."""
+        for end, records in keyframes:
             middle = end - hdl32e.PERIOD / 2
             world_from_ego = self.ego.at(middle)
             for record, pose in zip(records, self.world_poses(records) if records else (), strict=True):
                 time = middle + (time_met(lidar, world_from_ego, pose[:3, 3], hdl32e.MID_AZIMUTH) if lidar else 0)
-                (width, length, height), label = record["size"], record["category_name"]
+                (width, length, height), label = record["size"], labels[record["instance_token"]]
                 deformable = label.startswith(("human.", "animal"))
                 yield Box(record["instance_token"], label, deformable, (length, width, height), float(time), pose)
 
@@ -171,22 +182,3 @@ def _scene_names(version: Path) -> list[str]:
         if not (scenes := read_json(path)):
             raise ValueError("it lists no scenes")
         return [str(scene["name"]) for scene in scenes]
-
-
-def _open_tables(version: Path) -> Any:
-    from nuscenes.nuscenes import NuScenes as Devkit  # takes seconds to import
-
-    class Tables(Devkit):
-        """Names the file when a table or one of its records is missing."""
-
-        def __load_table__(self, name: str) -> list[Record]:
-            return read_json(version / f"{name}.json")
-
-        def get(self, table: str, token: str) -> Record:
-            try:
-                return super().get(table, token)
-            except KeyError:
-                raise LogError(f"{version / table}.json lacks the record {token}. {CURE}") from None
-
-    with reading(version):
-        return Tables(version.name, str(version.parent), verbose=False)

@@ -123,7 +123,7 @@ def test_a_missing_or_truncated_text_file_is_named(drive, name, damage):
 
 @pytest.mark.parametrize(
     ("name", "size"),
-    [(SCAN, 0), (SCAN, 1001), (SCAN, 2**20), ("image_02/data/0000000001.png", 60), ("tracklet_labels.xml", 300)],
+    [(SCAN, 0), (SCAN, 1001), ("image_02/data/0000000001.png", 60), ("tracklet_labels.xml", 300)],
 )
 def test_a_truncated_sweep_image_or_label_file_is_refused_before_it_is_loaded(drive, name, size):
     (drive / name).write_bytes((drive / name).read_bytes()[:size])

@@ -152,10 +152,51 @@ def test_a_truncated_image_sweep_or_table_is_refused_when_the_log_is_read(copy_o
     assert "cannot be read" in refusal(root, path)
 
 
-def test_a_nuscenes_sweep_that_was_cut_between_two_columns_is_refused(copy_of):
-    path = max((root := copy_of("nuscenes")).glob(SWEEPS["nuscenes"]))
-    cut(path, 640 * 542)
-    assert "truncated, since it covers 18" in refusal(root, path)
+@pytest.mark.parametrize(
+    ("layout", "pattern", "cause"),
+    [
+        ("nuscenes", SWEEPS["nuscenes"], "covers 18.°"),
+        ("kitti-tracking", SWEEPS["kitti-tracking"], "ends in ring 3. of 64"),
+        ("kitti-raw", "*/*/velodyne_points/data/*.bin", "ends in ring 3. of 64"),
+    ],
+)
+def test_a_short_sweep_is_left_out_and_the_others_keep_their_numbers(written, copy_of, layout, pattern, cause):
+    path = sorted((root := copy_of(layout)).glob(pattern), key=lambda path: path.name)[1]
+    cut(path, path.stat().st_size // 1280 * 640)
+    with pytest.warns(UserWarning, match=f"1 sweep.* left out.*{path.name} {cause}"):
+        log = recognise(root).read()
+    whole = recognise(written(layout).root).read()
+    assert [(s.frame, s.time) for s in log.sweeps] == [(s.frame, s.time) for s in whole.sweeps if s.frame != 1]
+    assert len(log.images) == len(whole.images)
+
+
+def test_nuscenes_needs_no_maps_and_no_lidarseg_labels(written, copy_of):
+    tables = (root := copy_of("nuscenes")) / "v1.0-mini"
+    shutil.rmtree(root / "maps")
+    for name in ("map", "log", "attribute", "visibility"):
+        (tables / f"{name}.json").unlink()
+    (tables / "lidarseg.json").write_text(json.dumps([{"token": "a", "filename": "lidarseg/v1.0-mini/a.bin"}]))
+    assert_same_captures(recognise(root).read(), recognise(written("nuscenes").root).read())
+
+
+def test_other_nuscenes_scenes_change_nothing_and_are_not_kept_in_memory(written, copy_of):
+    def among_others(rows):
+        """As text, the others are 10 MB."""
+        other = rows[0] | {"sample_token": "elsewhere", "note": "x" * 10_000}
+        others = [other | {"token": f"other{number}"} for number in range(1000)]
+        return [*others[:500], *rows[:1], *others[500:], *rows[1:]]
+
+    root, alone = copy_of("nuscenes"), recognise(written("nuscenes").root).read()
+    for name in ("sample_data", "ego_pose", "sample_annotation"):
+        edit(root / f"v1.0-mini/{name}.json", among_others)
+    parser = recognise(root)
+    tracemalloc.start()
+    log = parser.read()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 5e6
+    assert_same_captures(log, alone, 0, 0)
+    assert_same_tracks(log, alone)
 
 
 @pytest.mark.parametrize("damage", ["missing", "cut"])
@@ -181,7 +222,8 @@ def test_a_missing_or_truncated_calibration_or_pose_file_is_named(copy_of, layou
         ("pandaset", "007/camera/left_camera/timestamps.json", put(0, value=-1e308), "not a list of times"),
         ("nuscenes", "v1.0-mini/scene.json", lambda _: [], "lists no scenes"),
         ("nuscenes", "v1.0-mini/sample.json", put(1, "timestamp", value=np.inf), "sample1 is not a time"),
-        ("nuscenes", "v1.0-mini/ego_pose.json", put(3, "translation", 0, value=np.nan), "not finite"),
+        ("nuscenes", "v1.0-mini/ego_pose.json", put(3, "translation", 0, value=np.nan), "invalid char.*NaN"),
+        ("nuscenes", "v1.0-mini/ego_pose.json", put(3, "translation", 0, value=None), "not finite"),
         ("nuscenes", "v1.0-mini/calibrated_sensor.json", lambda records: records[1:], "lacks the record CAM_FRONT's"),
         ("nuscenes", "v1.0-mini/calibrated_sensor.json", put(0, "rotation", 0, value=np.nan), "not finite"),
         ("nuscenes", "v1.0-mini/sample_data.json", lambda records: records + records[:1], "same timestamp"),
@@ -325,10 +367,28 @@ def test_an_impossible_pandaset_box_is_refused_with_its_file(copy_of):
     assert "has the size" in refusal(root, path)
 
 
-def test_a_damaged_index_in_a_pickle_claims_no_memory(tmp_path):
-    (path := tmp_path / "00.pkl").write_bytes(pickle.EMPTY_LIST + pickle.LONG_BINPUT + b"\0\0\0\1" + pickle.STOP)
+@pytest.mark.parametrize("protocol", [3, 4, 5])
+@pytest.mark.parametrize("strings", ["pyarrow", "python", "object"])
+def test_a_pandaset_table_that_pandas_has_filtered_and_saved_again_is_read(written, tmp_path, strings, protocol):
+    columns = read_table(max(written("pandaset").root.glob(LABELS["pandaset"])))
+    columns = {name: np.tile(column, 4) for name, column in columns.items()}
+    columns["label"][-1], rows = "Piéton", [0, 1, 3, len(columns["label"]) - 1]
+    storage = ("future.infer_string", False) if strings == "object" else ("mode.string_storage", strings)
+    for kept in (rows, slice(2, None), slice(0)):
+        with pd.option_context(*storage):
+            pd.DataFrame(columns).iloc[kept].to_pickle(tmp_path / "00.pkl.gz", protocol=protocol)
+        found = read_table(tmp_path / "00.pkl.gz")
+        assert {name: found[name].tolist() for name in found} == {n: columns[n][kept].tolist() for n in columns}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [pickle.EMPTY_LIST + pickle.LONG_BINPUT + b"\0\0\0\1", pickle.BYTEARRAY8 + (10**9).to_bytes(8, "little")],
+)
+def test_a_damaged_index_or_length_in_a_pickle_claims_no_memory(tmp_path, content):
+    (path := tmp_path / "00.pkl").write_bytes(content + pickle.STOP)
     tracemalloc.start()
-    with pytest.raises(LogError, match="not a table"):
+    with pytest.raises(LogError, match="cannot be read"):
         read_table(path)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()

@@ -146,7 +146,7 @@ def test_a_kitti_scan(tmp_path_factory, rng, blind):
     azimuths = np.tile([0.5, 2, 4, 5.5], len(rings) // 4) + rng.uniform(0, 0.5, len(rings))
     points, intensities = on_beams(lidar, rings, azimuths, rng.uniform(4, 70, len(rings))), rng.random(len(rings))
     np.column_stack([points, intensities]).astype("<f4").tofile(path)
-    hdl64e.check_scan(path)
+    assert hdl64e.whole_scans({0: path}) == {0: path}
     times = assert_returns(hdl64e.read_scan(path, lidar, 0.1), rings, points, intensities)
     assert_close(times, -0.1 * np.angle(np.exp(1j * azimuths)) / math.tau, 0.1 * 10 / 360)
 
@@ -161,7 +161,7 @@ def test_a_nuscenes_sweep(tmp_path_factory, rng, columns, mount):
     )
     intensities = rng.permutation(len(rings)) / len(rings)
     np.column_stack([points * hit[:, None], 255 * intensities, rings]).astype("<f4").tofile(path)
-    assert hdl32e.count_columns(path) == columns
+    assert hdl32e.whole_turns([path]) == {path: columns}
     sweep = hdl32e.read_sweep(path, lidar, PARKED, 0.0, paper_drops=False)
     assert_close(assert_returns(sweep, rings[hit], points[hit], intensities[hit]), 0.05 * shares[hit])
     assert len(sweep.rings) == 32 * columns
