@@ -1,17 +1,11 @@
-"""Keeps a run's folder to one training at a time. The lock ends with its process, even if that is killed."""
+"""Keeps a run's folder to one training at a time."""
 
-import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from splatad_ns.claims import LOCK_NAME, ClaimError, claim_folder
 from splatad_ns.plugin.messages import RunError
-
-LOCK_FILE = ".training.lock"
-PATIENCE = 0.5
-"""Seconds to wait for a lock, which `check_ended` in another process may hold for a moment."""
 
 
 @contextmanager
@@ -20,48 +14,48 @@ def claimed(wanted: Path, or_another: bool) -> Iterator[Path]:
 
     The folders that were made are removed again if nothing was written in them.
     """
-    missing = list(itertools.takewhile(lambda path: not path.exists(), (wanted, *wanted.parents)))
-    folder = _make_new(wanted) if or_another else wanted
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK_FILE)
-    try:
-        lock.acquire(PATIENCE)
-    except Timeout:
-        raise RunError(f"Another ns-train is training in {folder}. Stop it, or give another --timestamp.") from None
-    try:
+    with ExitStack() as stack:
+        folder = stack.enter_context(_new_folder(wanted)) if or_another else wanted
+        try:
+            stack.enter_context(claim_folder(folder))
+        except ClaimError as error:
+            if not folder.is_dir():
+                raise
+            raise RunError(f"Another command is writing {folder}. Stop it, or give another --timestamp.") from error
         yield folder
-    finally:
-        with suppress(OSError):  # another run may have moved into one of the parents
-            if (missing or or_another) and list(folder.iterdir()) == [folder / LOCK_FILE]:
-                (folder / LOCK_FILE).unlink()
-                for made in (folder, *missing[1:]):
-                    made.rmdir()
-        lock.release()
 
 
 def check_ended(checkpoint: Path) -> None:
     """Refuses a checkpoint of a run that is still training."""
-    folder = next((parent for parent in checkpoint.resolve().parents if (parent / LOCK_FILE).is_file()), None)
-    if folder is None:
-        return
-    try:
-        with FileLock(folder / LOCK_FILE, timeout=PATIENCE):
-            pass
-    except Timeout:
-        raise RunError(f"{folder} is still being trained. Stop that ns-train before you resume it.") from None
-    except OSError:  # a read-only folder cannot be locked, and can be resumed all the same
-        pass
-
-
-def _make_new(wanted: Path) -> Path:
-    """`mkdir` is atomic, on network file systems too."""
-    folder, number = wanted, 1
-    wanted.parent.mkdir(parents=True, exist_ok=True)
-    while True:
+    for folder in (parent for parent in checkpoint.resolve().parents if (parent / LOCK_NAME).is_file()):
+        # A killed run leaves its lock's file. In a read-only folder that cannot be tried, and it is no obstacle.
         try:
-            folder.mkdir()
-        except FileExistsError:
-            number += 1
-            folder = wanted.with_name(f"{wanted.name}-{number}")
-        else:
-            return folder
+            with suppress(OSError), claim_folder(folder):
+                pass
+        except ClaimError as error:
+            raise RunError(f"{folder} is still being trained. Stop that ns-train before you resume it.") from error
+
+
+@contextmanager
+def _new_folder(wanted: Path) -> Iterator[Path]:
+    """Relies on `mkdir`, which is atomic even on a network file system whose locks hold only within one node."""
+    new_parents = [parent for parent in wanted.parents if not parent.exists()]
+    wanted.parent.mkdir(parents=True, exist_ok=True)
+    folder, number = wanted, 1
+    while not _make(folder):
+        number += 1
+        folder = wanted.with_name(f"{wanted.name}-{number}")
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):  # it is not empty
+            for made in (folder, *new_parents):
+                made.rmdir()
+
+
+def _make(folder: Path) -> bool:
+    try:
+        folder.mkdir()
+    except FileExistsError:
+        return False
+    return True

@@ -7,6 +7,7 @@ from unittest import mock
 
 import yaml
 
+from splatad_ns.claims import LOCK_NAME
 from splatad_ns.plugin.run_folder import claimed
 from splatad_ns.plugin.trainer import SplatADTrainer
 
@@ -31,7 +32,7 @@ def test_a_training_that_starts_in_the_same_second_as_another_takes_the_next_fol
     with claimed(taken, or_another=True), mock.patch("nerfstudio.configs.experiment_config.datetime") as clock:
         clock.now.return_value = datetime(2030, 1, 2, 3, 4, 5)
         ns.train(tmp_path, "--timestamp", "{timestamp}", steps=1)
-        assert [path.name for path in taken.iterdir()] == [".training.lock"]
+        assert [path.name for path in taken.iterdir()] == [LOCK_NAME]
     own = taken.with_name(f"{taken.name}-2")
     assert f"Saved the run in {own}\n" in capsys.readouterr().out and (own / "scene.safetensors").is_file()
     assert yaml.load((own / "config.yml").read_text(), yaml.Loader).timestamp == own.name
@@ -51,6 +52,6 @@ def test_a_run_in_training_is_neither_shared_nor_resumed(ns, tmp_path, monkeypat
 
     monkeypatch.setattr(SplatADTrainer, "save_checkpoint", save_among_rivals)
     run = ns.train(tmp_path, steps=1)
-    assert f"Another ns-train is training in {run}" in refusals[0]
+    assert f"Another command is writing {run}" in refusals[0]
     assert [f"{run} is still being trained" in message for message in refusals[1:]] == [True, True]
     assert (run / "config.yml").is_file() and not (tmp_path / "elsewhere").exists()
