@@ -45,13 +45,12 @@ def frechet_distance(a: Float[np.ndarray, "N D"], b: Float[np.ndarray, "M D"]) -
 
 def dinov2(name: str, device: torch.device) -> Describe:
     """Gives an image's class token. `name` is a model on Hugging Face, or a folder that holds one."""
+    folder = Path(name) if Path(name).is_dir() else _download(name)
     try:
-        folder = Path(name if Path(name).is_dir() else snapshot_download(name, allow_patterns=FILES))
         model = _transformer(json.loads((folder / FILES[0]).read_bytes()), load_file(folder / FILES[1])).to(device)
     except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
-        cause = f"{type(error).__name__}: {error}".splitlines()[0]
         raise InputError(
-            f"{name} cannot be loaded ({cause}). Give --features a small, base or large DINOv2."
+            f"{name} cannot be loaded ({_cause(error)}). Give --features a small, base or large DINOv2."
         ) from error
 
     @torch.no_grad()
@@ -61,6 +60,20 @@ def dinov2(name: str, device: torch.device) -> Describe:
         return model(batch.to(device))[0].double().cpu().numpy()
 
     return describe
+
+
+def _download(name: str) -> Path:
+    try:
+        return Path(snapshot_download(name, allow_patterns=FILES))
+    except Exception as error:  # the errors of its HTTP client come through, and that client changes between releases
+        raise InputError(
+            f"{name} is no folder, and cannot be downloaded ({_cause(error)}). Check the name, the network and any "
+            "proxy, or give --features the folder of a DINOv2."
+        ) from error
+
+
+def _cause(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0]
 
 
 def _transformer(config: dict[str, int], stored: dict[str, Tensor]) -> VisionTransformer:

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -27,7 +29,7 @@ def test_dinov2_finds_a_far_lane_less_real_than_the_recorded_one(small_run):
     try:
         describe = dinov2("facebook/dinov2-small", torch.device("cpu"))
     except InputError as error:
-        if not isinstance(error.__cause__, OSError):
+        if "cannot be downloaded" not in str(error):
             raise
         pytest.skip(str(error))
     stripes = np.tensordot([3, 2, 70], np.indices((60, 80, 3)), 1).astype(np.uint8)
@@ -37,6 +39,17 @@ def test_dinov2_finds_a_far_lane_less_real_than_the_recorded_one(small_run):
     with pytest.warns(UserWarning, match="4 images are too few for a Fréchet distance on 384 features"):
         found = distances({k: edited[k] for k in ("lane_0m", "lane_3m")}, small_run[1].log().images[1:9:2], describe)
     assert 0 < found["lane_0m"] < found["lane_3m"]
+
+
+def test_a_failed_download_is_one_line_whatever_the_http_client_raises():
+    class ProxyError(Exception):
+        """Like that of httpx, it is no OSError."""
+
+    with (
+        mock.patch("splatad_ns.evaluation.frechet.snapshot_download", side_effect=ProxyError("502 Bad Gateway\n...")),
+        pytest.raises(InputError, match=r"cannot be downloaded \(ProxyError: 502 Bad Gateway\). .*proxy"),
+    ):
+        dinov2("facebook/dinov2-large", torch.device("cpu"))
 
 
 def test_a_folder_without_a_model_is_named(tmp_path):
