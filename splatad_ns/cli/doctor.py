@@ -41,7 +41,7 @@ def _facts(device: "torch.device") -> list[tuple[str, str]]:
     import torch
 
     from splatad_ns.evaluation.benchmark.measures import device_name
-    from splatad_ns.kernels import backend, driver, nvrtc
+    from splatad_ns.kernels import backend, devices, driver, nvrtc
     from splatad_ns.kernels.layer import decoder_dtype
 
     facts = [(name, metadata.version(name)) for name in ("splatad-ns", "torch", "gsplat")]
@@ -49,20 +49,12 @@ def _facts(device: "torch.device") -> list[tuple[str, str]]:
     facts += [("Device", device_name(device)), ("Back end", backend.name(device))]
     facts += [("Camera decoder", str(decoder_dtype(device)).removeprefix("torch."))]
     if not backend.uses_cuda(device):
-        return [*facts, ("Threads", str(torch.get_num_threads())), ("Card", _why_no_card())]
+        obstacle = devices.cuda_obstacle()
+        card = f"none. {obstacle.message}" if obstacle else "not used, as asked"
+        return [*facts, ("Threads", str(torch.get_num_threads())), ("Card", card)]
     for name, find in (("Driver", driver.version), ("NVRTC", nvrtc.version)):
         try:
             facts.append((name, f"CUDA {find()}"))
         except (ImportError, RuntimeError) as error:
             facts.append((name, str(error)))
     return [*facts, ("Kernel cache", str(nvrtc.cache_folder()))]
-
-
-def _why_no_card() -> str:
-    import torch
-
-    if torch.cuda.is_available():
-        return "not used, as asked"
-    if torch.version.cuda is None:
-        return "none: this PyTorch was built without CUDA"
-    return f"none found; PyTorch needs an NVIDIA card, and a driver for CUDA {torch.version.cuda}"

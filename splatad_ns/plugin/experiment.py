@@ -1,6 +1,7 @@
 """The config of a whole run: what is checked before it starts, where it is kept, and how it is read back."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,11 +13,12 @@ import yaml
 from nerfstudio.engine.trainer import TrainerConfig
 from tyro.conf import Suppress
 
+from splatad_ns.kernels.devices import choose_device, cuda_obstacle
 from splatad_ns.plugin import checkpoint
 from splatad_ns.plugin.command_line import argument, command
 from splatad_ns.plugin.dataparsers import concrete
 from splatad_ns.plugin.limits import check_limits
-from splatad_ns.plugin.messages import RunError, plainly, say
+from splatad_ns.plugin.messages import RunError, plainly, say, warn
 from splatad_ns.plugin.pipeline import SplatADPipelineConfig
 from splatad_ns.plugin.run_folder import check_ended, claimed
 from splatad_ns.plugin.settings import as_flags, compare, fill_defaults, leave_off
@@ -25,7 +27,7 @@ from splatad_ns.scene.file import replacing
 from splatad_ns.training.recipes import follow_paper
 
 LOOPBACK = "127.0.0.1"
-MODEL = "--pipeline.model."
+MODEL, DEVICE = "--pipeline.model.", "--machine.device-type"
 
 
 @dataclass
@@ -91,6 +93,8 @@ class SplatADTrainerConfig(TrainerConfig):
     def save_config(self) -> None:
         """Checks and completes the config. The trainer calls `write` once the data has proved usable, so a refused
         command leaves no folder behind and overwrites nothing."""
+        if argument("--load-config") is not None:
+            self._take_flags()
         self._check_machine()
         if self.max_num_iterations < 1:
             raise RunError(f"--max-num-iterations is {self.max_num_iterations}. Give 1 or more.")
@@ -144,6 +148,13 @@ class SplatADTrainerConfig(TrainerConfig):
         leave_off(self.pipeline, "--pipeline", before, lambda flag: argument(flag) is not None)
         compare(before, self.flags())
 
+    def _take_flags(self) -> None:
+        """With --load-config, nerfstudio drops the rest of the command line."""
+        words = (word.partition("=")[0].replace("_", "-") for word in sys.argv[1:])
+        if others := [word for word in words if word.startswith("--") and word not in ("--load-config", DEVICE)]:
+            raise RunError(f"--load-config repeats a run as it was, and takes only {DEVICE}. Leave out {others[0]}.")
+        self.machine.device_type = argument(DEVICE) or self.machine.device_type
+
     def _check_machine(self) -> None:
         machine = self.machine
         if (machine.num_devices, machine.num_machines) != (1, 1):
@@ -152,8 +163,9 @@ class SplatADTrainerConfig(TrainerConfig):
             raise RunError("SplatAD has no kernels for mps. Give --machine.device-type cpu or cuda.")
         if not 0 <= machine.seed < 2**32:
             raise RunError(f"--machine.seed is {machine.seed}. Give 0 to {2**32 - 1}.")
-        if not torch.cuda.is_available():
-            machine.device_type = "cpu"
+        # nerfstudio's default is cuda too, and only that one may give way to the CPU.
+        by_default = machine.device_type == "cuda" and not (argument(DEVICE) or argument("--load-config"))
+        machine.device_type = choose_device(None if by_default else machine.device_type, warn).type
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -169,10 +181,19 @@ class SplatADTrainerConfig(TrainerConfig):
             # Left to itself, nerfstudio trips over stray files and shows a traceback for a damaged one.
             with plainly():
                 _check_scores_path()
+                _check_card()
                 self.load_step = checkpoint.load(checkpoint.latest(value))["step"]
         if self.saved_in and name == "viewer" and argument("--viewer.websocket-host") is None:
             value.websocket_host = LOOPBACK
         super().__setattr__(name, value)
+
+
+def _check_card() -> None:
+    """The commands that load a run take any card that PyTorch finds, even one that it has no code for."""
+    if (obstacle := cuda_obstacle()) and torch.cuda.is_available():
+        raise RunError(f"{obstacle.message} To do without a GPU, set CUDA_VISIBLE_DEVICES to nothing.")
+    if obstacle and obstacle.has_card:
+        warn(f"The CPU is used. {obstacle.message}")
 
 
 def _check_scores_path() -> None:

@@ -4,6 +4,7 @@ from unittest import mock
 import emulator
 import pytest
 import torch
+from gpu_hosts import pretend_host
 
 from splatad_ns.kernels import backend
 
@@ -43,8 +44,11 @@ def test_a_wrong_or_broken_kernel_fails_it(splatad, card, new, message):
         splatad("doctor")
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a card")
-def test_a_missing_card_is_named(splatad):
-    assert "Card none" in " ".join(splatad("doctor").split())
-    with pytest.raises(SystemExit, match="finds no CUDA card"):
+@pytest.mark.parametrize(
+    ("card", "words"), [(None, "finds no CUDA card"), ("A100", "driver 580 or later, or the cu126")]
+)
+def test_a_missing_or_unusable_card_is_named(splatad, monkeypatch, tmp_path, card, words):
+    pretend_host(monkeypatch, tmp_path, card, driver=550)
+    assert any("Card" in line and words in line for line in splatad("doctor").splitlines())
+    with pytest.raises(SystemExit, match=words):
         splatad("doctor", "--device", "cuda")
