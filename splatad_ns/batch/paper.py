@@ -1,5 +1,6 @@
 """The figures of Hess et al., "SplatAD", CVPR 2025, measured on an A100, in the names and units of our tables."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 PANDASET, ARGOVERSE2, NUSCENES = "PandaSet", "Argoverse 2", "nuScenes"
@@ -40,11 +41,36 @@ _FRECHET = {
 }
 
 
+_CAVEAT = (
+    "The paper's figures come from the authors' release, on an A100. Its lidar blur is 0.0172 deg² for every lidar, "
+    "and ours follows the beams' divergence. See docs/batch.md for all differences."
+)
+_PEDESTRIANS = (
+    "On PandaSet and Argoverse 2 the release leaves pedestrians in the static world. Here they are actors, and are "
+    "rotated and moved with the others."
+)
+_CAVEATS_BY_DATASET = {
+    PANDASET: _PEDESTRIANS,
+    ARGOVERSE2: _PEDESTRIANS,
+    NUSCENES: "The presets' ten nuScenes scenes have not been confirmed to be the paper's.",
+}
+_CAVEATS_BY_ROW = {
+    "No MCMC": "Without MCMC the release prunes below an opacity of 0.1, grows at an absolute gradient of 0.0006, "
+    "splits above 0.5 m and has no cap. Ours uses 0.005, a signed gradient of 0.0002, 0.2 m and max-gaussians."
+}
+
+
 @dataclass(frozen=True)
 class Published:
     data: str
     """What the paper measured them on."""
     metrics: dict[str, float]
+
+
+def caveats(row: str, datasets: Iterable[str | None]) -> list[str]:
+    """Where even the presets differ from the release, for figures on these datasets beside a row of the paper."""
+    found = [_CAVEAT, *(_CAVEATS_BY_DATASET.get(dataset or "") for dataset in datasets), _CAVEATS_BY_ROW.get(row)]
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def of_dataset(protocol: str, row: str | None, dataset: str | None) -> Published | None:

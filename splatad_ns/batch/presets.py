@@ -35,9 +35,11 @@ ABLATIONS = {
     "No sensor embeddings": "--pipeline.model.scene.sensor-embeddings False",
     "No velocity optimisation": "--pipeline.model.training.optimize-velocities False",
     "No lidar rolling shutter": "--pipeline.model.scene.lidar-rolling-shutter False",
-    "No MCMC": "--pipeline.model.training.densification.strategy adaptive",
+    "No MCMC": "--pipeline.model.training.densification.strategy adaptive "
+    "--pipeline.model.training.seeding.opacity 0.1 --pipeline.model.training.seeding.scale 1.0",
     "Expected range in place of median": "--pipeline.model.scene.lidar-range expected",
 }
+AS_RELEASED = "--pipeline.model.recipe paper --pipeline.model.scene.half-precision False"
 ALL_FRAMES = "--pipeline.datamanager.hold-out-every 0 --pipeline.model.training.optimize-capture-poses True"
 
 PRESETS = {
@@ -62,5 +64,5 @@ def preset(name: str, roots: Mapping[str, Path]) -> dict[str, Any]:
         for dataset, root in roots.items()
         for sequence in SEQUENCES[dataset]
     ]
-    flags = {"train": "--pipeline.model.recipe paper", "evaluate": "--no-reconstruction"}
+    flags = {"train": AS_RELEASED, "evaluate": "--no-reconstruction"}
     return {"method": "splatad", **flags, "logs": logs, "variants": PRESETS[name]}

@@ -47,6 +47,7 @@ def notes(rows: Sequence[Row], outcomes: Sequence[Outcome], seeds: int) -> list[
     lines = [f"± is the standard deviation between {seeds} seeds."] if rows and seeds > 1 else []
     if any(figure.logs < _scored(row) for row in rows for figure in row.metrics.values()):
         lines.append("* is a mean over fewer logs than the rest of its row.")
+    lines += dict.fromkeys(f"↳ {caveat}" for row in rows for caveat in row.caveats)
     return [*lines, *dict.fromkeys(note for outcome in outcomes for note in outcome.notes)]
 
 

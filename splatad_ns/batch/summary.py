@@ -36,6 +36,8 @@ class Row:
     """How many were asked for."""
     metrics: dict[str, Figure]
     paper: paper.Published | None
+    caveats: list[str]
+    """Why it cannot be compared exactly with the paper's."""
 
 
 def summarise(batch: Batch, outcomes: Sequence[Outcome]) -> list[Row]:
@@ -59,7 +61,9 @@ def summarise(batch: Batch, outcomes: Sequence[Outcome]) -> list[Row]:
                 published = paper.of_dataset(protocol, variant.paper, dataset)
                 if published is None and len(logs) == len(batch.logs):
                     published = paper.overall(protocol, variant.paper)
-                rows.append(Row(protocol, variant.name, dataset, len(logs), _figures(scores), published))
+                its_data = [log.dataset for log in batch.logs if log.name in logs]
+                caveats = paper.caveats(variant.paper, its_data) if published and variant.paper else []
+                rows.append(Row(protocol, variant.name, dataset, len(logs), _figures(scores), published, caveats))
     return rows
 
 

@@ -65,6 +65,26 @@ def test_the_papers_figures_stand_beside_the_rows_that_it_has(pooled, row, proto
     assert shown == list(filter(None, expected))
 
 
+@pytest.mark.parametrize(
+    ("datasets", "row", "said"),
+    [
+        (["nuScenes"], "Full", {"lidar blur", "not been confirmed"}),
+        (["PandaSet", "nuScenes"], "No MCMC", {"lidar blur", "not been confirmed", "pedestrians", "has no cap"}),
+        (["Argoverse 2"], "Full", {"lidar blur", "pedestrians"}),
+        (["nuScenes"], None, set()),
+    ],
+)
+def test_the_papers_rows_come_with_the_differences_that_concern_them(jobs_of, datasets, row, said):
+    logs = [{"name": name, "data": "x", "dataset": name} for name in datasets]
+    content = {"logs": logs, "variants": [{"name": "v", "paper": row}]}
+    outcomes = [Outcome(job, {"novel_view": {"psnr": 20}}) for job in jobs_of(**content)]
+    rows = summarise(validate(content, "batch"), outcomes)
+    for text in (report.as_markdown(rows, outcomes, 1), report.as_json(rows, outcomes)):
+        assert {
+            words for words in ("lidar blur", "not been confirmed", "pedestrians", "has no cap") if words in text
+        } == said
+
+
 def test_the_papers_datasets_average_to_its_full_row():
     datasets = [paper.of_dataset("novel_view", "Full", name) for name in ("PandaSet", "Argoverse 2", "nuScenes")]
     for metric, value in paper.overall("novel_view", "Full").metrics.items():
