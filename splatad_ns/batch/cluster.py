@@ -1,13 +1,15 @@
 """Hands jobs to Ray: to one that is started here, or to a cluster."""
 
 import logging
+import math
 import os
 import re
 import secrets
 import socket
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from unittest import mock
 
@@ -16,8 +18,10 @@ from splatad_ns.batch.jobs import Job
 from splatad_ns.batch.worker import Outcome, run_job
 
 RETRIES = 3
-"""How often a job is begun again after its worker has died."""
+"""How often a job is begun again after its worker has died, or was killed for lack of memory."""
 DEFAULT_CPUS = 4
+DEFAULT_GIGABYTES = {"splatad": 8.0, "splatad-small": 3.0}
+"""The memory that is reserved for a job. They peak at 6.7 GB on 80 frames, and at 1.5 GB on 24."""
 
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """Despite its name this holds on Linux too. Ray then takes 127.0.0.1, and does not look for its outward address."""
@@ -29,6 +33,8 @@ class Share:
 
     cpus: int
     gpus: int
+    gigabytes: float = 0.0
+    """Of memory. Ray starts no more jobs on a node than fit in it, and does not hold a job to its part."""
 
     @staticmethod
     def of(nodes: Sequence[Mapping[str, float]], device: str | None, cpus: int | None) -> "Share":
@@ -38,10 +44,24 @@ class Share:
             return Share(cpus or max(1, min((int(n.get("CPU", 0) / n["GPU"]) for n in with_cards), default=1)), 1)
         return Share(cpus or min([DEFAULT_CPUS, *(int(n["CPU"]) for n in nodes if n.get("CPU", 0) >= 1)]), 0)
 
+    def with_memory(self, nodes: Sequence[Mapping[str, float]], given: float | None, method: str) -> "Share":
+        """The method's default gives way to a smaller node, which then runs one job at a time."""
+        usable = [math.floor(node.get("memory", 0) / 1e8) / 10 for node in nodes if self.places([node])]
+        return replace(self, gigabytes=given or min([DEFAULT_GIGABYTES[method], *usable]))
+
     def places(self, nodes: Sequence[Mapping[str, float]]) -> int:
         """How many jobs run at once."""
-        fits = [(node.get("CPU", 0) // self.cpus, node.get("GPU", 0)) for node in nodes]
-        return int(sum(min(by_cpus, cards) if self.gpus else by_cpus for by_cpus, cards in fits))
+        needs = {"CPU": self.cpus, "GPU": self.gpus, "memory": self.bytes}
+        return int(sum(min(node.get(name, 0) // need for name, need in needs.items() if need) for node in nodes))
+
+    @property
+    def bytes(self) -> int:
+        return round(self.gigabytes * 1e9)
+
+    @property
+    def device(self) -> str:
+        """Ray counts cards without asking PyTorch, so each command is told, and refuses a card that it cannot use."""
+        return "cuda" if self.gpus else "cpu"
 
     @property
     def environment(self) -> dict[str, str]:
@@ -49,7 +69,8 @@ class Share:
         return {"OMP_NUM_THREADS": str(self.cpus)} | ({} if self.gpus else {"CUDA_VISIBLE_DEVICES": ""})
 
     def __str__(self) -> str:
-        return f"{'a GPU and ' if self.gpus else ''}{self.cpus} CPU{'s' if self.cpus > 1 else ''}"
+        cpus = f"{self.cpus} CPU{'s' if self.cpus > 1 else ''}"
+        return f"{'a GPU, ' if self.gpus else ''}{self.gigabytes:g} GB of memory and {cpus}"
 
 
 @contextmanager
@@ -93,17 +114,26 @@ def run_jobs(jobs: Sequence[Job], share: Share) -> Iterator[Outcome]:
     """In the order in which they end."""
     import ray
 
-    task = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, max_retries=RETRIES)(run_job)
-    pending = {task.remote(job, share.environment): job for job in jobs}
+    # Ray's own retries have no limit for a task that its memory monitor kills, unless there are none at all.
+    task = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, memory=share.bytes, max_retries=0)(run_job)
+    pending = {task.remote(job, share.environment, share.device): job for job in jobs}
+    deaths: Counter[Job] = Counter()
     while pending:
         (ended,), _ = ray.wait(list(pending))
         job = pending.pop(ended)
         try:
             yield ray.get(ended)
         except ray.exceptions.RayError as error:
+            deaths[job] += 1
+            if deaths[job] <= RETRIES and not isinstance(error, ray.exceptions.RayTaskError):
+                pending[task.remote(job, share.environment, share.device)] = job
+                continue
             last_line = str(error).strip().rpartition("\n")[2]
+            cause = f"Ray gave up, with {type(error).__name__}: {last_line}"
+            if isinstance(error, ray.exceptions.OutOfMemoryError):
+                cause = f"Memory ran out {deaths[job]} times. Raise --memory, so that fewer jobs run at once."
             log_file = max(job.folder.glob("*.log"), key=os.path.getmtime, default=None)
-            yield Outcome(job, error=f"Ray gave up, with {type(error).__name__}: {last_line}", log_file=log_file)
+            yield Outcome(job, error=cause, log_file=log_file)
 
 
 def _check_answers(address: str) -> None:

@@ -1,18 +1,19 @@
 """Spells a batch out: a job for each variant, log and seed, and a command for each of its steps."""
 
+import functools
 import hashlib
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from importlib import metadata
 from itertools import pairwise, product
 from pathlib import Path
 
 from splatad_ns.batch.errors import BatchError
+from splatad_ns.batch.inputs import SCENE_FILE, Input, digest
 from splatad_ns.batch.schema import Batch, Log, Variant
 
-SCENE_FILE = "scene.safetensors"
-"""As in scene/file.py, whose import would bring PyTorch into every worker."""
 PRODUCTS = {"train": SCENE_FILE, "evaluate": "evaluation/evaluation.json", "render": "render/drive.json"}
 """For each step, a file in the job's folder without which it is not finished."""
 
@@ -22,7 +23,15 @@ class Step:
     name: str
     command: tuple[str, ...]
     settings: tuple[str, ...]
-    """All that decides its result. The job's folder is not among them, so a batch's output can be moved."""
+    """What decides its result, besides files. The job's folder is not among them, so a batch's output can be moved."""
+    inputs: tuple[Input, ...] = ()
+    digests: tuple[tuple[str, str], ...] = ()
+    """Each input's path and digest, once `with_digests` has taken them."""
+
+    def line(self, device: str | None, *flags: str) -> tuple[str, ...]:
+        """The command, on this device if one is given. A run can go on with another, so that is no setting."""
+        on_device = [f"{'--machine.device-type' if self.name == 'train' else '--device'}={device}"] if device else []
+        return (*self.command[:2], *flags, *on_device, *self.command[2:])
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,16 @@ def plan(batch: Batch, home: Path, output: Path) -> list[Job]:
     return [_job(batch, variant, log, seed, home, output) for seed, variant, log in each]
 
 
+def with_digests(jobs: Sequence[Job], ignored: Collection[Path]) -> list[Job]:
+    """Looks once at each file that the jobs read, but for those in `ignored`."""
+    digest_of = functools.cache(functools.partial(digest, ignored={path.resolve() for path in ignored}))
+
+    def digested(step: Step) -> Step:
+        return replace(step, digests=tuple((str(source.path), digest_of(source)) for source in step.inputs))
+
+    return [replace(job, steps=tuple(map(digested, job.steps))) for job in jobs]
+
+
 def folder_name(name: str) -> str:
     """One folder, whatever the name holds, and another for each name."""
     return re.sub(r"^[-. ]|[. ]$|[^\w. -]", lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode()), name)
@@ -61,6 +80,7 @@ def _job(batch: Batch, variant: Variant, log: Log, seed: int, home: Path, output
     if log.run:
         run = _path(home, log.run)
         source: tuple[str, ...] = (version, str(run), _stamp(run))
+        reads = [Input(run, "data of a run")]
     else:
         method, data = variant.method or batch.method, [f"--data={_path(home, log.data)}"] if log.data else []
         data += [f"--sequence={log.sequence}"] if log.sequence else []
@@ -68,14 +88,18 @@ def _job(batch: Batch, variant: Variant, log: Log, seed: int, home: Path, output
         given = (*flags["train"], *data, f"--machine.seed={seed}", *log.parser)
         place = (f"--output-dir={folder.parent}", f"--experiment-name={folder.name}", f"--timestamp=seed-{seed}")
         source = (version, method, *given)
-        steps.append(Step("train", ("ns-train", method, *place, *given), source))
+        reads = [Input(_path(home, log.data), "data", log.sequence)] if log.data else []
+        reads += _named(home, [*flags["train"], *log.parser[1:]])
+        steps.append(Step("train", ("ns-train", method, *place, *given), source, tuple(reads)))
         folder = run = folder / method / f"seed-{seed}"
 
     wanted = batch.steps or (("evaluate", "render") if flags["render"] else ("evaluate",))
     for step in ("evaluate", "render"):
         if step in wanted:
             command = ("splatad", step, str(run), f"--output={(folder / PRODUCTS[step]).parent}", *flags[step])
-            steps.append(Step(step, command, (*source, step, *flags[step], *_scenarios(home, flags[step]))))
+            settings = (*source, step, *flags[step], *_scenarios(home, flags[step]))
+            inputs = (*(reads if step == "evaluate" else ()), *_named(home, flags[step]))  # a render needs no data
+            steps.append(Step(step, command, settings, inputs))
     return Job(variant.name, log.name, None if log.run else seed, folder, home, output, tuple(steps))
 
 
@@ -89,10 +113,20 @@ def _stamp(run: Path) -> str:
     return f"{scene.stat().st_size} bytes at {int(scene.stat().st_mtime)}" if scene.is_file() else "no scene"
 
 
+def _words(flags: list[str]) -> list[str]:
+    return [part for word in flags for part in (word.split("=", 1) if word.startswith("--") else [word])]
+
+
+def _named(home: Path, flags: list[str]) -> list[Input]:
+    """Every value that is the name of a file or a folder, other than one that holds the batch file."""
+    paths = dict.fromkeys(home / os.path.expanduser(word) for word in _words(flags) if not word.startswith("--"))
+    found = [path for path in paths if os.path.exists(path) and not home.is_relative_to(path.resolve())]
+    return [Input(path, "argument") for path in found]
+
+
 def _scenarios(home: Path, flags: list[str]) -> list[str]:
     """The digest of each scenario file that the flags name."""
-    words = [part for word in flags for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    paths = [home / value for flag, value in pairwise(words) if flag == "--scenario"]
+    paths = [home / value for flag, value in pairwise(_words(flags)) if flag == "--scenario"]
     if missing := [path for path in paths if not path.is_file()]:
         raise BatchError(f"The scenario {missing[0]} is not a file. Paths count from the batch file's folder.")
     return [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]

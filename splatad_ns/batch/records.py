@@ -1,4 +1,4 @@
-"""What a job's folder remembers: with which settings each step began, whether it ended, and the scores."""
+"""What a job's folder remembers: with which settings and files each step began, whether it ended, and the scores."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -20,6 +20,8 @@ class Record:
     finished: bool = False
     seconds: float | None = None
     """Unknown for a step that was resumed."""
+    digests: dict[str, str] | None = None
+    """Of the files and folders that it read, by path. A record may lack them."""
 
     def save(self, folder: Path, step: str) -> None:
         write_whole(folder / f"{step}.json", json.dumps({"version": FORMAT_VERSION} | asdict(self), indent=2) + "\n")
@@ -35,7 +37,7 @@ class Record:
             raise BatchError(f"{path} is damaged. Remove its folder to run the job again.") from error
         if stored is None:
             raise BatchError(f"{path} has format version {content['version']}. Upgrade splatad-ns.")
-        return Record(tuple(stored.settings), stored.finished, stored.seconds)
+        return Record(tuple(stored.settings), stored.finished, stored.seconds, stored.digests)
 
 
 def read_evaluation(path: Path) -> tuple[Scores, tuple[str, ...]]:
@@ -61,6 +63,7 @@ class _StoredRecord(BaseModel, strict=True):
     settings: list[str]
     finished: bool
     seconds: FiniteFloat | None
+    digests: dict[str, str] | None = None
 
 
 class _Protocol(BaseModel, strict=True):

@@ -5,12 +5,13 @@ import shutil
 import socket
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
 from splatad_ns.batch import command
 from splatad_ns.batch.errors import BatchError
+from splatad_ns.batch.inputs import ABSENT
 from splatad_ns.batch.jobs import PRODUCTS, Job, Step
 from splatad_ns.batch.records import Record, Scores, read_evaluation
 
@@ -25,16 +26,19 @@ class Outcome:
     """Of the command that failed."""
 
 
-def earlier_outcome(job: Job) -> Outcome | None:
-    """That of a job which needs no worker, since it is finished or cannot go on."""
+def earlier_outcome(job: Job, keep_runs: bool = False) -> Outcome | None:
+    """That of a job which needs no worker, since it is finished or cannot go on. With `keep_runs`, its training counts
+    as made from the data as it is."""
     try:
+        for step in job.steps:
+            _adopt_digests(job, step, always=keep_runs and step.name == "train")
         pending = [step for step in job.steps if not _is_finished(job, step)]
         return None if pending else _finished(job)
     except (BatchError, OSError) as error:
         return Outcome(job, error=str(error))
 
 
-def run_job(job: Job, environment: Mapping[str, str]) -> Outcome:
+def run_job(job: Job, environment: Mapping[str, str], device: str | None = None) -> Outcome:
     log_file = None
     try:
         if not job.output.is_dir():
@@ -46,25 +50,41 @@ def run_job(job: Job, environment: Mapping[str, str]) -> Outcome:
             for step in job.steps:
                 if not _is_finished(job, step):
                     resume = _prepare(job, step)
-                    Record(step.settings).save(job.folder, step.name)
+                    Record(step.settings, digests=dict(step.digests)).save(job.folder, step.name)
                     start, log_file = time.monotonic(), job.folder / f"{step.name}.log"
-                    line = (*step.command[:2], *resume, *step.command[2:])
-                    command.run(line, job.home, environment, log_file, lock.fileno())
+                    command.run(step.line(device, *resume), job.home, environment, log_file, lock.fileno())
                     if not (product := job.folder / PRODUCTS[step.name]).is_file():
                         raise BatchError(f"{step.command[0]} ended without writing {product}.")
                     seconds, log_file = None if resume else time.monotonic() - start, None
-                    Record(step.settings, True, seconds).save(job.folder, step.name)
+                    Record(step.settings, True, seconds, dict(step.digests)).save(job.folder, step.name)
             return _finished(job)
     except (BatchError, OSError) as error:
         return Outcome(job, error=str(error), log_file=log_file)
 
 
+def _adopt_digests(job: Job, step: Step, always: bool) -> None:
+    """A record without digests takes the present ones, so that later changes are noticed."""
+    record, now = Record.load(job.folder, step.name), dict(step.digests)
+    if record is None or record.settings != step.settings or not now or ABSENT in now.values():
+        return
+    if always or record.digests is None:
+        replace(record, digests=now).save(job.folder, step.name)
+
+
 def _is_finished(job: Job, step: Step) -> bool:
-    """Refuses a training with other settings, which took too long to be replaced unasked."""
+    """Refuses a training with other settings or data, which took too long to be replaced unasked."""
     record, exists = Record.load(job.folder, step.name), (job.folder / PRODUCTS[step.name]).is_file()
+    is_trained = step.name == "train" and (_has_checkpoint(job) or bool(record and record.finished and exists))
     if record and record.settings == step.settings:
-        return record.finished and exists
-    if step.name == "train" and (_has_checkpoint(job) or (record and record.finished and exists)):
+        before, now = record.digests or {}, dict(step.digests)
+        changed = [path for path in before | now if now.get(path) not in (before.get(path), ABSENT)]
+        if changed and is_trained:
+            raise BatchError(
+                f"{changed[0]} has changed since {job.folder} was trained. Remove that folder to train again, or give "
+                "--keep-runs if the change does not concern this log."
+            )
+        return record.finished and exists and not changed
+    if is_trained:
         raise BatchError(
             f"{job.folder} holds a run with other settings{_change(record, step)}. "
             "Remove it, rename the variant, or give another --output."

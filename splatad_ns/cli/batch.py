@@ -1,13 +1,15 @@
 """`splatad batch`."""
 
+import math
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from splatad_ns.cli.terminal import CommandError, say, show_table
 
 if TYPE_CHECKING:
+    from splatad_ns.batch.cluster import Share
     from splatad_ns.batch.jobs import Job
     from splatad_ns.batch.worker import Outcome
 
@@ -24,6 +26,8 @@ def batch(
     device: Literal["cpu", "cuda"] | None = None,
     cpus: int | None = None,
     dry_run: bool = False,
+    memory: float | None = None,
+    keep_runs: bool = False,
 ) -> None:
     """Train, evaluate or render many logs, variants and seeds on Ray, and tabulate the scores.
 
@@ -38,15 +42,20 @@ def batch(
         device: With cuda, each job has a card of its own. That is the default if Ray finds any.
         cpus: CPUs for each job. By default, a card's part of its node's, or without cards up to 4.
         dry_run: Print the jobs' commands, and run nothing.
+        memory: Gigabytes to reserve for each job. By default 8, or 3 if all are of splatad-small.
+        keep_runs: Keep the trained runs though their data has changed, as when other scenes were unpacked beside it.
     """
     from splatad_ns.batch import paper, report  # these would slow the other verbs
+    from splatad_ns.batch.cluster import DEFAULT_GIGABYTES, Share
     from splatad_ns.batch.file import validate
-    from splatad_ns.batch.jobs import plan
+    from splatad_ns.batch.jobs import plan, with_digests
     from splatad_ns.batch.records import write_whole
     from splatad_ns.batch.summary import summarise
 
     if cpus is not None and cpus < 1:
         raise CommandError(f"--cpus is {cpus}. Give 1 or more.")
+    if memory is not None and not 0.1 <= memory < math.inf:
+        raise CommandError(f"--memory is {memory}. Give 0.1 or more gigabytes.")
     roots = {paper.PANDASET: pandaset, paper.ARGOVERSE2: argoverse2, paper.NUSCENES: nuscenes}
     content = _content(file, {dataset: root for dataset, root in roots.items() if root})
     entry = validate(content if seeds is None else content | {"seeds": seeds}, file)
@@ -54,11 +63,16 @@ def batch(
     if dry_run:
         for job in jobs:
             for step in job.steps:
-                say(shlex.join(step.command))
+                say(shlex.join(step.line(device)))
         return
 
+    def share_of(nodes: list[dict[str, float]]) -> Share:
+        largest = max((each.method or entry.method for each in entry.variants), key=DEFAULT_GIGABYTES.__getitem__)
+        return Share.of(nodes, device, cpus).with_memory(nodes, memory, largest)
+
+    jobs = with_digests(jobs, ignored=[Path(file), output / "runs", output / "tables"])
     (output / "tables").mkdir(parents=True, exist_ok=True)
-    ended = {outcome.job: outcome for outcome in _outcomes(jobs, address, device, cpus)}
+    ended = {outcome.job: outcome for outcome in _outcomes(jobs, address, share_of, keep_runs)}
     outcomes = [ended[job] for job in jobs]
     rows = summarise(entry, outcomes)
     markdown, json = (output / "tables" / f"{Path(file).stem}.{suffix}" for suffix in ("md", "json"))
@@ -93,24 +107,28 @@ def _content(file: str, roots: dict[str, Path]) -> dict[str, Any]:
     return read(Path(file))
 
 
-def _outcomes(jobs: Sequence["Job"], address: str | None, device: str | None, cpus: int | None) -> Iterator["Outcome"]:
+def _outcomes(
+    jobs: Sequence["Job"], address: str | None, share_of: Callable[[Any], "Share"], keep_runs: bool
+) -> Iterator["Outcome"]:
     from splatad_ns.batch import cluster, report
     from splatad_ns.batch.worker import earlier_outcome
 
-    earlier = {job: outcome for job in jobs if (outcome := earlier_outcome(job))}
+    earlier = {job: outcome for job in jobs if (outcome := earlier_outcome(job, keep_runs))}
     pending = [job for job in jobs if job not in earlier]
     say(f"Jobs: {len(jobs)}. Finished before: {sum(not each.error for each in earlier.values())}.", "bold")
     yield from earlier.values()
     if not pending:
         return
     with cluster.connected(address) as nodes:
-        share = cluster.Share.of(nodes, device, cpus)
+        share = share_of(nodes)
         if places := share.places(nodes):
             say(f"Running {len(pending)}, {min(places, len(pending))} at a time, each with {share}.")
         elif address:  # a cluster may grow on demand
             say(f"Waiting for a node with {share} to join the cluster.", "yellow")
         else:
-            raise CommandError(f"Each job needs {share}, which this machine lacks. Change --cpus or --device.")
+            raise CommandError(
+                f"Each job needs {share}, which this machine lacks. Change --cpus, --memory or --device."
+            )
         for number, outcome in enumerate(cluster.run_jobs(pending, share), 1):
             news = f"Failed: {report.failure(outcome)}" if outcome.error else f"Finished: {outcome.job.title}"
             say(f"[{number}/{len(pending)}] {news}", "red" if outcome.error else "")

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from splatad_ns.batch.file import validate
-from splatad_ns.batch.jobs import plan
+from splatad_ns.batch.jobs import plan, with_digests
 from splatad_ns.cli.main import main
 
 
@@ -33,7 +33,7 @@ def jobs_of(tmp_path):
     def jobs(**content):
         (tmp_path / "out").mkdir(exist_ok=True)
         content = {"logs": [{"name": "a", "data": "a"}]} | content
-        return plan(validate(content, "batch"), tmp_path, tmp_path / "out")
+        return with_digests(plan(validate(content, "batch"), tmp_path, tmp_path / "out"), [tmp_path / "out"])
 
     return jobs
 

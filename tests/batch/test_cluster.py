@@ -7,13 +7,14 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
 import yaml
 from run_folders import assert_same_scene
 
-from splatad_ns.batch.cluster import Share, confined
+from splatad_ns.batch.cluster import RETRIES, Share, confined, run_jobs
 from splatad_ns.batch.records import Record
 
 # Images under 32 pixels high have no LPIPS, so nothing is downloaded.
@@ -129,6 +130,7 @@ def test_a_local_batch_lets_a_bad_log_fail_alone_and_is_not_repeated(splatad, tm
     assert any(good["name"] in line and psnr in line for line in printed.splitlines())
     assert psnr in (tmp_path / "outputs/batch/tables/batch.md").read_text()
     assert Path(finished["folder"], "render/drive.json").is_file()
+    assert "--machine.device-type=cpu" in Path(finished["folder"], "train.log").read_text()
 
     monkeypatch.setitem(sys.modules, "ray", None)
     printed, error = splatad(batch | {"logs": [good]})
@@ -150,3 +152,31 @@ def test_a_local_batch_lets_a_bad_log_fail_alone_and_is_not_repeated(splatad, tm
 def test_each_job_gets_a_card_or_some_cpus(nodes, device, cpus, share, places):
     assert Share.of(nodes, device, cpus) == share and share.places(nodes) == places
     assert ("CUDA_VISIBLE_DEVICES" in share.environment) == (not share.gpus)
+    assert share.device == ("cuda" if share.gpus else "cpu")
+
+
+@pytest.mark.parametrize(
+    ("gigabytes", "given", "method", "reserved", "places"),
+    [
+        (20, None, "splatad", 8, 2),
+        (20, None, "splatad-small", 3, 6),
+        (5.55, None, "splatad", 5.5, 1),
+        (20, 30, "splatad", 30, 0),
+    ],
+)
+def test_no_more_jobs_start_than_fit_in_memory(gigabytes, given, method, reserved, places):
+    nodes = [{"CPU": 32, "memory": gigabytes * 1e9}, {"memory": 1e9}]
+    share = Share(1, 0).with_memory(nodes, given, method)
+    assert (share.gigabytes, share.places(nodes)) == (reserved, places)
+
+
+def test_a_job_that_always_runs_out_of_memory_is_given_up(jobs_of):
+    import ray
+
+    with mock.patch.multiple(ray, remote=mock.DEFAULT, wait=mock.DEFAULT, get=mock.DEFAULT) as stand_in:
+        stand_in["wait"].side_effect = lambda pending: (pending[:1], pending[1:])
+        stand_in["get"].side_effect = ray.exceptions.OutOfMemoryError("low on memory")
+        (outcome,) = run_jobs(jobs_of(), Share(1, 1, 8))
+    stand_in["remote"].assert_called_once_with(num_cpus=1, num_gpus=1, memory=8e9, max_retries=0)
+    starts = stand_in["remote"].return_value.return_value.remote.call_args_list
+    assert [start.args[2] for start in starts] == ["cuda"] * (1 + RETRIES) and "Raise --memory" in outcome.error

@@ -54,6 +54,7 @@ def test_a_fault_is_named_before_anything_is_written(splatad, text, fault):
         ([LOG, "--pandaset", "."], "names its own logs"),
         ([LOG, "--address", "no port"], "HOST:PORT"),
         ([LOG, "--cpus", 0], "--cpus is 0"),
+        ([LOG, "--memory", "nan"], "--memory is nan"),
     ],
 )
 def test_bad_arguments_are_refused(splatad, arguments, fault):
@@ -72,6 +73,11 @@ def test_a_job_takes_the_flags_of_its_batch_log_and_variant_as_text(splatad, tmp
     assert first[5:11] == ["--batch", "1", "--log", "two words", "--variant", "x y"]
     assert first[11:] == [f"--data={tmp_path}/$(x); y", "--sequence=011", "--machine.seed=3", "kitti-data", "--a", "b"]
     assert "--machine.seed=4" in second
+
+
+def test_every_command_is_told_the_device(splatad):
+    found = commands(splatad, LOG + "render: --rate 5\n", "--device", "cuda")
+    assert [line[2] for line in found] == ["--machine.device-type=cuda", "--device=cuda", "--device=cuda"]
 
 
 def test_a_null_is_no_key_but_for_a_name_and_the_home_folder(splatad):

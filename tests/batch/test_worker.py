@@ -1,8 +1,11 @@
 """A job's bookkeeping, with a script in place of the slow commands. test_cluster.py runs the real ones."""
 
+import hashlib
 import json
+import shutil
 import sys
 from dataclasses import replace
+from importlib.metadata import version
 
 import pytest
 
@@ -33,13 +36,13 @@ def work(jobs_of, tmp_path):
     """Runs a batch's one job, and gives its outcome and the steps that ran."""
     (tmp_path / "stand_in.py").write_text(STAND_IN)
 
-    def run(marker="no marker", **content):
+    def run(marker="no marker", keep_runs=False, **content):
         (job,) = jobs_of(**content)
         steps = [replace(s, command=(sys.executable, "stand_in.py", s.name, str(job.folder))) for s in job.steps]
         job = replace(job, steps=tuple(steps))
         (tmp_path / "calls").write_text("")
         (tmp_path / marker).touch()
-        outcome = earlier_outcome(job) or run_job(job, {})
+        outcome = earlier_outcome(job, keep_runs) or run_job(job, {})
         (tmp_path / marker).unlink()
         return outcome, (tmp_path / "calls").read_text().split()
 
@@ -71,6 +74,40 @@ def test_a_changed_scenario_is_rendered_again_beside_the_old_render(work, tmp_pa
         outcome, calls = work(steps=["render"], render="--scenario=s.yaml")
         assert calls == expected and outcome.error is None
     assert (outcome.job.folder / "render.old-1" / "drive.json").is_file()
+
+
+def test_a_changed_lighting_file_is_rendered_again(work, tmp_path):
+    for text, expected in (("dusk", ["train", "render"]), ("dusk", []), ("night", ["render"])):
+        (tmp_path / "lamps.yaml").write_text(f"lighting: {text}")
+        assert work(steps=["render"], render="--lighting lamps.yaml")[1] == expected
+
+
+def test_a_run_whose_data_has_changed_gives_no_scores_unless_it_is_kept(work, tmp_path):
+    (tmp_path / "a/sweeps").mkdir(parents=True)
+    assert work()[1] == ["train", "evaluate"]
+    (tmp_path / "a/sweeps/1.bin").touch()
+    outcome, calls = work()
+    assert f"{tmp_path / 'a'} has changed" in outcome.error and not outcome.scores and not calls
+    assert work(keep_runs=True)[1] == ["evaluate"]
+    for _ in ("with the data", "and once it is gone"):
+        outcome, calls = work()
+        assert outcome.scores and not calls
+        shutil.rmtree(tmp_path / "a", ignore_errors=True)
+
+
+def test_records_without_digests_stay_finished_and_notice_the_next_change(work, tmp_path):
+    (tmp_path / "a").mkdir()
+    (tmp_path / "s.yaml").write_text("start: 1")
+    first, _ = work(render="--scenario s.yaml")
+    trained = [f"splatad-ns {version('splatad-ns')}", "splatad", f"--data={tmp_path / 'a'}", "--machine.seed=0"]
+    rendered = [*trained, "render", "--scenario", "s.yaml", hashlib.sha256(b"start: 1").hexdigest()]
+    for step, settings in {"train": trained, "evaluate": [*trained, "evaluate"], "render": rendered}.items():
+        record = {"version": 1, "settings": settings, "finished": True, "seconds": 120.0}
+        (first.job.folder / f"{step}.json").write_text(json.dumps(record))
+    outcome, calls = work(render="--scenario s.yaml")
+    assert outcome.scores["novel_view"] == {"psnr": 20, "training_minutes": 2} and not calls
+    (tmp_path / "a/1.bin").touch()
+    assert "has changed" in work(render="--scenario s.yaml")[0].error
 
 
 def test_a_run_from_elsewhere_is_scored_again_once_it_has_changed(jobs_of, tmp_path):
