@@ -12,6 +12,7 @@ from splatad_ns.drive.motion import to_child
 from splatad_ns.drive.trajectory import Trajectory
 
 JITTER, DRIFT = 0.5, 0.35
+GLITCH = 0.55
 RATE_WINDOW = 0.55
 """Seconds at each end of a track from which its speed and rate of turn are taken."""
 
@@ -20,7 +21,7 @@ def moving_tracks(log: DriveLog, jitter: float = JITTER, drift: float = DRIFT) -
     """The tracks that move between the log's first capture and its last.
 
     A track moves if, between some two times, it covers more ground than labels that are `jitter` metres off and
-    poses that drift by `drift` metres a second can explain.
+    poses that drift by `drift` metres a second can explain. Labels that stray briefly do not count.
     """
     moments = [image.time for image in log.images]
     moments += [sweep.time + side * sweep.sensor.period for sweep in log.sweeps for side in (-0.5, 0.5)]
@@ -43,8 +44,23 @@ def parked_tracks(log: DriveLog, span: tuple[float, float]) -> tuple[Track, ...]
 
 def _moves(trajectory: Trajectory, start: float, end: float, jitter: float = JITTER, drift: float = DRIFT) -> bool:
     times = np.unique(np.clip(trajectory.times, start, end))
-    ground = trajectory.at(times)[:, :2, 3]
+    ground = _steadied(trajectory).at(times)[:, :2, 3]
     return bool((pdist(ground) > jitter + drift * pdist(times[:, None])).any())
+
+
+def _steadied(trajectory: Trajectory) -> Trajectory:
+    """Each position is the median of those within `GLITCH` seconds, as many before it as after. That keeps any motion
+    that goes one way, and removes a few labels that stray and come back."""
+    times, poses = trajectory.times, trajectory.world_from_body.copy()
+    places = np.arange(len(times))
+    before, after = places - np.searchsorted(times, times - GLITCH), np.searchsorted(times, times + GLITCH) - 1 - places
+    reach = np.minimum(np.minimum(before, after).clip(min=1), np.minimum(places, places[::-1]))
+    for side in np.unique(reach):
+        rows = places[reach == side]
+        poses[rows, :3, 3] = np.median(
+            trajectory.world_from_body[rows[:, None] + np.arange(-side, side + 1), :3, 3], axis=1
+        )
+    return Trajectory(times, poses)
 
 
 def extend(track: Track, seconds: float) -> Track:

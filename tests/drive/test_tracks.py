@@ -80,3 +80,15 @@ def test_parked_tracks_are_those_that_stand_still_whenever_they_are_labelled():
         ("still", [-1, 1.4]),
         ("still later", [-1, 1.4]),
     ]
+
+
+def test_a_parked_car_whose_labels_stray_and_come_back_is_parked():
+    times = np.arange(0, 4, 0.1)
+    tracks = [
+        track(lambda t: pose((4 * (t - 2) * (2 < t < 2.45), 0, 0)), times, "strays for four labels"),
+        track(lambda t: pose((3.0 * (t == 1), 0, 0)), [0, 0.5, 1, 1.5, 2], "strays at two labels a second"),
+        track(lambda t: pose((4 * np.clip(t - 2, 0, 0.45), 0, 0)), times, "moves as far and stays"),
+        track(lambda t: pose((1.5 * min(t, 4 - t), 0, 0)), times, "turns back"),
+    ]
+    log = lidar_log(trajectory(lambda _: pose(), [0]), [0.0, 4.0], tracks)
+    assert [moving.id for moving in moving_tracks(log)] == ["moves as far and stays", "turns back"]
