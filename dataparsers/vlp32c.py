@@ -89,12 +89,29 @@ def read_sweep(path: Path, lidar: Lidar, ego: Trajectory, stamp: float, paper_dr
     returns = read_returns(path)[lidar.name]
     points = uncompensate(to_parent(ego.at(stamp), returns.points), stamp + returns.offsets, lidar, ego)
     times, duration = returns.offsets - returns.middle, float(np.ptp(returns.offsets)) + FIRING_INTERVAL / 2
-    sweep = sweep_from_points(lidar, points, times, returns.rings, returns.intensities, EGO_EXTENT, duration)
-    return sweep.take(sweep.returned | ~_skipped_by_paper(sweep, lidar)) if paper_drops else sweep
+    beams = _beams_of_lasers(points, returns.rings)
+    sweep = sweep_from_points(lidar, points, times, beams[returns.rings], returns.intensities, EGO_EXTENT, duration)
+    if paper_drops:
+        return sweep.take(sweep.returned | ~_skipped_by_paper(np.argsort(beams)[sweep.rings], sweep.azimuths, lidar))
+    return sweep
 
 
-def _skipped_by_paper(sweep: Sweep, lidar: Lidar) -> np.ndarray:
+def _beams_of_lasers(
+    points: Float64[np.ndarray, "N 3"], lasers: Integer[np.ndarray, " N"]
+) -> Integer[np.ndarray, " B"]:
+    """Each laser's place in the table, by its points' elevations. Some logs number their lasers from the top down."""
+    from scipy.optimize import linear_sum_assignment  # it would slow every `ns-train --help`
+
+    elevations = np.arctan2(points[:, 2], np.hypot(points[:, 0], points[:, 1]))
+    errors = 1e-6 * (1 - np.eye(RINGS))  # a laser without returns keeps its number if it can
+    for laser in np.unique(lasers):
+        errors[laser] = np.square(np.median(elevations[lasers == laser]) - ELEVATIONS)
+    return linear_sum_assignment(errors)[1]
+
+
+def _skipped_by_paper(lasers: Integer[np.ndarray, " R"], azimuths: np.ndarray, lidar: Lidar) -> np.ndarray:
+    """By the file's own numbers."""
     if lidar.name == UNITS[0]:
-        return np.isin(sweep.rings, (0, 3, 4))
-    degrees = np.degrees(sweep.azimuths)
-    return np.isin(sweep.rings, (0, 4, 15)) | (degrees > 140) | (degrees < -170)
+        return np.isin(lasers, (0, 3, 4))
+    degrees = np.degrees(azimuths)
+    return np.isin(lasers, (0, 4, 15)) | (degrees > 140) | (degrees < -170)
