@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from rich.progress import track
 
+from splatad_ns.claims import claim_folder
 from splatad_ns.cli.terminal import CONSOLE, say, show_table
 from splatad_ns.drive.check import tables
 from splatad_ns.drive.check.page import page
@@ -65,9 +66,10 @@ def check(
     say(tables.verdict(figures), "bold red" if result.findings else "bold green")
 
     if export:
-        written = write_drive(
-            result.log, export, lambda each: track(each, "Exporting", console=CONSOLE, transient=True)
-        )
+        with claim_folder(export):
+            written = write_drive(
+                result.log, export, lambda each: track(each, "Exporting", console=CONSOLE, transient=True)
+            )
         say(f"Exported: {written}")
     if json:
         _write(json, json_library.dumps(figures, indent=2) + "\n")

@@ -5,6 +5,7 @@ line: slope = tan(elevation) + height · nearness.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,14 @@ RING_WIDTH = math.radians(0.05)
 FAINTEST_RING = 0.02
 """The fewest returns that make a ring, as a share of the fullest ring's."""
 SAMPLE, SECTORS = 80_000, 36
+HEIGHT_GAIN = 1.5
+"""The factor by which heights must shrink the errors to be believed."""
+SMOOTHING = np.array([1, 2, 3, 2, 1]) / 9
+"""Over bins, so that it does not matter whether a ring lies on the edge of one."""
+CLOSE_BEAMS = math.radians(0.6)
+"""Lines this close may be one beam, which errors in the poses have smeared."""
+FIRING_CELLS = 360
+NO_RINGS = "its points do not lie on the rings of a lidar that spins about z"
 
 Points = Float[np.ndarray, "N 3"]
 
@@ -33,10 +42,18 @@ class Beams:
     def nearest(self, points: Points) -> Integer[np.ndarray, " N"]:
         """Each point's ring."""
         flat, rings, least = np.hypot(points[:, 0], points[:, 1]), np.zeros(len(points), int), np.inf
+        if np.ptp(self.heights) == 0:
+            order = np.argsort(self.elevations)
+            between = (np.tan(self.elevations[order[1:]]) + np.tan(self.elevations[order[:-1]])) / 2
+            return order[np.searchsorted(between, (points[:, 2] - self.heights[0]) / flat.clip(min=1e-3))]
         for ring, (slope, height) in enumerate(zip(np.tan(self.elevations), self.heights, strict=True)):
             distance = np.abs(points[:, 2] - height - slope * flat)
             rings[distance < least], least = ring, np.minimum(least, distance)
         return rings
+
+    def top_down(self) -> "Beams":
+        order = np.argsort(-self.elevations)
+        return Beams(self.elevations[order], self.heights[order])
 
     def errors(self, points: Points, rings: Integer[np.ndarray, " N"]) -> Float64[np.ndarray, " N"]:
         """Radians by which each point lies above its ring."""
@@ -49,35 +66,57 @@ class Beams:
         return float(np.median([errors[rings == ring].std() for ring in np.unique(rings)]))
 
 
-def fit_beams(points: Points, rings: Integer[np.ndarray, " N"], count: int = 0) -> Beams:
-    """At least `count` beams. One with no returns is put between the rings that are numbered next to it."""
+def fit_beams(points: Points, rings: Integer[np.ndarray, " N"]) -> Beams:
+    """A beam for each ring number that occurs, in their order.
+
+    The beams leave from the sensor's origin unless heights of their own explain the points far better: some gain is
+    certain, since a height also absorbs errors in the poses.
+    """
     nearness, slopes = _lines(points)
-    seen = np.unique(rings)
-    fits = np.array([_fit_line(nearness[rings == ring], slopes[rings == ring]) for ring in seen])
-    mean_nearness, mean_slope, heights, variance, noise = fits.T
-    doubts = noise / np.sqrt(variance + 1e-12) + (variance < 1e-12)
+    rings = np.unique(rings, return_inverse=True)[1]
+    members = [np.flatnonzero(rings == ring) for ring in range(rings.max() + 1)]
+    mean_nearness, mean_slope, heights, variance, noise = np.array(
+        [_fit_line(nearness[m], slopes[m]) for m in members]
+    ).T
+    # A ring that meets only the road lies on the road's own line, which has the height of the road.
+    on_road = (np.abs(heights) > HEIGHTS.max()) & (variance < np.square(0.1 * mean_nearness))
+    doubts = noise / np.sqrt(variance + 1e-12) + ((variance < 1e-12) | on_road)
     heights = _steadied(heights, doubts, mean_slope - heights * mean_nearness)
-    everyone = np.arange(max(count, seen[-1] + 1))
-    return Beams(*(np.interp(everyone, seen, x) for x in (np.arctan(mean_slope - heights * mean_nearness), heights)))
+    raised = Beams(np.arctan(mean_slope - heights * mean_nearness), heights)
+    level = Beams(np.arctan([np.median(slopes[each]) for each in members]), np.zeros(len(members)))
+    raised_error, level_error = (np.quantile(np.abs(each.errors(points, rings)), 0.75) for each in (raised, level))
+    return raised if HEIGHT_GAIN * raised_error < level_error else level
 
 
-def find_beams(points: Points) -> Beams:
-    """The beams, from the top down, of points whose rings are not known. Raises `ValueError` if they form none."""
+def find_beams(sweeps: Sequence[Points]) -> Beams:
+    """The beams, from the top down, of sweeps whose rings are not known. Raises `ValueError` if they form none."""
+    points = np.concatenate(sweeps)
     points = points[np.random.default_rng(0).permutation(len(points))[:SAMPLE]]
     rings = _strongest_lines(points)
     if (rings >= 0).mean() < 0.7:
-        raise ValueError("its points do not lie on the rings of a lidar that spins about z")
+        raise ValueError(NO_RINGS)
     beams = fit_beams(points[rings >= 0], rings[rings >= 0])
     for _ in range(2):
-        beams = _distinct(beams, points)
-        beams = fit_beams(points, np.unique(beams.nearest(points), return_inverse=True)[1])
-    order = np.argsort(-beams.elevations)
-    return Beams(beams.elevations[order], beams.heights[order])
+        beams = fit_beams(points, _distinct(beams, points).nearest(points))
+    while (spare := _spare_beam(beams := beams.top_down(), sweeps)) is not None:
+        beams = Beams(np.delete(beams.elevations, spare), np.delete(beams.heights, spare))
+        for _ in range(3):
+            beams = fit_beams(points, beams.nearest(points))
+    return beams
 
 
 def sharpness(points: Points) -> float:
-    """How well the points gather on rings, whichever those are: the chance that two share a narrow one."""
-    return max(float(np.square(np.bincount(bins) / len(points)).sum()) for bins in _bins(points, HEIGHTS[::5]))
+    """How well the points gather on rings: the chance that two have nearly one elevation, as seen from the best height.
+
+    It fits no beams, so it cannot be raised by fitting more of them.
+    """
+    counts = (np.convolve(np.bincount(bins - bins.min()), SMOOTHING) for bins in _bins(points, HEIGHTS[::5]))
+    return max(float(each @ each) for each in counts) / len(points) ** 2
+
+
+def looks_all_round(points: Points) -> bool:
+    sectors = np.floor(np.arctan2(points[:, 1], points[:, 0]) / math.tau * SECTORS)
+    return len(np.unique(sectors)) > 0.6 * SECTORS
 
 
 def _lines(points: Points) -> tuple[Float64[np.ndarray, " N"], Float64[np.ndarray, " N"]]:
@@ -137,6 +176,7 @@ def _strongest_lines(points: Points) -> Integer[np.ndarray, " N"]:
             break
         for _ in range(2):
             x, y, height, _, _ = _fit_line(nearness[members], slopes[members])
+            height = height if abs(height) <= HEIGHTS.max() else HEIGHTS[row]
             members |= (rings < 0) & (np.abs(slopes - y - height * (nearness - x)) < RING_WIDTH * (1 + y * y))
         rings[members], fullest = ring, max(fullest, members.sum())
         votes -= votes_of(members)
@@ -160,3 +200,23 @@ def _distinct(beams: Beams, points: Points) -> Beams:
         if np.median(np.abs(fuller.errors(own, beside))) > (1.8 if alike else 5) * RING_WIDTH:
             kept.append(ring)
     return Beams(beams.elevations[kept], beams.heights[kept])
+
+
+def _spare_beam(beams: Beams, sweeps: Sequence[Points]) -> int | None:
+    """The fainter of two neighbours that are really one beam, if there are such. They are sorted by elevation.
+
+    Two beams that lie close see the same things, and so return at the same azimuths. The halves of one never do.
+    """
+    count = len(beams.elevations)
+    returns = np.zeros((count, len(sweeps), FIRING_CELLS), int)
+    for index, points in enumerate(sweeps):
+        cells = (np.arctan2(points[:, 1], points[:, 0]) / math.tau % 1 * FIRING_CELLS).astype(int) % FIRING_CELLS
+        np.add.at(returns, (beams.nearest(points), index, cells), 1)
+    seen = (returns > 0).reshape(count, -1)
+    totals = seen.sum(axis=1)
+    together = (seen[1:] & seen[:-1]).sum(axis=1) / np.minimum(totals[1:], totals[:-1]).clip(min=1)
+    together[-np.diff(beams.elevations) > CLOSE_BEAMS] *= 5  # beams that lie far apart see less alike
+    if count < 2 or together.min() > 0.5:
+        return None
+    upper = int(together.argmin())
+    return upper + int(totals[upper + 1] < totals[upper])

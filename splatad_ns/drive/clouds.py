@@ -1,4 +1,4 @@
-"""Point clouds as files: PLY, PCD, NPY and KITTI-style BIN."""
+"""Point clouds as files: PLY, PCD, LAS, LAZ, NPY and KITTI-style BIN."""
 
 import codecs
 import io
@@ -13,6 +13,7 @@ import pypcd4
 from pydantic import ValidationError
 
 from splatad_ns.drive.limits import check_points
+from splatad_ns.drive.log import LogError
 
 USUAL_COLUMNS = ("x", "y", "z", "intensity")
 HEADER_BYTES = 8192
@@ -25,6 +26,8 @@ def read_cloud(path: Path, columns: Sequence[str] | None = None) -> Columns:
     match path.suffix.lower():
         case ".ply" | ".pcd":
             table = _read_with_header(path)
+        case ".las" | ".laz":
+            return _read_las(path)
         case ".npy":
             table = np.load(path, mmap_mode="r")
         case ".bin":
@@ -35,7 +38,7 @@ def read_cloud(path: Path, columns: Sequence[str] | None = None) -> Columns:
                 )
             table = np.memmap(path, "<f4", "r").reshape(-1, width)
         case _:
-            raise ValueError("it is not named .ply, .pcd, .npy or .bin")
+            raise ValueError("it is not named .ply, .pcd, .las, .laz, .npy or .bin")
     check_points(path, table.size if table.dtype.names else int(np.prod(table.shape[:-1])))
     if table.dtype.names:
         return {name.lower(): np.array(table[name]).ravel() for name in table.dtype.names}
@@ -57,6 +60,16 @@ def write_pcd(path: Path, columns: Mapping[str, np.ndarray]) -> None:
     pypcd4.PointCloud.from_points(list(columns.values()), list(columns), types).save(path)
 
 
+def _read_las(path: Path) -> Columns:
+    from splatad_ns.drive import las  # laspy is slow to import, and few logs need it
+
+    with las.opened(path, LogError) as reader:
+        check_points(path, reader.header.point_count)
+        table = reader.read()
+    stored = [name for name in table.point_format.dimension_names if name not in ("X", "Y", "Z")]
+    return {name.lower(): np.array(table[name]) for name in (*stored, "x", "y", "z")}
+
+
 def _read_with_header(path: Path) -> np.ndarray:
     with path.open("rb") as file:
         start = file.read(HEADER_BYTES)
@@ -75,9 +88,25 @@ def _read_with_header(path: Path) -> np.ndarray:
 def _read_pcd(file: BinaryIO, start: bytes) -> np.ndarray:
     if re.search(rb"^COUNT.*\d{5}", start, re.MULTILINE):  # pypcd4 would make a column for each
         raise ValueError("its COUNT gives a field 10,000 values or more")
+    file = io.BytesIO(_tidy_header(file) + file.read())
     if b"DATA ascii" in start:  # pypcd4 wants one space between values, and none after them
         file = io.BytesIO(b"\n".join(b" ".join(line.split()) for line in file))
     try:
         return np.atleast_1d(pypcd4.PointCloud.from_fileobj(file).pc_data)  # type: ignore[arg-type]
     except (IndexError, ValidationError) as error:
         raise ValueError("its header lacks a line, or its FIELDS, SIZE, TYPE and COUNT do not match") from error
+
+
+def _tidy_header(file: BinaryIO) -> bytes:
+    """A PCD header as pypcd4 needs it. PCL writes padding with a COUNT of 0, and takes any other 0 or none for 1."""
+    lines: dict[bytes, list[bytes]] = {}
+    while b"DATA" not in lines and (line := file.readline(HEADER_BYTES)):
+        if (words := line.split()) and not line.startswith(b"#"):
+            lines[words[0]] = words[1:]
+    names = lines.get(b"FIELDS", [])
+    counts = lines.get(b"COUNT", [b"1"] * len(names))
+    empty = [place for place, field in enumerate(zip(names, counts, strict=False)) if field == (b"_", b"0")]
+    lines[b"COUNT"] = [b"1" if count == b"0" else count for count in counts]
+    for key in lines.keys() & {b"FIELDS", b"SIZE", b"TYPE", b"COUNT"}:
+        lines[key] = [word for place, word in enumerate(lines[key]) if place not in empty]
+    return b"".join(b" ".join([key, *lines[key]]) + b"\n" for key in sorted(lines, key=lambda key: key == b"DATA"))

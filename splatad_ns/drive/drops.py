@@ -86,7 +86,7 @@ def _dropped_rays(
         returns = np.flatnonzero(rings == ring)
         returns = returns[np.argsort(times[returns])]
         if len(returns):
-            missed = _missed_firings(times[returns], interval, duration)
+            missed = _missed_firings(times[returns], _own_interval(times[returns], interval), duration)
             lost_phases.append(np.interp(missed, times[returns], np.unwrap(phases[returns])))
         else:
             missed = (np.arange(round(duration / interval)) + 0.5) * interval - duration / 2
@@ -98,14 +98,24 @@ def _dropped_rays(
     return np.concatenate(lost_rings), when, (where + math.pi) % math.tau - math.pi
 
 
+def _own_interval(times: Float64[np.ndarray, " N"], interval: float) -> float:
+    """Some lidars fire their outer beams only every second or fourth time, and those firings are not drops."""
+    steps = np.rint(np.diff(times) / interval)
+    for every in (4, 2) if len(steps) >= 100 else ():
+        if np.mean(steps == every) > 0.5 and np.mean(steps % every == 0) > 0.98:
+            return every * interval
+    return interval
+
+
 def _missed_firings(times: Float64[np.ndarray, " N"], interval: float, duration: float) -> Float64[np.ndarray, " D"]:
     """The firings before, between and after one ring's sorted returns."""
     # Each gap is rounded by itself. Fixed bins would merge returns and invent drops wherever times are quantised.
     steps = np.maximum(np.rint(np.diff(times) / interval), 1)
     # Where sweeps are cut at an azimuth and not at a time, a beam that points aside has its turn early or late.
-    start = times[-1] + interval / 2 - duration if times[-1] > duration / 2 else min(-duration / 2, times[0])
-    # One firing per interval falls in [start, start + duration). The slack keeps rounding from deciding the ends.
-    slack = 1e-3
+    slack = 1e-3  # keeps rounding from deciding the ends
+    late = times[-1] > duration / 2 - slack * interval
+    start = times[-1] + interval / 2 - duration if late else min(-duration / 2, times[0])
+    # One firing per interval falls in [start, start + duration).
     before = max(math.floor((times[0] - start) / interval + slack), 0)
     after = max(math.floor((start + duration - times[-1]) / interval - slack), 0)
     returned = before + np.concatenate([[0], np.cumsum(steps)]).astype(int)

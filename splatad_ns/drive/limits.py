@@ -19,6 +19,8 @@ MAX_RANGE = 1e5
 """Metres along any axis. A point beyond it is no return: drivers mark a dropped ray so, and so does a damaged byte."""
 LONGEST_TURN = 1.0
 """Seconds that a sweep takes."""
+PERIODS = (0.035, 0.25)
+"""Seconds per turn that a lidar is believed to have unless it is told: those on vehicles spin at 5 to 25 Hz."""
 
 
 def check_pixels(source: Path | str, width: int, height: int) -> None:

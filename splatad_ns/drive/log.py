@@ -1,11 +1,12 @@
 """`DriveLog`: the one form in which the rest of the package sees a dataset."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 from jaxtyping import Bool, Float64, UInt8
 
+from splatad_ns.drive.provenance import Value
 from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.drive.sweep import Sweep
 from splatad_ns.drive.trajectory import Trajectory
@@ -77,6 +78,8 @@ class DriveLog:
     sweeps: tuple[SweepCapture, ...]
     tracks: tuple[Track, ...] = ()
     origin: Origin = field(default_factory=Origin)
+    lidar_values: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
+    """By the name of each lidar that the log does not describe in full: how it was read, and on what grounds."""
 
     @property
     def captures(self) -> tuple[ImageCapture | SweepCapture, ...]:

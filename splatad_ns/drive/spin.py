@@ -1,14 +1,14 @@
 """Fits how a lidar spins to its returns, and gives a time to returns that have none."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float, Float64, Integer
 from scipy.ndimage import maximum_filter1d
 
-from splatad_ns.drive.beams import Points, sharpness
+from splatad_ns.drive.beams import Points
 
 SEAM_BINS = 720
 SEAM_SCATTER = math.radians(10)
@@ -29,7 +29,7 @@ class Spin:
 
     def shares(self, points: Points) -> Float64[np.ndarray, " N"]:
         """How far through the turn each point was met, from −0.5 to 0.5."""
-        turns = _turns(points, self.clockwise)
+        turns = turns_of(points, self.clockwise)
         if self.start_azimuth is not None:
             return (turns - (-1 if self.clockwise else 1) * self.start_azimuth / math.tau) % 1 - 0.5
         # The place in the file tells roughly, which settles on which side of the seam a point lies.
@@ -40,20 +40,24 @@ class Spin:
 
 def azimuth_step(sweeps: Sequence[Ringed]) -> float:
     """The mean angle between a ring's neighbouring returns, where no ray was dropped."""
-    gaps = np.concatenate([np.diff(np.sort(_turns(points, False) + 2 * rings)) for points, rings in sweeps])
-    gaps = gaps[(gaps > 1e-5) & (gaps < 0.5)]  # a firing may have two returns
+    gaps = np.concatenate([np.diff(np.sort(turns_of(points, False) + 2 * rings)) for points, rings in sweeps])
+    gaps = gaps[(gaps > 1e-5) & (gaps < 0.5)]
     if not len(gaps):
         raise ValueError("no ring has two returns")
+    gaps = gaps[gaps > 0.15 * np.quantile(gaps, 0.75)]  # the returns of one firing differ only by rounding
     return math.tau * float(gaps[gaps < 1.4 * np.median(gaps)].mean())
 
 
 def spin_rate(sweeps: Sequence[tuple[Points, Float[np.ndarray, " N"], Integer[np.ndarray, " N"]]]) -> float:
     """Radians a second, counter-clockwise. Takes points with their times and rings."""
     rates = []
-    for points, times, rings in sweeps:
+    for points, times, rings in (sweep for sweep in sweeps if len(sweep[0])):
         order = np.lexsort((times, rings))
-        turned, taken = (np.diff(_turns(points[order], False)) + 0.5) % 1 - 0.5, np.diff(times[order].astype(float))
-        usable = (np.diff(rings[order]) == 0) & (np.abs(turned) < 0.05) & (taken < 0.25 * np.ptp(times))
+        # The points of a ring that share a time, as those of one packet may, count as one at their mean azimuth.
+        firsts = np.flatnonzero((np.diff(times[order], prepend=np.nan) != 0) | (np.diff(rings[order], prepend=-1) != 0))
+        turns = np.angle(np.add.reduceat(np.exp(1j * math.tau * turns_of(points[order], False)), firsts)) / math.tau
+        turned, taken = (np.diff(turns) + 0.5) % 1 - 0.5, np.diff(times[order[firsts]].astype(float))
+        usable = (np.diff(rings[order[firsts]]) == 0) & (np.abs(turned) < 0.05) & (taken < 0.25 * np.ptp(times))
         if taken[usable].sum() > 0:
             rates.append(math.tau * turned[usable].sum() / taken[usable].sum())
     if not rates or not np.median(rates):
@@ -91,30 +95,10 @@ def spin_from_seams(pairs: Iterable[Sequence[Ringed]], ring_count: int) -> Spin 
         return None
     near = np.arange(centre - reach, centre + reach + 1)
     seam = np.average(near, weights=evidence[way].sum(axis=0).take(near, mode="wrap"))
-    return Spin(bool(way == 0), _wrapped((seam + 0.5) / SEAM_BINS * math.tau))
+    return Spin(bool(way == 0), wrapped((seam + 0.5) / SEAM_BINS * math.tau))
 
 
-def spin_from_sharpness(undo: Callable[[Spin], Sequence[Points]]) -> Spin | None:
-    """From compensated sweeps of a moving lidar: the right times put the points back on their rings.
-
-    `undo` gives some points of each sweep in the frames that the lidar had if it spun in that way.
-    """
-
-    def scores(spins: list[Spin]) -> list[float]:
-        return [sharpness(np.concatenate(undo(spin))) for spin in spins]
-
-    spins = [Spin(way, start) for way in (True, False) for start in np.radians(np.arange(0, 360, 30)).tolist()]
-    coarse = scores(spins)
-    if max(coarse) < 1.15 * np.median(coarse):
-        return None
-    best = spins[np.argmax(coarse)]
-    for step in np.radians([15, 7.5, 3.75, 1.875]):
-        spins = [Spin(best.clockwise, _wrapped((best.start_azimuth or 0) + side * step)) for side in (0, -1, 1)]
-        best = spins[np.argmax(scores(spins))]
-    return best
-
-
-def _turns(points: Points, clockwise: bool) -> Float64[np.ndarray, " N"]:
+def turns_of(points: Points, clockwise: bool) -> Float64[np.ndarray, " N"]:
     """The azimuth in turns, counted in the given direction."""
     return (-1 if clockwise else 1) * np.arctan2(points[:, 1], points[:, 0], dtype=np.float64) / math.tau
 
@@ -125,12 +109,12 @@ def _places(points: Points) -> Float64[np.ndarray, " N"]:
 
 def _order_phasor(points: Points, clockwise: bool) -> complex:
     """Its length is near 1 if the azimuth makes one turn along the file."""
-    return complex(np.exp(1j * math.tau * (_turns(points, clockwise) - _places(points))).mean())
+    return complex(np.exp(1j * math.tau * (turns_of(points, clockwise) - _places(points))).mean())
 
 
 def _range_image(points: Points, rings: Integer[np.ndarray, " N"], count: int) -> Float64[np.ndarray, "B A"]:
     image = np.full((count, SEAM_BINS), np.nan)
-    image[rings, np.floor(_turns(points, False) * SEAM_BINS).astype(int)] = np.linalg.norm(points, axis=1)
+    image[rings, np.floor(turns_of(points, False) * SEAM_BINS).astype(int)] = np.linalg.norm(points, axis=1)
     return image
 
 
@@ -145,5 +129,6 @@ def _steps(
     return RANGE_NOISE + np.minimum(np.abs(jumps), EDGE)
 
 
-def _wrapped(angle: float) -> float:
+def wrapped(angle: float) -> float:
+    """The same angle between −π and π."""
     return float((angle + math.pi) % math.tau - math.pi)

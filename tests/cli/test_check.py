@@ -35,7 +35,7 @@ def test_the_terminal_the_page_and_the_json_tell_the_same(splatad, rig):
         figures["actors"][0]["id"],
     ):
         assert words in text and words in page
-    assert page.count('src="data:image/jpeg') == 2 * 2 + 1 and "http" not in page.split("base64")[0]
+    assert page.count('src="data:image/jpeg') == 2 * 2 + 2 and "http" not in page.split("base64")[0]
 
 
 def test_names_stay_text(splatad, tmp_path):

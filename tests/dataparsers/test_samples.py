@@ -3,6 +3,7 @@
 import json
 import shutil
 import warnings
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 from same_drive import assert_same_captures, assert_same_images, assert_same_returns
 
-from splatad_ns.dataparsers import argoverse2
+from splatad_ns.dataparsers import argoverse2, vlp32c
 from splatad_ns.drive.beams import find_beams
 from splatad_ns.drive.check.overlays import CORNERS, project
 from splatad_ns.drive.check.summary import Check
@@ -18,6 +19,7 @@ from splatad_ns.drive.drive_json.writer import write_drive
 from splatad_ns.drive.motion import compensate, to_child, to_parent
 from splatad_ns.drive.parser import recognise
 from splatad_ns.drive.selection import select
+from splatad_ns.drive.tracks import moving_tracks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*left out")
 SAMPLES = ["kitti-raw", "kitti-tracking", "pandaset", "nuscenes", "argoverse2"]
@@ -61,7 +63,7 @@ def test_it_passes_the_check_and_its_beams_are_found_with_and_without_rings(samp
     for lidar, result in check.lidars.items():
         assert result.model.table_error_deg < 0.05
         assert result.model.clockwise == (lidar.name != "down_lidar")
-        found = find_beams(np.concatenate([returns(capture).points() for capture in result.sample]))
+        found = find_beams([returns(capture).points() for capture in result.sample])
         np.testing.assert_allclose(np.degrees(found.elevations), np.degrees(sorted(lidar.elevations)[::-1]), atol=0.05)
 
 
@@ -177,3 +179,42 @@ def test_it_is_exported_and_read_back(sample, name, tmp_path):
     assert_same_captures(found, log)
     assert_same_images(found, log)
     assert_same_returns(found, log)
+
+
+def test_argoverse_lasers_may_be_numbered_from_the_top_down(sample, av2_log, tmp_path):
+    log, path = sample("argoverse2"), min(av2_log.glob("sensors/lidar/*.feather"))
+    table, from_top = pd.read_feather(path), np.argsort(np.argsort(-vlp32c.ELEVATIONS))
+    units, lasers = np.divmod(table["laser_number"].to_numpy(), vlp32c.RINGS)
+    table.assign(laser_number=(units * vlp32c.RINGS + from_top[lasers]).astype("u1")).to_feather(tmp_path / path.name)
+    stamp = (int(path.stem) - log.origin.time_ns) / 1e9
+    for lidar in log.lidars:
+        ours, theirs = (vlp32c.read_sweep(each, lidar, log.ego, stamp, False) for each in (tmp_path / path.name, path))
+        np.testing.assert_array_equal(ours.rings, theirs.rings)
+        np.testing.assert_array_equal(ours.elevations, theirs.elevations)
+
+
+def test_kitti_cars_whose_labels_stray_are_parked(test_data):
+    log = recognise(test_data / "kitti-tracking").read()
+    whole = replace(log, images=tuple(replace(log.images[0], time=time) for time in log.ego.times[[0, -1]]))
+    moving = {track.id for track in moving_tracks(whole)}
+    assert len(moving) == 12 and moving.isdisjoint(["31", "49", "50", "54", "90"])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("name", "beams", "dropped", "shown"),
+    [
+        ("lyft", 40, 0.12, {"compensated": "true", "time_marks": "end", "boxes_dated_by": "sweep"}),
+        ("aimotive", 64, 0.11, {"compensated": "false"}),
+    ],
+)
+def test_a_real_rig_is_read_from_a_bare_description(test_data, tmp_path, name, beams, dropped, shown):
+    bare = json.loads((test_data / name / "bare.json").read_text()) | {"cameras": []}
+    for sweep in bare["lidars"][0]["sweeps"]:
+        sweep["file"] = str(test_data / name / sweep["file"])
+    (tmp_path / "drive.json").write_text(json.dumps(bare))
+    check = Check.of(recognise(tmp_path).read())
+    (lidar,), (figures,) = check.log.lidars, check.as_json()["lidars"]
+    assert check.findings == [] and lidar.heights == (0,) * beams and lidar.clockwise
+    assert (lidar.period, figures["dropped_share"]) == (pytest.approx(0.1, abs=5e-4), pytest.approx(dropped, abs=0.015))
+    assert all(figures["values"][key] == {"value": value, "source": "measured"} for key, value in shown.items())

@@ -1,5 +1,6 @@
 """What a few of a lidar's sweeps show: its beams and spin, its dropped rays, and whether they agree with the poses."""
 
+import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,10 +12,11 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.beams import fit_beams
-from splatad_ns.drive.check.plausibility import Finding
+from splatad_ns.drive.check.plausibility import Finding, sampled, step_lengths
 from splatad_ns.drive.log import DriveLog, SweepCapture
 from splatad_ns.drive.motion import to_parent
 from splatad_ns.drive.poses import rigid
+from splatad_ns.drive.provenance import values_of
 from splatad_ns.drive.selection import spread
 from splatad_ns.drive.sensors import Lidar
 from splatad_ns.drive.spin import azimuth_step, spin_rate
@@ -32,7 +34,7 @@ FEWEST_PATCHES = 40
 RANGES, HIGHEST_MOUNT = (1.0, 120.0), 4.5
 DOWNWARD = 0.1
 """The least slope of the rays that are expected to meet the road."""
-MOST_DROPPED = 0.6
+MOST_DROPPED, MOST_MODEL_ERROR = 0.6, 0.1
 LENGTH_UNITS = {"feet": 0.3048, "centimetres": 0.01, "millimetres": 0.001, "kilometres": 1000.0}
 
 Pair = tuple[SweepCapture, SweepCapture]
@@ -40,7 +42,7 @@ Pair = tuple[SweepCapture, SweepCapture]
 
 @dataclass(frozen=True)
 class FittedModel:
-    """Fitted to the returns alone, whatever the log says of the lidar."""
+    """Fitted to the returns as they were read, to test the model that they were read by."""
 
     elevations_deg: list[float]
     heights: list[float]
@@ -74,12 +76,14 @@ def check_lidar(log: DriveLog, lidar: Lidar) -> LidarCheck:
     dropped = 1 - count / max(sum(len(capture.load().rings) for capture in sample), 1)
     model, mismatch = _fit(lidar, returns), _mismatch(log, pairs)
 
-    findings = list(_placement(lidar, returns)) if count else []
+    findings = [*_assumptions(log, lidar), *(_placement(lidar, returns) if count else ())]
     if dropped > MOST_DROPPED:
         message = f"{dropped:.0%} of the rays of {lidar.name} are dropped. Its clouds may be thinned out or cropped."
         findings.append(Finding("dropped_rays", message))
     if model and (model.residual_deg > MOST_RESIDUAL or model.table_error_deg > MOST_TABLE_ERROR):
         findings.append(Finding("sweeps_disagree", _off_the_rings(lidar, model)))
+    elif model:
+        findings += _contradictions(lidar, model, max(len(capture.load().rings) for capture in sample))
     if mismatch is not None and mismatch > MOST_MISMATCH:
         findings.append(_explain_mismatch(log, pairs, mismatch))
     return LidarCheck(sample, round(count / len(sample)), dropped, model, mismatch, findings)
@@ -93,12 +97,46 @@ def _fit(lidar: Lidar, returns: Sequence[Sweep]) -> FittedModel | None:
     except ValueError:
         return None
     points, _, rings = map(np.concatenate, zip(*clouds, strict=True))
-    beams = fit_beams(points, rings, len(lidar.elevations))
-    table_error = np.abs(beams.elevations - lidar.elevations)[np.unique(rings)].max()
+    seen, rings = np.unique(rings, return_inverse=True)
+    beams = fit_beams(points, rings)
+    table_error = np.abs(beams.elevations - np.take(lidar.elevations, seen)).max()
     elevations, errors = np.degrees(beams.elevations).tolist(), np.degrees([beams.spread(points, rings), table_error])
     return FittedModel(
         elevations, beams.heights.tolist(), math.degrees(step), math.tau / abs(rate), rate < 0, *errors.tolist()
     )
+
+
+def _assumptions(log: DriveLog, lidar: Lidar) -> Iterator[Finding]:
+    if assumed := [value for value in values_of(lidar, log.lidar_values) if value.matters]:
+        path = sampled(log.ego, log.span)
+        speed = max(step_lengths(path) / np.diff(path.times), default=0.0)
+        stakes = (
+            f"by up to the {speed * lidar.period:.1f} m that the vehicle moves in a turn" if speed > 0.5 else "a little"
+        )
+        yield Finding(
+            "assumed",
+            f"The sweeps of {lidar.name} do not show these values, so they are guesses: "
+            f"{', '.join(f'{value.key} {value.shown}' for value in assumed)}. "
+            f"A wrong one misplaces points {stakes}. Set them in drive.json.",
+        )
+
+
+def _contradictions(lidar: Lidar, model: FittedModel, rays: int) -> Iterator[Finding]:
+    """Between the model by which the sweeps were read, and what they then show."""
+    used = {"period": lidar.period, "azimuth_step_deg": math.degrees(lidar.azimuth_step), "clockwise": lidar.clockwise}
+    shown = {key: getattr(model, key) for key in used}
+    firings = len(lidar.elevations) * math.tau / lidar.azimuth_step
+    if wrong := [key for key, value in used.items() if abs(shown[key] - value) > MOST_MODEL_ERROR * value]:
+        told = ", ".join(
+            f"{key} {json.dumps(round(shown[key], 3) if key != 'clockwise' else shown[key])}" for key in wrong
+        )
+        yield Finding("sweeps_disagree", f"The points of {lidar.name} show {told}, unlike its model. Mend the model.")
+    elif rays > (1 + MOST_MODEL_ERROR) * firings:
+        yield Finding(
+            "sweeps_disagree",
+            f"A sweep of {lidar.name} has {rays:,} rays, and a turn has only {firings:,.0f} firings. A file may hold "
+            "more than one turn, or the points of several lidars.",
+        )
 
 
 def _off_the_rings(lidar: Lidar, model: FittedModel) -> str:

@@ -8,6 +8,7 @@ import jinja2
 from PIL import Image
 
 from splatad_ns.drive.check import tables
+from splatad_ns.drive.check.beam_plot import beam_plot
 from splatad_ns.drive.check.overlays import overlay, plan_view
 from splatad_ns.drive.check.summary import Check
 from splatad_ns.drive.selection import spread
@@ -37,6 +38,7 @@ def page(check: Check) -> str:
         headline=tables.headline(figures),
         verdict=tables.verdict(figures),
         tables=tables.tables(figures),
+        plots=[(each.name, embedded(beam_plot(spread(lidar.sample, 1)[0]))) for each, lidar in check.lidars.items()],
         pictures=[(caption, embedded(picture)) for caption, picture in pictures(check)],
     )
 

@@ -22,9 +22,21 @@ JUMP, TURN_JUMP = 0.3, math.radians(3)
 ACCELERATION, TURN_ACCELERATION = 10.0, 1.0
 MOST_SAMPLES = 100_000
 
+Kind = Literal[
+    "time_unit",
+    "length_unit",
+    "axes",
+    "pose_gap",
+    "pose_jump",
+    "sweeps_disagree",
+    "dropped_rays",
+    "assumed",
+    "empty_boxes",
+]
+
 
 class Finding(NamedTuple):
-    kind: Literal["time_unit", "length_unit", "axes", "pose_gap", "pose_jump", "sweeps_disagree", "dropped_rays"]
+    kind: Kind
     message: str
 
 

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from splatad_ns.drive.check.boxes import empty_boxes
 from splatad_ns.drive.check.lidars import LidarCheck, check_lidar
 from splatad_ns.drive.check.plausibility import Finding, captures_of, quick_findings, rate, sampled, step_lengths
 from splatad_ns.drive.log import DriveLog, Track
+from splatad_ns.drive.provenance import values_of
 from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.drive.tracks import moving_tracks
 
@@ -31,6 +33,7 @@ class Check:
         """`notes` are those that the parser gave."""
         lidars = {lidar: check_lidar(log, lidar) for lidar in log.lidars}
         findings = quick_findings(log) + [finding for lidar in lidars.values() for finding in lidar.findings]
+        findings += empty_boxes(log, [sweep for lidar in lidars.values() for sweep in lidar.sample])
         return Check(log, lidars, moving_tracks(log), findings, [*notes, *_absences(log)])
 
     def as_json(self) -> Json:
@@ -67,7 +70,10 @@ class Check:
     def _lidar(self, lidar: Lidar) -> Json:
         check = self.lidars[lidar]
         figures = {name: getattr(check, name) for name in ("returns_per_sweep", "dropped_share", "mismatch")}
-        return self._sensor(lidar) | figures | {"model": check.model and asdict(check.model)}
+        values = {
+            each.key: {"value": each.shown, "source": each.source} for each in values_of(lidar, self.log.lidar_values)
+        }
+        return self._sensor(lidar) | figures | {"values": values, "model": check.model and asdict(check.model)}
 
     def _actor(self, track: Track) -> Json:
         path, start = sampled(track.trajectory, self.log.span), self.log.span[0]
@@ -80,7 +86,7 @@ def _absences(log: DriveLog) -> list[str]:
     absences = {
         "There is no lidar, so depth will come from the images alone.": not log.lidars,
         "There are no cameras, so only the lidar will be simulated.": not log.cameras,
-        "There are no boxes, so whatever moves will smear.": not log.tracks,
+        "There are no boxes, so only what a lidar sees move becomes an actor.": not log.tracks,
         "Each sensor has one frame, so nothing can be held out.": len(log.captures) == len(log.sensors),
     }
     return [note for note, applies in absences.items() if applies]

@@ -25,12 +25,8 @@ def tables(check: Json) -> list[Table]:
     lidars, common = check["lidars"], ["Name", "Frames", "Rate"]
     everything = [
         Table("Cameras", [*common, "Size", "View", "Readout", "Masked"], [_camera(each) for each in check["cameras"]]),
-        Table("Lidars", [*common, "Returns", "Dropped", "Mismatch"], [_lidar(each) for each in lidars]),
-        Table(
-            "Lidar models, as fitted",
-            ["Name", "Beams", "Elevations", "Step", "Turn", "Residual"],
-            [_model(each["name"], each["model"]) for each in lidars if each["model"]],
-        ),
+        Table("Lidars", [*common, "Returns", "Dropped", "Residual", "Mismatch"], [_lidar(each) for each in lidars]),
+        *map(_values, lidars),
         Table("Actors", ["Track id", "Label", "Seen", "Travels"], [_actor(each) for each in check["actors"]]),
     ]
     return [table for table in everything if table.rows]
@@ -48,13 +44,13 @@ def _camera(camera: Json) -> list[str]:
 
 def _lidar(lidar: Json) -> list[str]:
     mismatch = "–" if lidar["mismatch"] is None else f"{lidar['mismatch'] * 100:.1f} cm"
-    return [*_sensor(lidar), f"{lidar['returns_per_sweep']:,}", f"{lidar['dropped_share']:.1%}", mismatch]
+    residual = f"{lidar['model']['residual_deg']:.3f}°" if lidar["model"] else "–"
+    return [*_sensor(lidar), f"{lidar['returns_per_sweep']:,}", f"{lidar['dropped_share']:.1%}", residual, mismatch]
 
 
-def _model(name: str, model: Json) -> list[str]:
-    up, way = model["elevations_deg"], "CW" if model["clockwise"] else "CCW"
-    step, turn = f"{model['azimuth_step_deg']:.3f}°", f"{model['period'] * 1e3:.1f} ms {way}"
-    return [name, str(len(up)), f"{min(up):.2f}° to {max(up):.2f}°", step, turn, f"{model['residual_deg']:.4f}°"]
+def _values(lidar: Json) -> Table:
+    rows = [[key, each["value"], each["source"]] for key, each in lidar["values"].items()]
+    return Table(f"How {lidar['name']} is read", ["Key", "Value", "Source"], rows)
 
 
 def _actor(actor: Json) -> list[str]:

@@ -1,116 +1,172 @@
-"""Fits to a lidar's sweeps whatever `drive.json` leaves out of its model."""
+"""Fits to a lidar's sweeps whatever `drive.json` leaves out, and holds the result to what lidars can be."""
 
 import math
 import warnings
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from jaxtyping import Float64, Integer
 
-from splatad_ns.drive.beams import Beams, find_beams, fit_beams
-from splatad_ns.drive.drive_json import schema
+from splatad_ns.drive.beams import HEIGHTS, NO_RINGS, RING_WIDTH, Beams, find_beams, fit_beams, looks_all_round
+from splatad_ns.drive.compensation import as_fired
 from splatad_ns.drive.drive_json.document import Frame
-from splatad_ns.drive.drive_json.points import Cloud, Clouds
+from splatad_ns.drive.drive_json.points import Clouds
+from splatad_ns.drive.drive_json.timing_fit import fit_timing, timing_values, valuer, with_seams
+from splatad_ns.drive.ego_returns import ego_extent
 from splatad_ns.drive.limits import LONGEST_TURN
+from splatad_ns.drive.motion import to_parent
+from splatad_ns.drive.provenance import Value, model_values
+from splatad_ns.drive.ring_order import CRISP, beams_of_runs
 from splatad_ns.drive.selection import spread
 from splatad_ns.drive.sensors import Lidar
-from splatad_ns.drive.spin import (
-    SEAM_SCATTER,
-    Ringed,
-    Spin,
-    azimuth_step,
-    spin_from_order,
-    spin_from_seams,
-    spin_from_sharpness,
-    spin_rate,
-)
+from splatad_ns.drive.spin import azimuth_step, spin_rate
+from splatad_ns.drive.timing import Cloud, Timing
 
-USUAL_PERIOD, PERIODS = 0.1, (0.02, 0.21)
-"""Seconds per turn. Sweeps that come more or less often than any lidar turns do not tell its period."""
-FITTED_SWEEPS, SEAM_PAIRS = 4, 12
+MOVING_SWEEPS, STANDING_SWEEPS = 4, 2
+STANDING, MOVING = 0.005, 0.05
+"""Metres by which a tenth of a second moves a point 10 m away."""
 FINEST_STEP = math.radians(0.01)
+WIDEST_RING = math.radians(0.4)
+"""The spread of a ring's elevations that errors in the poses can explain."""
+FEWEST_RETURNS = 30
+"""Of a ring in the sample, unless no sweep has so many."""
 
 
-def fit_lidar(clouds: Clouds, frames: list[Frame], ring_count: int) -> tuple[Lidar, Spin | None]:
-    """The lidar, and the spin that dates its points if they have no times. Raises `ValueError` if none fits."""
-    entry = clouds.entry
-    # The sweeps at the two ends may reach beyond the poses.
-    chosen = spread(frames[1:-1] if len(frames) > 2 else frames, FITTED_SWEEPS)
-    stored = [(clouds.returns(frame), frame.time) for frame in chosen]
-    period, timed = entry.period or _period(frames), stored[0][0].offsets is not None
+@dataclass(frozen=True, eq=False)
+class LidarFit:
+    lidar: Lidar
+    timing: Timing
+    ring_numbers: Integer[np.ndarray, " B"] | None
+    """Each beam's number in the files, in rising order; `None` if rings are told by elevation."""
+    ego_extent: tuple[float, float, float]
+    values: tuple[Value, ...]
 
-    spin = None if timed else _spin_before_rings(clouds, stored, period)
-    sample = [clouds.as_fired(cloud, time, spin, period) for cloud, time in stored]
-    if spin and clouds.compensated:  # until there are beams, the points near the seam may be dated a turn wrong
-        reach, middle = (0.5 - 1.5 * SEAM_SCATTER / math.tau) * period, clouds.middle(None, period)
-        sample = [cloud.take(np.abs(np.asarray(cloud.offsets) - middle) < reach) for cloud in sample]
-    beams = _beams(entry, sample, ring_count)
-    ringed = [cloud.ringed(beams) for cloud in sample]
-    clockwise = entry.clockwise
-    if not timed:
-        if spin is None:
-            spin = _completed(clouds, spin_from_seams(_pairs(clouds, frames, beams, period), len(beams.elevations)))
-        clockwise = spin.clockwise
-    elif entry.period is None or clockwise is None:
-        rate = spin_rate([(p, np.asarray(c.offsets), rings) for c, (p, rings) in zip(sample, ringed, strict=True)])
+
+def fit_lidar(clouds: Clouds, frames: list[Frame], ring_counts: Integer[np.ndarray, "F B"]) -> LidarFit:
+    """`ring_counts` has each sweep's returns by ring number. Raises `ValueError` if no lidar fits."""
+    entry, motions = clouds.entry, _motions(clouds, frames)
+    moves = bool(motions.max() > MOVING)
+    moving, standing = _sample(frames, motions)
+    chosen = _with_every_ring([*moving, *standing], frames, ring_counts if not entry.elevations_deg else None)
+    stored = {frame.number: (frame, clouds.returns(frame)) for frame in chosen}
+    fit = fit_timing(clouds, frames, [stored[frame.number] for frame in (*moving, *standing)], moves)
+    fired = [as_fired(fit.timing, cloud, clouds.poses(frame)) for frame, cloud in stored.values()]
+    if not any(len(cloud.points) for cloud in fired) and not entry.elevations_deg:
+        raise ValueError("it has no returns")
+
+    still = fired[len(moving) : len(moving) + len(standing)] if fit.timing.compensated else []
+    beams, numbers = _beams(clouds, [fit.timing.off_the_seam(cloud) for cloud in fired], still)
+    fired = [cloud.renumbered(numbers) for cloud in fired]
+    fit = with_seams(fit, clouds, frames, beams, lambda frame: clouds.returns(frame).renumbered(numbers).ringed(beams))
+    ringed, timing = [cloud.ringed(beams) for cloud in fired], fit.timing
+    period, clockwise = timing.period, timing.spin.clockwise if timing.spin else entry.clockwise
+    if not timing.spin and (entry.period is None or clockwise is None):
+        rate = spin_rate([(p, np.asarray(c.offsets), rings) for c, (p, rings) in zip(fired, ringed, strict=True)])
         period, clockwise = entry.period or math.tau / abs(rate), rate < 0 if clockwise is None else clockwise
     step = math.radians(entry.azimuth_step_deg) if entry.azimuth_step_deg else azimuth_step(ringed)
-    if step < FINEST_STEP or (timed and period > LONGEST_TURN):
+    if step < FINEST_STEP or period > LONGEST_TURN:
         raise ValueError(f"it would turn in {period:.3g} s, by steps of {math.degrees(step):.3g}°")
     table = tuple(beams.elevations.tolist()), tuple(beams.heights.tolist())
-    return Lidar(entry.name, clouds.mount, *table, step, period, clockwise, entry.divergence, entry.max_range), spin
+    lidar = Lidar(entry.name, clouds.mount, *table, step, period, bool(clockwise), entry.divergence, entry.max_range)
+
+    extent, values = entry.ego_extent, []
+    if extent is None and moves and not clouds.lists_drops:
+        extent = ego_extent([cloud.points for cloud in fired[: len(moving)]], clouds.mount)
+    if extent:
+        shown = " × ".join(f"{side:.2f}" for side in extent)
+        values.append(Value("ego_extent", f"{shown} m", "measured" if entry.ego_extent is None else "given"))
+    fit = replace(fit, measured=fit.measured | {"elevations_deg", "azimuth_step_deg"})
+    fit = replace(fit, measured=fit.measured | (set() if entry.elevations_deg else {"heights"}))
+    value = valuer(fit, clouds, moves)
+    model = [value(key, shown) for key, shown in model_values(lidar).items()]
+    model = [each._replace(matters=False) if each.key == "heights" else each for each in model]
+    values = [*model, *timing_values(fit, clouds, moves), *clouds.values, *values]
+    return LidarFit(lidar, replace(timing, period=period), numbers, extent or (0.0, 0.0, 0.0), tuple(values))
 
 
-def _period(frames: list[Frame]) -> float:
-    intervals = [(later.time - earlier.time) / (later.number - earlier.number) for earlier, later in pairwise(frames)]
-    period = float(np.median(intervals or [USUAL_PERIOD]))
-    return period if PERIODS[0] <= period <= PERIODS[1] else USUAL_PERIOD
+def _motions(clouds: Clouds, frames: list[Frame]) -> Float64[np.ndarray, " F"]:
+    """Metres by which a tenth of a second around each sweep moves a point 10 m ahead of the vehicle or behind it."""
+    times, ends = np.array([frame.time for frame in frames]), np.array([[[10.0, 0, 0]], [[-10.0, 0, 0]]])
+    before, after = (to_parent(clouds.ego.at(times + side), ends) for side in (-0.05, 0.05))
+    return np.linalg.norm(after - before, axis=2).max(axis=0)
 
 
-def _spin_before_rings(clouds: Clouds, stored: list[tuple[Cloud, float]], period: float) -> Spin | None:
-    """`None` if only the seams can tell, which takes the rings."""
+def _sample(frames: list[Frame], motions: Float64[np.ndarray, " F"]) -> tuple[list[Frame], list[Frame]]:
+    """Fast sweeps, which show the timing, and standing ones, which show the beams whatever the timing is."""
+    inner = list(zip(frames, motions, strict=True))
+    if len(frames) > 2 and motions[1:-1].max() > motions.max() / 2:  # those at the ends may reach beyond the poses
+        inner = inner[1:-1]
+    fast = spread([frame for frame, motion in inner if motion >= motions.max() / 2], MOVING_SWEEPS)
+    standing = [frame for frame, motion in inner if motion < STANDING and frame not in fast]
+    return fast, spread(standing, STANDING_SWEEPS)
+
+
+def _with_every_ring(
+    chosen: list[Frame], frames: list[Frame], counts: Integer[np.ndarray, "F B"] | None
+) -> list[Frame]:
+    """A beam that points at the sky may return in few sweeps."""
+    if counts is None:
+        return chosen
+    places, wanted = [frames.index(frame) for frame in chosen], np.minimum(counts.max(axis=0), FEWEST_RETURNS)
+    while len(lacking := np.flatnonzero(counts[places].sum(axis=0) < wanted)):
+        places.append(int(counts[:, lacking[0]].argmax()))
+    return [frames[place] for place in places]
+
+
+def _beams(
+    clouds: Clouds, sample: Sequence[Cloud], standing: Sequence[Cloud]
+) -> tuple[Beams, Integer[np.ndarray, " B"] | None]:
+    """And their numbers in the files, if those tell the rings."""
     entry = clouds.entry
-    if entry.clockwise is not None and entry.start_azimuth_deg is not None:
-        return Spin(entry.clockwise, math.radians(entry.start_azimuth_deg))
-    if spin := spin_from_order([cloud.points for cloud, _ in stored]):
-        return _completed(clouds, spin)
-    if not clouds.compensated:
-        return None
-    thinned = [(cloud.take(slice(None, None, len(cloud.points) // 3000 | 1)), time) for cloud, time in stored]
-    return _completed(
-        clouds, spin_from_sharpness(lambda s: [clouds.as_fired(*each, s, period).points for each in thinned])
-    )
-
-
-def _completed(clouds: Clouds, fitted: Spin | None) -> Spin:
-    """What the file states comes first, then what was fitted, then what most lidars do."""
-    entry = clouds.entry
-    if fitted is None or entry.clockwise not in (None, fitted.clockwise):
-        fitted = Spin(bool(clouds.mount[2, 2] > 0), math.atan2(-clouds.mount[0, 1], -clouds.mount[0, 0]))
-        guesses = ["spin clockwise"] * (entry.clockwise is None) + ["start at the rear"] * (
-            entry.start_azimuth_deg is None
-        )
+    if entry.elevations_deg:
+        count = len(entry.elevations_deg)
+        beams = Beams(np.radians(entry.elevations_deg), np.array(entry.heights or [0.0] * count))
+        return beams, np.arange(count) if clouds.ring_column else None
+    if clouds.ring_column is None:
+        return _found(sample, standing), None
+    points, rings = np.concatenate([c.points for c in sample]), np.concatenate([np.asarray(c.rings) for c in sample])
+    numbers, rings = np.unique(rings, return_inverse=True)
+    beams = fit_beams(points, rings)
+    if beams.spread(points, rings) > WIDEST_RING:
+        beams = _found(sample, standing)
+        message = f"The column {clouds.ring_column} of {entry.name} does not number its beams, and is not used."
+        warnings.warn(message, stacklevel=2)
+        return beams, None
+    if abs(height := np.median(beams.heights)) > HEIGHTS.max():
+        raise ValueError(f"its beams would leave from {height:.2f} m up its axis")
+    if silent := sorted(set(range(numbers[-1])) - set(numbers.tolist())):
         warnings.warn(
-            f"The points of {entry.name} have no times, and its sweeps do not show how it spins, so it is taken to "
-            f"{' and '.join(guesses)}. To be sure, give clockwise and start_azimuth_deg in drive.json.",
+            f"{entry.name} has no return with the ring {', '.join(map(str, silent[:8]))}{'…' * (len(silent) > 8)}, so "
+            f"its {len(numbers)} beams are numbered from 0 without those. To keep the numbers, give elevations_deg.",
             stacklevel=2,
         )
-    start = fitted.start_azimuth if entry.start_azimuth_deg is None else math.radians(entry.start_azimuth_deg)
-    return Spin(fitted.clockwise if entry.clockwise is None else entry.clockwise, start)
+    return beams, numbers
 
 
-def _beams(entry: schema.LidarEntry, sample: list[Cloud], ring_count: int) -> Beams:
-    if entry.elevations_deg:
-        return Beams(np.radians(entry.elevations_deg), np.array(entry.heights or [0.0] * len(entry.elevations_deg)))
-    points = np.concatenate([cloud.points for cloud in sample])
-    if not len(points):
-        raise ValueError("it has no returns")
-    if sample[0].rings is None:
-        return find_beams(points)
-    return fit_beams(points, np.concatenate([np.asarray(cloud.rings) for cloud in sample]), ring_count)
+def _found(sample: Sequence[Cloud], standing: Sequence[Cloud]) -> Beams:
+    """The beams of points without rings. Where compensation cannot be undone exactly, the rings smear, and lines are
+    found between them. Then the order of the points is asked, or the sweeps that needed no compensation."""
+    points, listed = (
+        np.concatenate([c.points for c in sample]),
+        [(c.points, c.runs) for c in sample if c.runs is not None],
+    )
+    by_order = beams_of_runs(listed) if len(listed) == len(sample) else None
+    smeared = by_order and _usual_error(by_order, points) > CRISP
+    beams = by_order if by_order and smeared else find_beams([cloud.points for cloud in sample])
+    if not smeared and any(len(cloud.points) for cloud in standing) and _usual_error(beams, points) > CRISP:
+        beams = find_beams([cloud.points for cloud in standing])
+    # Lines can be laid through any scatter, but its points then lie as often between them as on them.
+    spacing = np.median(-np.diff(beams.elevations)) if len(beams.elevations) > 1 else math.inf
+    if _usual_error(beams, points) > min(0.2 * spacing, WIDEST_RING):
+        raise ValueError(NO_RINGS)
+    # A scanner that looks one way draws lines too, but they slant or bow.
+    if not looks_all_round(points) and _usual_error(beams, points, 0.98) > 2 * RING_WIDTH:
+        raise ValueError(NO_RINGS)
+    return beams
 
 
-def _pairs(clouds: Clouds, frames: list[Frame], beams: Beams, period: float) -> Iterator[list[Ringed]]:
-    consecutive = [(first, second) for first, second in pairwise(frames) if second.time - first.time < 1.5 * period]
-    for pair in spread(consecutive, SEAM_PAIRS):
-        yield [clouds.returns(frame).ringed(beams) for frame in pair]
+def _usual_error(beams: Beams, points: Float64[np.ndarray, "N 3"], share: float = 0.5) -> float:
+    """Radians from the nearest beam, within which this share of the points lies."""
+    points = points[:: len(points) // 20_000 | 1]
+    return float(np.quantile(np.abs(beams.errors(points, beams.nearest(points))), share))

@@ -1,149 +1,205 @@
-"""One lidar's point clouds as `drive.json` says that they are stored: their columns, frame, times and compensation."""
+"""One lidar's files as clouds: which columns they have, what those mean, and the frame that the points are in."""
 
 import math
-from dataclasses import dataclass, replace
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Float64, Integer
 
-from splatad_ns.drive.beams import MAX_RINGS, RING_WIDTH, Beams
+from splatad_ns.drive import intensities
+from splatad_ns.drive.beams import MAX_RINGS
 from splatad_ns.drive.clouds import read_cloud
 from splatad_ns.drive.drive_json import BAD_FILE, schema
 from splatad_ns.drive.drive_json.document import Document, Frame, matrices
 from splatad_ns.drive.drops import in_range
 from splatad_ns.drive.files import reading
-from splatad_ns.drive.limits import LONGEST_TURN, MAX_RANGE
+from splatad_ns.drive.limits import LONGEST_TURN, MAX_RANGE, PERIODS
 from splatad_ns.drive.log import LogError
-from splatad_ns.drive.motion import to_child, to_parent
-from splatad_ns.drive.spin import SEAM_SCATTER, Ringed, Spin
+from splatad_ns.drive.motion import to_child
+from splatad_ns.drive.point_times import period_in, scans_without_spinning
+from splatad_ns.drive.provenance import Source, Value
+from splatad_ns.drive.ring_order import runs_of
+from splatad_ns.drive.selection import spread
+from splatad_ns.drive.timing import MOMENTS, Cloud, Poses
 from splatad_ns.drive.trajectory import Trajectory
 
-SPELLINGS = {
-    "intensity": ("intensity", "i", "reflectance", "reflectivity", "scalar_intensity"),
-    "ring": ("ring", "laser_number", "laser_id", "channel"),
-    "time": ("time", "t", "timestamp", "time_stamp", "offset_time", "offset_ns"),
-}
-NEAREST_RETURN = 0.2
-"""Metres. Drivers store a dropped ray as a point at the sensor."""
+RING_NAMES = ("ring", "laser_number", "laser_id", "channel")
+TIME_NAMES = ("time", "t", "timestamp", "time_stamp", "offset_time", "offset_ns", "gps_time")
+SAMPLED_SWEEPS = 4
+DOES_NOT_SPIN = "Only lidars that spin can be read so far, which leaves out solid-state ones such as Livox and Luminar."
+
+Clock = Literal["offset", "absolute", "own"]
+"""Point times count from their sweep's time, or are on the drive's clock, or on a clock of the lidar's own."""
 
 
-@dataclass(frozen=True, eq=False)
-class Cloud:
-    """In the sensor's frame. A column that the file lacks is `None`."""
+class Table(NamedTuple):
+    """A file's usable rows, with the points in the frame that the sensor had at the sweep's time."""
 
     points: Float64[np.ndarray, "N 3"]
-    offsets: Float64[np.ndarray, " N"] | None
-    """Seconds after the sweep's own time."""
-    rings: Integer[np.ndarray, " N"] | None
-    intensities: Float64[np.ndarray, " N"] | None
-
-    def take(self, chosen: np.ndarray | slice) -> "Cloud":
-        return Cloud(*(None if column is None else column[chosen] for column in vars(self).values()))  # type: ignore[arg-type]
-
-    def ringed(self, beams: Beams) -> Ringed:
-        return self.points, beams.nearest(self.points) if self.rings is None else self.rings
+    columns: dict[str, Float64[np.ndarray, " N"]]
 
 
 class Clouds:
-    def __init__(self, document: Document, entry: schema.LidarEntry, ego: Trajectory) -> None:
+    """The meaning of the columns is settled on a few sweeps, and then holds for all."""
+
+    def __init__(self, document: Document, entry: schema.LidarEntry, ego: Trajectory, frames: list[Frame]) -> None:
         self.document, self.entry, self.ego = document, entry, ego
         self.mount = matrices([entry.ego_from_sensor])[0]
-        self.compensated = entry.points_in == "world" if entry.compensated is None else entry.compensated
+        self.values: list[Value] = []
+        self.lists_drops = any(frame.entry.dropped is not None for frame in frames)
+        sample = [(frame, self._table(frame.path, frame.time)) for frame in spread(frames, SAMPLED_SWEEPS)]
+        self._first, self._names = sample[0][0].path, set(sample[0][1].columns)
+        for frame, table in sample:
+            self._check_columns(frame.path, table)
+        self.ring_column = next((name for name in RING_NAMES if name in self._names), None)
+        self.intensity_column, self.intensity_scale = self._choose_intensities([table for _, table in sample])
+        self.time_column = next((name for name in TIME_NAMES if name in self._names), None)
+        self._unit, self.clock = "s", "offset"
+        if self.time_column:
+            self._settle_times([(frame, table.points, table.columns[self.time_column]) for frame, table in sample])
+
+    def poses(self, frame: Frame) -> Poses:
+        return lambda offsets: self.ego.at(frame.time + offsets) @ self.mount
 
     def returns(self, frame: Frame) -> Cloud:
-        return self.stored(frame.path, frame.time, whole_turn=frame.entry.dropped is None)
+        """With any compensation still in."""
+        self._check_columns(frame.path, table := self._table(frame.path, frame.time))
+        brightness = table.columns[self.intensity_column] / self.intensity_scale if self.intensity_column else None
+        rings, runs = (
+            (None, runs_of(table.points)) if self.ring_column is None else (self._rings(frame.path, table), None)
+        )
+        offsets = self._offsets(frame.path, table.columns[self.time_column], frame.time) if self.time_column else None
+        return Cloud(table.points, offsets, rings, brightness, runs)
 
     def dropped(self, frame: Frame) -> Cloud | None:
         """A point on each ray that did not return, if the sweep lists them."""
         if frame.entry.dropped is None:
             return None
-        cloud = self.stored(path := self.document.file(frame.entry.dropped), frame.time, "sensor", whole_turn=False)
-        if cloud.rings is None or cloud.offsets is None:
+        table = self._table(path := self.document.file(frame.entry.dropped), frame.time, "sensor")
+        times = next((table.columns[name] for name in TIME_NAMES if name in table.columns), None)
+        if times is None or table.columns.keys().isdisjoint(RING_NAMES):
             raise LogError(f"{path} lists dropped rays without a ring and a time for each. {BAD_FILE}")
-        return cloud
+        return Cloud(table.points, self._offsets(path, times, frame.time), self._rings(path, table))
 
-    def as_fired(self, cloud: Cloud, time: float, spin: Spin | None, period: float) -> Cloud:
-        """With a time for each point, and in the frame that the sensor had then. `spin` dates points that have none."""
-        points, offsets = cloud.points, cloud.offsets
-        world = to_parent(self.ego.at(time) @ self.mount, points) if self.compensated else None
-        # Compensation shifts the azimuths that the times are read from, so that takes a second round.
-        for _ in range(2 if spin and self.compensated else 1):
-            if spin:
-                offsets = self.middle(None, period) + spin.shares(points) * period
-            if world is not None and offsets is not None:
-                points = to_child(self.mount, to_child(self.ego.at(time + offsets), world))
-        return replace(cloud, points=points, offsets=offsets).take(np.linalg.norm(points, axis=1) > NEAREST_RETURN)
-
-    def settle_seam(self, cloud: Cloud, time: float, beams: Beams, period: float) -> Cloud:
-        """A compensated point near the seam was met at the turn's start or at its end: whichever puts it on a ring."""
-        assert cloud.offsets is not None
-        shares = (cloud.offsets - self.middle(None, period)) / period
-        near = np.flatnonzero(np.abs(shares) > 0.5 - SEAM_SCATTER / math.tau)
-        now, other = cloud.offsets[near], cloud.offsets[near] - np.sign(shares[near]) * period
-        world = to_parent(self.ego.at(time + now) @ self.mount, cloud.points[near])
-        choices = cloud.points[near], to_child(self.ego.at(time + other) @ self.mount, world)
-        error_now, error_other = (np.abs(beams.errors(points, beams.nearest(points))) for points in choices)
-        better = (error_other < error_now / 3) & (error_now > RING_WIDTH / 5)
-        points, offsets = cloud.points.copy(), cloud.offsets.copy()
-        points[near[better]], offsets[near[better]] = choices[1][better], other[better]
-        return replace(cloud, points=points, offsets=offsets)
-
-    def middle(self, span: tuple[float, float] | None, period: float) -> float:
-        """Seconds from a sweep's time to the middle of its turn. `span` is that of its points' own times."""
-        if self.entry.time_marks is None and span:
-            return (span[0] + span[1]) / 2
-        return {"start": period / 2, "end": -period / 2}.get(self.entry.time_marks or "", 0.0)
-
-    def stored(self, path: Path, time: float, points_in: str | None = None, whole_turn: bool = True) -> Cloud:
-        """As the sensor had it at the sweep's `time`, with any compensation still in. Where a turn is split into
-        returns and dropped rays, either part may be of one firing."""
+    def _table(self, path: Path, time: float, points_in: str | None = None) -> Table:
+        wanted = {*RING_NAMES, *TIME_NAMES, *intensities.PLAIN, *intensities.CALIBRATED}
+        wanted.add((self.entry.intensity_column or "").lower())
         with reading(path, BAD_FILE):
-            table = read_cloud(path, self.entry.columns)
-            points = np.column_stack([table[axis] for axis in "xyz"]).astype(np.float64)
-            found = {kind: next((table[n] for n in names if n in table), None) for kind, names in SPELLINGS.items()}
-            columns = {kind: column.astype(np.float64) for kind, column in found.items() if column is not None}
+            stored = read_cloud(path, self.entry.columns)
+            points = np.column_stack([stored[axis] for axis in "xyz"]).astype(np.float64)
+            columns = {name: column.astype(np.float64) for name, column in stored.items() if name in wanted}
             usable = np.isfinite(np.column_stack([points, *columns.values()])).all(axis=1) & points.any(axis=1)
-            points, columns = points[usable], {kind: column[usable] for kind, column in columns.items()}
-            rings = _whole_rings(columns["ring"]) if "ring" in columns else None
+        points = points[usable]
         match points_in or self.entry.points_in:
             case "world":
                 points = to_child(self.ego.at(time) @ self.mount, self.document.near_origin(points))
             case "ego":
                 points = to_child(self.mount, points)
-        offsets = self._offsets(path, columns["time"], time, whole_turn) if "time" in columns else None
-        cloud, near = Cloud(points, offsets, rings, columns.get("intensity")), in_range(points)
+        near = in_range(points)
         if len(points) and not near.any():
             raise LogError(
                 f'{path}: all its points are over {MAX_RANGE:,.0f} m from the sensor. Check "points_in" of '
                 f"{self.entry.name} in drive.json."
             )
-        return cloud.take(near)
+        return Table(points[near], {name: column[usable][near] for name, column in columns.items()})
 
-    def _offsets(
-        self, path: Path, stored: Float64[np.ndarray, " N"], time: float, whole_turn: bool
-    ) -> Float64[np.ndarray, " N"] | None:
-        """`None` for a column that holds one value, as some drivers write it."""
-        if whole_turn and len(stored) > 1 and np.ptp(stored) == 0:
-            return None
-        unit, absolute = schema.SECONDS[self.entry.point_time_unit], self.entry.point_times == "absolute"
-        span = float(np.ptp(stored)) if len(stored) else 0.0
-        if span * unit > LONGEST_TURN or (whole_turn and len(stored) > 1000 and span * unit < LONGEST_TURN / 1000):
-            likely = min(schema.SECONDS, key=lambda name: abs(np.log(span * schema.SECONDS[name] / 0.1)))
+    def _check_columns(self, path: Path, table: Table) -> None:
+        if table.columns.keys() != self._names:
+            raise LogError(f"{path} and {self._first.name} differ in their columns. {BAD_FILE}")
+
+    def _rings(self, path: Path, table: Table) -> Integer[np.ndarray, " N"]:
+        column = next(table.columns[name] for name in RING_NAMES if name in table.columns)
+        with reading(path, BAD_FILE):
+            if (wrong := (column < 0) | (column >= MAX_RINGS) | (column % 1 != 0)).any():
+                raise ValueError(f"it has the ring {column[wrong][0]:g}, and rings are whole numbers below {MAX_RINGS}")
+        return column.astype(int)
+
+    def _choose_intensities(self, tables: Sequence[Table]) -> tuple[str | None, float]:
+        entry, columns = self.entry, {name: np.concatenate([t.columns[name] for t in tables]) for name in self._names}
+        if entry.intensity_column and entry.intensity_column.lower() not in columns:
             raise LogError(
-                f"{path}: the times of its points span {span * unit:.3g} s, which is not a lidar's turn. "
-                f'Set "point_time_unit" of {self.entry.name} in drive.json, probably to "{likely}".'
+                f"{self._first} has no column {entry.intensity_column}. Mend intensity_column of {entry.name}."
             )
-        offsets = self.document.seconds_of(stored, unit) - time if absolute else stored * unit
+        # A scale that is given without a column is that of the column called intensity, even if it does not vary.
+        name = entry.intensity_column or intensities.intensity_column(columns, plain_first=bool(entry.intensity_scale))
+        if name is None and entry.intensity_scale:
+            name = next((each for each in intensities.PLAIN if each in columns), None)
+        self._note("intensity_column", name or "none", entry.intensity_column)
+        if name is None:
+            warnings.warn(
+                f"The sweeps of {entry.name} have no intensities, so none are simulated or scored.", stacklevel=2
+            )
+            return None, 1.0
+        values = columns[name := name.lower()]
+        scale = entry.intensity_scale or (intensities.intensity_scale(values) if len(values) else 1.0)
+        self._note("intensity_scale", f"{scale:g}", entry.intensity_scale)
+        return name, scale
+
+    def _settle_times(self, sample: Sequence[tuple[Frame, np.ndarray, np.ndarray]]) -> None:
+        """Finds the unit and the clock, or sets the column aside."""
+        entry = self.entry
+        periods = [period for _, points, times in sample if (period := period_in(points, times))]
+        period = float(np.median(periods)) if len(periods) > len(sample) / 2 else math.inf
+        low, high = (0.7 * entry.period, 1.4 * entry.period) if entry.period else PERIODS
+        low, high = min(low, PERIODS[0]), max(high, PERIODS[1])
+        unit = next((name for name, seconds in schema.SECONDS.items() if low <= period * seconds <= high), None)
+        if unit is None and not self.lists_drops:  # where all rays are listed, no firings are counted by their times
+            self._set_times_aside([(points, times) for _, points, times in sample], period)
+            return
+        if unit and entry.point_time_unit not in (None, unit):
+            seconds = period * schema.SECONDS[entry.point_time_unit or "s"]
+            raise LogError(
+                f"{self._first}: by the times of its points a turn takes {seconds:.3g} s, which no lidar's does. "
+                f'Set "point_time_unit" of {entry.name} in drive.json, probably to "{unit}".'
+            )
+        self._unit = entry.point_time_unit or unit or "s"
+        self._note("point_time_unit", self._unit, entry.point_time_unit, "measured" if unit else "assumed")
+
+        def distance(clock: str) -> float:
+            timed = [(frame, times) for frame, _, times in sample if len(times)]
+            return max((np.abs(self._on(clock, times, frame.time)).max() for frame, times in timed), default=0.0)
+
+        nearest = min(("offset", "absolute"), key=distance)
+        self.clock = entry.point_times or (nearest if distance(nearest) <= LONGEST_TURN or self.lists_drops else "own")
+        self._note("point_times", "a clock of their own" if self.clock == "own" else self.clock, entry.point_times)
+
+    def _set_times_aside(self, sweeps: Sequence[tuple[np.ndarray, np.ndarray]], period: float) -> None:
+        name = self.entry.name
+        if any(len(times) and np.ptp(times) > 0 for _, times in sweeps):  # some drivers fill the column with one value
+            if period == math.inf and scans_without_spinning([each for each in sweeps if len(each[0])]):
+                raise LogError(f"{self._first}: {name} does not spin, since it scans line after line. {DOES_NOT_SPIN}")
+            cause = "the azimuth does not follow it" if period == math.inf else "it gives no lidar's turn in any unit"
+            warnings.warn(
+                f"The column {self.time_column} of {name} is not the time within a sweep, since {cause}. "
+                "The points are dated by their azimuths.",
+                stacklevel=2,
+            )
+        self.time_column = None
+
+    def _on(self, clock: str, stored: Float64[np.ndarray, " N"], time: float) -> Float64[np.ndarray, " N"]:
+        """Seconds after the sweep's `time`, if the column is on that clock."""
+        unit = schema.SECONDS[self._unit]
+        if clock == "own" and len(stored):
+            return (stored - stored.min() - MOMENTS[self.entry.time_marks or "middle"] * np.ptp(stored)) * unit
+        return self.document.seconds_of(stored, unit) - time if clock == "absolute" else stored * unit
+
+    def _offsets(self, path: Path, stored: Float64[np.ndarray, " N"], time: float) -> Float64[np.ndarray, " N"]:
+        offsets = self._on(self.clock, stored, time)
+        if len(offsets) and np.ptp(offsets) > LONGEST_TURN:
+            raise LogError(
+                f"{path}: the times of its points span {np.ptp(offsets):.3g} s, which is not a lidar's turn. "
+                f'Check the file, and "point_time_unit" of {self.entry.name} in drive.json.'
+            )
         if np.abs(offsets).max(initial=0) > LONGEST_TURN:
+            other = "offset" if self.clock == "absolute" else "absolute"
             raise LogError(
                 f'{path}: its points are dated {np.median(offsets):.4g} s from the sweep\'s time. Set "point_times" of '
-                f'{self.entry.name} in drive.json to "{"offset" if absolute else "absolute"}", or check "time_unit".'
+                f'{self.entry.name} in drive.json to "{other}", or check "time_unit".'
             )
         return offsets
 
-
-def _whole_rings(column: Float64[np.ndarray, " N"]) -> Integer[np.ndarray, " N"]:
-    if (wrong := (column < 0) | (column >= MAX_RINGS) | (column % 1 != 0)).any():
-        raise ValueError(f"it has the ring {column[wrong][0]:g}, and rings are whole numbers below {MAX_RINGS}")
-    return column.astype(int)
+    def _note(self, key: str, shown: str, given: object, otherwise: Source = "measured") -> None:
+        self.values.append(Value(key, shown, otherwise if given is None else "given"))

@@ -9,7 +9,7 @@ from jaxtyping import Bool, UInt8
 
 from splatad_ns.drive.drive_json import BAD_FILE, CURE, schema
 from splatad_ns.drive.drive_json.document import Document, matrices
-from splatad_ns.drive.drive_json.sweeps import read_sweeps
+from splatad_ns.drive.drive_json.sweeps import read_sweeps, with_dated_boxes
 from splatad_ns.drive.files import image_size, read_image, reading
 from splatad_ns.drive.lens import Undistortion
 from splatad_ns.drive.limits import check_pixels
@@ -23,8 +23,8 @@ def read_drive(path: Path) -> DriveLog:
     drive = document.drive
     ego = document.trajectory(drive.poses, "the vehicle's")
     images = [captures for entry in drive.cameras if (captures := _read_images(document, entry))]
-    sweeps = [turns for entry in drive.lidars if (turns := read_sweeps(document, entry, ego))]
-    if not images and not sweeps:
+    lidars = [lidar for entry in drive.lidars if (lidar := read_sweeps(document, entry, ego))]
+    if not images and not lidars:
         raise LogError(f"{path} names no image and no sweep that is there. Give their paths from its own folder.")
     tracks = tuple(
         Track(t.id, t.label, t.size, document.trajectory(t.poses, f"track {t.id}'s"), t.deformable)
@@ -34,12 +34,15 @@ def read_drive(path: Path) -> DriveLog:
         name=drive.name or path.resolve().parent.name,
         ego=ego,
         cameras=tuple(run[0].sensor for run in images),
-        lidars=tuple(run[0].sensor for run in sweeps),
+        lidars=tuple(lidar.sweeps[0].sensor for lidar in lidars),
         images=tuple(image for run in images for image in run),
-        sweeps=tuple(sweep for run in sweeps for sweep in run),
+        sweeps=tuple(sweep for lidar in lidars for sweep in lidar.sweeps),
         tracks=tracks,
         origin=document.origin,
+        lidar_values={lidar.sweeps[0].sensor.name: lidar.values for lidar in lidars},
     )
+    if lidars and tracks:
+        log = with_dated_boxes(log, lidars[0], drive.boxes_dated_by)
     # One pose stands for a parked vehicle.
     return log if len(ego.times) == 1 else within_poses(log, path)
 

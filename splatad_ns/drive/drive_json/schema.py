@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from splatad_ns.drive.beams import MAX_RINGS
+from splatad_ns.drive.box_times import BoxDating
 from splatad_ns.drive.limits import MAX_FRAMES, MAX_POSITION, MAX_RANGE
 from splatad_ns.drive.sensors import Readout
 
@@ -16,6 +17,7 @@ SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 COEFFICIENT_COUNTS = {"pinhole": (4, 5, 8, 12, 14), "fisheye": (4,)}
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
+Moment = Literal["start", "middle", "end"]
 Time = Annotated[int | float, Field(gt=-1e19, lt=1e19)]
 Name = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
 Positive = Annotated[float, Field(gt=0)]
@@ -76,7 +78,7 @@ class Capture(Entry):
 
 
 class SweepEntry(Capture):
-    """One turn of a lidar: a .ply, .pcd, .npy or .bin file."""
+    """One turn of a lidar: a .ply, .pcd, .las, .laz, .npy or .bin file."""
 
     dropped: str | None = None
     """A cloud with a point on each ray that did not return, in the sensor's frame, with ring and time. By default,
@@ -119,25 +121,28 @@ class CameraEntry(Entry):
 
 
 class LidarEntry(Entry):
-    """A lidar that spins about its z axis. What is left out of its model is fitted to the sweeps."""
+    """A lidar that spins about its z axis. What is left out is measured from the sweeps, or else assumed."""
 
     name: Name
     ego_from_sensor: Pose
     points_in: Literal["sensor", "ego", "world"] = "sensor"
     """The frame of the stored points."""
     compensated: bool | None = None
-    """Whether the vehicle's motion has been taken out, so that the points are as seen at the sweep's time. By default,
-    only points in the world are."""
-    time_marks: Literal["start", "middle", "end"] | None = None
-    """The moment of a turn that a sweep's time is. By default the points' own times tell, or else it is the middle."""
-    point_times: Literal["offset", "absolute"] = "offset"
+    """Whether the vehicle's motion has been taken out, so that all points are as seen at one moment."""
+    compensated_to: Moment | Literal["time"] | None = None
+    """That moment: the sweep's time, or a moment of its turn."""
+    time_marks: Moment | None = None
+    """The moment of a turn that a sweep's time is."""
+    point_times: Literal["offset", "absolute"] | None = None
     """Whether the points' own times count from the sweep's time, or are on the drive's clock."""
-    point_time_unit: TimeUnit = "s"
+    point_time_unit: TimeUnit | None = None
     columns: list[str] | None = None
     """The names of the columns of .bin and plain .npy files. By default x, y, z and intensity."""
+    intensity_column: Name | None = None
+    """The column that holds the intensities. By default reflectivity, or else intensity."""
     intensity_scale: Positive | None = None
-    """The greatest intensity. By default 1 or 255, or else the greatest that is found."""
-    ego_extent: tuple[Extent, Extent, Extent] = (0.0, 0.0, 0.0)
+    """The intensity that counts as 1."""
+    ego_extent: tuple[Extent, Extent, Extent] | None = None
     """Returns within so many metres along the sensor's x, y and z hit the vehicle, and are left out."""
     elevations_deg: (
         Annotated[list[Annotated[float, Field(gt=-90, lt=90)]], Field(min_length=1, max_length=MAX_RINGS)] | None
@@ -165,6 +170,12 @@ class LidarEntry(Entry):
             raise ValueError("heights must be as many as elevations_deg")
         if any(abs(height) > MAX_RANGE for height in self.heights or ()):
             raise ValueError(f"heights must be within {MAX_RANGE:,.0f} m")
+        return self
+
+    @model_validator(mode="after")
+    def _has_a_moment_only_if_compensated(self) -> Self:
+        if self.compensated_to and (self.compensated is False or self.points_in == "world"):
+            raise ValueError("compensated_to is only for compensated points in the sensor's or the vehicle's frame")
         return self
 
 
@@ -207,6 +218,9 @@ class DriveEntry(Entry):
     cameras: list[CameraEntry] = []
     lidars: list[LidarEntry] = []
     tracks: list[TrackEntry] = []
+    boxes_dated_by: BoxDating | None = None
+    """What the times of the tracks' poses are: when the object was there; or the time of the sweep that the box was
+    drawn around, whose points were compensated or raw. By default, whichever puts most points in the boxes."""
 
     @model_validator(mode="after")
     def _has_unique_names(self) -> Self:

@@ -1,77 +1,99 @@
 """A lidar of `drive.json` and its sweeps."""
 
 import math
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from jaxtyping import Integer
 
-from splatad_ns.drive.beams import Beams
+from splatad_ns.drive.beams import MAX_RINGS, NO_RINGS, Beams
+from splatad_ns.drive.box_times import BoxDating, Turns, date_boxes
+from splatad_ns.drive.compensation import as_fired
 from splatad_ns.drive.drive_json import BAD_FILE, schema
 from splatad_ns.drive.drive_json.document import Document, Frame
-from splatad_ns.drive.drive_json.lidar_fit import fit_lidar
-from splatad_ns.drive.drive_json.points import Clouds
+from splatad_ns.drive.drive_json.lidar_fit import LidarFit, fit_lidar
+from splatad_ns.drive.drive_json.points import DOES_NOT_SPIN, Clouds
 from splatad_ns.drive.drops import sweep_from_points
+from splatad_ns.drive.firings import firing_times, single_returns
 from splatad_ns.drive.limits import MAX_POINTS
-from splatad_ns.drive.log import LogError, SweepCapture
+from splatad_ns.drive.log import DriveLog, LogError, SweepCapture
+from splatad_ns.drive.provenance import Value
 from splatad_ns.drive.sensors import Lidar
-from splatad_ns.drive.spin import Spin
 from splatad_ns.drive.sweep import Sweep
 from splatad_ns.drive.trajectory import Trajectory
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Survey:
     """What reading every file once has shown."""
 
     spans: list[tuple[float, float] | None]
     """Of each sweep's point times, if the files have any."""
-    ring_count: int
-    """0 if the files have no rings."""
-    brightest: float
+    ring_counts: Integer[np.ndarray, "F B"]
+    """Each sweep's returns by ring number; all 0 if the files have no rings."""
 
 
-def read_sweeps(document: Document, entry: schema.LidarEntry, ego: Trajectory) -> list[SweepCapture]:
+@dataclass(frozen=True, eq=False)
+class ReadLidar:
+    sweeps: list[SweepCapture]
+    stamps: list[float]
+    """The sweeps' times as the log gives them."""
+    values: tuple[Value, ...]
+
+
+def read_sweeps(document: Document, entry: schema.LidarEntry, ego: Trajectory) -> ReadLidar | None:
+    """`None` if the lidar has no files."""
     frames = document.frames(entry.name, entry.sweeps)
     if not frames:
-        return []
-    clouds = Clouds(document, entry, ego)
+        return None
+    clouds = Clouds(document, entry, ego, frames)
     survey = _survey(clouds, frames)
     try:
-        lidar, spin = fit_lidar(clouds, frames, survey.ring_count)
+        fit = fit_lidar(clouds, frames, survey.ring_counts)
     except LogError:
         raise
     except ValueError as error:
+        limit = f"{DOES_NOT_SPIN} If this one spins, check" if str(error) == NO_RINGS else "Check"
         raise LogError(
-            f"{document.path}: no model fits {entry.name}, since {error}. Check its points_in, compensated and "
+            f"{document.path}: no model fits {entry.name}, since {error}. {limit} its points_in, compensated and "
             "ego_from_sensor, or give its elevations_deg, azimuth_step_deg and period."
         ) from error
     if any(frame.entry.dropped is None for frame in frames):
-        _check_firings(clouds, lidar, survey)
-    scale = entry.intensity_scale or next(top for top in (1, 255, survey.brightest) if survey.brightest <= top)
-    middles = [clouds.middle(span, lidar.period) for span in survey.spans]
-    return [
-        SweepCapture(
-            lidar, frame.number, frame.time + middle, partial(_load, clouds, frame, lidar, spin, middle, scale)
-        )
+        _check_firings(clouds, fit.lidar, survey)
+    middles = [fit.timing.middle(span) for span in survey.spans]
+    sweeps = [
+        SweepCapture(fit.lidar, frame.number, frame.time + middle, partial(_load, clouds, frame, fit, middle))
         for frame, middle in zip(frames, middles, strict=True)
     ]
+    return ReadLidar(sweeps, [frame.time for frame in frames], fit.values)
 
 
-def _load(clouds: Clouds, frame: Frame, lidar: Lidar, spin: Spin | None, middle: float, scale: float) -> Sweep:
-    cloud = clouds.as_fired(clouds.returns(frame), frame.time, spin, lidar.period)
+def with_dated_boxes(log: DriveLog, lidar: ReadLidar, given: BoxDating | None) -> DriveLog:
+    """The boxes are taken to be drawn around the points of this lidar."""
+    if given == "object":
+        return log
+    log, dating, shown = date_boxes(log, Turns.of(lidar.sweeps, lidar.stamps), given)
+    value = Value("boxes_dated_by", dating, "given" if given else "measured" if shown else "assumed")
+    return replace(log, lidar_values={**log.lidar_values, lidar.sweeps[0].sensor.name: (*lidar.values, value)})
+
+
+def _load(clouds: Clouds, frame: Frame, fit: LidarFit, middle: float) -> Sweep:
+    lidar, poses = fit.lidar, clouds.poses(frame)
     beams = Beams(np.array(lidar.elevations), np.array(lidar.heights))
-    if spin and clouds.compensated:
-        cloud = clouds.settle_seam(cloud, frame.time, beams, lidar.period)
-    assert cloud.offsets is not None
+    cloud = as_fired(fit.timing, clouds.returns(frame).renumbered(fit.ring_numbers), poses)
+    cloud = fit.timing.settle_seam(cloud, poses, beams)
     points, rings = cloud.ringed(beams)
-    intensities = np.zeros(len(points)) if cloud.intensities is None else cloud.intensities / scale
-    extent, dropped = clouds.entry.ego_extent, None
+    times = np.asarray(cloud.offsets) - middle
+    intensities = np.zeros(len(points)) if cloud.intensities is None else cloud.intensities
     if listed := clouds.dropped(frame):
+        listed = listed.renumbered(fit.ring_numbers) if fit.ring_numbers is not None else listed
         azimuths = np.arctan2(listed.points[:, 1], listed.points[:, 0])
         dropped = np.asarray(listed.rings), np.asarray(listed.offsets) - middle, azimuths
-    return sweep_from_points(lidar, points, cloud.offsets - middle, rings, intensities, extent, dropped=dropped)
+        return sweep_from_points(lidar, points, times, rings, intensities, fit.ego_extent, dropped=dropped)
+    times = firing_times(lidar, points, times, rings)
+    kept = single_returns(lidar, points, times, rings, intensities)
+    return sweep_from_points(lidar, points[kept], times[kept], rings[kept], intensities[kept], fit.ego_extent)
 
 
 def _check_firings(clouds: Clouds, lidar: Lidar, survey: _Survey) -> None:
@@ -87,27 +109,21 @@ def _check_firings(clouds: Clouds, lidar: Lidar, survey: _Survey) -> None:
 
 def _survey(clouds: Clouds, frames: list[Frame]) -> _Survey:
     entry, spans, counts = clouds.entry, [], []
-    ring_count, brightest, first_columns = 0, 0.0, None
-    for frame in frames:
+    ring_counts = np.zeros((len(frames), MAX_RINGS), np.int32)
+    for place, frame in enumerate(frames):
         cloud, dropped = clouds.returns(frame), clouds.dropped(frame)
         if not len(cloud.points) and dropped is None:
             raise LogError(f"{frame.path} has no points. {BAD_FILE}")
-        columns = [name for name, column in vars(cloud).items() if column is not None]
-        if columns != (first_columns := first_columns or columns):
-            raise LogError(f"{frame.path} and {frames[0].path.name} differ in their columns. {BAD_FILE}")
-        for part in filter(None, (cloud, dropped)):
-            ring_count = max(ring_count, 0 if part.rings is None else int(part.rings.max(initial=-1)) + 1)
-        if entry.elevations_deg and ring_count > len(entry.elevations_deg):
+        if cloud.rings is not None:
+            ring_counts[place] = np.bincount(cloud.rings, minlength=MAX_RINGS)
+        numbered = [part.rings.max(initial=-1) for part in (cloud, dropped) if part and part.rings is not None]
+        if entry.elevations_deg and max(numbered, default=-1) >= len(entry.elevations_deg):
             raise LogError(
-                f"{frame.path} has ring {ring_count - 1}, but drive.json gives {entry.name} only "
+                f"{frame.path} has ring {max(numbered)}, but drive.json gives {entry.name} only "
                 f"{len(entry.elevations_deg)} elevations. Give one for each ring, from ring 0."
             )
         counts.append(len(cloud.points))
-        brightest = max(brightest, 0 if cloud.intensities is None else cloud.intensities.max(initial=0))
-        timed = cloud.offsets is not None and len(cloud.offsets) > 0
-        spans.append((float(np.min(cloud.offsets)), float(np.max(cloud.offsets))) if timed else None)  # type: ignore[arg-type]
-    if cloud.intensities is None:
-        warnings.warn(f"The sweeps of {entry.name} have no intensities; 0 stands for them.", stacklevel=2)
+        spans.append(cloud.span)
     # These files have no header that would show them to be cut short.
     usual = np.median(counts)
     if thin := [f for f, n in zip(frames, counts, strict=True) if n < 0.7 * usual and f.path.suffix.lower() == ".bin"]:
@@ -115,4 +131,4 @@ def _survey(clouds: Clouds, frames: list[Frame]) -> _Survey:
             f"{thin[0].path} seems truncated: it has under 70% of the {usual:,.0f} points that its sensor's sweeps "
             "usually have. Replace it, take it out of drive.json, or, if it is whole, store the sweeps as .npy."
         )
-    return _Survey(spans, ring_count, brightest)
+    return _Survey(spans, ring_counts)

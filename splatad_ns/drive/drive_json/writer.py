@@ -54,6 +54,7 @@ def write_index(log: DriveLog, captures: dict[str, list[Json]], folder: Path) ->
         "cameras": [_camera(c, mask_files.get(c.name)) | {"images": captures.get(c.name, [])} for c in log.cameras],
         "lidars": [_lidar(lidar) | {"sweeps": captures.get(lidar.name, [])} for lidar in log.lidars],
         "poses": _dated(log.ego),
+        "boxes_dated_by": "object",
         "tracks": [
             {"id": t.id, "label": t.label, "size": t.size, "deformable": t.deformable, "poses": _dated(t.trajectory)}
             for t in log.tracks
@@ -136,6 +137,9 @@ def _lidar(lidar: Lidar) -> Json:
         "name": lidar.name,
         "ego_from_sensor": _poses(lidar.ego_from_sensor[None])[0],
         "time_marks": "middle",
+        "compensated": False,
+        "point_times": "offset",
+        "point_time_unit": "s",
         "intensity_scale": 1,
         "elevations_deg": np.degrees(lidar.elevations).tolist(),
         "heights": lidar.heights,

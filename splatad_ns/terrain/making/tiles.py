@@ -12,9 +12,9 @@ from pyproj.crs import ProjectedCRS
 from pyproj.crs.coordinate_operation import TransverseMercatorConversion
 from pyproj.exceptions import ProjError
 
+from splatad_ns.drive import las
 from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.frame import LOCAL, Frame
-from splatad_ns.terrain.making import las
 from splatad_ns.terrain.making.points import COLOUR, ROLE_OF_CLASS, Points, Role
 from splatad_ns.terrain.making.projections import globe, projection_of, unusable
 
@@ -39,7 +39,7 @@ class Tile:
     @staticmethod
     def open(path: Path, crs: str | None) -> "Tile":
         """Reads only the header. `crs` takes the place of the file's own."""
-        with las.opened(path) as reader:
+        with las.opened(path, TerrainError) as reader:
             header = reader.header
         (left, bottom, _), (right, top, _) = header.mins, header.maxs
         corners = np.array([[left, right, left, right], [bottom, bottom, top, top]])
@@ -66,7 +66,7 @@ class Tile:
     def read(self, frame: Frame, spacing: float) -> Points:
         """Thinned a chunk at a time, and without the noise."""
         parts, brightest = [], 0
-        with las.opened(self.path) as reader:
+        with las.opened(self.path, TerrainError) as reader:
             has_colour = "red" in reader.header.point_format.dimension_names
             for chunk in reader.chunk_iterator(CHUNK_POINTS):
                 roles, ones = ROLE_OF_CLASS[np.asarray(chunk.classification)], np.ones(len(chunk))

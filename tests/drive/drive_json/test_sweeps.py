@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+import laspy
 import numpy as np
 import plyfile
 import pypcd4
@@ -13,6 +14,7 @@ from same_drive import assert_same_returns
 
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.builtin import cast_lidar
+from splatad_ns.drive.check.summary import Check
 from splatad_ns.drive.log import LogError
 from splatad_ns.drive.motion import compensate, to_child
 
@@ -47,6 +49,16 @@ def plain(path, sweep, _):
     np.save(path, table) if path.suffix == ".npy" else table.tofile(path)
 
 
+def las(path, sweep, _):
+    header = laspy.LasHeader(version="1.4", point_format=6)
+    header.scales = [1e-6] * 3
+    header.add_extra_dims([laspy.ExtraBytesParams("ring", "u2"), laspy.ExtraBytesParams("reflectivity", "f4")])
+    cloud = laspy.LasData(header)
+    cloud.x, cloud.y, cloud.z = sweep.points().astype(float).T
+    cloud.gps_time, cloud.ring, cloud.reflectivity = sweep.times, sweep.rings, sweep.intensities
+    cloud.write(path)
+
+
 NAMES = {"columns": ["x", "y", "z", "intensity", "ring", "time"]}
 FORMATS = {
     "ply": (ply(), ".ply", {}),
@@ -55,6 +67,8 @@ FORMATS = {
     "pcd": (pcd("binary"), ".pcd", {}),
     "compressed pcd": (pcd("binary_compressed"), ".pcd", {}),
     "text pcd": (pcd("ascii"), ".pcd", {}),
+    "las": (las, ".las", {}),
+    "laz": (las, ".LAZ", {}),
     "npy with names": (npy, ".npy", {}),
     "plain npy": (plain, ".npy", NAMES),
     "bin": (plain, ".bin", NAMES),
@@ -93,7 +107,7 @@ def test_a_truncated_cloud_is_refused_when_the_log_is_read(short, kind, kept):
     short.store_sweeps(write, suffix, **keys)
     path = short.folder / f"2{suffix}"
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept) | bool(kept)])
-    with pytest.raises(LogError, match=f"2{suffix} cannot be read: [^\n]*$"):
+    with pytest.raises(LogError, match=f"2{suffix} (cannot be read: |is cut short|is no LAS)[^\n]*$"):
         short.read()
 
 
@@ -168,11 +182,13 @@ def test_an_organised_cloud_dated_from_the_start_of_its_turn(short):
 
 
 def test_the_wrong_unit_or_clock_of_point_times_is_named_with_the_cure(short):
-    short.store_sweeps(organised, ".npy")
+    short.store_sweeps(organised, ".npy", point_time_unit="us")
     with pytest.raises(LogError, match=r'0\.npy: .* "point_time_unit" .* probably to "ns"'):
         short.read()
     short.store_sweeps(
-        lambda path, s, _: np.save(path, record(**xyz(s.points()), time=s.times + np.float64(500))), ".npy"
+        lambda path, s, _: np.save(path, record(**xyz(s.points()), time=s.times + np.float64(500))),
+        ".npy",
+        point_times="offset",
     )
     with pytest.raises(LogError, match=r'0\.npy: .* "point_times" .* to "absolute"'):
         short.read()
@@ -248,10 +264,11 @@ def test_bare_points_get_their_beams_spin_rings_and_times(tmp_path, evidence, cl
 
 def test_a_spin_that_cannot_be_seen_is_assumed_aloud(short):
     short.store_sweeps(lambda path, sweep, _: np.save(path, sweep.points()), ".npy")
-    with pytest.warns(UserWarning) as caught:
+    with pytest.warns(UserWarning, match="no intensities"):
         found = short.read()
-    assert "no intensities" in str(caught[0].message)
-    assert "taken to spin clockwise and start at the rear" in str(caught[1].message)
+    (finding,) = Check.of(replace(found, tracks=())).findings
+    assert finding.kind == "assumed"
+    assert "period 0.1000 s, clockwise true, start_azimuth_deg -180°, time_marks middle" in finding.message
     assert_same_model(found, short.truth)
 
 

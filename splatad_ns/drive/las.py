@@ -1,4 +1,4 @@
-"""Opens a LAS or LAZ file, and turns every way in which it can be damaged into a `TerrainError`.
+"""Opens a LAS or LAZ file, and turns every way in which it can be damaged into an error that names it.
 
 laspy and lazrs trust the counts in a file. A wrong one makes the first loop for hours, and the second end the process.
 """
@@ -12,7 +12,7 @@ from typing import BinaryIO
 import laspy
 import lazrs
 
-from splatad_ns.terrain.errors import TerrainError
+from splatad_ns.errors import InputError
 
 SIGNATURE = b"LASF"
 LONGEST_CHUNK = 10_000_000
@@ -24,27 +24,28 @@ _LEAST_RECORD = 54
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[laspy.LasReader]:
+def opened(path: Path, fault: type[InputError]) -> Iterator[laspy.LasReader]:
+    """Raises `fault`, also for damage that shows only as the points are read."""
     if not path.is_file():
-        raise TerrainError(f"{path} is missing. Give LAS or LAZ tiles, or a folder of them.")
+        raise fault(f"{path} is missing. Give LAS or LAZ tiles, or a folder of them.")
     with path.open("rb") as file:
         if file.read(len(SIGNATURE)) != SIGNATURE:
-            raise TerrainError(f"{path} is no LAS or LAZ file. Convert or unpack it.")
-        with _blamed(path):
+            raise fault(f"{path} is no LAS or LAZ file. Convert or unpack it.")
+        with _blamed(path, fault):
             yield _checked_reader(file, path.stat().st_size)
 
 
 @contextmanager
-def _blamed(path: Path) -> Iterator[None]:
+def _blamed(path: Path, fault: type[InputError]) -> Iterator[None]:
     try:
         yield
-    except TerrainError:
+    except InputError:
         raise
     except BaseException as error:
-        faults = laspy.LaspyException, lazrs.LazrsError, ValueError, OverflowError, EOFError, OSError, struct.error
-        if not isinstance(error, faults) and type(error).__name__ != "PanicException":  # Rust's cannot be imported
+        causes = laspy.LaspyException, lazrs.LazrsError, ValueError, OverflowError, EOFError, OSError, struct.error
+        if not isinstance(error, causes) and type(error).__name__ != "PanicException":  # Rust's cannot be imported
             raise
-        raise TerrainError(f"{path} is cut short or damaged ({error}). Copy or unpack it again.") from error
+        raise fault(f"{path} is cut short or damaged ({error}). Copy or unpack it again.") from error
 
 
 def _checked_reader(file: BinaryIO, size: int) -> laspy.LasReader:

@@ -1,0 +1,27 @@
+"""Which of a cloud's columns holds its intensities, and which value of them counts as 1."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from jaxtyping import Float64
+
+CALIBRATED = ("reflectivity", "reflectance")
+"""These do not fall with range. Beside them, `intensity` is a count of photons, or is left at 0."""
+PLAIN = ("intensity", "i", "scalar_intensity", "signal")
+
+
+def intensity_column(columns: Mapping[str, Float64[np.ndarray, " N"]], plain_first: bool = False) -> str | None:
+    """The first that varies, and that is not in decibels."""
+    names = (*PLAIN, *CALIBRATED) if plain_first else (*CALIBRATED, *PLAIN)
+    present = ((name, columns[name]) for name in names if len(columns.get(name, ())))
+    return next((name for name, values in present if np.ptp(values) > 0 and np.median(values) >= 0), None)
+
+
+def intensity_scale(values: Float64[np.ndarray, " N"]) -> float:
+    """1 or 255 where the bulk of the values fits one of them. Retroreflectors may lie far above, and are clipped."""
+    bulk, bright = np.quantile(values, [0.95, 0.99]).tolist()
+    if bulk <= 1.5:
+        return 1.0
+    if bulk >= 8 and bright <= 1.5 * 255:
+        return 255.0
+    return float(f"{min(bright, 3 * bulk):.2g}")

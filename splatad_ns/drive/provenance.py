@@ -1,0 +1,36 @@
+"""How a lidar was read: each value, and whether the log gave it, the sweeps showed it, or it was assumed."""
+
+import math
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from splatad_ns.drive.sensors import Lidar
+
+Source = Literal["given", "measured", "assumed"]
+
+
+class Value(NamedTuple):
+    key: str
+    """Its name in drive.json."""
+    shown: str
+    source: Source
+    matters: bool = False
+    """Whether it was assumed, and another value would put the points elsewhere."""
+
+
+def model_values(lidar: Lidar) -> dict[str, str]:
+    """A lidar's model in words, by the keys of drive.json."""
+    low, high = (math.degrees(extreme(lidar.elevations)) for extreme in (min, max))
+    lowest, highest = min(lidar.heights), max(lidar.heights)
+    return {
+        "elevations_deg": f"{len(lidar.elevations)} beams, {low:.2f}° to {high:.2f}°",
+        "heights": f"{lowest:z.3f} m" if highest - lowest < 1e-3 else f"{lowest:z.3f} to {highest:z.3f} m",
+        "azimuth_step_deg": f"{math.degrees(lidar.azimuth_step):.3f}°",
+        "period": f"{lidar.period:.4f} s",
+        "clockwise": str(lidar.clockwise).lower(),
+    }
+
+
+def values_of(lidar: Lidar, known: Mapping[str, tuple[Value, ...]]) -> tuple[Value, ...]:
+    """`known` is a log's `lidar_values`. A dataset's parser gives the whole model."""
+    return known.get(lidar.name) or tuple(Value(key, shown, "given") for key, shown in model_values(lidar).items())
