@@ -23,17 +23,19 @@ def evaluate(
     features: str = "facebook/dinov2-large",
     side: Literal["left", "right"] = "left",
     device: Literal["cpu", "cuda"] | None = None,
+    data: Path | None = None,
 ) -> None:
     """Score a run by the paper's protocols, per sensor and on the actors, and write a report.
 
     Args:
-        run: A run's folder or its config.yml, which can run code. Its data must be where it was.
+        run: A run's folder or its config.yml.
         output: A new or empty folder for evaluation.json and report.html. By default, evaluation in the run's folder.
         reconstruction: Also score the training frames. They always are if nothing was held out.
         extrapolation: Also take the Fréchet distance in six settings off the recorded path.
         features: The DINOv2 for that: a name on Hugging Face, which is downloaded once, or a folder.
         side: To which side the vehicle changes lane in those settings.
         device: By default, a CUDA card if there is one.
+        data: The dataset's place, if it has moved since training. By default SPLATAD_DATA, or else where it was.
     """
     output = output or (run if run.is_dir() else run.parent) / "evaluation"
     check_empty(output)
@@ -46,30 +48,30 @@ def evaluate(
         from splatad_ns.simulation import Simulator
 
     simulator = Simulator.load(run, choose_device(device))
-    scene, data = simulator.scene, data_of(run, simulator.scene.recording)
-    if extrapolation and not data.scored.images:
+    scene, manager = simulator.scene, data_of(run, simulator.scene.recording, data)
+    if extrapolation and not manager.scored.images:
         raise CommandError("--extrapolation needs images to score, and this run has none.")
     describe = frechet.dinov2(features, scene.device) if extrapolation else None
     output.mkdir(parents=True, exist_ok=True)
 
-    train, held_out = data.parts
+    train, held_out = manager.parts
     parts = {
         "novel_view": held_out.captures,
         "reconstruction": train.captures if reconstruction or not held_out.captures else (),
     }
     progress = functools.partial(track, description="Scoring", console=CONSOLE, transient=True)
-    results: dict[str, Any] = {"version": FORMAT_VERSION, "name": data.log.name, "extrapolation": None}
-    edited = off_path.settings(simulator, side == "left") if data.scored.images else {}
+    results: dict[str, Any] = {"version": FORMAT_VERSION, "name": manager.log.name, "extrapolation": None}
+    edited = off_path.settings(simulator, side == "left") if manager.scored.images else {}
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         results["protocols"] = {
-            name: run_protocol(scene, data.log, part, progress) for name, part in parts.items() if part
+            name: run_protocol(scene, manager.log, part, progress) for name, part in parts.items() if part
         }
         if describe:
-            found = off_path.distances(edited, data.scored.images, describe, progress)
+            found = off_path.distances(edited, manager.scored.images, describe, progress)
             results["extrapolation"] = {
                 "features": features,
                 "side": side,
-                "images": len(data.scored.images),
+                "images": len(manager.scored.images),
                 "distances": found,
             }
     results["notes"] = list(dict.fromkeys(str(each.message) for each in caught if each.category is UserWarning))
@@ -79,6 +81,6 @@ def evaluate(
     for note in results["notes"]:
         say(f"Note: {note}", "yellow")
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        (output / "report.html").write_text(page.page(results, scene, data.log, edited), "utf8")
+        (output / "report.html").write_text(page.page(results, scene, manager.log, edited), "utf8")
     (output / "evaluation.json").write_text(json.dumps(results, indent=2) + "\n", "utf8")
     say(f"Report: {output / 'report.html'}")

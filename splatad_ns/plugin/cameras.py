@@ -1,13 +1,14 @@
 """Translates between our cameras and nerfstudio's, which look along −z with y up and keep time from 0 to 1."""
 
-import warnings
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import torch
+from jaxtyping import Float
 from nerfstudio.cameras.cameras import Cameras, CameraType
 
-from splatad_ns.drive.log import DriveLog
+from splatad_ns.drive.log import DriveLog, ImageCapture
 from splatad_ns.drive.sensors import Camera
 from splatad_ns.plugin.messages import RunError
 from splatad_ns.scene.motion import Motion
@@ -20,14 +21,14 @@ FLIP = np.diag([1.0, -1.0, -1.0, 1.0])
 """From either convention to the other."""
 
 
-def cameras_of(log: DriveLog, span: tuple[float, float]) -> Cameras:
-    """One for each image, at its recorded pose."""
+def cameras_of(log: DriveLog, span: tuple[float, float], pose_of: Callable[[ImageCapture], np.ndarray]) -> Cameras:
+    """One for each image."""
 
     def column(values: list[float], dtype: torch.dtype = torch.float32) -> torch.Tensor:
         return torch.tensor(values, dtype=dtype)[:, None]
 
     (start, end), images = span, log.images
-    poses = np.array([log.world_from_sensor(image) @ FLIP for image in images]).reshape(-1, 4, 4)
+    poses = np.array([pose_of(image) @ FLIP for image in images]).reshape(-1, 4, 4)
     sensors = [image.sensor for image in images]
     return Cameras(
         torch.tensor(poses[:, :3], dtype=torch.float32),
@@ -42,11 +43,19 @@ def cameras_of(log: DriveLog, span: tuple[float, float]) -> Cameras:
     )
 
 
+@torch.no_grad()
+def learned_pose(scene: Scene, image: ImageCapture) -> Float[np.ndarray, "4 4"]:
+    """From where the scene renders this image: with the corrections to the trajectory, the mounting and the clock."""
+    sensor, _ = scene.pose(scene.rig.viewpoint(image.sensor.name, image.time, image.frame), moving=False)
+    return sensor.matrix().cpu().numpy()
+
+
 def view_of(camera: Cameras, scene: Scene) -> tuple[Camera, Viewpoint]:
     """A dataset's camera is the rig's, with its learned pose and its rolling shutter. Any other stands still,
     and takes from its pose whichever of time and appearance it does not bring."""
     if int(camera.camera_type) != CameraType.PERSPECTIVE.value:
-        warnings.warn("SplatAD renders pinhole cameras only; this camera is rendered as one.", stacklevel=1)
+        kind = CameraType(int(camera.camera_type)).name.lower()
+        raise RunError(f"This camera is {kind}, and SplatAD renders pinholes only. Give a perspective camera.")
     recording, metadata = scene.recording, camera.metadata or {}
     lens = {name: getattr(camera, name).item() for name in ("width", "height", "fx", "fy", "cx", "cy")}
     if "sensor" in metadata:
@@ -57,7 +66,7 @@ def view_of(camera: Cameras, scene: Scene) -> tuple[Camera, Viewpoint]:
     world_from_camera = np.vstack([camera.camera_to_worlds.numpy(force=True).reshape(3, 4), [0, 0, 0, 1]]) @ FLIP
     (start, end), (time, shares) = recording.span, nearest(recording, world_from_camera)
     if camera.times is not None:
-        time = start + float(camera.times) * (end - start)
+        time = start + float(camera.times.clamp(0, 1)) * (end - start)
     if "cam_idx" in metadata:
         shares = np.eye(len(shares))[scene.rig.sensors[_training_capture(recording, int(metadata["cam_idx"])).sensor]]
     pose, mix = (torch.tensor(x, dtype=torch.float32, device=scene.device) for x in (world_from_camera, shares))

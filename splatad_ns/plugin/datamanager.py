@@ -2,11 +2,13 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import torch
 from nerfstudio.data.datamanagers.base_datamanager import VanillaDataManager
 from nerfstudio.data.datamanagers.full_images_datamanager import FullImageDatamanagerConfig
@@ -15,12 +17,13 @@ from nerfstudio.data.utils.dataloaders import FixedIndicesEvalDataloader
 from tyro.conf import Suppress
 
 from splatad_ns.drive.limits import check_duration
-from splatad_ns.drive.log import DriveLog
+from splatad_ns.drive.log import DriveLog, ImageCapture, LogError
 from splatad_ns.drive.selection import downscale, select, split
 from splatad_ns.plugin.command_line import command
 from splatad_ns.plugin.dataparsers import Auto, Dataparser, concrete
 from splatad_ns.plugin.dataset import ImageDataset
 from splatad_ns.plugin.messages import RunError, plainly
+from splatad_ns.plugin.run_data import IF_MOVED, check_same, place_of
 from splatad_ns.scene.recording import Recording
 
 
@@ -60,6 +63,13 @@ class SplatADDataManagerConfig(FullImageDatamanagerConfig):
     train_cameras_sampling_seed: Suppress[int] = 0
     fps_reset_every: Suppress[int] = 0
 
+    # Not a setting. It is kept here since `ns-render dataset` makes data managers of its own from this config.
+    trained_on = cast(Recording | None, None)
+    """What a loaded scene was trained on. Other data is then refused."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "trained_on"}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         # `ns-render dataset --downscale-factor` asserts that the dataparser has this attribute, and sets it.
@@ -67,9 +77,17 @@ class SplatADDataManagerConfig(FullImageDatamanagerConfig):
 
     def read(self) -> DriveLog:
         """The chosen sensors and frames, at the size at which they are trained on."""
-        log = select(concrete(self.dataparser, self.data).read(), self.sensors, self.first_frame, self.last_frame)
+        log = select(self._whole_log(), self.sensors, self.first_frame, self.last_frame)
         check_duration(log)
         return downscale(log, self._least_factor(log) if self.downscale_factor is None else self.downscale_factor)
+
+    def _whole_log(self) -> DriveLog:
+        if self.trained_on is None:
+            return concrete(self.dataparser, self.data).read()
+        try:
+            return concrete(self.dataparser, place_of(self.dataparser.data, self.data)).read()
+        except LogError as error:  # a move may leave an empty folder behind
+            raise LogError(f"{error} {IF_MOVED}" if self.dataparser.data else str(error)) from error
 
     def _least_factor(self, log: DriveLog) -> int:
         limit = math.inf if self.max_pixels is None else self.max_pixels
@@ -88,6 +106,8 @@ class SplatADDataManager(VanillaDataManager):
 
     config: SplatADDataManagerConfig  # type: ignore[assignment]
     includes_time = True
+    learned_pose: Callable[[ImageCapture], np.ndarray] | None = None
+    """Of a loaded scene. The datasets' cameras then stand there, and not at their recorded poses."""
 
     def __init__(
         self, config: SplatADDataManagerConfig, device: torch.device | str = "cpu", world_size: int = 1, **_: Any
@@ -135,26 +155,22 @@ class SplatADDataManager(VanillaDataManager):
 
     def check(self, recording: Recording) -> None:
         """Refuses a log that a scene was not trained on."""
-        log, _ = self.parts
-        trained = [(capture.sensor, capture.frame) for capture in recording.captures]
-        given = [(capture.sensor.name, capture.frame) for capture in log.captures]
-        if (recording.name, trained) != (log.name, given):
-            raise RunError(
-                f"The scene was trained on {len(trained)} captures of {recording.name}, and the data holds other "
-                f"ones: {len(given)} of {log.name}. Give the drive as it was when the run began."
-            )
+        check_same(recording, self.parts[0])
 
     def get_train_rays_per_batch(self) -> int:
         """An image's pixels, by which the viewer shares time with training."""
         return max((camera.width * camera.height for camera in self.log.cameras), default=1)
 
     def get_datapath(self) -> Path:
-        """Where the viewer saves camera paths."""
-        return self.config.data or self.config.dataparser.data or Path.cwd()
+        """The viewer asks for it, and `CameraPaths` keeps it from writing there."""
+        return Path.cwd()
 
     def _dataset(self, part: DriveLog) -> ImageDataset:
         if command() == "ns-render" and not part.images:  # it would fail on the empty list
             with plainly():
                 raise RunError(f"{part.name} has no images for ns-render to follow. Use splatad render for sweeps.")
+        if self.config.trained_on is not None:
+            with plainly():
+                self.check(self.config.trained_on)
         factor = getattr(self.config.dataparser, "downscale_factor", None)
-        return ImageDataset(part, self.log.span, 1 / factor if factor else 1.0)
+        return ImageDataset(part, self.log.span, 1 / factor if factor else 1.0, self.learned_pose)

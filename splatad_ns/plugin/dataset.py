@@ -1,5 +1,6 @@
 """A log's images as the dataset that nerfstudio's viewer, renderer and exporter read."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from nerfstudio.data.dataparsers.base_dataparser import DataparserOutputs
 from nerfstudio.data.datasets.base_dataset import InputDataset
 from PIL import Image
 
-from splatad_ns.drive.log import DriveLog
+from splatad_ns.drive.log import DriveLog, ImageCapture
 from splatad_ns.evaluation.report import stem_of
 from splatad_ns.plugin.cameras import cameras_of
 
@@ -16,9 +17,17 @@ from splatad_ns.plugin.cameras import cameras_of
 class ImageDataset(InputDataset):
     """Its file names only name what `ns-render dataset` writes; the pixels come from the log."""
 
-    def __init__(self, log: DriveLog, span: tuple[float, float], scale_factor: float = 1.0) -> None:
+    def __init__(
+        self,
+        log: DriveLog,
+        span: tuple[float, float],
+        scale_factor: float = 1.0,
+        pose_of: Callable[[ImageCapture], np.ndarray] | None = None,
+    ) -> None:
         names = [Path(f"{stem_of(image)}.png") for image in log.images]
-        super().__init__(DataparserOutputs(names, cameras_of(log, span)), scale_factor)
+        super().__init__(
+            DataparserOutputs(names, cameras_of(log, span, pose_of or log.world_from_sensor)), scale_factor
+        )
         self._images = log.images
 
     def __bool__(self) -> bool:
