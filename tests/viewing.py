@@ -1,9 +1,11 @@
 """A viewer in this process, and a client that speaks to it over loopback as its page would."""
 
+import http.client
 import io
+import shlex
 import socket
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from time import monotonic
@@ -28,6 +30,7 @@ PATIENCE = 60
 """Seconds after which a wait is taken for a hang."""
 CAR, CAR_LABEL = "a/<b id=x>{1+1}", "**car**"
 """The car ahead, named in paths, HTML, MDX and Markdown."""
+SHARED_HOST = "shared.invalid"
 
 icon = cache(svg_from_icon)
 """viser searches an archive for each, which takes most of a viewer's start."""
@@ -53,9 +56,23 @@ def free_port():
 
 
 @contextmanager
-def serving(ns, run):
-    """Runs `ns-viewer` up to its endless sleep, and gives its port."""
+def no_tunnel():
+    """Stands in for viser's public tunnel, so that no test can open one."""
+    with mock.patch("viser._viser.ViserTunnel") as tunnel:
+        tunnel.return_value.on_connect.side_effect = lambda connected: connected(1)
+        tunnel.return_value.get_url.return_value = f"https://{SHARED_HOST}"
+        yield tunnel
 
+
+@contextmanager
+def serving(ns, run, *flags):
+    """Runs `ns-viewer` up to its endless sleep, and gives its port."""
+    with no_tunnel(), viewer_of(ns, run, *flags) as viewer:
+        yield viewer.viser_server.get_port()
+
+
+@contextmanager
+def viewer_of(ns, run, *flags):
     class Started(Exception):
         pass
 
@@ -65,16 +82,29 @@ def serving(ns, run):
         mock.patch.object(Viewer, "update_scene", autospec=True) as last_call,
         suppress(Started),
     ):
-        ns("ns-viewer", "--load-config", run / "config.yml", "--viewer.websocket-port", free_port())
+        ns("ns-viewer", "--load-config", run / "config.yml", "--viewer.websocket-port", free_port(), *flags)
     viewer = last_call.call_args.args[0]
     try:
-        yield viewer.viser_server.get_port()
+        yield viewer
     finally:
         for thread in threading.enumerate():
             if isinstance(thread, RenderStateMachine):
                 thread.running = False
                 thread.join()
         viewer.viser_server.stop()
+
+
+def status(port, path="/", **headers):
+    """Of a request to our own server on loopback, sent as written."""
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
+        connection.request("GET", path, headers=headers)
+        return connection.getresponse().status
+
+
+def websocket_status(port, **headers):
+    """101 if it is accepted."""
+    upgrade = {"Sec-WebSocket-Key": "A" * 22 + "==", "Sec-WebSocket-Version": "13"}
+    return status(port, Upgrade="websocket", Connection="Upgrade", **upgrade, **headers)
 
 
 def small(image, size=(48, 28)):
@@ -143,6 +173,31 @@ class Page:
         self.until(lambda: self.notices)
         return self.notices.pop(0)
 
+    def command(self, button):
+        """The words of the command that a button shows, as a shell would read them."""
+        self.latest.pop(("GuiAddMarkdownMessage", None), None)
+        self.set(button)
+        self.until(lambda: self.get("GuiAddMarkdownMessage"))
+        _, line, _ = self.get("GuiAddMarkdownMessage")["markdown"].splitlines()
+        return shlex.split(line)
+
+    def add_keyframes(self):
+        for index, height in enumerate((10.0, 20.0)):
+            self.look_from([0.0, 0, height])
+            self.set("Add Keyframe")
+            self.until(lambda index=index: self.get("CameraFrustumMessage", f"/render_cameras/{index}"))
+        self.until(
+            lambda: (
+                self.control("Duration (sec)")["value"] == 2
+                and self.get("CatmullRomSplineMessage", "/render_camera_spline")
+            )
+        )
+
+    def look_from(self, position):
+        """Along the world's x."""
+        view = {"wxyz": [0.5, -0.5, 0.5, -0.5], "position": position, "look_at": [99.0, 0, position[2]], "fov": 1.0}
+        self.send("ViewerCameraMessage", **view, up_direction=[0.0, 0, 1], aspect=48 / 28)
+
     def picture(self):
         return small(self.get("BackgroundImageMessage")["rgb_bytes"])
 
@@ -163,5 +218,7 @@ class Page:
             self.controls[message["id"]] = message
         elif kind == "GuiUpdateMessage":
             self.controls.get(message["id"], {}).update(message["updates"])
+        elif kind == "GuiRemoveMessage":
+            self.controls.pop(message["id"], None)
         elif kind == "NotificationMessage":
             self.notices.append(message["body"])

@@ -32,7 +32,7 @@ def view(
         lighting: dusk, night, off, or a scenario from which to take it. It replaces that of --scenario.
         up: A splat file's vertical axis, as in --up=-y. By default the one that it names, or else a guess.
         size: Pixels along the picture's longer side, once the view is still.
-        host: The address to listen on. There is no authentication.
+        host: The address to listen on. Whoever can reach it can work the controls.
         port: If it is taken, the next free one is used.
         device: By default, a CUDA card if there is one.
     """

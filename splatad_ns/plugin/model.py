@@ -1,8 +1,7 @@
 """The scene as a nerfstudio model, for the viewer, `ns-render` and `ns-export`."""
 
-import warnings
 from dataclasses import dataclass, field
-from typing import Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import torch
 from jaxtyping import Float
@@ -15,11 +14,14 @@ from torch import Tensor
 from tyro.conf import Suppress
 
 from splatad_ns.plugin.cameras import view_of
-from splatad_ns.plugin.messages import refusing
+from splatad_ns.plugin.messages import RunError, refusing
 from splatad_ns.plugin.snapshot import exported, snapshot
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.scene import Scene
 from splatad_ns.training.config import TrainingConfig
+
+if TYPE_CHECKING:
+    from splatad_ns.simulation import Simulator
 
 
 @dataclass
@@ -48,12 +50,17 @@ class SplatADModel(SplatfactoModel):
     scene: Scene
     steps_taken = 0
     """By this the viewer knows that training has changed the scene."""
+    path_edits: "Simulator | None" = None
+    """The scene as the camera path that is being rendered edits it."""
+    offered: tuple[str, ...] | None = None
+    """The names of the only outputs to give. By default, all."""
 
     def populate_modules(self) -> None:
         # With the simulator behind them, these would slow `ns-train --help` and every other method's start.
-        from splatad_ns.plugin.viewer import OpeningView
+        from splatad_ns.plugin.viewer import OpeningView, guard_viewer
         from splatad_ns.plugin.viewer_panel.controls import DriveControls
 
+        guard_viewer()
         self.opening_view, self.drive_controls = OpeningView(), DriveControls()
 
     def get_training_callbacks(self, training_callback_attributes: Any) -> list[Any]:
@@ -69,12 +76,14 @@ class SplatADModel(SplatfactoModel):
             nothing = torch.zeros(lens.height, lens.width, 1, device=self.scene.device)
             blank = nothing + self.scene.background
             return {"rgb": blank, "depth": nothing, "accumulation": nothing, "normal": blank, "relit": blank}
-        return cast(dict[str, Any], self.drive_controls.outputs(self.scene, self.steps_taken, lens, viewpoint))
+        outputs = self.drive_controls.outputs(self.scene, self.steps_taken, lens, viewpoint, self.path_edits)
+        return cast(dict[str, Any], outputs) if self.offered is None else {name: outputs[name] for name in self.offered}
 
     @torch.no_grad()
     def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> dict[str, Tensor]:
         if obb_box is not None:
-            warnings.warn("SplatAD does not crop; the whole scene is rendered.", stacklevel=1)
+            with refusing():
+                raise RunError("SplatAD renders the whole scene. Leave out the crop box.")
         return self.get_outputs(camera)
 
     def get_rgba_image(self, outputs: dict[str, Tensor], output_name: str = "rgb") -> Float[Tensor, "H W 4"]:

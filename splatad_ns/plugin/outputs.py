@@ -28,8 +28,13 @@ class Outputs(UserDict[str, Tensor | Callable[[], Tensor]]):
         return value
 
 
+def default_names() -> tuple[str, ...]:
+    """The outputs for a command that names none: `relit` is among them only if a lighting is named."""
+    return ("rgb", "depth", "accumulation", *(["relit"] if os.environ.get(VARIABLE) else []))
+
+
 def outputs_of(scene: Scene, steps: int, lens: Camera, viewpoint: Viewpoint, edited: Simulator | None) -> Outputs:
-    """`edited` is the viewer's scene. If it has lighting, `rgb` is relit too."""
+    """`edited` is the viewer's scene, or a camera path's. If it has lighting, `rgb` is relit too."""
     time = min(max(viewpoint.time, scene.recording.span[0]), scene.recording.span[1])
     staging = edited.staging(time) if edited else scene.staging(viewpoint.time)
     image = scene.render_camera(lens, viewpoint, staging=staging)
@@ -44,8 +49,7 @@ def outputs_of(scene: Scene, steps: int, lens: Camera, viewpoint: Viewpoint, edi
         simulator, gbuffer = lit()
         return simulator.relight(gbuffer, time, staging)
 
-    depth = image.depth.where(image.depth > 0, image.depth.max())
-    plain = {"depth": depth[..., None], "accumulation": image.alpha[..., None]}
+    plain = {"depth": image.depth[..., None], "accumulation": image.alpha[..., None]}
     rgb = relit if edited and edited.lighting else image.rgb
     return Outputs({"rgb": rgb, **plain, "normal": lambda: lit()[1].normal_image() / 2 + 0.5, "relit": relit})
 

@@ -1,19 +1,23 @@
 """Joins the data to the scene, and scores the one against the other."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from nerfstudio.pipelines.base_pipeline import Pipeline, VanillaPipelineConfig
+from nerfstudio.pipelines.base_pipeline import Pipeline, VanillaPipeline, VanillaPipelineConfig
 from nerfstudio.utils.rich_utils import CONSOLE
 from rich.progress import track
 
 from splatad_ns.evaluation.report import evaluate, table
+from splatad_ns.plugin.cameras import learned_pose
 from splatad_ns.plugin.checkpoint import name_of
+from splatad_ns.plugin.command_line import argument
 from splatad_ns.plugin.datamanager import SplatADDataManager, SplatADDataManagerConfig
-from splatad_ns.plugin.messages import note, plainly, say
+from splatad_ns.plugin.messages import RunError, note, plainly, say
 from splatad_ns.plugin.model import SplatADModelConfig
+from splatad_ns.plugin.options import follow_options
 from splatad_ns.scene.file import unpack
 
 
@@ -26,22 +30,35 @@ class SplatADPipelineConfig(VanillaPipelineConfig):
     model: SplatADModelConfig = field(default_factory=SplatADModelConfig)
 
 
-class SplatADPipeline(Pipeline):
-    """It starts without a scene. The trainer seeds one, and every other command loads one."""
+class SplatADPipeline(VanillaPipeline):
+    """It starts without a scene. The trainer seeds one, and every other command loads one.
+
+    `ns-export cameras` insists on this base class.
+    """
 
     datamanager: SplatADDataManager
 
     def __init__(self, config: SplatADPipelineConfig, device: torch.device | str, **_: Any) -> None:
-        super().__init__()
+        Pipeline.__init__(self)
+        if argument("--vis") == "viewer_legacy":
+            with plainly():
+                raise RunError(
+                    "The legacy viewer takes commands from any site, so it is not offered. Give --vis viewer."
+                )
         self.config, self.world_size = config, 1
         self.datamanager = config.datamanager.setup(device=device)
         self._model = config.model.setup(scene_box=None, num_train_data=0).to(device)
 
+    @plainly()
     def load_pipeline(self, loaded_state: dict[str, Any], step: int) -> None:
         """The stored scene replaces ours whole, so a missing tensor is an error."""
-        with plainly():
-            self.model.scene = unpack(loaded_state["header"], loaded_state["tensors"], name_of(step)).to(self.device)
-        self.model.scene.gaussians.prepare_culling()
+        self.model.scene = scene = unpack(loaded_state["header"], loaded_state["tensors"], name_of(step)).to(
+            self.device
+        )
+        scene.gaussians.prepare_culling()
+        self.datamanager.config.trained_on = scene.recording
+        self.datamanager.learned_pose = partial(learned_pose, scene)
+        follow_options(self.model)
 
     def get_training_callbacks(self, training_callback_attributes: Any) -> list[Any]:
         return []

@@ -1,15 +1,19 @@
-"""What a page of the viewer shows before anything is touched."""
+"""nerfstudio's viewer as we start it: its server, and what a page shows before anything is touched."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import cast
 
 import torch
 import viser
+from nerfstudio.viewer import viewer as viewer_module
 from nerfstudio.viewer.viewer import Viewer
 from nerfstudio.viewer.viewer_elements import ViewerControl
 from viser._messages import RunJavascriptMessage
 
 from splatad_ns.plugin.viewer_panel.page import SCALE, look
+from splatad_ns.plugin.viewer_panel.stock import remove_idle_controls
+from splatad_ns.plugin.viewer_server import GuardedServer
 from splatad_ns.scene.scene import Scene
 from splatad_ns.simulation import Simulator, pose
 
@@ -36,13 +40,26 @@ for (const name of ["truck", "forward", "elevate"]) {{
 """The stock page draws to 100 m, orbits at up to 20 m and walks at 0.2 m/s. viser has no settings for these."""
 
 
+def guard_viewer() -> None:
+    """Has nerfstudio's viewer start a `GuardedServer`. Its own hooks come only once the port is open, so its module is
+    given its own view of viser. Other users of viser in this process are left alone."""
+    vars(viewer_module)["viser"] = SimpleNamespace(**vars(viser) | {"ViserServer": GuardedServer})
+
+
+def set_up_page(server: viser.ViserServer) -> None:
+    """With no Share button, and no title bar, whose logo is on another host."""
+    server.gui.configure_theme(control_layout="collapsible", dark_mode=True, show_logo=False, show_share_button=False)
+    server._websock_server.queue_message(RunJavascriptMessage(STREET_SCALE))
+
+
 class OpeningView(ViewerControl):
     """Starts a browser just above where the first camera was. The stock view looks at the ground under the vehicle."""
 
     def _setup(self, viewer: Viewer) -> None:
         super()._setup(viewer)
         scene, server = cast(Scene, viewer.get_model().scene), viewer.viser_server
-        server._websock_server.queue_message(RunJavascriptMessage(STREET_SCALE))
+        set_up_page(server)
+        remove_idle_controls(viewer)
         # The page's depth image ends at 17 m, so compositing would hide every box and point beyond that.
         viewer.control_panel._layer_depth.value = False
         viewer.control_panel._layer_depth.set_hidden(True)

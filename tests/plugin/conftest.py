@@ -80,6 +80,14 @@ def trained(ns, tmp_path_factory):
     return ns.train(tmp_path_factory.mktemp("trained"), *flags.split(), "--steps-per-eval-all-images", 50, steps=60)
 
 
+@pytest.fixture(scope="session")
+def street(ns, tmp_path_factory):
+    """A run of 30 steps on a drive.json, in `street.parents[2] / "rig"`. Tests only read both."""
+    from viewing import train_street
+
+    return train_street(ns, tmp_path_factory.mktemp("street"))
+
+
 @pytest.fixture
 def run(trained, tmp_path):
     """A copy of that run, in another place."""

@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from splat_files import ball, write_ply
-from viewing import Page, free_port, icon, resembles, small
+from viewing import Page, free_port, icon, no_tunnel, resembles, small, status, websocket_status
 
 from splatad_ns.cli.main import main
 from splatad_ns.plugin.file_viewer.server import FileViewer
@@ -37,7 +37,11 @@ def opened(*arguments):
         step(viewer)
 
     thread = threading.Thread(target=view, args=(*arguments, "--size", 96, "--port", free_port()), daemon=True)
-    with mock.patch.object(FileViewer, "step", step_until_done), mock.patch("viser._gui_api.svg_from_icon", icon):
+    with (
+        no_tunnel(),
+        mock.patch.object(FileViewer, "step", step_until_done),
+        mock.patch("viser._gui_api.svg_from_icon", icon),
+    ):
         thread.start()
         try:
             assert started.wait(60) and viewers[0].server.get_host() == "127.0.0.1"
@@ -65,6 +69,8 @@ def test_a_dragged_lamp_lights_a_splat_file_and_the_switch_takes_it_away(ply, tm
     (tmp_path / "dark.yaml").write_text("lighting: {recorded: 0}")
     with opened(ply, "--lighting", tmp_path / "dark.yaml") as page:
         assert page.picture().max() < 5 and not page.control("Headlights")
+        port = page.client.socket.getpeername()[1]
+        assert (status(port, "/.." * 20 + str(ply)), websocket_status(port, Origin="http://site.invalid")) == (404, 403)
         page.set("Add a point light")
         page.until(lambda: page.get("TransformControlsMessage", HANDLE))
         for left, lit, dark in ((6, LEFT, RIGHT), (-6, RIGHT, LEFT)):

@@ -10,6 +10,8 @@ import pytest
 import torch
 from hall import pose
 from nerfstudio.cameras.camera_paths import get_interpolated_camera_path
+from nerfstudio.cameras.cameras import CameraType
+from nerfstudio.data.scene_box import OrientedBox
 from nerfstudio.utils import install_checks
 from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image
@@ -18,8 +20,11 @@ from stage import actor, stage
 
 from splatad_ns.cli.export import export
 from splatad_ns.dataparsers.demo import Demo
+from splatad_ns.errors import InputError
 from splatad_ns.evaluation.scoring import score_image
-from splatad_ns.plugin.cameras import view_of
+from splatad_ns.plugin.camera_path import edits_for
+from splatad_ns.plugin.cameras import learned_pose, view_of
+from splatad_ns.plugin.outputs import outputs_of
 from splatad_ns.plugin.snapshot import INVISIBLE, snapshot
 from splatad_ns.scene.file import load_scene
 from splatad_ns.simulation import Simulator
@@ -55,7 +60,73 @@ def test_every_output_is_a_picture_at_the_size_asked_for(ns, trained, tmp_path):
         2,
     )
     sizes = {path.parent.name: Image.open(path).size for path in tmp_path.glob("test/*/front_000001.jpg")}
-    assert sizes == dict.fromkeys(("gt-rgb", "rgb", "depth", "accumulation", "normal", "relit"), (24, 14))
+    assert sizes == dict.fromkeys(("gt-rgb", "rgb", "depth", "accumulation"), (24, 14))
+
+
+def test_the_lit_outputs_are_written_when_they_or_a_lighting_are_named(ns, trained, tmp_path, monkeypatch):
+    rendering = ["dataset", "--load-config", trained / "config.yml", "--output-path"]
+    ns("ns-render", *rendering, tmp_path / "named", "--rendered-output-names", "normal", "relit")
+    monkeypatch.setenv("SPLATAD_LIGHTING", "dusk")
+    ns("ns-render", *rendering, tmp_path / "dusk")
+    named, dusk = ({path.name for path in (tmp_path / each / "test").iterdir()} for each in ("named", "dusk"))
+    assert named == {"normal", "relit"} and dusk == {"gt-rgb", "rgb", "depth", "accumulation", "relit"}
+
+
+def test_depth_is_0_where_there_is_nothing():
+    scene = stage([[10, 0, 0]], 0.5)
+    camera = next(iter(Simulator(scene).cameras.values()))
+    outputs = outputs_of(scene, 0, camera, scene.rig.viewpoint(camera.name, 0.0), None)
+    empty, solid = outputs["accumulation"] == 0, outputs["accumulation"] > 0.9
+    assert empty.any() and solid.any() and (outputs["depth"][empty] == 0).all() and (outputs["depth"][solid] > 5).all()
+
+
+def write_path(file, pipeline, frame=None, **keys):
+    poses = pipeline.datamanager.train_dataset.cameras.camera_to_worlds[:3]
+    path = [{"camera_to_world": [*each.flatten().tolist(), 0, 0, 0, 1], "fov": 50} for each in poses]
+    path = [each | (frame or {}) for each in path]
+    file.write_text(json.dumps({"render_height": 20, "render_width": 30, "seconds": 1, "camera_path": path} | keys))
+    return file
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        *(
+            ({"camera_type": kind}, "pinholes only")
+            for kind in ("fisheye", "equirectangular", "omnidirectional", "VR180", "Fisheye")
+        ),
+        ({"crop": {"crop_center": [0, 0, 0], "crop_scale": [1, 1, 1]}}, "has a crop box"),
+        ({"frame": {"render_time": 2.5}}, "render_time 2.5"),
+        ({"scenario": {"ego": {"shift": {"left": 1}}}}, "takes no ego"),
+        ({"scenario": {"actors": [{"id": "nobody", "remove": True}]}}, "nobody"),
+        ({"camera_path": []}, "has no camera_path"),
+        ({"camera_path": [{"fov": 50}]}, "needs a camera_to_world"),
+    ],
+)
+def test_a_path_that_cannot_be_rendered_as_it_asks_is_refused(pipeline, tmp_path, keys, message):
+    with pytest.raises(InputError, match=message):
+        edits_for(write_path(tmp_path / "path.json", pipeline, **keys), pipeline.model.scene)
+
+
+@pytest.mark.parametrize(
+    ("mode", "message"),
+    [
+        ("camera-path --camera-path-filename path.json", "pinholes only"),
+        ("interpolate --render-nearest-camera True --check-occlusions True", "cannot --check-occlusions"),
+        ("dataset --camera-idx 1", "Leave out --camera-idx"),
+    ],
+)
+def test_a_refused_render_writes_nothing(ns, trained, pipeline, tmp_path, monkeypatch, mode, message):
+    monkeypatch.chdir(tmp_path)
+    path = write_path(tmp_path / "path.json", pipeline, camera_type="vr180")
+    assert message in ns.refusal("ns-render", *mode.split(), "--load-config", trained / "config.yml")
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_the_model_itself_refuses_a_fisheye_and_a_crop_box(ns, pipeline):
+    camera, render = pipeline.datamanager.train_dataset.cameras[:1], pipeline.model.get_outputs_for_camera
+    assert "is fisheye" in ns.refusal(render, replace(camera, camera_type=CameraType.FISHEYE))
+    assert "crop box" in ns.refusal(render, camera, OrientedBox(torch.eye(3), torch.zeros(3), torch.ones(3)))
 
 
 @pytest.mark.parametrize("named", ["", "dusk"])
@@ -83,7 +154,7 @@ def test_a_free_camera_at_a_training_pose_has_that_pose_time_and_appearance(pipe
     capture, camera = log.images[index], pipeline.datamanager.train_dataset.cameras[index : index + 1]
     free = replace(camera, metadata={"cam_idx": index}, times=camera.times if timed else None)
     sensor, viewpoint = view_of(free, pipeline.model.scene)
-    np.testing.assert_allclose(viewpoint.motion.matrix().cpu(), log.world_from_sensor(capture), atol=1e-5)
+    np.testing.assert_allclose(viewpoint.motion.matrix().cpu(), learned_pose(pipeline.model.scene, capture), atol=1e-5)
     assert viewpoint.time == pytest.approx(capture.time, abs=0.02)
     assert viewpoint.sensor == log.cameras.index(capture.sensor)
     assert (sensor.fx, sensor.cx, sensor.width) == pytest.approx((capture.sensor.fx, 24, 48))
@@ -118,11 +189,7 @@ def test_export_states_what_baking_costs_on_the_held_out_images(trained, tmp_pat
 def test_the_other_modes_render_frames(ns, trained, pipeline, tmp_path, monkeypatch, mode):
     monkeypatch.setattr(install_checks, "check_ffmpeg_installed", lambda: None)  # it is asked for, but not used
     monkeypatch.chdir(tmp_path)
-    poses = pipeline.datamanager.train_dataset.cameras.camera_to_worlds[:3]
-    path = [{"camera_to_world": [*each.flatten().tolist(), 0, 0, 0, 1], "fov": 50} for each in poses]
-    (tmp_path / "path.json").write_text(
-        json.dumps({"render_height": 20, "render_width": 30, "seconds": 1, "camera_path": path})
-    )
+    write_path(tmp_path / "path.json", pipeline)
     ns("ns-render", *mode.split(), "--load-config", trained / "config.yml", "--output-format", "images")
     frames = [np.array(Image.open(path)) for path in sorted(tmp_path.glob("renders/output/*"))]
     assert len(frames) >= 3

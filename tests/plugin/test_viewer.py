@@ -10,7 +10,7 @@ import pytest
 from nerfstudio.scripts.viewer import run_viewer
 from PIL import Image
 from scipy.spatial.transform import Rotation
-from viewing import Page, free_port
+from viewing import Page, free_port, status, websocket_status
 from websockets.sync.client import connect
 
 from splatad_ns.dataparsers.demo import Demo
@@ -75,7 +75,9 @@ def test_training_goes_on_with_a_page_open(ns, tmp_path):
         counter = receive(client, "GuiUpdateMessage", lambda m: str(m["updates"].get("markdown", "Step: 0"))[6] != "0")
         assert int(counter["updates"]["markdown"].split()[1]) > 0
 
-        with Page.at(client.socket.getpeername()[1]) as other:
+        port, config = client.socket.getpeername()[1], next(tmp_path.rglob("config.yml"))
+        assert (status(port, "/.." * 20 + str(config)), websocket_status(port, Host="site.invalid")) == (404, 403)
+        with Page.at(port) as other:
             other.set("Simulated")
             other.select("turning (car)")
             other.set("Left (m)", "2")

@@ -5,7 +5,7 @@ from time import monotonic
 
 import numpy as np
 import pytest
-from viewing import CAR, CAR_LABEL, PATIENCE, resembles, serving, small, train_street
+from viewing import CAR, CAR_LABEL, PATIENCE, resembles, serving, small
 
 from splatad_ns.simulation import Simulator
 
@@ -24,21 +24,25 @@ FLAGS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def run(ns, tmp_path_factory):
-    return train_street(ns, tmp_path_factory.mktemp("street"))
+@pytest.fixture
+def run(street):
+    return street
 
 
 @pytest.fixture
 def page(ns, run):
     with serving(ns, run) as port, playwright.sync_playwright() as driver:
         browser, home = driver.chromium.launch(executable_path=CHROMIUM, args=FLAGS), f"http://127.0.0.1:{port}/"
-        # Less the panel and the title bar, the canvas has the camera's shape.
-        page = browser.new_page(viewport={"width": 480 + 320, "height": 280 + 51})
+        # Less the panel, the canvas has the camera's shape.
+        page = browser.new_page(viewport={"width": 576 + 320, "height": 336})
         page.set_default_timeout(1000 * PATIENCE)
         page.route("**/*", lambda route: route.continue_() if route.request.url.startswith(home) else route.abort())
+        asked, refused = [], []
+        page.on("request", lambda request: asked.append(request.url))
+        page.on("console", lambda said: refused.append(said.text) if "Content Security Policy" in said.text else None)
         page.goto(home)
         yield page
+        assert all(url.startswith((home, f"blob:{home}", "data:")) for url in asked) and not refused
         browser.close()
 
 
@@ -54,6 +58,7 @@ def test_moving_the_timeline_and_hiding_an_actor_change_the_picture(page, run):
     hidden = small(simulator.remove_actor(CAR).render_camera("front", 0.3).rgb)
 
     page.locator("span", has_text=caption).filter(visible=True).wait_for()
+    assert page.locator(".tabler-icon-share").count() == 0
 
     # The only thing in the sky is a box 160 m away, beyond the stock page's far plane.
     page.get_by_label("Picture").uncheck()
@@ -71,3 +76,6 @@ def test_moving_the_timeline_and_hiding_an_actor_change_the_picture(page, run):
     assert page.locator("b#x").count() == 0
     page.get_by_label("Hide", exact=True).check()
     wait_for_picture(page, lambda shown: resembles(shown, hidden, late))
+    page.get_by_role("tab", name="Export").click()
+    page.get_by_role("button", name="Point cloud").click()
+    page.get_by_role("dialog").get_by_text(f"ns-export pointcloud --load-config {run}/config.yml").wait_for()

@@ -25,11 +25,6 @@ from splatad_ns.simulation.scenario import Scenario
 TIME = 0.21
 
 
-@pytest.fixture(scope="module")
-def street(ns, tmp_path_factory):
-    return train_street(ns, tmp_path_factory.mktemp("street"))
-
-
 @pytest.fixture
 def simulator(street):
     return Simulator.load(street, "cpu")

@@ -7,16 +7,16 @@ from typing import get_args
 
 import numpy as np
 import viser
-from viser._messages import RunJavascriptMessage
 
 from splatad_ns.drive.sensors import Camera
 from splatad_ns.lighting.settings import Lighting
 from splatad_ns.plugin.file_viewer.subjects import Drive, Splats, Subject
-from splatad_ns.plugin.viewer import STREET_SCALE
+from splatad_ns.plugin.viewer import set_up_page
 from splatad_ns.plugin.viewer_panel.events import Events
 from splatad_ns.plugin.viewer_panel.lights import Lights, Setup
 from splatad_ns.plugin.viewer_panel.page import look, pose_of
 from splatad_ns.plugin.viewer_panel.saving import add_download
+from splatad_ns.plugin.viewer_server import GuardedServer
 from splatad_ns.simulation import Scenario
 from splatad_ns.simulation.splat_scene import Up
 
@@ -37,13 +37,10 @@ class FileViewer:
     def __init__(self, subject: Subject, scenario: Scenario, host: str, port: int, size: int) -> None:
         subject.light(lighting := scenario.entry.lighting)
         self._subject, self._scenario, self._size, self._draft_size = subject, scenario, size, min(2 * SMALLEST, size)
-        self.server = server = viser.ViserServer(host, port, verbose=False)
+        self.server = server = GuardedServer(host, port, verbose=False)
         self._events = events = Events(server)
         self._stale, self._drafted = set[int](), set[int]()
-        server.gui.configure_theme(
-            control_layout="collapsible", dark_mode=True, show_logo=False, show_share_button=False
-        )
-        server._websock_server.queue_message(RunJavascriptMessage(STREET_SCALE))
+        set_up_page(server)
 
         if isinstance(subject, Drive):
             first, last = (round(time, 2) for time in subject.simulator.span)

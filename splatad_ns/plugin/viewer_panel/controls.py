@@ -16,6 +16,7 @@ from splatad_ns.plugin.messages import RunError, note
 from splatad_ns.plugin.outputs import Outputs, outputs_of
 from splatad_ns.plugin.viewer_panel.actors import Actors
 from splatad_ns.plugin.viewer_panel.clouds import Clouds
+from splatad_ns.plugin.viewer_panel.commands import CameraPaths, replace_export_tab
 from splatad_ns.plugin.viewer_panel.events import Events
 from splatad_ns.plugin.viewer_panel.lights import Lights, Setup
 from splatad_ns.plugin.viewer_panel.saving import add_saving
@@ -24,6 +25,7 @@ from splatad_ns.plugin.viewer_panel.timeline import Timeline
 from splatad_ns.plugin.viewer_panel.views import Views
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import Scene
+from splatad_ns.simulation import Simulator
 
 if TYPE_CHECKING:
     from splatad_ns.plugin.pipeline import SplatADPipeline
@@ -44,10 +46,13 @@ class DriveControls(ViewerControl):
     def shows_picture(self) -> bool:
         return self._views is None or self._views.picture.value
 
-    def outputs(self, scene: Scene, steps: int, lens: Camera, viewpoint: Viewpoint) -> Outputs:
-        """With the edits, if this is a viewer. Its render holds the training lock, so what it shows is read here."""
+    def outputs(
+        self, scene: Scene, steps: int, lens: Camera, viewpoint: Viewpoint, edited: Simulator | None = None
+    ) -> Outputs:
+        """A viewer's edits take the place of `edited`. Its render holds the training lock, so what it shows is read
+        here."""
         if self._stage is None:
-            return outputs_of(scene, steps, lens, viewpoint, None)
+            return outputs_of(scene, steps, lens, viewpoint, edited)
         with _uninterrupted():
             outputs, panel = outputs_of(scene, steps, lens, viewpoint, self._stage.edited()), self.viewer.control_panel
             for name in ("rgb", panel.output_render, panel.split_output_render if panel.split else "rgb"):
@@ -57,9 +62,12 @@ class DriveControls(ViewerControl):
     def _setup(self, viewer: Viewer) -> None:
         super()._setup(viewer)
         pipeline, server = cast("SplatADPipeline", viewer.pipeline), viewer.viser_server
-        model, recording, sweeps = pipeline.model, pipeline.model.scene.recording, _recorded_sweeps(pipeline)
+        model, recording = pipeline.model, pipeline.model.scene.recording
         self._events = events = Events(server)
         stage = Stage(model.scene, viewer.train_lock or nullcontext(), lambda: model.steps_taken, events.tell)
+        CameraPaths(viewer, events, stage.scenario)
+        replace_export_tab(viewer)
+        sweeps = _recorded_sweeps(pipeline)
 
         above_the_tabs = viewer.stats_markdown.order
         with server.gui.add_folder("Drive", above_the_tabs + 0.1):
