@@ -53,6 +53,8 @@ class SplatADTrainer(Trainer):
         config, model = self.config, self.pipeline.model
         path = config.checkpoint_to_resume()
         state = checkpoint.load(path) if path else None
+        if state is not None:
+            config.follow(state["settings"])  # first, since they decide the split
         log, held_out = self.pipeline.datamanager.parts
         sizes = ", ".join(f"{camera.name} {camera.width}×{camera.height}" for camera in log.cameras) or "no cameras"
         say(f"{log.name} ({sizes}): {len(log.captures)} captures to train on, {len(held_out.captures)} held out")
@@ -65,7 +67,6 @@ class SplatADTrainer(Trainer):
             scene = seed_scene(log, span, model.config.scene, model.config.training, config.machine.seed)
             model.scene = scene.to(self.device)
         else:
-            config.follow(state["settings"])
             self.pipeline.load_pipeline(state["pipeline"], state["step"])
             self.pipeline.check_data()
         self.training = Training(
