@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
+from typing import Any
 from unittest import mock
 
 from splatad_ns.batch.errors import BatchError
@@ -115,7 +116,7 @@ def run_jobs(jobs: Sequence[Job], share: Share) -> Iterator[Outcome]:
     import ray
 
     # Ray's own retries have no limit for a task that its memory monitor kills, unless there are none at all.
-    task = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, memory=share.bytes, max_retries=0)(run_job)
+    task: Any = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus, memory=share.bytes, max_retries=0)(run_job)
     pending = {task.remote(job, share.environment, share.device): job for job in jobs}
     deaths: Counter[Job] = Counter()
     while pending:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, cast
 
 import torch
 import yaml
@@ -153,7 +153,8 @@ class SplatADTrainerConfig(TrainerConfig):
         words = (word.partition("=")[0].replace("_", "-") for word in sys.argv[1:])
         if others := [word for word in words if word.startswith("--") and word not in ("--load-config", DEVICE)]:
             raise RunError(f"--load-config repeats a run as it was, and takes only {DEVICE}. Leave out {others[0]}.")
-        self.machine.device_type = argument(DEVICE) or self.machine.device_type
+        if given := argument(DEVICE):
+            self.machine.device_type = cast(Literal["cpu", "cuda", "mps"], given)  # tyro has checked it
 
     def _check_machine(self) -> None:
         machine = self.machine
@@ -165,7 +166,8 @@ class SplatADTrainerConfig(TrainerConfig):
             raise RunError(f"--machine.seed is {machine.seed}. Give 0 to {2**32 - 1}.")
         # nerfstudio's default is cuda too, and only that one may give way to the CPU.
         by_default = machine.device_type == "cuda" and not (argument(DEVICE) or argument("--load-config"))
-        machine.device_type = choose_device(None if by_default else machine.device_type, warn).type
+        if choose_device(None if by_default else machine.device_type, warn).type == "cpu":
+            machine.device_type = "cpu"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
