@@ -80,6 +80,8 @@ class DriveLog:
     origin: Origin = field(default_factory=Origin)
     lidar_values: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
     """By the name of each lidar that the log does not describe in full: how it was read, and on what grounds."""
+    found_masks: tuple[str, ...] = ()
+    """The cameras that came without a mask, and in whose images the vehicle's body was found and masked."""
 
     @property
     def captures(self) -> tuple[ImageCapture | SweepCapture, ...]:

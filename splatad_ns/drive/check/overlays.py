@@ -5,8 +5,9 @@ from itertools import combinations, product
 
 import matplotlib
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
 
 from splatad_ns.drive.check.plausibility import sampled
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture, Track
@@ -20,6 +21,7 @@ PLAN_MARGIN = 45.0
 BOX_REACH = 0.15
 """Seconds beyond its labels for which a box is drawn."""
 ACTOR, STATIC, PATH = (255, 60, 220), (255, 255, 255), (60, 255, 120)
+MASKED = (255, 160, 0)
 CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 EDGES = [pair for pair in combinations(range(8), 2) if (pair[0] ^ pair[1]).bit_count() == 1] + [(4, 7), (5, 6)]
 """A cross marks the front."""
@@ -41,11 +43,10 @@ def project(points: Points, image: ImageCapture, log: DriveLog) -> Points:
 def overlay(
     image: ImageCapture, sweeps: Sequence[SweepCapture], log: DriveLog, actors: Collection[Track]
 ) -> Image.Image:
-    """Returns go from red, which is near, to blue. Masked pixels are dimmed."""
+    """Returns go from red, which is near, to blue. Masked pixels are tinted orange and outlined."""
     camera, scale = image.sensor, WIDTH / max(image.sensor.width, image.sensor.height)
-    pixels = image.load() if image.mask is None else np.where(image.mask[..., None], image.load(), image.load() // 4)
     size = (max(round(camera.width * scale), 1), max(round(camera.height * scale), 1))
-    canvas = np.array(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
+    canvas = np.array(Image.fromarray(image.load()).resize(size, Image.Resampling.BILINEAR))
     points, world_from_camera = _returns(sweeps, log), log.world_from_sensor(image)
     x, _, z = to_child(world_from_camera, points).T
     off_centre = np.abs(camera.fx * x / z.clip(NEAR) + camera.cx - camera.width / 2)
@@ -53,6 +54,8 @@ def overlay(
     seen = seen[np.argsort(-seen[:, 2])]
     nearness = np.log(DEPTHS[1] / seen[:, 2].clip(min=NEAR)) / np.log(DEPTHS[1] / DEPTHS[0])
     _scatter(canvas, seen[:, :2] * scale, nearness, "turbo", side=3 if len(seen) < 8000 else 2)
+    if image.mask is not None:
+        _tint(canvas, ~np.array(Image.fromarray(image.mask).resize(size, Image.Resampling.NEAREST)))
 
     picture = Image.fromarray(canvas)
     pen, along = ImageDraw.Draw(picture), np.linspace(0, 1, 9)[:, None]
@@ -118,6 +121,11 @@ def _scatter(
     (columns, rows), paint = corners[inside].T, matplotlib.colormaps[colours](shades[inside].clip(0, 1), bytes=True)
     for down, across in product(range(side), repeat=2):
         canvas[rows + down, columns + across] = paint[:, :3]
+
+
+def _tint(canvas: np.ndarray, region: Bool[np.ndarray, "H W"]) -> None:
+    canvas[region] = 0.6 * canvas[region] + 0.4 * np.array(MASKED)
+    canvas[region & ndimage.maximum_filter(~region, size=7)] = MASKED
 
 
 def _label(pen: ImageDraw.ImageDraw, x: float, y: float, track: Track) -> None:

@@ -1,28 +1,44 @@
 """A `drive.json` as a `DriveLog`."""
 
+import math
+import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, UInt8
 
+from splatad_ns.drive.body.search import FEWEST_IMAGES, SPACING, find_body
 from splatad_ns.drive.drive_json import BAD_FILE, CURE, schema
-from splatad_ns.drive.drive_json.document import Document, matrices
+from splatad_ns.drive.drive_json.document import Document, Frame, matrices
 from splatad_ns.drive.drive_json.sweeps import read_sweeps, with_dated_boxes
 from splatad_ns.drive.files import image_size, read_image, reading
 from splatad_ns.drive.lens import Undistortion
 from splatad_ns.drive.limits import check_pixels
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Track
-from splatad_ns.drive.poses import within_poses
-from splatad_ns.drive.sensors import opencv_camera
+from splatad_ns.drive.poses import POSE_REACH, within_poses
+from splatad_ns.drive.sensors import Camera, opencv_camera
+from splatad_ns.drive.trajectory import Trajectory
+
+LEAST_KEPT = 0.75
+"""A camera gets a note if less than this share of its pixels is left after undistortion."""
+
+
+class _Images(NamedTuple):
+    captures: list[ImageCapture]
+    body_found: bool | None
+    """False also if it was not looked for, and None if the images cannot tell."""
 
 
 def read_drive(path: Path) -> DriveLog:
     document = Document(path)
     drive = document.drive
     ego = document.trajectory(drive.poses, "the vehicle's")
-    images = [captures for entry in drive.cameras if (captures := _read_images(document, entry))]
+    cameras = {entry.name: _read_images(document, entry, ego) for entry in drive.cameras}
+    images = [camera.captures for camera in cameras.values() if camera.captures]
     lidars = [lidar for entry in drive.lidars if (lidar := read_sweeps(document, entry, ego))]
     if not images and not lidars:
         raise LogError(f"{path} names no image and no sweep that is there. Give their paths from its own folder.")
@@ -40,14 +56,23 @@ def read_drive(path: Path) -> DriveLog:
         tracks=tracks,
         origin=document.origin,
         lidar_values={lidar.sweeps[0].sensor.name: lidar.values for lidar in lidars},
+        found_masks=tuple(name for name, camera in cameras.items() if camera.body_found),
     )
     if lidars and tracks:
         log = with_dated_boxes(log, lidars[0], drive.boxes_dated_by)
     # One pose stands for a parked vehicle.
-    return log if len(ego.times) == 1 else within_poses(log, path)
+    log = log if len(ego.times) == 1 else within_poses(log, path)
+    if unknown := [camera.name for camera in log.cameras if cameras[camera.name].body_found is None]:
+        warnings.warn(
+            f"The vehicle's body cannot be looked for in {', '.join(unknown)}, so nothing is masked: that takes "
+            f"{FEWEST_IMAGES} different images, {SPACING} m or more apart. Give each camera a mask, or "
+            '"mask": false if it shows no body.',
+            stacklevel=2,
+        )
+    return log
 
 
-def _read_images(document: Document, entry: schema.CameraEntry) -> list[ImageCapture]:
+def _read_images(document: Document, entry: schema.CameraEntry, ego: Trajectory) -> _Images:
     size = (entry.width, entry.height)
     check_pixels(f"{document.path}: {entry.name}", *size)
     frames = document.frames(entry.name, entry.images)
@@ -56,17 +81,46 @@ def _read_images(document: Document, entry: schema.CameraEntry) -> list[ImageCap
     (mount,), intrinsics = matrices([entry.ego_from_sensor]), (entry.fx, entry.fy, entry.cx, entry.cy)
     camera = opencv_camera(entry.name, mount, size, intrinsics, entry.readout_time)
     camera = replace(camera, readout_direction=entry.readout_direction)
-    mask = _read_mask(document.file(entry.mask), entry) if entry.mask else None
-    if entry.distortion is None:
-        return [ImageCapture(camera, f.number, f.time, partial(read_image, f.path), mask) for f in frames]
+    lens = _undistortion(document, camera, entry.distortion) if entry.distortion else None
+    mask, found = _mask(document, entry, camera, frames, ego)
+    if lens is None:
+        captures = [ImageCapture(camera, f.number, f.time, partial(read_image, f.path), mask) for f in frames]
+        return _Images(captures, found)
 
-    with reading(document.path, CURE):
-        lens = Undistortion.of(camera, entry.distortion.model, entry.distortion.coefficients)
     mask = lens.mask(mask) if mask is not None else None if lens.valid.all() else lens.valid
-    return [
+    captures = [
         ImageCapture(lens.camera, f.number, f.time + lens.delay, partial(_load_straight, f.path, lens), mask)
         for f in frames
     ]
+    return _Images(captures, found)
+
+
+def _undistortion(document: Document, camera: Camera, distortion: schema.Distortion) -> Undistortion:
+    with reading(document.path, CURE):
+        lens = Undistortion.of(camera, distortion.model, distortion.coefficients)
+    if lens.kept_share < LEAST_KEPT:
+        warnings.warn(
+            f"{camera.name} is resampled to a pinhole camera, which keeps {lens.kept_share:.0%} of its pixels and "
+            f"{math.degrees(lens.kept_angle):.0f}° across. The rest is neither trained on nor simulated.",
+            stacklevel=2,
+        )
+    return lens
+
+
+def _mask(
+    document: Document, entry: schema.CameraEntry, camera: Camera, frames: Sequence[Frame], ego: Trajectory
+) -> tuple[Bool[np.ndarray, "H W"] | None, bool | None]:
+    """The mask of the stored images, and `_Images.body_found`."""
+    if entry.mask:
+        return _read_mask(document.file(entry.mask), entry), False
+    if entry.mask is False:
+        return None, False
+    posed = [frame for frame in frames if ego.times[0] - POSE_REACH <= frame.time <= ego.times[-1] + POSE_REACH]
+    lens = entry.distortion.model_dump() if entry.distortion else {}
+    body = find_body(camera, [frame.path for frame in posed], ego.at([frame.time for frame in posed]), **lens)
+    if body is None:
+        return None, None
+    return (~body, True) if body.any() else (None, False)
 
 
 def _check_size(path: Path, entry: schema.CameraEntry) -> None:

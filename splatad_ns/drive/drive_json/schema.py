@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from splatad_ns.drive.beams import MAX_RINGS
 from splatad_ns.drive.box_times import BoxDating
@@ -111,13 +111,21 @@ class CameraEntry(Entry):
     cx: float
     cy: float
     distortion: Distortion | None = None
-    mask: str | None = None
-    """An image of the same size: white where the scene shows, and black on the vehicle."""
+    mask: str | Literal[False] | None = None
+    """An image of the same size: white where the scene shows, and black on the vehicle. false masks nothing. By default
+    the vehicle is looked for in the images."""
     readout_time: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     """Seconds that a rolling shutter takes from one edge to the other."""
     readout_direction: Readout = "top_to_bottom"
     images: Annotated[list[Capture], Field(max_length=MAX_FRAMES)]
     """An image's time is that of its middle line."""
+
+    @field_validator("mask", mode="before")
+    @classmethod
+    def _is_a_file_or_false(cls, mask: object) -> object:
+        if not (mask is None or mask is False or isinstance(mask, str)):
+            raise ValueError("give a file's name, or false to mask nothing, or leave it out to have the vehicle found")
+        return mask
 
 
 class LidarEntry(Entry):

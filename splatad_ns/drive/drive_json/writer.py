@@ -129,7 +129,7 @@ def _dated(trajectory: Trajectory) -> list[Json]:
 
 def _camera(camera: Camera, mask: str | None) -> Json:
     opencv = {"ego_from_sensor": _poses(camera.ego_from_sensor[None])[0], "cx": camera.cx - 0.5, "cy": camera.cy - 0.5}
-    return vars(camera) | opencv | ({"mask": mask} if mask else {})
+    return vars(camera) | opencv | {"mask": mask or False}
 
 
 def _lidar(lidar: Lidar) -> Json:

@@ -6,7 +6,7 @@ from own_rig import street
 
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.builtin import cast_camera
-from splatad_ns.drive.check.overlays import ACTOR, overlay, project
+from splatad_ns.drive.check.overlays import ACTOR, MASKED, overlay, project
 from splatad_ns.drive.motion import to_parent
 
 
@@ -30,3 +30,11 @@ def test_an_actor_s_box_is_drawn_around_its_pixels():
     (rows, columns), (box_rows, box_columns) = (seen != unseen).nonzero(), (drawn == ACTOR).all(axis=2).nonzero()
     expected = np.array([columns.min(), columns.max() + 1, rows.max() + 1])
     np.testing.assert_allclose(np.array([box_columns.min(), box_columns.max(), box_rows.max()]) / 6, expected, atol=2)
+
+
+def test_the_mask_is_tinted_and_outlined_and_the_rest_is_untouched():
+    log = street()
+    image = replace(log.images[0], mask=np.indices((28, 48))[0] < 20)
+    plain, drawn = (np.array(overlay(each, [], replace(log, tracks=()), [])) for each in (log.images[0], image))
+    assert (drawn[:500] == plain[:500]).all() and (drawn[500:503] == MASKED).all()
+    np.testing.assert_allclose(drawn[503:], 0.6 * plain[503:] + 0.4 * np.array(MASKED), atol=1)

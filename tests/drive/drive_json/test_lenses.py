@@ -5,8 +5,10 @@ import pytest
 from PIL import Image
 from scipy.interpolate import griddata
 
+from splatad_ns.drive.lens import pixel_rays
 from splatad_ns.drive.log import LogError
 from splatad_ns.drive.selection import downscale
+from splatad_ns.drive.sensors import opencv_camera
 
 WIDTH, HEIGHT, FOCAL, CENTRE = 120, 80, 70.0, (61.0, 38.5)
 
@@ -92,3 +94,33 @@ def test_the_mask_follows_the_lens_and_no_masked_colour_leaks_past_it(rig, white
 def test_a_black_mask_is_refused(rig):
     with pytest.raises(LogError, match=r"mask\.png is all black"):
         read_through(rig, fisheye, [0.0] * 4, np.zeros((HEIGHT, WIDTH), np.uint8))
+
+
+def test_a_lens_that_loses_much_gets_a_note_with_the_share_and_the_angle_that_are_kept(rig, recwarn):
+    grey = np.full((HEIGHT, WIDTH, 3), 200, np.uint8)
+    read_through(rig, pinhole, [-0.05, 0, 0, 0], pixels=grey)
+    assert not [each for each in recwarn if "resampled" in str(each.message)]
+
+    # An equidistant fisheye records the angle from its axis as the radius.
+    x, y = grid()
+    stretch = np.tan(np.hypot(x, y)) / np.hypot(x, y)
+    u, v = x * stretch * FOCAL + CENTRE[0] + 0.5, y * stretch * FOCAL + CENTRE[1] + 0.5
+    share = np.mean((u > 0) & (u < WIDTH) & (v > 0) & (v < HEIGHT))
+    with pytest.warns(UserWarning, match=rf"front is resampled .* keeps {share:.0%} of its pixels and 81° across"):
+        read_through(rig, fisheye, [0.0] * 4, pixels=grey)
+
+
+@pytest.mark.parametrize(
+    ("model", "coefficients"), [(pinhole, [-0.2, 0.04, 0.004, -0.003, 0.002]), (fisheye, [0.05, -0.02, 0.01, 0.0])]
+)
+def test_the_lens_sends_each_pixel_s_ray_back_to_that_pixel(model, coefficients):
+    camera = opencv_camera("front", np.eye(4), (WIDTH, HEIGHT), (FOCAL, FOCAL, *CENTRE))
+    x, y, z = np.moveaxis(pixel_rays(camera, model.__name__, coefficients, (WIDTH, HEIGHT)), -1, 0)
+    np.testing.assert_allclose(model(x / z, y / z, *coefficients), grid(), atol=1e-4)
+
+
+def test_a_fisheye_s_rays_go_on_past_a_right_angle():
+    camera = opencv_camera("side", np.eye(4), (WIDTH, HEIGHT), (FOCAL / 2, FOCAL / 2, *CENTRE))
+    angles = np.arccos(pixel_rays(camera, "fisheye", [0.0] * 4, (WIDTH, HEIGHT))[..., 2])
+    assert angles.max() > np.radians(115)
+    np.testing.assert_allclose(angles, 2 * np.hypot(*grid()), atol=1e-6)
