@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.log import DriveLog, ImageCapture
@@ -26,8 +25,8 @@ class Highway:
     mounting_error: float = 0.0
     """Degrees of yaw, and as many of pitch, that the log does not know of."""
     curvature: float = 1e-7
-    pitching: float = 0.0
-    """Degrees by which the vehicle nods."""
+    rocking: float = 0.0
+    """Degrees by which the vehicle rolls to and fro."""
     grain: float = 8.0
     """Of the asphalt, in levels of 255."""
     sky: float = 255.0
@@ -35,13 +34,13 @@ class Highway:
     car_ahead: float | None = None
     """Metres to its rear."""
     shadow: bool = False
-    """Whether the vehicle's own shadow lies ahead of it."""
+    """Whether the vehicle's own shadow lies to its left."""
 
     def log(self):
         headings = self.curvature * self.step * np.arange(self.frames)
         places = np.column_stack([np.sin(headings), 1 - np.cos(headings), 0 * headings]) / self.curvature
-        nods = np.radians(self.pitching) * np.sin(2.0 * np.arange(self.frames))
-        poses = rigid(Rotation.from_euler("ZY", np.column_stack([headings, nods])), places)
+        rolls = np.radians(self.rocking) * np.sin(2.0 * np.arange(self.frames))
+        poses = rigid(Rotation.from_euler("ZX", np.column_stack([headings, rolls])), places)
         camera = Camera("front", self._mount(0), WIDTH, HEIGHT, FOCAL, FOCAL, WIDTH / 2, HEIGHT / 2)
         pictures = [
             self._picture(pose, heading, frame)
@@ -72,12 +71,13 @@ class Highway:
 
         ahead, aside = np.cos(azimuth - heading), np.sin(azimuth - heading)
         if self.shadow:
-            grey[(reach * ahead < 8) & (np.abs(reach * aside) < 1.2)] *= 0.4
+            grey[(aside > 0) & (reach * (aside + 1.5 * np.abs(ahead)) < 9)] *= 0.4
         mountains = 0.1 + 0.05 * np.sin(9 * azimuth) + 0.02 * np.sin(31 * azimuth)
         grey = np.where(slope > mountains, self.sky, np.where(slope > 0, 70, grey))
         if self.car_ahead:
             across, up = np.abs(self.car_ahead * aside / ahead), CAMERA_HEIGHT + self.car_ahead * slope / ahead
             car = (across < 0.9) & (up > 0) & (up < 1.5)
             grey[car] = np.where((up % 0.5 < 0.25) & (across < 0.7), 200, 20)[car]
-        grey = self.light * grey[..., None] + np.random.default_rng(frame).normal(0, 3, (*grey.shape, 3))
-        return np.array(Image.fromarray(grey.clip(0, 255).astype(np.uint8)).reduce(2))
+        grey = self.light * grey.reshape(HEIGHT, 2, WIDTH, 2).mean(axis=(1, 3))
+        noise = np.random.default_rng(frame).normal(0, 1.5, (HEIGHT, WIDTH, 1))
+        return (grey[..., None] + noise).clip(0, 255).astype(np.uint8).repeat(3, axis=2)

@@ -17,6 +17,8 @@ FINE, COARSE = 1.0, 4.0
 """Two blurs. An edge is steeper under the first than under the second, and smooth shading is not."""
 STEADY = 0.7
 """The least steadiness of a curve's pixels."""
+CHANCE = 0.4
+"""By chance, streaky texture exceeds `STEADY` by up to this over the square root of the number of images."""
 ONE_DIRECTION = 0.9
 """How well the directions around a pixel must agree. At a corner or a junction they do not, and a curve ends."""
 LONGEST_GAP, SHARPEST_BEND = 10, math.radians(10)
@@ -24,6 +26,8 @@ LONGEST_GAP, SHARPEST_BEND = 10, math.radians(10)
 WOBBLE = 0.2
 """The median shift between images beyond which a curve is not rigid. The vehicle's shadow, lane lines and other
 vehicles stay about in place, but shift as the vehicle pitches and steers."""
+CLIPPED = 250
+"""An overexposed surface bleeds past its edge by a varying amount, so an edge beside one may wobble twice as far."""
 
 Map = Float[np.ndarray, "H W"]
 
@@ -36,7 +40,7 @@ class Edges(NamedTuple):
     curves: Int[np.ndarray, "H W"]
     """Each smooth curve of steady pixels has a number from 1. Other pixels have 0."""
     rigid: Bool[np.ndarray, "H W"]
-    """The curves that do not wobble."""
+    """The curves that are in nearly every image, at the same place."""
 
 
 def steady_edges(images: Sequence[UInt8[np.ndarray, "H W 3"]]) -> Edges:
@@ -56,7 +60,11 @@ def steady_edges(images: Sequence[UInt8[np.ndarray, "H W 3"]]) -> Edges:
     steadiness = np.abs(vote) * _crests(np.median(strengths, axis=0), normals)
     smooth = (nearby * vote.conj()).real > ONE_DIRECTION * weight * np.abs(vote)
     curves = _curves(steadiness > STEADY, smooth, normals)
-    return Edges(steadiness, normals, curves, (curves > 0) & (_wobbles(curves, normals, strengths) < WOBBLE))
+
+    clipped = ndimage.maximum_filter(np.mean([image.max(axis=2) >= CLIPPED for image in images], axis=0), size=7) > 0.5
+    wobbles = _wobbles(curves, normals, strengths) / np.where(clipped, 2, 1)
+    beyond_chance = _medians(steadiness, curves) > STEADY + CHANCE / math.sqrt(len(images))
+    return Edges(steadiness, normals, curves, beyond_chance & (_medians(wobbles, curves) < WOBBLE))
 
 
 def _gradient(brightness: Float[np.ndarray, "H W 3"], blur: float) -> tuple[np.ndarray, Map]:
@@ -105,7 +113,7 @@ def _curves(
 
 
 def _wobbles(curves: Int[np.ndarray, "H W"], normals: Float[np.ndarray, "H W 2"], strengths: Sequence[Map]) -> Map:
-    """At each pixel, how far its curve usually lies from its usual place."""
+    """At each pixel of a curve, the median over the images of its distance from its usual place."""
     on_curve, offsets = curves > 0, np.arange(-2, 3)
     profiles = np.array([_across(strength, on_curve, normals, offsets) for strength in strengths]) ** 2
     places = offsets @ profiles / (profiles.sum(axis=1) + 1e-12)
@@ -120,4 +128,9 @@ def _wobbles(curves: Int[np.ndarray, "H W"], normals: Float[np.ndarray, "H W 2"]
     lengths = np.linalg.norm([pooled(shift) for shift in shifts], axis=-1) / pooled(np.ones(on_curve.sum()))
     wobbles = np.zeros(curves.shape)
     wobbles[on_curve] = np.median(lengths, axis=0)
-    return np.asarray(ndimage.median(wobbles, curves, np.arange(curves.max() + 1)))[curves]
+    return wobbles
+
+
+def _medians(values: Map, curves: Int[np.ndarray, "H W"]) -> Map:
+    """At each pixel of a curve, the median over that curve. Other pixels get 0."""
+    return np.asarray(ndimage.median(values * (curves > 0), curves, np.arange(curves.max() + 1)))[curves]

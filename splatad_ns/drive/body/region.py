@@ -14,15 +14,15 @@ from splatad_ns.drive.body.outline import border_region
 from splatad_ns.drive.body.scenery import must_move
 
 SHORTEST_PROOF = 10
-"""An edge must be beyond what scenery can do for this long without a break. Noise in its direction does less."""
+"""The least unbroken length of edge that scenery cannot explain. Noise in an edge's direction gives shorter ones."""
 SMALLEST_SHARE = 0.1
-"""How much of a rigid curve must be beyond what scenery can do for all of it to count. A roof's edge runs along the
+"""If scenery cannot explain this share of a curve, all of the curve is the vehicle's. A roof's edge runs along the
 direction of travel like a kerb, except where it bends at its end."""
 GAP = 5
 """Edges within twice this of each other, of the body or of the border are joined to it."""
 LANE, DEAD_AHEAD = math.radians(28), math.radians(8)
-"""A car in the vehicle's lane, ahead or behind, lies within the first angle of the vehicle's axis, and
-reaches to within the second."""
+"""A car in the vehicle's lane, ahead or behind, lies within the first angle of the vehicle's axis, and reaches to
+within the second."""
 MARGIN = 2
 """Added around the body, for the blur of its outline."""
 
@@ -32,6 +32,7 @@ OUTLINE_COSTS = {"vehicle": 0.05, "rigid": 0.3, "frequent": 0.6, "none": 2.0}
 AREA_COST, STEEP = 0.005, math.radians(45)
 """Per pixel at the horizon and above. It falls to nothing at this angle below, where the body is as likely as road."""
 LEAST_PROFIT = 25
+"""A region that earns less may be chance, and is not masked."""
 
 Pixels = Bool[np.ndarray, "H W"]
 

@@ -13,11 +13,13 @@ from scipy.spatial.transform import Rotation
 HIGHEST_CAMERA = 4.0
 """Metres above the ground. With `STEEPEST_FALL`, it limits how far away scenery below the horizon can be."""
 STEEPEST_FALL = math.radians(2)
+"""How far below the horizon distant land may lie."""
 NEAREST_SCENERY = 1.0
 """Metres."""
 ANGLE_ERROR = math.radians(3)
 """How far the direction of an edge, the camera's mounting and the direction of travel may be off together."""
 VISIBLE_SHIFT = math.radians(0.5)
+"""A shift across an edge that is well beyond its wobble and the noise of a heading."""
 BASELINE = 10.0
 """Metres over which a shift is measured, unless the poses are farther apart or the path is under twice as long."""
 
@@ -33,7 +35,7 @@ def must_move(
     An edge is given by the ray to it and the normal of the plane through it and the camera. These and `up` are unit
     vectors in the camera's frame.
     """
-    driven = distances_along(world_from_camera)
+    driven = np.append(0, np.linalg.norm(np.diff(world_from_camera[:, :3, 3], axis=0), axis=1).cumsum())
     ends = np.searchsorted(driven, driven + min(BASELINE, driven[-1] / 2))
     (starts,) = (ends < len(driven)).nonzero()
     steps = np.linalg.inv(world_from_camera[starts]) @ world_from_camera[ends[starts]]
@@ -51,8 +53,3 @@ def must_move(
     least = np.minimum(*(by_turn + nearness * (by_travel - error) for nearness in limits))
     most = np.maximum(*(by_turn + nearness * (by_travel + error) for nearness in limits))
     return ((least > VISIBLE_SHIFT) | (most < -VISIBLE_SHIFT)).mean(axis=1) >= 0.5
-
-
-def distances_along(poses: Float[np.ndarray, "T 4 4"]) -> Float[np.ndarray, " T"]:
-    """Metres from the first pose, by way of the others."""
-    return np.append(0, np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1).cumsum())

@@ -18,10 +18,10 @@ from splatad_ns.drive.selection import spread
 from splatad_ns.drive.sensors import Camera
 
 WORKING_PIXELS = 64_000
-FEWEST_IMAGES, MOST_IMAGES = 6, 16
+FEWEST_IMAGES, MOST_IMAGES = 8, 16
 SPACING = 0.5
 """The least metres between two of the images."""
-LEAST_TRAVEL = 2.5
+LEAST_TRAVEL = 3.5
 """Metres from the first image to the farthest. The position of a standing vehicle may wander by less."""
 CHANGE, CHANGED_SHARE = 8, 0.005
 """Two images differ if this share of their values changes by so many levels of 255."""

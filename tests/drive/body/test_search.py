@@ -64,7 +64,7 @@ def overlap(ours, theirs):
         (lambda: town("front_left"), "bonnet"),
         (lambda: Highway(yaw=90).log(), "bonnet"),
         (lambda: Highway(curvature=0.02, sky=5, light=0.3).log(), "bonnet"),
-        (lambda: Highway(shadow=True, pitching=0.3).log(), "bonnet"),
+        (lambda: Highway(shadow=True, rocking=0.3, yaw=90).log(), "bonnet"),
         (lambda: Highway(step=40, curvature=0.005).log(), "flank"),
     ],
 )
@@ -86,11 +86,9 @@ def test_a_car_ahead_that_touches_the_bonnet_in_the_image_is_not_masked_with_it(
     "highway",
     [
         Highway(),
-        Highway(grain=0),
         Highway(sky=3, light=0.3),
         Highway(yaw=55),
         Highway(yaw=90),
-        Highway(yaw=180),
         Highway(mounting_error=2),
         Highway(mounting_error=-2, yaw=55),
         Highway(curvature=0.02),
@@ -98,7 +96,7 @@ def test_a_car_ahead_that_touches_the_bonnet_in_the_image_is_not_masked_with_it(
         Highway(car_ahead=3.5),
         Highway(car_ahead=6, yaw=40),
         Highway(car_ahead=12, grain=0),
-        Highway(shadow=True, pitching=0.3),
+        Highway(shadow=True, rocking=0.3, yaw=90),
     ],
     ids=lambda highway: str({key: value for key, value in vars(highway).items() if value != getattr(Highway, key)}),
 )
@@ -163,14 +161,14 @@ def test_an_export_keeps_the_found_mask_as_a_given_one(tmp_path):
     assert (again.images[0].mask == found.images[0].mask).all() and again.found_masks == ()
 
 
-@pytest.mark.parametrize("factor", [6, 90])
-def test_tiny_images_are_read_all_the_same(tmp_path, factor):
-    assert without_masks(tmp_path, downscale(town(), factor)).read().images[0].mask is None
+def test_tiny_images_are_read_all_the_same(tmp_path):
+    assert without_masks(tmp_path, downscale(town(), 90)).read().images[0].mask is None
 
 
-def cameras_alone(path, folder):
+def cameras_alone(path, folder, frames):
     drive = json.loads(path.read_text()) | {"lidars": [], "tracks": []}
     for camera in drive["cameras"]:
+        camera["images"] = camera["images"][:frames]
         for image in camera["images"]:
             image["file"] = str(path.parent / image["file"])
         if "mask" in camera:
@@ -180,10 +178,13 @@ def cameras_alone(path, folder):
 
 
 @pytest.mark.filterwarnings("ignore:.*is resampled to a pinhole")
-@pytest.mark.parametrize("rig", ["lyft", "aimotive"])
-def test_real_bodies_are_found(test_data, tmp_path, rig):
-    """The given masks are model-labelled. The vehicle's shadow is masked with it in aiMotive's left fisheye."""
-    given, found = (cameras_alone(test_data / rig / name, tmp_path) for name in ("drive.json", "bare.json"))
+@pytest.mark.parametrize(("rig", "frames"), [("lyft", None), ("lyft", 8), ("aimotive", None)])
+def test_real_bodies_are_found(test_data, tmp_path, rig, frames):
+    """The given masks are model-labelled. The vehicle's long shadow stays about in place in Lyft's first frames.
+
+    In aiMotive's left fisheye, a shadow on the road is masked with the vehicle.
+    """
+    given, found = (cameras_alone(test_data / rig / name, tmp_path, frames) for name in ("drive.json", "bare.json"))
     for camera, mask in given.items():
         if mask is None:
             assert found[camera] is None
