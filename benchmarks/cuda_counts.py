@@ -40,7 +40,7 @@ def events(shrink: int) -> Table:
     table = Table("Case", "Kernel", *emulator.COUNTS, box=box.MARKDOWN)
     with emulator.emulated():
         _, both_ways = cloud_cases(torch.device("cpu"), shrink)
-        for case in (both_ways, *step_cases(*street(500_000 // shrink**2, shrink))):
+        for case in (both_ways, *step_cases(*street(500_000 // shrink**2, shrink, "paper"), "paper")):
             with emulator.counted() as totals:
                 case.run()
             work = case.work

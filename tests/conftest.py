@@ -1,7 +1,10 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
+
+sys.path.append(str(Path(__file__).parents[1] / "scripts"))  # for the GPU check's tests
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,7 @@ def bench(
     repeats: int = 5,
     shrink: int = 1,
     json: Path | None = None,
+    preset: Literal["splatad", "paper"] = "splatad",
 ) -> None:
     """Time seeded workloads, whole and by stage, beside baselines. Keep the machine idle meanwhile.
 
@@ -26,10 +27,13 @@ def bench(
         device: By default, a CUDA card if there is one.
         repeats: Timed runs of each case, after the warm-up. Their median is reported.
         shrink: Divide the sensors' sizes by this, for a quick trial whose figures compare with no others.
-        json: Also write the figures to this file, for programs.
+        json: Also write the figures to this file, for programs. It is rewritten after each case.
+        preset: The street's settings: those of `ns-train splatad`, or the paper's without this project's additions.
     """
     if not all(1000 <= count <= MOST_GAUSSIANS for count in gaussians):
         raise CommandError(f"--gaussians must be from 1,000 to {MOST_GAUSSIANS:,}.")
+    if not workloads or not gaussians:
+        raise CommandError("--workloads and --gaussians each need at least one value.")
     if repeats < 1 or not 1 <= shrink <= MOST_SHRINK:
         raise CommandError(f"--repeats must be at least 1, and --shrink from 1 to {MOST_SHRINK}.")
     if json:  # a path that cannot be written fails now, and not after minutes
@@ -37,17 +41,12 @@ def bench(
         json.open("a").close()
     from splatad_ns.evaluation.benchmark import report, suite  # PyTorch would slow the other verbs
 
-    results = suite.run_suite(
-        choose_device(device),
-        workloads,
-        gaussians,
-        repeats,
-        shrink,
-        lambda case: CONSOLE.print(report.stage_table(case)),
-    )
+    for results in suite.run_suite(choose_device(device), workloads, gaussians, repeats, shrink, preset):
+        if json:
+            json.write_text(json_library.dumps(results, indent=2) + "\n")
+        if (case := results["cases"][-1])["stages"]:
+            CONSOLE.print(report.stage_table(case))
     CONSOLE.print(report.summary_table(results))
     say(report.machine_line(results))
     for note in results["notes"]:
         say(f"Note: {note}", "yellow")
-    if json:
-        json.write_text(json_library.dumps(results, indent=2) + "\n")

@@ -1,6 +1,7 @@
 """What the benchmark counts and reports. How long anything takes is not tested."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,8 @@ import torch
 from splatad_ns.evaluation.benchmark import suite
 from splatad_ns.evaluation.benchmark.lit import lit_case
 from splatad_ns.evaluation.benchmark.street import street
-from splatad_ns.evaluation.benchmark.workloads import cloud_cases
+from splatad_ns.evaluation.benchmark.workloads import cloud_cases, stepping
+from splatad_ns.training import presets
 
 QUICK = ("--device", "cpu", "--shrink", 16, "--repeats", 1, "--gaussians", 3000)
 FORWARD = {"cull", "project", "bin", "blend"}
@@ -34,6 +36,23 @@ def test_every_workload_is_reported_by_stage_with_floors_and_baselines(splatad):
     assert set(cases["cloud"]["baselines"]) == set(cases["street lidar"]["baselines"]) == {"one thread", "scalar"}
     lit = cases["street lit"]
     assert f"A lit frame costs {lit['seconds'] / lit['baselines']['unlit']:.2f} times" in text
+
+
+def test_the_cases_before_a_fault_are_in_the_file(splatad, monkeypatch):
+    monkeypatch.setattr(suite, "street", lambda *arguments: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        splatad("bench", *QUICK, "--json", "bench.json", "--preset", "paper")
+    results = json.loads(Path("bench.json").read_text())
+    assert [case["name"] for case in results["cases"]] == ["cloud", "cloud and backward"]
+    assert results["preset"] == "paper"
+
+
+def test_the_street_is_trained_with_the_settings_of_ns_train_splatad_or_the_papers():
+    scene, log = street(3000, shrink=16)
+    assert scene.config == presets.full_scene()
+    assert {"clipped", "deformation"} <= set(stepping(scene, replace(log, sweeps=()), 0)())
+    scene, log = street(3000, 16, "paper")
+    assert not {"clipped", "deformation"} & set(stepping(scene, replace(log, sweeps=()), 0, "paper")())
 
 
 def test_the_lit_street_drives_on_so_that_its_headlights_need_new_shadow_maps():
@@ -61,6 +80,7 @@ def test_gsplat_is_given_the_same_call_in_both_its_modes():
     ("flags", "message"),
     [
         (("--gaussians", 10**9), "--gaussians must be"),
+        (("--workloads",), "at least one"),
         (("--repeats", 0), "--repeats must be"),
         (("--shrink", 17), "--shrink from"),
         (("--json", "."), "directory"),

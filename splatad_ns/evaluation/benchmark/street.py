@@ -10,6 +10,7 @@ from PIL import Image
 
 from splatad_ns.drive.builtin import cast_camera, generate
 from splatad_ns.drive.log import DriveLog
+from splatad_ns.evaluation.benchmark.settings import Preset, scene_config
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.gaussians import Gaussians
 from splatad_ns.scene.motion import rotate, rotation_matrix_of
@@ -25,7 +26,7 @@ MOST_SEEDS, SURVEY_STRIDE = 250_000, 8
 GROWTH, SCALE_SPREAD, OPACITY_BETA = 1.7, 0.5, (0.6, 0.7)
 
 
-def street(count: int, shrink: int = 1) -> tuple[Scene, DriveLog]:
+def street(count: int, shrink: int = 1, preset: Preset = "splatad") -> tuple[Scene, DriveLog]:
     """The scene of an 8 s drive, and a log with the image and the sweep from its middle."""
     log, recording, seeds = _seeded(min(count, MOST_SEEDS), shrink)
     rng = np.random.default_rng(0)
@@ -43,7 +44,7 @@ def street(count: int, shrink: int = 1) -> tuple[Scene, DriveLog]:
     opacities = torch.from_numpy(rng.beta(*OPACITY_BETA, count)).float().logit(eps=0.005)
     params = {"means": means, "quats": quats, "scales": scales, "opacities": opacities, "features": features}
     torch.manual_seed(0)
-    return Scene(SceneConfig(), recording, Gaussians(params, seeds.body_ids[rows])), log
+    return Scene(scene_config(preset), recording, Gaussians(params, seeds.body_ids[rows])), log
 
 
 @functools.lru_cache(1)

@@ -2,20 +2,20 @@
 
 import functools
 import importlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any, Literal, get_args
 
 import torch
 
-from splatad_ns.drive.log import DriveLog
 from splatad_ns.evaluation.benchmark import measures
+from splatad_ns.evaluation.benchmark.lit import lit_case
 from splatad_ns.evaluation.benchmark.measures import Machine
+from splatad_ns.evaluation.benchmark.settings import Preset
 from splatad_ns.evaluation.benchmark.street import street
 from splatad_ns.evaluation.benchmark.workloads import Case, cloud_cases, step_cases, street_cases
 from splatad_ns.kernels import backend
-from splatad_ns.scene.scene import Scene
 
 FORMAT_VERSION = 1
 Workload = Literal["cloud", "street", "step", "lighting"]
@@ -33,47 +33,43 @@ def run_suite(
     gaussians: Sequence[int] = STREET_GAUSSIANS,
     repeats: int = 5,
     shrink: int = 1,
-    show: Callable[[Json], None] = lambda _: None,
-    with_gsplat: bool = True,
-) -> Json:
-    """`show` gets each case as it ends. `shrink` divides the sensors' sizes, for a quick trial."""
-    machine, cases, notes = Machine.measure(device, repeats, shrink), [], []
+    preset: Preset = "splatad",
+) -> Iterator[Json]:
+    """Yields the results so far after each case. `shrink` divides the sensors' sizes, for a quick trial."""
+    machine = Machine.measure(device, repeats, shrink)
+    results: Json = {"version": FORMAT_VERSION, "preset": preset, "shrink": shrink, "machine": asdict(machine)}
+    results |= {"cases": [], "notes": []}
 
     @functools.cache
     def gsplat() -> Callable[..., Any] | None:
         try:
-            return _gsplat() if with_gsplat else None
+            return _gsplat()
         except (ImportError, RuntimeError, OSError) as error:
-            notes.append(f"gsplat is left out: {error}")
+            results["notes"].append(f"gsplat is left out: {error}")
             return None
 
-    def street_of(count: int, make: Callable[..., Iterator[Case]]) -> Iterator[Case]:
-        scene, log = street(count, shrink)
+    def street_of(count: int, make: Callable[..., Iterable[Case]]) -> Iterator[Case]:
+        scene, log = street(count, shrink, preset)
         yield from make(scene.to(device), log)
 
-    def lighting_cases(scene: Scene, log: DriveLog) -> Iterator[Case]:
-        try:  # a GPU host may lack the simulator's libraries
-            from splatad_ns.evaluation.benchmark.lit import lit_case
-        except ModuleNotFoundError as error:
-            notes.append(f"Lighting is left out: {error}")
-        else:
-            yield lit_case(scene, log)
-
-    makers = {"street": street_cases, "step": step_cases, "lighting": lighting_cases}
+    makers: dict[Workload, Callable[..., Iterable[Case]]] = {
+        "street": street_cases,
+        "step": functools.partial(step_cases, preset=preset),
+        "lighting": lambda scene, log: [lit_case(scene, log)],
+    }
     groups = [cloud_cases(device, shrink)] if "cloud" in workloads else []
     groups += [street_of(count, make) for name, make in makers.items() if name in workloads for count in gaussians]
     for group in groups:
         before = measures.bytes_in_use(device)
         for case in group:
-            cases.append(_measure(case, device, machine, repeats, before))
-            cases[-1]["baselines"] = _baselines(case, device, repeats, gsplat)
+            figures = measure(case, device, machine, repeats, before)
+            results["cases"].append(figures | {"baselines": _baselines(case, device, repeats, gsplat)})
             del case  # or its tensors would count towards the next one's memory
-            if cases[-1]["stages"]:
-                show(cases[-1])
-    return {"version": FORMAT_VERSION, "shrink": shrink, "machine": asdict(machine), "cases": cases, "notes": notes}
+            yield results
 
 
-def _measure(case: Case, device: torch.device, machine: Machine, repeats: int, bytes_before: int | None) -> Json:
+def measure(case: Case, device: torch.device, machine: Machine, repeats: int, bytes_before: int | None) -> Json:
+    """The case's time, whole and by stage, and its peak memory above `bytes_before`."""
     measures.bytes_in_use(device)
     seconds = measures.seconds(case.run, device, repeats)
     peak = None if bytes_before is None else measures.peak_bytes(device) - bytes_before

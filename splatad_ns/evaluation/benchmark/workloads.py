@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
+from splatad_ns.evaluation.benchmark.settings import Preset, training_config
 from splatad_ns.evaluation.benchmark.work import Work
 from splatad_ns.kernels import rasterization
 from splatad_ns.kernels.pipeline import Bodies, Cloud, project
@@ -17,7 +19,6 @@ from splatad_ns.kernels.views import camera_view
 from splatad_ns.scene.rays import LidarRays, intrinsics
 from splatad_ns.scene.scene import NEAR_PLANE, Scene
 from splatad_ns.scene.snapshot import snapshot
-from splatad_ns.training.config import TrainingConfig
 from splatad_ns.training.presets import PAPER_STEPS
 from splatad_ns.training.training import Training
 
@@ -50,22 +51,39 @@ def cloud_cases(device: torch.device, shrink: int = 1) -> Iterator[Case]:
 
 
 def street_cases(scene: Scene, log: DriveLog) -> Iterator[Case]:
-    """The scene's own renders with their decoders, then its Gaussians at one instant, as gsplat can draw them."""
-    (image,), (sweep,) = log.images, log.sweeps
+    yield camera_case(scene, log)
+    yield lidar_case(scene, log)
+    yield from splat_cases(scene, log)
+
+
+def camera_case(scene: Scene, log: DriveLog) -> Case:
+    """The scene's own render, with its decoder."""
+    (image,) = log.images
     scene.gaussians.prepare_culling()
 
     @torch.no_grad()
     def camera() -> object:
         return scene.render_camera(image.sensor, scene.rig.viewpoint(image.sensor.name, image.time))
 
+    return Case("street camera", camera, work_of(scene, image))
+
+
+def lidar_case(scene: Scene, log: DriveLog) -> Case:
+    """The scene's own render, with the tiling of the rays and its decoder."""
+    (sweep,) = log.sweeps
+    scene.gaussians.prepare_culling()
+
     @torch.no_grad()
     def lidar() -> object:
         rays = LidarRays.of(sweep.sensor, sweep.load(), scene.device)
         return scene.render_lidar(rays, scene.rig.viewpoint(sweep.sensor.name, sweep.time))
 
-    yield Case("street camera", camera, work_of(scene, image))
-    yield Case("street lidar", lidar, work_of(scene, sweep))
+    return Case("street lidar", lidar, work_of(scene, sweep))
 
+
+def splat_cases(scene: Scene, log: DriveLog) -> Iterator[Case]:
+    """The scene's Gaussians at one instant, as gsplat can draw them."""
+    (image,) = log.images
     with torch.no_grad():
         still, pose = snapshot(scene, image.time), scene.rig.viewpoint(image.sensor.name, image.time).motion.matrix()
     gaussians = [still.means, still.quats, still.scales.exp(), still.opacities.sigmoid()]
@@ -74,17 +92,42 @@ def street_cases(scene: Scene, log: DriveLog) -> Iterator[Case]:
     yield from _rasterizations("street splats", tensors, image.sensor.width, image.sensor.height, NEAR_PLANE)
 
 
-def step_cases(scene: Scene, log: DriveLog) -> Iterator[Case]:
-    """Steps from the second half of a run with the paper's settings: at full size, and with no densification."""
-    works = [work_of(scene, capture) for capture in log.captures]
-    parts = {"step on an image": replace(log, sweeps=()), "step on a sweep": replace(log, images=())}
-    for (name, part), work in zip(parts.items(), works, strict=True):
-        yield Case(name, _stepping(Training(scene, part, TrainingConfig(), PAPER_STEPS)), work)
+def step_cases(scene: Scene, log: DriveLog, preset: Preset = "splatad") -> Iterator[Case]:
+    works = [work_of(scene, capture) for capture in log.captures]  # before a step changes the scene
+    for capture, work in zip(log.captures, works, strict=True):
+        yield step_case(scene, log, capture, work, preset)
 
 
-def _stepping(training: Training) -> Callable[[], object]:
-    steps = itertools.count(PAPER_STEPS * 3 // 4)
-    return lambda: training.step(next(steps))
+def step_case(
+    scene: Scene, log: DriveLog, capture: ImageCapture | SweepCapture, work: Work, preset: Preset = "splatad"
+) -> Case:
+    """Steps on one capture from the second half of a run: at full size, and with no densification."""
+    if isinstance(capture, ImageCapture):
+        name, part = "step on an image", replace(log, images=(capture,), sweeps=())
+    else:
+        name, part = "step on a sweep", replace(log, images=(), sweeps=(capture,))
+    return Case(name, stepping(scene, part, PAPER_STEPS * 3 // 4, preset), work)
+
+
+def stepping(scene: Scene, log: DriveLog, first: int, preset: Preset = "splatad") -> Callable[[], object]:
+    """Each call takes the next step of a run of the paper's length."""
+    training, steps = Training(scene, log, training_config(preset), PAPER_STEPS), itertools.count(first)
+
+    def step() -> object:
+        with autotuned():
+            return training.step(next(steps))
+
+    return step
+
+
+@contextmanager
+def autotuned() -> Iterator[None]:
+    """cuDNN tries its algorithms on each new shape and keeps the fastest, as it does under ns-train."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
 
 
 def _rasterizations(name: str, tensors: list[Tensor], width: int, height: int, near: float = 0.01) -> Iterator[Case]:
