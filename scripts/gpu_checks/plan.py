@@ -64,8 +64,8 @@ def commands(rehearse: bool = False) -> dict[str, list[Step]]:
         ],
         "tools": [
             setup,
-            Step((cases("gsplat-build", 390, "gsplat_kernels", "-k", "builds"), *sanitizers), 280),
-            Step((cases("gsplat", 60, "gsplat_kernels", "-k", "not builds"),), 110),
+            Step((cases("gsplat-build", 440, "gsplat_kernels", "-k", "builds"), *sanitizers), 310),
+            Step((cases("gsplat", 60, "gsplat_kernels", "-k", "not builds"),), 80),
         ],
     }
 

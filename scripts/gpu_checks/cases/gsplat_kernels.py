@@ -6,6 +6,8 @@ are compiled as two, with gsplat's flags.
 
 import importlib
 import itertools
+import re
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -41,9 +43,17 @@ def test_it_builds(monkeypatch: pytest.MonkeyPatch) -> None:
         sorted(map(str, Path(__file__).with_name("gsplat_build").glob("*.cu"))),
         extra_cuda_cflags=["-O3", "--use_fast_math"],
         extra_include_paths=[str(gsplat_sources()), str(gsplat_sources() / "third_party" / "glm")],
+        extra_ldflags=library_folders(),
         build_directory=str(BUILD),
         verbose=True,
     )
+
+
+def library_folders() -> list[str]:
+    """nvcc's own -L options. PyTorch looks beside the nvcc on the PATH, which may be a script in another folder."""
+    command = [f"{cpp_extension.CUDA_HOME}/bin/nvcc", "--dryrun", "-x", "cu", "/dev/null"]
+    steps = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return list(dict.fromkeys(re.findall(r'"(-L[^"]+)"', steps)))
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +75,8 @@ def test_time(workload: str, backward: bool, theirs: Callable[..., Any], record_
         return next(itertools.islice(cases, backward, None))
 
     case = timing.measure(record_property, make)
-    record_property("gsplat seconds", suite.seconds_with_gsplat(case, theirs, CARD, timing.REPEATS))
+    seconds = suite.seconds_with_gsplat(case, theirs, CARD, timing.REPEATS)
+    record_property("stand-in seconds" if REHEARSAL else "gsplat seconds", seconds)
 
     assert case.run_with
     outputs: list[Any] = [case.run(), case.run_with(theirs)]
