@@ -58,13 +58,17 @@ def library_folders() -> list[str]:
 
 @pytest.fixture(scope="module")
 def theirs() -> Callable[..., Any]:
-    """In a rehearsal, ours stands in once gsplat has found its kernels."""
+    """In a rehearsal, gsplat is called as far as its first kernel, and then ours stands in."""
     if not (BUILD / f"{MODULE}.so").exists():
         pytest.skip("gsplat's kernels were not built")
     sys.path.append(str(BUILD))
     sys.modules["gsplat.csrc"] = built = importlib.import_module(MODULE)
-    assert importlib.import_module("gsplat.cuda._backend")._C is built
-    return kernels.rasterization if REHEARSAL else gsplat.rasterization
+    vars(built).update(built.CameraModelType.__members__)  # where gsplat looks for them
+    if not REHEARSAL:
+        return gsplat.rasterization
+    with pytest.raises(RuntimeError, match="non-CUDA DeviceType"):
+        suite.seconds_with_gsplat(next(cloud_cases(CARD, timing.SHRINK)), gsplat.rasterization, CARD, 1)
+    return kernels.rasterization
 
 
 @pytest.mark.parametrize("backward", [False, True], ids=["forward", "both ways"])
