@@ -19,7 +19,8 @@ MARGIN, MARGIN_PER_METRE = 0.3, 0.01
 class FreeSpace:
     """The nearest return by ring and azimuth, as seen from where the lidar was in the middle of its sweep."""
 
-    def __init__(self, capture: SweepCapture, ego: Trajectory) -> None:
+    def __init__(self, capture: SweepCapture, ego: Trajectory, dropped_reach: float = 0.0) -> None:
+        """`dropped_reach` is the metres that count as free along the rising rays that were dropped."""
         lidar, sweep = capture.sensor, capture.load()
         sweep = sweep.take(sweep.returned)
         self.points = compensate(sweep, lidar, ego, capture.time)
@@ -33,8 +34,10 @@ class FreeSpace:
         nearest = np.full((len(self._elevations), self._columns), np.inf)
         np.minimum.at(nearest, (rows, columns), ranges)
         nearest = minimum_filter1d(nearest, 3, axis=1, mode="wrap")
-        # A dropped ray may have met glass or black paint, so it shows nothing to be free.
-        self._nearest = np.pad(np.nan_to_num(nearest, posinf=0), ((1, 1), (0, 0)))
+        # A dropped ray may have met glass, black paint or a wet road. Where no ring returns, the lidar is blind.
+        rising = np.linalg.norm(self._pose[2, :2]) < 0.2 and self._pose[2, 2] * self._elevations[:, None] > 0
+        free = dropped_reach * (rising & np.isfinite(nearest).any(axis=0))
+        self._nearest = np.pad(np.where(np.isinf(nearest), free, nearest), ((1, 1), (0, 0)))
 
     def holds(self, points: Float64[np.ndarray, "N 3"]) -> Bool[np.ndarray, " N"]:
         """Whether the rays on all four sides of each world point went past it."""

@@ -28,6 +28,7 @@ HEADINGS = {
     "intensity_rmse": "Intensity",
     "ray_drop_accuracy": "Drops",
     "chamfer_distance": "Chamfer, m²",
+    "phantom_returns": "Phantoms",
     "returned_share": "Returned",
 }
 

@@ -54,7 +54,8 @@ class ActorScores:
             compensate(truth, capture.sensor, self._log.ego, capture.time),
             capture.time + truth.times.astype(float),
         )
-        errors = np.stack([render.ranges - truth.ranges, render.intensities - truth.intensities, render.returned])
+        brighter = render.intensities - truth.intensities if truth.intensities.any() else np.full(len(times), np.nan)
+        errors = np.stack([render.ranges - truth.ranges, brighter, render.returned])
         for label, mask in self._grouped([inside_box(track, points, times)[0] for track in self._tracks]).items():
             self._rays[label].append(errors[:, mask])
 
@@ -68,7 +69,8 @@ class ActorScores:
             means["returned_share"] = float(returned.mean())
         if returned.any():
             means["depth_median_l2"] = float(np.median(ranges[returned > 0] ** 2))
-            means["intensity_rmse"] = math.sqrt(np.mean(intensities[returned > 0] ** 2))
+        if (recorded := (returned > 0) & np.isfinite(intensities)).any():
+            means["intensity_rmse"] = math.sqrt(np.mean(intensities[recorded] ** 2))
         return means
 
     def by_label(self) -> dict[str, dict[str, float]]:

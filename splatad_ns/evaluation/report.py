@@ -28,6 +28,7 @@ SWEEP_METRICS = {
     "intensity_rmse": "lower is better",
     "ray_drop_accuracy": "0 to 1, higher is better",
     "chamfer_distance": "m², lower is better",
+    "phantom_returns": "in a sweep, lower is better",
     "megarays_per_sec": "rendering speed",
 }
 METRICS = IMAGE_METRICS | SWEEP_METRICS

@@ -15,6 +15,7 @@ from splatad_ns.drive.log import ImageCapture, SweepCapture
 from splatad_ns.drive.motion import compensate
 from splatad_ns.drive.sweep import Sweep
 from splatad_ns.evaluation.metrics import chamfer_distance, image_metrics, lpips
+from splatad_ns.evaluation.phantoms import phantoms
 from splatad_ns.kernels.stages import now
 from splatad_ns.scene.rays import LidarRays
 from splatad_ns.scene.scene import RenderedImage, Scene
@@ -61,11 +62,15 @@ def score_sweep(scene: Scene, capture: SweepCapture) -> ScoredSweep:
     sweep = replace(truth, ranges=ranges * returned, intensities=intensities * returned)
     metrics = {
         "ray_drop_accuracy": np.mean(returned == truth.returned),
+        "phantom_returns": phantoms(sweep, truth, capture, scene.recording).sum(),
         "megarays_per_sec": len(ranges) / seconds / 1e6,
     }
     if truth.returned.any():
         metrics["depth_median_l2"] = np.median(np.square(ranges - truth.ranges)[truth.returned])
-        metrics["intensity_rmse"] = np.sqrt(np.square(intensities - truth.intensities)[truth.returned].mean())
+        if truth.intensities.any():
+            metrics["intensity_rmse"] = np.sqrt(np.square(intensities - truth.intensities)[truth.returned].mean())
+        else:
+            warnings.warn(f"intensity_rmse leaves out {lidar.name}: it recorded no intensities.", stacklevel=1)
     else:
         message = (
             f"depth_median_l2 and intensity_rmse leave out frame {capture.frame} of {lidar.name}: no ray returned."

@@ -31,7 +31,7 @@ BACKGROUND = (0.149, 0.165, 0.216)
 class RenderedImage:
     rgb: Float[Tensor, "H W 3"]
     depth: Float[Tensor, "H W"]
-    """The median z, in metres; 0 where there is nothing."""
+    """The median z, in metres; 0 where under half of a pixel is covered, as in the sky."""
     alpha: Float[Tensor, "H W"]
     splats: Splats
     unclipped: Float[Tensor, "H W 3"] | None = None
@@ -117,7 +117,7 @@ class Scene(nn.Module):
             base, clear = base + clear * share * colours, clear * (1 - share)
         rgb = self.camera_decoder(base, inputs, self._embedding(viewpoint, self.exposure))
         rgb = rgb + clear * (self.background if background is None else background)
-        image = RenderedImage(rgb.clamp(0, 1), blended.median_depth.view(size), alpha, splats, rgb)
+        image = RenderedImage(rgb.clamp(0, 1), blended.crossing_depth.view(size), alpha, splats, rgb)
         lap("decode", image.rgb)
         return image
 

@@ -20,6 +20,8 @@ class SeedingConfig:
     """Random points within the lidar's reach of the path."""
     far_points: int = 300_000
     """Random points beyond it, uniform in inverse distance out to 10 km."""
+    carve: bool = False
+    """Seed nothing where the vehicle drove, and guess nothing where a ray passed or an image shows the sky."""
     actor_points: int = 500
     """Random points in each actor's box."""
     actor_share: float = 0.25
@@ -68,6 +70,8 @@ class LossConfig:
     """Mean size of the corrections to the sensors' positions."""
     turn: float = 1e-3
     """Mean size of the corrections to the sensors' orientations."""
+    sky: float = 0.0
+    """Opacity in front of the open sky, if the scene has a sky map."""
     normals: float = 0.0
     """How far the Gaussians on flat ground and walls extend along the lidar's normals, as a share of their size."""
     planes: float = 0.0

@@ -13,13 +13,15 @@ SMALL_MAX_PIXELS = 150_000
 
 
 def full_scene() -> SceneConfig:
-    return SceneConfig(deformation=True, exposure_drift=True)
+    return SceneConfig(deformation=True, exposure_drift=True, sky_map=True)
 
 
 def full_training() -> TrainingConfig:
     """The paper's, with the improvements that do not depend on a run's length."""
     return TrainingConfig(
-        seeding=SeedingConfig(informed_features=True), losses=LossConfig(clipped_pixels=True), find_movers=True
+        seeding=SeedingConfig(informed_features=True, carve=True),
+        losses=LossConfig(clipped_pixels=True, sky=0.05),
+        find_movers=True,
     )
 
 

@@ -19,6 +19,7 @@ PAPER: dict[str, Any] = {
     "training.seeding.range_preference": 0.0,
     "training.seeding.view_preference": 1.0,
     "training.seeding.stereo_points": 0,
+    "training.seeding.carve": False,
     "training.seeding.follow_surfaces": False,
     "training.seeding.random_colours": True,
     "training.seeding.informed_features": False,
@@ -27,6 +28,7 @@ PAPER: dict[str, Any] = {
     "training.losses.kept_rays": 0.95,
     "training.losses.agreement": 0.0,
     "training.losses.clipped_pixels": False,
+    "training.losses.sky": 0.0,
     "training.losses.normals": 0.0,
     "training.losses.planes": 0.0,
 }

@@ -14,8 +14,11 @@ from splatad_ns.drive.motion import compensate, to_parent
 from splatad_ns.drive.selection import spread
 from splatad_ns.drive.tracks import inside_box
 from splatad_ns.scene.gaussians import Gaussians
+from splatad_ns.training.carving import before_the_sky, lane_of, seen_through
 from splatad_ns.training.config import SeedingConfig
-from splatad_ns.training.stereo import NEIGHBOURS, Load, pixels_of, stereo_seeds
+from splatad_ns.training.projection import pixels_of
+from splatad_ns.training.sky_masks import SkyMasks
+from splatad_ns.training.stereo import NEIGHBOURS, Load, stereo_seeds
 
 NEAR_REACH = np.array([70.0, 70.0, 25.0])
 """Metres around the path that the near random points fill."""
@@ -35,13 +38,30 @@ Seeds = Float[np.ndarray, "N 7"]
 
 
 def seed_gaussians(
-    log: DriveLog, actors: tuple[Track, ...], config: SeedingConfig, cap: int, feature_channels: int, seed: int
+    log: DriveLog,
+    actors: tuple[Track, ...],
+    config: SeedingConfig,
+    cap: int,
+    feature_channels: int,
+    seed: int,
+    sky_map: bool = False,
 ) -> Gaussians:
+    """`sky_map` is whether the scene has one. Otherwise the far seeds must show the sky."""
     rng = np.random.default_rng(seed)
     load = functools.lru_cache((NEIGHBOURS + 1) * len(log.cameras))(_usable_pixels)
     static, *on_actors = (_all_coloured(seeds, config, rng) for seeds in _lidar_seeds(log, actors, config, load, rng))
-    from_images = _image_seeds(log, config.stereo_points, load, rng)
-    bodies = [np.concatenate([static, *from_images, *_surroundings(log, config, load, rng)])]
+    sky = SkyMasks(log) if config.stereo_points or config.carve else None
+    from_images = list(_image_seeds(log, config.stereo_points, sky, load, rng)) if sky else []
+    near, far = _surroundings(log, config, load, rng)
+    guessed = np.concatenate([*from_images, near, far])
+    if config.carve and sky:
+        in_the_sky = before_the_sky(guessed[:, :3], log, sky)
+        in_the_sky[len(guessed) - len(far) :] &= sky_map
+        guessed = guessed[~in_the_sky]
+        guessed = guessed[~seen_through(guessed[:, :3], log)]
+    bodies = [np.concatenate([static, guessed])]
+    if config.carve:
+        bodies[0] = bodies[0][~lane_of(log).holds(bodies[0][:, :3])]
     on_actors = [
         np.concatenate([seeds, seeds * [1, -1, 1, 1, 1, 1, 1]])
         if config.mirror_actors and not track.deformable
@@ -113,12 +133,12 @@ def _lidar_seeds(
     return [np.concatenate(seeds) for seeds in bodies]
 
 
-def _image_seeds(log: DriveLog, total: int, load: Load, rng: np.random.Generator) -> Iterator[Seeds]:
+def _image_seeds(log: DriveLog, total: int, sky: SkyMasks, load: Load, rng: np.random.Generator) -> Iterator[Seeds]:
     returns = functools.lru_cache(len(log.lidars))(lambda sweep: _returns(sweep, log)[0])
     for image in sorted(log.images, key=lambda image: image.time) if total else ():
         sweeps = sorted(log.sweeps, key=lambda sweep: abs(sweep.time - image.time))[: len(log.lidars)]
         points = np.concatenate([np.empty((0, 3)), *map(returns, sweeps)])
-        seeds = stereo_seeds(image, points, total // len(log.images), log, load, rng)
+        seeds = stereo_seeds(image, points, sky.of(image), total // len(log.images), log, load, rng)
         yield np.column_stack([seeds, np.full(len(seeds), np.nan)])
 
 

@@ -5,62 +5,61 @@ storeys there, which a short run does not have.
 """
 
 from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 import torch
-from jaxtyping import Float, UInt8
-from scipy.ndimage import maximum_filter, uniform_filter
+from jaxtyping import Bool, Float, UInt8
+from scipy.ndimage import maximum_filter, minimum_filter, uniform_filter
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
 from splatad_ns.drive.log import DriveLog, ImageCapture
 from splatad_ns.drive.motion import to_child, to_parent
 from splatad_ns.drive.sensors import Camera
+from splatad_ns.training.projection import pixels_of
 
-DEPTHS = 1 / torch.linspace(1 / 500, 1 / 3, 64)
-"""Metres: the candidates, evenly spaced in parallax. Where all match alike, as in the sky, the farthest wins."""
+DEPTHS = 1 / torch.linspace(1 / 500, 1 / 3, 128)
+"""Metres: the candidates, evenly spaced in parallax."""
 NEIGHBOURS = 5
+SHORTEST_BASELINE = 0.1
+"""Metres between two images that can tell depths apart."""
 PATCH = torch.cartesian_prod(*[torch.tensor([-2.0, 0.0, 2.0])] * 2)
 LIDAR_REACH = np.radians(1.0)
 """A pixel counts as covered if a lidar return lies within this angle of it."""
-UNSEEN_COST = 0.12
-"""What a view adds in which a candidate is hidden or out of sight, as a mean difference in colour."""
+HIDDEN_COST = 0.15
+"""The most that a view adds, as a mean difference in colour, since something may hide the patch there."""
+DISTINCT = 0.7
+"""A match counts if it costs less than this share of what the usual depth does."""
 NEARNESS_COST = 0.01
 """What the nearest candidate adds: a seed that is wrongly near hides the scene, while a far one does no harm."""
+STANDING_COST, STANDING_RATIO = 0.015, 0.3
+"""Trees and walls stand on what the lidar meets below them. A depth adds this cost once the logarithm of its ratio to
+that one is so large."""
 
 Load = Callable[[ImageCapture], UInt8[np.ndarray, "H W 3"]]
-
-
-def pixels_of(
-    points: Float[np.ndarray, "N 3"], image: ImageCapture, log: DriveLog
-) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
-    """Which world points fall in the image's usable part, and the rows and columns of those."""
-    camera = image.sensor
-    x, y, z = to_child(log.world_from_sensor(image), points).T
-    u, v = camera.fx * x / np.maximum(z, 1e-3) + camera.cx, camera.fy * y / np.maximum(z, 1e-3) + camera.cy
-    seen = (z > 0) & (u >= 0) & (u < camera.width) & (v >= 0) & (v < camera.height)
-    if image.mask is not None:
-        seen[seen] = image.mask[v[seen].astype(int), u[seen].astype(int)]
-    return seen, (v[seen].astype(int), u[seen].astype(int))
 
 
 def stereo_seeds(
     image: ImageCapture,
     returns: Float[np.ndarray, "R 3"],
+    sky: Bool[np.ndarray, "H W"],
     count: int,
     log: DriveLog,
     load: Load,
     rng: np.random.Generator,
 ) -> Float[np.ndarray, "N 6"]:
-    """World positions and colours for at most `count` pixels away from the lidar's `returns`, more where the image
-    is busy."""
+    """World positions and colours for at most `count` pixels away from the lidar's `returns` and from the sky, more
+    where the image is busy. A pixel whose depth nothing tells gets no seed."""
     camera, colours = image.sensor, load(image) / np.float32(255)
-    covered = np.zeros(colours.shape[:2], dtype=bool)
-    covered[pixels_of(returns, image, log)[1]] = True
-    covered = maximum_filter(covered, size=2 * round(camera.fy * LIDAR_REACH) + 1)
-    covered = covered if image.mask is None else covered | ~image.mask
+    world_from_camera = log.world_from_sensor(image)
+    seen, pixels = pixels_of(returns, image, log)
+    measured = np.full(colours.shape[:2], np.inf)
+    np.minimum.at(measured, pixels, to_child(world_from_camera, returns[seen])[:, 2])
+    measured = minimum_filter(measured, size=2 * round(camera.fy * LIDAR_REACH) + 1)
+    wanted = np.isinf(measured) & ~maximum_filter(sky, 3) & (True if image.mask is None else image.mask)
     grey = colours.mean(axis=2)
-    weights = ((0.01 + uniform_filter(np.abs(grey - uniform_filter(grey, 5)), 5)) * ~covered).ravel()
+    weights = ((0.01 + uniform_filter(np.abs(grey - uniform_filter(grey, 5)), 5)) * wanted).ravel()
     count = min(count, np.count_nonzero(weights) // 4)
     if count == 0:
         return np.empty((0, 6))
@@ -70,26 +69,46 @@ def stereo_seeds(
     patches = torch.tensor(np.stack([columns, rows], axis=1) + 0.5, dtype=torch.float32)[:, None] + PATCH
     x, y = (patches[..., 0] - camera.cx) / camera.fx, (patches[..., 1] - camera.cy) / camera.fy
     rays = torch.stack([x, y, torch.ones_like(x)], dim=-1)
-    own = _sample(load(image), camera, rays[None])[0]
-    costs = (NEARNESS_COST * DEPTHS[-1] / DEPTHS)[:, None].repeat(1, count)
-    world_from_camera = log.world_from_sensor(image)
+    costs = _matching_costs(image, rays, log, load)
+    distinct = costs.amin(dim=0) < DISTINCT * costs.median(dim=0).values
+    beneath = torch.tensor(_depths_beneath(measured, sky)[rows, columns], dtype=torch.float32)
+    apart = (DEPTHS[:, None] / beneath).log().abs().clamp(max=STANDING_RATIO) / STANDING_RATIO
+    best = (costs + STANDING_COST * apart + (NEARNESS_COST * DEPTHS[-1] / DEPTHS)[:, None]).argmin(dim=0)
+    known = (distinct | (apart[best, torch.arange(count)] < 1)).numpy()
+    matched = (DEPTHS[best][:, None] * rays[:, len(PATCH) // 2]).numpy()
+    return np.concatenate([to_parent(world_from_camera, matched), colours[rows, columns]], axis=1)[known]
+
+
+def _matching_costs(
+    image: ImageCapture, rays: Float[Tensor, "N P 3"], log: DriveLog, load: Load
+) -> Float[Tensor, "D N"]:
+    """The mean difference in colour between each patch and the neighbouring images, at each depth."""
+    own, costs = _sample(load(image), image.sensor, rays[None])[0], torch.zeros(len(DEPTHS), len(rays))
     for other in _neighbours(image, log):
-        move = torch.tensor(np.linalg.inv(log.world_from_sensor(other)) @ world_from_camera, dtype=torch.float32)
+        other_from_own = np.linalg.inv(log.world_from_sensor(other)) @ log.world_from_sensor(image)
+        move = torch.tensor(other_from_own, dtype=torch.float32)
         points = DEPTHS[:, None, None, None] * (rays @ move[:3, :3].T) + move[:3, 3]
         theirs, inside = _sample(load(other), other.sensor, points)
-        cost = (theirs - own).abs().mean(dim=(0, 3)).clamp(max=UNSEEN_COST)
-        costs += torch.where(inside.all(dim=2), cost, UNSEEN_COST / 2) / NEIGHBOURS
-    matched = (DEPTHS[costs.argmin(dim=0)][:, None] * rays[:, len(PATCH) // 2]).numpy()
-    return np.concatenate([to_parent(world_from_camera, matched), colours[rows, columns]], axis=1)
+        cost = (theirs - own).abs().mean(dim=(0, 3)).clamp(max=HIDDEN_COST).where(inside.all(dim=2), torch.nan)
+        # A depth at which a patch is out of sight gets the usual cost. Any less, and the nearest depths would win.
+        usual = cost.nanmedian(dim=0).values.nan_to_num(0)
+        costs += torch.where(cost.isnan(), usual, cost) / NEIGHBOURS
+    return costs
+
+
+def _depths_beneath(measured: Float[np.ndarray, "H W"], sky: Bool[np.ndarray, "H W"]) -> Float[np.ndarray, "H W"]:
+    """For each pixel, that of the first return below it, unless sky lies between. Infinite if there is none."""
+    rows = np.where(np.isfinite(measured) | sky, np.arange(len(sky))[:, None], len(sky) - 1)
+    return np.take_along_axis(measured, np.minimum.accumulate(rows[::-1], axis=0)[::-1], axis=0)
 
 
 def _neighbours(image: ImageCapture, log: DriveLog) -> list[ImageCapture]:
-    """The images nearest in time among those whose cameras face much the same way."""
-    forward = image.sensor.ego_from_sensor[:3, 2]
-    alike = [
-        other for other in log.images if other is not image and other.sensor.ego_from_sensor[:3, 2] @ forward > 0.8
-    ]
-    return sorted(alike, key=lambda other: abs(other.time - image.time))[:NEIGHBOURS]
+    """The images nearest in time among those that face much the same way from another place."""
+    forward, place = image.sensor.ego_from_sensor[:3, 2], log.world_from_sensor(image)[:3, 3]
+    alike = [other for other in log.images if other.sensor.ego_from_sensor[:3, 2] @ forward > 0.8]
+    nearest = sorted(alike, key=lambda other: abs(other.time - image.time))
+    apart = (each for each in nearest if np.linalg.norm(log.world_from_sensor(each)[:3, 3] - place) > SHORTEST_BASELINE)
+    return list(islice(apart, NEIGHBOURS))
 
 
 def _sample(

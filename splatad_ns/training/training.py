@@ -27,6 +27,7 @@ from splatad_ns.training.losses import gaussian_penalties, image_losses, oversho
 from splatad_ns.training.mcmc import Mcmc
 from splatad_ns.training.optimizers import descend, make_optimizers, set_rates
 from splatad_ns.training.seeding import seed_gaussians
+from splatad_ns.training.sky_masks import SkyMasks
 from splatad_ns.training.targets import image_target
 
 SMALLEST_SIDE = 16
@@ -45,7 +46,7 @@ def seed_scene(
         found = find_movers(log, (*recording.actors, *recording.parked))
         recording = replace(recording, actors=(*recording.actors, *found))
     cap, channels = config.densification.max_gaussians, scene_config.feature_channels
-    gaussians = seed_gaussians(log, recording.actors, config.seeding, cap, channels, seed)
+    gaussians = seed_gaussians(log, recording.actors, config.seeding, cap, channels, seed, scene_config.sky_map)
     torch.manual_seed(seed)
     return Scene(scene_config, recording, gaussians)
 
@@ -61,6 +62,7 @@ class Training:
         self.cache = CaptureCache(log.captures, config.cache_gigabytes * 1e9)
         self._shrunk = functools.cache(lambda factor: _shrunk(log, factor, scene.device))
         self._anchors = Anchors(log, scene.recording) if config.losses.normals or config.losses.planes else None
+        self._sky = SkyMasks(replace(log, ego=scene.recording.ego)) if scene.sky and config.losses.sky else None
         self._follow_gaussians()
 
     def step(self, step: int) -> dict[str, Tensor]:
@@ -145,6 +147,9 @@ class Training:
             losses = image_losses(image.rgb, target, weights, mask)
             if weights.clipped_pixels and image.unclipped is not None:
                 losses["clipped"] = weights.l1 * overshoot(image.unclipped, target, mask)
+            if self._sky is not None:
+                sky = torch.from_numpy(self._sky.of(capture, (camera.width, camera.height)))
+                losses["sky"] = weights.sky * (image.alpha * sky.to(scene.device, non_blocking=True)).mean()
         else:
             truth = self.cache.get(capture, scene.device)
             sweep = scene.render_lidar(truth.rays, viewpoint, truth.ranges - weights.clear_margin, truth.ranges)

@@ -1,0 +1,54 @@
+"""The space that the vehicle drove through, in which nothing can have stood still."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Bool, Float64
+from scipy.spatial import KDTree
+
+from splatad_ns.drive.motion import to_child, to_parent
+from splatad_ns.drive.sensors import Camera, Lidar
+from splatad_ns.drive.sweep import Sweep
+from splatad_ns.drive.trajectory import Trajectory
+
+HALF_WIDTH = 1.0
+CLEARANCE, HEADROOM = 0.4, 0.4
+"""Metres above the road at which the lane begins, and above the highest sensor at which it ends."""
+USUAL_MOUNT = 1.5
+"""Metres from the road to the highest sensor, where no lidar shows the road."""
+SPACING, TIME_STEP = 0.25, 0.01
+"""Metres between the poses along the path, and seconds between those from which they are chosen."""
+
+
+def road_height(lidar: Lidar, sweep: Sweep) -> float | None:
+    """The road's z in the vehicle's frame, from the returns ahead of it and behind. `None` if there are too few."""
+    x, y, z = (to_parent(lidar.ego_from_sensor, sweep.points()[sweep.returned]) - lidar.ego_from_sensor[:3, 3]).T
+    near = z[(np.abs(y) < 3 * HALF_WIDTH) & (np.abs(x) < 15) & (z < -CLEARANCE)]
+    return float(np.quantile(near, 0.4) + lidar.ego_from_sensor[2, 3]) if len(near) >= 10 else None
+
+
+class Lane:
+    def __init__(
+        self, ego: Trajectory, sensors: Sequence[Camera | Lidar], road: float | None, span: tuple[float, float]
+    ) -> None:
+        """`road` is its z in the vehicle's frame, and `span` the times between which the vehicle drove."""
+        mounts = np.array([sensor.ego_from_sensor[:3, 3] for sensor in sensors])
+        highest = mounts[mounts[:, 2].argmax()]
+        low, high = (highest[2] - USUAL_MOUNT if road is None else road) + CLEARANCE, highest[2] + HEADROOM
+        self._centre, self._half_height = (
+            np.array([highest[0], np.median(mounts[:, 1]), (low + high) / 2]),
+            (high - low) / 2,
+        )
+        poses = ego.at(np.append(np.arange(*span, TIME_STEP), span[1]))
+        travelled = np.append(0, np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1).cumsum())
+        self._poses = poses[np.unique(travelled // SPACING, return_index=True)[1]]
+        self._tree = KDTree(to_parent(self._poses, self._centre))
+
+    def holds(self, points: Float64[np.ndarray, "N 3"]) -> Bool[np.ndarray, " N"]:
+        """Which world points lie in it."""
+        half_size = np.array([2 * SPACING, HALF_WIDTH, self._half_height])
+        distances, nearest = self._tree.query(points, distance_upper_bound=np.linalg.norm(half_size))
+        inside = np.isfinite(distances)
+        local = to_child(self._poses[nearest[inside]], points[inside]) - self._centre
+        inside[inside] = (np.abs(local) <= half_size).all(axis=1)
+        return inside

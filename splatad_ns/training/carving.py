@@ -1,0 +1,46 @@
+"""Takes out the guessed seeds that the log shows to be in empty space.
+
+Training would not: a ray that is dropped teaches nothing about the space that it crossed, and a white Gaussian before
+a white sky costs nothing. They would come back as obstacles in the simulated lidar.
+"""
+
+import numpy as np
+from jaxtyping import Bool, Float64
+from scipy.ndimage import binary_erosion
+
+from splatad_ns.drive.free_space import FreeSpace
+from splatad_ns.drive.lane import Lane, road_height
+from splatad_ns.drive.log import DriveLog
+from splatad_ns.drive.selection import spread
+from splatad_ns.training.projection import pixels_of
+from splatad_ns.training.sky_masks import SkyMasks
+
+MOST_SWEEPS, MOST_IMAGES = 60, 120
+"""That are asked, spread over the log."""
+DROPPED_REACH = 40.0
+"""Metres within which whatever stood in the way of a rising ray would have returned it."""
+
+Points = Float64[np.ndarray, "N 3"]
+
+
+def lane_of(log: DriveLog) -> Lane:
+    roads = [road for c in spread(log.sweeps, 3) if (road := road_height(c.sensor, c.load())) is not None]
+    start, end = np.clip(np.add(log.span, (-2, 2)), log.ego.times[0], log.ego.times[-1])
+    return Lane(log.ego, log.sensors, float(np.median(roads)) if roads else None, (start, end))
+
+
+def seen_through(points: Points, log: DriveLog) -> Bool[np.ndarray, " N"]:
+    """Whether the rays of any sweep went past each point."""
+    empty = np.zeros(len(points), bool)
+    for capture in spread(log.sweeps, MOST_SWEEPS) if len(points) else ():
+        empty[~empty] = FreeSpace(capture, log.ego, DROPPED_REACH).holds(points[~empty])
+    return empty
+
+
+def before_the_sky(points: Points, log: DriveLog, sky: SkyMasks) -> Bool[np.ndarray, " N"]:
+    """Whether any image shows open sky where each point would be."""
+    empty = np.zeros(len(points), bool)
+    for image in spread(log.images, MOST_IMAGES) if len(points) else ():
+        seen, pixels = pixels_of(points, image, log)
+        empty[seen] |= binary_erosion(sky.of(image), iterations=2, border_value=1)[pixels]
+    return empty
