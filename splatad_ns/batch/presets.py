@@ -39,7 +39,9 @@ ABLATIONS = {
     "--pipeline.model.training.seeding.opacity 0.1 --pipeline.model.training.seeding.scale 1.0",
     "Expected range in place of median": "--pipeline.model.scene.lidar-range expected",
 }
-AS_RELEASED = "--pipeline.model.recipe paper --pipeline.model.scene.half-precision False"
+AS_RELEASED = (
+    "--pipeline.model.recipe paper --pipeline.model.scene.half-precision False --pipeline.datamanager.paper-split True"
+)
 ALL_FRAMES = "--pipeline.datamanager.hold-out-every 0 --pipeline.model.training.optimize-capture-poses True"
 
 PRESETS = {

@@ -1,6 +1,5 @@
 """Parts of a log: some sensors and frames, smaller images, and the halves for training and evaluation."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,9 +11,9 @@ from PIL import Image
 from scipy.interpolate import make_interp_spline
 
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture
+from splatad_ns.drive.periods import Run, period_numbers
 from splatad_ns.drive.sensors import Camera
 
-Capture = TypeVar("Capture", ImageCapture, SweepCapture)
 T = TypeVar("T")
 
 
@@ -76,16 +75,30 @@ def crop(log: DriveLog, bottom_rows: Mapping[str, int]) -> DriveLog:
     return _reduced(log, sizes, 1)
 
 
-def split(log: DriveLog, hold_out_every: int = 2) -> tuple[DriveLog, DriveLog]:
+def split(log: DriveLog, hold_out_every: int = 2, count_lost: bool = True) -> tuple[DriveLog, DriveLog]:
     """The training and the held-out part. Of each sensor's captures, the last of every `hold_out_every` is held out.
 
-    0 holds out none. A sensor's first capture always trains.
+    0 holds out none. With `count_lost` a lost capture keeps its turn, so sensors of one rate hold out the same moments.
+    A sensor always has a capture that trains.
     """
     if hold_out_every < 0 or hold_out_every == 1:
         raise LogError(f"hold_out_every is {hold_out_every}. Give 2 or more, or 0 to train on every frame.")
-    train_images, held_images = _deal(log.images, hold_out_every)
-    train_sweeps, held_sweeps = _deal(log.sweeps, hold_out_every)
-    return replace(log, images=train_images, sweeps=train_sweeps), replace(log, images=held_images, sweeps=held_sweeps)
+    runs = _runs(log)
+    training: list[ImageCapture | SweepCapture] = []
+    for run in runs:
+        numbers = period_numbers(run, runs) if count_lost else range(len(run))
+        turns = zip(run, numbers, strict=True)
+        training += [capture for capture, n in turns if not hold_out_every or (n + 1) % hold_out_every] or run[:1]
+    return _parts(log, set(training))
+
+
+def split_as_released(log: DriveLog) -> tuple[DriveLog, DriveLog]:
+    """As SplatAD's authors split: half of each sensor's captures train, evenly spaced from its first to its last. Of
+    80, those are 0, 2, …, 76 and 79."""
+    training = set()
+    for run in _runs(log):
+        training |= {run[place] for place in np.linspace(0, len(run) - 1, (len(run) + 1) // 2).astype(int)}
+    return _parts(log, training)
 
 
 def spread(items: Sequence[T], count: int) -> list[T]:
@@ -94,23 +107,26 @@ def spread(items: Sequence[T], count: int) -> list[T]:
     return [items[(2 * share + 1) * len(items) // (2 * count)] for share in range(count)]
 
 
-def _deal(captures: tuple[Capture, ...], every: int) -> tuple[tuple[Capture, ...], tuple[Capture, ...]]:
-    seen: Counter[str] = Counter()
-    train: list[Capture] = []
-    held_out: list[Capture] = []
-    for capture in captures:
-        seen[capture.sensor.name] += 1
-        (held_out if every and seen[capture.sensor.name] % every == 0 else train).append(capture)
-    return tuple(train), tuple(held_out)
+def _runs(log: DriveLog) -> list[Run]:
+    """Each sensor's captures, the lidars' first."""
+    runs: dict[str, list[ImageCapture | SweepCapture]] = {}
+    for capture in sorted(log.captures, key=lambda capture: isinstance(capture, ImageCapture)):
+        runs.setdefault(capture.sensor.name, []).append(capture)
+    return list(runs.values())
+
+
+def _parts(log: DriveLog, training: Collection[ImageCapture | SweepCapture]) -> tuple[DriveLog, DriveLog]:
+    def part(trains: bool) -> DriveLog:
+        images = tuple(image for image in log.images if (image in training) == trains)
+        return replace(log, images=images, sweeps=tuple(sweep for sweep in log.sweeps if (sweep in training) == trains))
+
+    return part(True), part(False)
 
 
 def _common_frames(log: DriveLog) -> dict[ImageCapture | SweepCapture, int]:
     """Each capture's own frame if its sensor keeps step with the first one, or else that one's nearest frame."""
-    runs: dict[str, list[ImageCapture | SweepCapture]] = {}
-    for capture in sorted(log.captures, key=lambda capture: isinstance(capture, ImageCapture)):
-        runs.setdefault(capture.sensor.name, []).append(capture)
     frames = {capture: capture.frame for capture in log.captures}
-    first, *others = runs.values() or [[]]
+    first, *others = _runs(log) or [[]]
     if len(first) > 1:
         frame_at = make_interp_spline([c.time for c in first], [c.frame for c in first], k=1)
         for run in others:

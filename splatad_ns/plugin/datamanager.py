@@ -18,7 +18,7 @@ from tyro.conf import Suppress
 
 from splatad_ns.drive.limits import check_duration
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError
-from splatad_ns.drive.selection import downscale, select, split
+from splatad_ns.drive.selection import downscale, select, split, split_as_released
 from splatad_ns.plugin.command_line import command
 from splatad_ns.plugin.dataparsers import Auto, Dataparser, concrete
 from splatad_ns.plugin.dataset import ImageDataset
@@ -44,6 +44,10 @@ class SplatADDataManagerConfig(FullImageDatamanagerConfig):
     """The last frame to use."""
     hold_out_every: int = 2
     """Of each sensor's captures, the last of every this many is held out for scoring. 0 trains on all."""
+    count_lost_frames: bool = False
+    """Give a lost capture its turn too, so that the sensors go on holding out the same moments."""
+    paper_split: bool = False
+    """Hold out half as the authors' release does, which always trains on a sensor's last capture."""
     downscale_factor: int | None = None
     """Shrink the images by this whole factor. By default, the least that brings them within max-pixels."""
     max_pixels: int | None = None
@@ -124,7 +128,12 @@ class SplatADDataManager(VanillaDataManager):
     def parts(self) -> tuple[DriveLog, DriveLog]:
         """The training part and the held-out part."""
         with plainly():
-            return split(self.log, self.config.hold_out_every)
+            every = self.config.hold_out_every
+            if self.config.paper_split and every not in (0, 2):
+                raise RunError(f"paper-split holds out half, and hold-out-every is {every}. Leave out one of them.")
+            if self.config.paper_split and every:
+                return split_as_released(self.log)
+            return split(self.log, every, self.config.count_lost_frames)
 
     @cached_property
     def scored(self) -> DriveLog:

@@ -28,7 +28,8 @@ splatad = _method(
     max_num_iterations=presets.PAPER_STEPS,
     steps_per_save=2000,
     pipeline=SplatADPipelineConfig(
-        model=SplatADModelConfig(scene=presets.full_scene(), training=presets.full_training())
+        datamanager=SplatADDataManagerConfig(count_lost_frames=True),
+        model=SplatADModelConfig(scene=presets.full_scene(), training=presets.full_training()),
     ),
     cpu_notice="On a CPU, splatad's full-size settings will take very long. splatad-small is sized for one.",
 )
@@ -39,7 +40,7 @@ splatad_small = _method(
     max_num_iterations=presets.SMALL_STEPS,
     steps_per_save=500,
     pipeline=SplatADPipelineConfig(
-        datamanager=SplatADDataManagerConfig(max_pixels=presets.SMALL_MAX_PIXELS),
+        datamanager=SplatADDataManagerConfig(count_lost_frames=True, max_pixels=presets.SMALL_MAX_PIXELS),
         model=SplatADModelConfig(scene=presets.small_scene(), training=presets.small_training()),
     ),
 )

@@ -37,5 +37,5 @@ def test_ns_train_takes_every_variant_and_each_changes_its_own_settings(jobs):
     changes = [frozenset(other - full) for other in others]
     assert [len(change) for change in changes] == [1] * 6 + [3, 1, 2] and len(set(changes)) == 9
     assert {value for _, value in changes[6]} == {"adaptive", "0.1", "1.0"}
-    assert ("--pipeline.model.scene.half-precision", "False") in full
+    assert {("--pipeline.model.scene.half-precision", "False"), ("--pipeline.datamanager.paper-split", "True")} <= full
     assert full == flags(jobs["novel-view"][10]) == flags(jobs["novel-view"][20]), "one recipe for all datasets"

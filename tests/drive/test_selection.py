@@ -5,7 +5,7 @@ import pytest
 from hall import lidar_log, pose, trajectory
 
 from splatad_ns.drive.log import ImageCapture, LogError
-from splatad_ns.drive.selection import downscale, select, split
+from splatad_ns.drive.selection import downscale, select, split, split_as_released
 from splatad_ns.drive.sensors import Camera
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (11, 14, 3), dtype=np.uint8)
@@ -54,6 +54,44 @@ def test_each_sensor_is_split_by_itself_and_a_lone_capture_trains(every, held):
     train, held_out = split(log, every)
     assert frames(held_out) == held
     assert frames(train) == {name: [n for n in ns if n not in held.get(name, [])] for name, ns in frames(log).items()}
+
+
+def timed_log(sweep_times, image_times):
+    """From each sensor's times by frame."""
+    log = make_log()
+    sweeps = tuple(replace(log.sweeps[0], frame=frame, time=time) for frame, time in sweep_times.items())
+    images = tuple(replace(log.images[0], frame=frame, time=time) for frame, time in image_times.items())
+    return replace(log, cameras=log.cameras[:1], sweeps=sweeps, images=images)
+
+
+@pytest.mark.parametrize("every", [2, 3])
+@pytest.mark.parametrize("lost", [{0}, {3}, {4}, {0, 1}, {2, 7}, {3, 4, 5}])
+@pytest.mark.parametrize(("numbering", "delay"), [("kept", 0.01), ("kept", -0.06), ("closed", 0.01), ("in fives", 0)])
+def test_lost_sweeps_change_nothing_for_the_other_captures(every, lost, numbering, delay):
+    stride, kept = 5 if numbering == "in fives" else 1, [n for n in range(12) if n not in lost]
+    numbers = range(len(kept)) if numbering == "closed" else [stride * n for n in kept]
+    sweeps = {number: n / 10 + 0.003 * (n % 3) for number, n in zip(numbers, kept, strict=True)}
+    _, held_out = split(timed_log(sweeps, {stride * n: n / 10 + delay for n in range(12)}), every)
+    assert [round(image.time * 10 - delay * 10) for image in held_out.images] == list(range(every - 1, 12, every))
+    assert [round(sweep.time * 10) for sweep in held_out.sweeps] == [n for n in kept if n % every == every - 1]
+
+
+@pytest.mark.parametrize(
+    ("sweeps", "images"),
+    [
+        ({n: n / 20 for n in range(14)}, dict(enumerate([0.02, 0.12, 0.17, 0.27, 0.37, 0.42, 0.57, 0.67]))),
+        ({0: 0, 10: 0.5, 20: 1, 31: 1.55, 40: 2}, {0: -0.03, 6: 0.47, 13: 0.97, 19: 1.52, 24: 1.97}),
+    ],
+    ids=["uneven images", "keyframes alone"],
+)
+def test_uneven_times_or_numbers_are_no_loss(sweeps, images):
+    assert frames(split(timed_log(sweeps, images))[1]) == {"top": list(sweeps)[1::2], "front": list(images)[1::2]}
+
+
+def test_the_releases_split_trains_on_the_last_frame():
+    train, held_out = split_as_released(timed_log(*({n: n / 10 for n in range(count)} for count in (80, 5))))
+    assert frames(train) == {"top": [*range(0, 77, 2), 79], "front": [0, 2, 4]}
+    assert frames(held_out) == {"top": [*range(1, 78, 2), 78], "front": [1, 3]}
 
 
 def test_downscaling_averages_whole_blocks_and_keeps_the_rays():
