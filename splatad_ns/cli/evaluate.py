@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from rich.progress import track
 
+from splatad_ns.claims import claim_folder
 from splatad_ns.cli.terminal import CONSOLE, CommandError, choose_device, say, show_table
 from splatad_ns.drive.drive_json.writer import check_empty
 
@@ -38,7 +39,21 @@ def evaluate(
         data: The dataset's place, if it has moved since training. By default SPLATAD_DATA, or else where it was.
     """
     output = output or (run if run.is_dir() else run.parent) / "evaluation"
-    check_empty(output)
+    with claim_folder(output):
+        check_empty(output)
+        _evaluate(run, output, reconstruction, extrapolation, features, side, device, data)
+
+
+def _evaluate(
+    run: Path,
+    output: Path,
+    reconstruction: bool,
+    extrapolation: bool,
+    features: str,
+    side: str,
+    device: Literal["cpu", "cuda"] | None,
+    data: Path | None,
+) -> None:
     # PyTorch would slow the other verbs, and nerfstudio uses torch.jit.script, which warns.
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         from splatad_ns.evaluation import extrapolation as off_path
@@ -52,7 +67,6 @@ def evaluate(
     if extrapolation and not manager.scored.images:
         raise CommandError("--extrapolation needs images to score, and this run has none.")
     describe = frechet.dinov2(features, scene.device) if extrapolation else None
-    output.mkdir(parents=True, exist_ok=True)
 
     train, held_out = manager.parts
     parts = {

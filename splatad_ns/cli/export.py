@@ -34,8 +34,8 @@ def export(
         run: A run's folder, its config.yml or a scene file.
         output: A new file, named .safetensors for the whole scene or .ply for plain Gaussians.
         time: When the PLY's actors are frozen, in the log's seconds. By default, at its start.
-        score: Also score the PLY and the scene on the held-out images. This needs the run's data, and reads its
-            config.yml, which can run code.
+        score: Also score the PLY and the scene on the held-out images. This needs the run's data; if that has
+            moved, SPLATAD_DATA names its new place.
         device: By default, a CUDA card if there is one.
         up: The PLY's vertical axis. By default -y, which splat viewers expect. With z, it is in the scene's frame.
     """

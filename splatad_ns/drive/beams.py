@@ -208,11 +208,10 @@ def _spare_beam(beams: Beams, sweeps: Sequence[Points]) -> int | None:
     Two beams that lie close see the same things, and so return at the same azimuths. The halves of one never do.
     """
     count = len(beams.elevations)
-    returns = np.zeros((count, len(sweeps), FIRING_CELLS), int)
+    seen = np.zeros((count, len(sweeps) * FIRING_CELLS), bool)
     for index, points in enumerate(sweeps):
         cells = (np.arctan2(points[:, 1], points[:, 0]) / math.tau % 1 * FIRING_CELLS).astype(int) % FIRING_CELLS
-        np.add.at(returns, (beams.nearest(points), index, cells), 1)
-    seen = (returns > 0).reshape(count, -1)
+        seen[beams.nearest(points), index * FIRING_CELLS + cells] = True
     totals = seen.sum(axis=1)
     together = (seen[1:] & seen[:-1]).sum(axis=1) / np.minimum(totals[1:], totals[:-1]).clip(min=1)
     together[-np.diff(beams.elevations) > CLOSE_BEAMS] *= 5  # beams that lie far apart see less alike

@@ -15,7 +15,7 @@ from tyro.conf import Suppress
 
 from splatad_ns.plugin.cameras import view_of
 from splatad_ns.plugin.messages import RunError, refusing
-from splatad_ns.plugin.snapshot import exported, snapshot
+from splatad_ns.plugin.snapshot import exported
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.scene import Scene
 from splatad_ns.training.config import TrainingConfig
@@ -90,9 +90,9 @@ class SplatADModel(SplatfactoModel):
         return torch.cat([outputs[output_name], outputs["accumulation"]], dim=-1)
 
     # What `ns-export gaussian-splat` reads.
-    means = property(lambda self: snapshot(self.scene).means)
-    quats = property(lambda self: snapshot(self.scene).quats)
-    scales = property(lambda self: snapshot(self.scene).scales)
+    means = property(lambda self: exported(self.scene, self.steps_taken).means)
+    quats = property(lambda self: exported(self.scene, self.steps_taken).quats)
+    scales = property(lambda self: exported(self.scene, self.steps_taken).scales)
     opacities = property(lambda self: exported(self.scene, self.steps_taken).opacities[:, None])
     colors = property(lambda self: exported(self.scene, self.steps_taken).colours)
     shs_0 = property(lambda self: RGB2SH(self.colors))

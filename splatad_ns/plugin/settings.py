@@ -30,14 +30,13 @@ def as_flags(config: Any, prefix: str) -> dict[str, str]:
 
 
 def leave_off(config: Any, prefix: str, before: dict[str, str], given: Callable[[str], bool]) -> None:
-    """A run began without the switches that are newer than it, whatever the presets say now. They are turned off
-    unless their flag is `given`, and added to its settings `before`."""
+    """A switch that a run began without stays off unless its flag is `given`, whatever the presets say now. Those
+    that are newer than the run are added to its settings `before`."""
     for field in fields(config):
         name, value = f"{prefix}.{field.name.replace('_', '-')}", getattr(config, field.name)
         if is_dataclass(value):
             leave_off(value, name, before, given)
-        elif field.default is False and name not in before:
-            before[name] = str(False)
+        elif field.default is False and before.setdefault(name, str(False)) == str(False):
             setattr(config, field.name, value and given(name))
 
 

@@ -4,9 +4,7 @@ import functools
 
 from splatad_ns.plugin.messages import say
 from splatad_ns.scene.scene import Scene
-from splatad_ns.scene.snapshot import INVISIBLE, Snapshot, snapshot
-
-__all__ = ["INVISIBLE", "Snapshot", "exported", "snapshot"]
+from splatad_ns.scene.snapshot import Snapshot
 
 
 @functools.lru_cache(1)

@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
-from splatad_ns.drive.sensors import Camera
+from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.kernels.layer import decoder_dtype
 from splatad_ns.kernels.pipeline import Bodies, Cloud, Splats, blend, project
 from splatad_ns.kernels.stages import lap
@@ -140,7 +140,7 @@ class Scene(nn.Module):
         directions = rays.directions @ sensor.rotation.detach().T
         inputs = torch.cat([blended.features[:, 3:], directions], dim=1)
         intensities, drops = self.lidar_decoder(inputs, self._embedding(viewpoint))
-        if self.config.blind_spots and rays.lidar.name in self.rig.sensors:
+        if self.config.blind_spots and self._has_blind_spots(rays.lidar):
             drops = drops + self.blind_spots[viewpoint.sensor - len(self.recording.cameras)].index_select(0, rays.cells)
         ranges = blended.median_depth if self.config.lidar_range == "median" else blended.expected_depth
         returned = (drops <= 0) & (ranges > 0) & (ranges < rays.lidar.max_range)
@@ -177,6 +177,12 @@ class Scene(nn.Module):
         if viewpoint.delay is not None:
             sensor, bodies = sensor.after(viewpoint.delay), bodies.after(viewpoint.delay)
         return sensor, bodies.seen_from(sensor, staging.present, moving)
+
+    def _has_blind_spots(self, lidar: Lidar) -> bool:
+        """They are learned by ring, and so hold only for a recorded lidar with the rings that it had in training."""
+        return any(
+            (each.name, len(each.elevations)) == (lidar.name, len(lidar.elevations)) for each in self.recording.lidars
+        )
 
     def _embedding(self, viewpoint: Viewpoint, drift: Exposure | None = None) -> Float[Tensor, " E"]:
         table = self.embeddings if drift is None else self.embeddings + drift(viewpoint.time)

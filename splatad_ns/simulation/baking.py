@@ -15,29 +15,36 @@ from torch import Tensor
 from splatad_ns.drive.selection import spread
 from splatad_ns.drive.sensors import Camera
 from splatad_ns.kernels.pipeline import blend, project
+from splatad_ns.scene.gaussians import Gaussians
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import Scene
+from splatad_ns.scene.sky import HORIZON, Sky
 from splatad_ns.scene.snapshot import Snapshot, snapshot
 
 FITTED_VIEWS, SCORED_VIEWS, ROUNDS = 60, 8, 6
 MOST_PIXELS = 500_000
 COLOUR_RATE, OPACITY_RATE = 0.01, 0.05
+DOME_RADIUS, DOME_GAUSSIANS = 10_000.0, 12_000
+"""Metres, and the most Gaussians. A small scene gets a tenth of its own number."""
 
 
 @dataclass(frozen=True)
 class Baked:
     scene: Scene
+    gaussians: Gaussians
+    """The scene's, then those that stand for its sky map."""
     colours: Float[Tensor, "N 3"]
     opacities: Float[Tensor, " N"]
     """Logits."""
 
     @staticmethod
     def unbaked(scene: Scene) -> "Baked":
-        cloud = scene.gaussians.cloud()
-        return Baked(scene, cloud.features.detach()[:, :3].clamp(0, 1), cloud.opacities.detach().clone())
+        gaussians = scene.gaussians if scene.sky is None else _with_dome(scene.gaussians, scene.sky)
+        cloud = gaussians.cloud()
+        return Baked(scene, gaussians, cloud.features.detach()[:, :3].clamp(0, 1), cloud.opacities.detach().clone())
 
     def snapshot(self, time: float | None = None) -> Snapshot:
-        staging = self.scene.staging(self.scene.recording.span[0] if time is None else time)
+        staging = self.scene.staging(self.scene.recording.span[0] if time is None else time, self.gaussians)
         cloud = replace(staging.cloud, features=self.colours, opacities=self.opacities)
         return snapshot(self.scene, staging=replace(staging, cloud=cloud))
 
@@ -45,7 +52,7 @@ class Baked:
         """As a splat viewer would, on the scene's background."""
         scene = self.scene
         with torch.no_grad():
-            staging = scene.staging(viewpoint.time)
+            staging = scene.staging(viewpoint.time, self.gaussians)
             _, bodies = scene.pose(viewpoint, False, staging)
         fixed = {name: getattr(staging.cloud, name).detach() for name in ("means", "quats", "scales")}
         cloud = replace(staging.cloud, **fixed, features=self.colours, opacities=self.opacities, velocities=None)
@@ -81,7 +88,23 @@ def bake(scene: Scene, progress: Callable[[Sequence[int]], Iterable[int]] = iter
         optimizer.step()
         schedule.step()
         baked.colours.data.clamp_(0, 1)
-    return Baked(scene, baked.colours.detach(), baked.opacities.detach())
+    return Baked(scene, baked.gaussians, baked.colours.detach(), baked.opacities.detach())
+
+
+@torch.no_grad()
+def _with_dome(gaussians: Gaussians, sky: Sky) -> Gaussians:
+    """A viewer knows no sky map, so it becomes Gaussians that are spread evenly over a far dome."""
+    count = min(DOME_GAUSSIANS, len(gaussians) // 10 + 1)
+    places = torch.arange(count, device=gaussians.body_ids.device) + 0.5
+    up, around = HORIZON + (1 - HORIZON) * places / count, places * math.pi * (3 - math.sqrt(5))
+    level = (1 - up.square()).sqrt()
+    directions = torch.stack([level * around.cos(), level * around.sin(), up], dim=1)
+    dome = {name: values.new_zeros(count, *values.shape[1:]) for name, values in gaussians.params.items()}
+    dome["means"], dome["features"][:, :3] = DOME_RADIUS * directions, sky(directions[None])[0][0]
+    dome["quats"][:, 0], dome["opacities"][:] = 1, 4
+    dome["scales"][:] = math.log(0.7 * DOME_RADIUS * math.sqrt(math.tau / count))
+    params = {name: torch.cat([values, dome[name]]) for name, values in gaussians.params.items()}
+    return Gaussians(params, torch.cat([gaussians.body_ids, gaussians.body_ids.new_zeros(count)]))
 
 
 @torch.no_grad()

@@ -23,6 +23,7 @@ from splatad_ns.drive.sweep import Sweep
 from splatad_ns.drive.tracks import extend
 from splatad_ns.drive.trajectory import Trajectory
 from splatad_ns.errors import InputError
+from splatad_ns.kernels.devices import choose_device
 from splatad_ns.lighting import settings
 from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.lighting.lights import EGO, Light
@@ -57,7 +58,7 @@ TIME_SLACK = 0.05
 class Photo:
     rgb: UInt8[np.ndarray, "H W 3"]
     depth: Float32[np.ndarray, "H W"]
-    """Metres along the optical axis; 0 where there is nothing."""
+    """Metres along the optical axis; 0 in the sky and where there is nothing."""
     alpha: Float32[np.ndarray, "H W"]
     normals: Float32[np.ndarray, "H W 3"] | None = None
     """With lighting only. In the world's frame; 0 in the sky."""
@@ -82,7 +83,7 @@ class Simulator:
     @staticmethod
     def load(path: Path | str, device: torch.device | str | None = None) -> "Simulator":
         """From a run's folder, its config.yml, which is not read, or a scene file. By default on a card, if any."""
-        scene = load_scene(scene_file(path), device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        scene = load_scene(scene_file(path), choose_device(str(device) if device else None))
         scene.gaussians.prepare_culling()
         return Simulator(scene)
 

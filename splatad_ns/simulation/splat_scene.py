@@ -11,6 +11,7 @@ from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
+from splatad_ns.kernels.devices import choose_device
 from splatad_ns.kernels.pipeline import Bodies, Cloud, blend, project
 from splatad_ns.lighting.casters import view_of
 from splatad_ns.lighting.frustum import Frustum, on_device
@@ -54,7 +55,7 @@ class SplatScene:
     @staticmethod
     def load(path: Path | str, up: Up | None = None, device: torch.device | str | None = None) -> "SplatScene":
         """From a .ply or a .splat. By default `up` is what the file says, or else guessed."""
-        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+        device = choose_device(str(device) if device else None)
         return SplatScene(read_splats(Path(os.path.expanduser(path))), up, device)
 
     def turned(self, up: Up) -> "SplatScene":

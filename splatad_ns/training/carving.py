@@ -4,6 +4,7 @@ Training would not: a ray that is dropped teaches nothing about the space that i
 a white sky costs nothing. They would come back as obstacles in the simulated lidar.
 """
 
+import cv2
 import numpy as np
 from jaxtyping import Bool, Float64
 from scipy.ndimage import binary_erosion
@@ -37,10 +38,17 @@ def seen_through(points: Points, log: DriveLog) -> Bool[np.ndarray, " N"]:
     return empty
 
 
-def before_the_sky(points: Points, log: DriveLog, sky: SkyMasks) -> Bool[np.ndarray, " N"]:
-    """Whether any image shows open sky where each point would be."""
-    empty = np.zeros(len(points), bool)
+def room_below_the_sky(points: Points, log: DriveLog, sky: SkyMasks) -> Float64[np.ndarray, " N"]:
+    """The metres that a seed may reach from each point before an image shows it against the open sky. It is 0 for a
+    point that is in the sky itself, or that is overhead where no image looks."""
+    room, shown = np.full(len(points), np.inf), np.zeros(len(points), bool)
     for image in spread(log.images, MOST_IMAGES) if len(points) else ():
         seen, pixels = pixels_of(points, image, log)
-        empty[seen] |= binary_erosion(sky.of(image), iterations=2, border_value=1)[pixels]
-    return empty
+        shown |= seen
+        if (open_sky := binary_erosion(sky.of(image), iterations=2, border_value=1)).any():
+            angles = cv2.distanceTransform(np.uint8(~open_sky), cv2.DIST_L2, 3)[pixels] / image.sensor.fx
+            distances = np.linalg.norm(points[seen] - log.world_from_sensor(image)[:3, 3], axis=1)
+            room[seen] = np.minimum(room[seen], angles * distances)
+    if log.images:
+        room[~shown & (points[:, 2] > max(log.world_from_sensor(image)[2, 3] for image in log.images))] = 0
+    return room

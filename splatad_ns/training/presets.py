@@ -20,7 +20,7 @@ def full_training() -> TrainingConfig:
     """The paper's, with the improvements that do not depend on a run's length."""
     return TrainingConfig(
         seeding=SeedingConfig(informed_features=True, carve=True),
-        losses=LossConfig(clipped_pixels=True, sky=0.05),
+        losses=LossConfig(clipped_pixels=True, sky=0.2),
         find_movers=True,
     )
 

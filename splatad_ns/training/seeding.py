@@ -14,7 +14,7 @@ from splatad_ns.drive.motion import compensate, to_parent
 from splatad_ns.drive.selection import spread
 from splatad_ns.drive.tracks import inside_box
 from splatad_ns.scene.gaussians import Gaussians
-from splatad_ns.training.carving import before_the_sky, lane_of, seen_through
+from splatad_ns.training.carving import lane_of, room_below_the_sky, seen_through
 from splatad_ns.training.config import SeedingConfig
 from splatad_ns.training.projection import pixels_of
 from splatad_ns.training.sky_masks import SkyMasks
@@ -29,6 +29,8 @@ BOX_PADDING = (0.125, 0.125, 0.05)
 SURFACE_NEIGHBOURS = 12
 THINNEST = 0.1
 """A disc's least thickness, as a share of its width."""
+BROAD_SEED, SEED_REACH = 0.3, 3.0
+"""Metres of scale, and the standard deviations within which a seed shows."""
 
 FEATURE_NOISE = 0.2
 """The spread of the random part of informed features."""
@@ -55,10 +57,7 @@ def seed_gaussians(
     near, far = _surroundings(log, config, load, rng)
     guessed = np.concatenate([*from_images, near, far])
     if config.carve and sky:
-        in_the_sky = before_the_sky(guessed[:, :3], log, sky)
-        in_the_sky[len(guessed) - len(far) :] &= sky_map
-        guessed = guessed[~in_the_sky]
-        guessed = guessed[~seen_through(guessed[:, :3], log)]
+        guessed = _carved(guessed, 0 if sky_map else len(far), log, sky)
     bodies = [np.concatenate([static, guessed])]
     if config.carve:
         bodies[0] = bodies[0][~lane_of(log).holds(bodies[0][:, :3])]
@@ -79,6 +78,8 @@ def seed_gaussians(
     if count == 0:
         raise LogError(f"{log.name} gives no Gaussians to start from. Raise the numbers of seeds or their cap.")
     shapes = np.concatenate([_shapes(body[:, :3], config, rng) for body in bodies])
+    if config.carve and sky and sky_map:
+        _keep_off_the_sky(seeds[: len(bodies[0]), :3], shapes[: len(bodies[0]), 4:], log, sky)
     params = {
         "means": seeds[:, :3],
         "quats": shapes[:, :4],
@@ -88,6 +89,22 @@ def seed_gaussians(
     }
     body_ids = torch.from_numpy(np.repeat(np.arange(len(bodies), dtype=np.int32), [len(body) for body in bodies]))
     return Gaussians({name: torch.tensor(values, dtype=torch.float32) for name, values in params.items()}, body_ids)
+
+
+def _carved(guessed: Seeds, sky_seeds: int, log: DriveLog, sky: SkyMasks) -> Seeds:
+    """Without those in empty space. The last `sky_seeds` are meant to show the sky."""
+    kept = room_below_the_sky(guessed[:, :3], log, sky) > 0
+    kept[len(guessed) - sky_seeds :] = True
+    return guessed[kept][~seen_through(guessed[kept, :3], log)]
+
+
+def _keep_off_the_sky(
+    points: Float[np.ndarray, "N 3"], scales: Float[np.ndarray, "N 3"], log: DriveLog, sky: SkyMasks
+) -> None:
+    """Shrinks the broad seeds in place. One without neighbours would reach far beyond the roof that it stands behind."""
+    broad = np.flatnonzero(scales.max(axis=1) > BROAD_SEED)
+    most = np.maximum(room_below_the_sky(points[broad], log, sky) / SEED_REACH, BROAD_SEED)
+    scales[broad] = np.minimum(scales[broad], most[:, None])
 
 
 def _features(

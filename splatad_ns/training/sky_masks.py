@@ -123,7 +123,9 @@ def _ray_counts(image: ImageCapture, sweeps: list[Rays], log: DriveLog) -> Float
     return counts
 
 
-def _votes(returned: Float32[np.ndarray, "h w"], dropped: Float32[np.ndarray, "h w"], reach: float) -> tuple[Mask, Mask]:
+def _votes(
+    returned: Float32[np.ndarray, "h w"], dropped: Float32[np.ndarray, "h w"], reach: float
+) -> tuple[Mask, Mask]:
     """The pixels around which most rays return, and those around which nearly all are dropped."""
     returned, dropped = (cv2.GaussianBlur(counts, (0, 0), reach) for counts in (returned, dropped))
     asked = (returned + dropped) * math.tau * reach**2 > 1.5

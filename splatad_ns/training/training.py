@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from splatad_ns.drive.attachments import attach
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
 from splatad_ns.drive.movers import find_movers
 from splatad_ns.drive.registration import register
@@ -44,7 +45,7 @@ def seed_scene(
     recording = Recording.of(log, span)
     if config.find_movers:
         found = find_movers(log, (*recording.actors, *recording.parked))
-        recording = replace(recording, actors=(*recording.actors, *found))
+        recording = replace(recording, actors=attach(recording.actors, found))
     cap, channels = config.densification.max_gaussians, scene_config.feature_channels
     gaussians = seed_gaussians(log, recording.actors, config.seeding, cap, channels, seed, scene_config.sky_map)
     torch.manual_seed(seed)

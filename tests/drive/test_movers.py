@@ -3,8 +3,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hall import pose, trajectory
 
 from splatad_ns.dataparsers.demo import Demo
+from splatad_ns.drive.attachments import attach
+from splatad_ns.drive.log import Track
 from splatad_ns.drive.movers import find_movers
 from splatad_ns.drive.selection import split
 from splatad_ns.drive.tracks import moving_tracks
@@ -42,3 +45,23 @@ def test_too_few_sweeps_or_empty_ones_give_none(log):
     empty = [replace(c, load=lambda c=c: replace(c.load(), ranges=0 * c.load().ranges)) for c in log.sweeps]
     assert find_movers(replace(log, sweeps=log.sweeps[:2]), ()) == ()
     assert find_movers(replace(log, sweeps=tuple(empty)), ()) == ()
+
+
+def test_a_nose_that_sticks_out_of_a_box_joins_its_actor(log):
+    truth = next(track for track in log.tracks if track.id == HIDDEN)
+    (length, *rest), poses = truth.size, truth.trajectory.world_from_body
+    rear = replace(truth.trajectory, world_from_body=poses @ pose((-length / 4, 0, 0)))
+    known = [replace(truth, size=(length / 2, *rest), trajectory=rear), *(t for t in log.tracks if t is not truth)]
+    assert len(found := find_movers(log, known)) == 1
+    joined, *others = attach(known, found)
+    assert others == known[1:] and joined.id == HIDDEN
+    assert joined.size[0] == pytest.approx(length, abs=0.5)
+    assert np.linalg.norm((joined.trajectory.at(0.6) - truth.trajectory.at(0.6))[:3, 3]) < 0.3
+
+
+@pytest.mark.parametrize(("beside", "faster"), [(3.5, 0), (1.9, 3)], ids=["in the next lane", "brushing past"])
+def test_a_mover_that_only_keeps_near_an_actor_stays_its_own(beside, faster):
+    times = np.linspace(0, 1, 11)
+    car = Track("car", "car", (4, 2, 1.5), trajectory(lambda t: pose((10 * t, 0, 0)), times))
+    other = replace(car, id="other", trajectory=trajectory(lambda t: pose(((10 + faster) * t, beside, 0)), times))
+    assert attach([car], [other]) == (car, other)

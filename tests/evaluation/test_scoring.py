@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -40,6 +41,7 @@ def test_a_sweeps_metrics(scene, monkeypatch, half_second_renders):
             "intensity_rmse": np.sqrt((0 + 0.09 + 0.16) / 3),
             "ray_drop_accuracy": 2 / 4,
             "chamfer_distance": ((1 + 4 + 125) + (1 + 4 + 925)) / 3,
+            "phantom_returns": 0,
             "megarays_per_sec": 4 / 0.5 / 1e6,
         },
         rel=1e-5,
@@ -56,8 +58,15 @@ def test_a_sweeps_metrics(scene, monkeypatch, half_second_renders):
 def test_an_empty_cloud_leaves_metrics_out_and_names_them(scene, monkeypatch, true_ranges, logit, missing):
     with pytest.warns(UserWarning, match="frame 7 of top") as caught:
         metrics = score_four_rays(scene, monkeypatch, true_ranges, [logit] * 4).metrics
-    assert not missing & set(metrics) and len(metrics) == 5 - len(missing)
+    assert not missing & set(metrics) and len(metrics) == 6 - len(missing)
     assert all(any(name in str(warning.message) for warning in caught) for name in missing)
+
+
+def test_a_lidar_without_intensities_gets_no_score_for_them(scene, captures):
+    dark = replace(sweep := captures[3].load(), intensities=0 * sweep.intensities)
+    with pytest.warns(UserWarning, match="top: it recorded no intensities"):
+        metrics = score_sweep(scene, replace(captures[3], load=lambda: dark)).metrics
+    assert "intensity_rmse" not in metrics and "depth_median_l2" in metrics
 
 
 def test_an_image_is_scored_from_its_own_time_and_corrections(scene, captures, half_second_renders):

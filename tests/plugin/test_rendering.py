@@ -25,8 +25,8 @@ from splatad_ns.evaluation.scoring import score_image
 from splatad_ns.plugin.camera_path import edits_for
 from splatad_ns.plugin.cameras import learned_pose, view_of
 from splatad_ns.plugin.outputs import outputs_of
-from splatad_ns.plugin.snapshot import INVISIBLE, snapshot
 from splatad_ns.scene.file import load_scene
+from splatad_ns.scene.snapshot import INVISIBLE, snapshot
 from splatad_ns.simulation import Simulator
 from splatad_ns.simulation.baking import bake
 
@@ -210,7 +210,7 @@ def test_export_needs_no_dataset_and_one_bad_gaussian_spares_the_others(ns, run,
     scene.gaussians.params["means"].data[0] = torch.nan
     whole = bake(scene).snapshot()
     shown = whole.opacities[1:] >= -5.5373
-    assert (whole.colours - snapshot(scene).colours).abs().max() > 0.01
+    assert (whole.colours[: len(scene.gaussians)] - snapshot(scene).colours).abs().max() > 0.01
     assert shown.sum() > 1000
     np.testing.assert_allclose(rows[:, :3], whole.means[1:][shown], atol=1e-4)
     np.testing.assert_allclose(0.5 + 0.28209479 * rows[:, 6:9], whole.colours[1:][shown], atol=1e-5)

@@ -76,9 +76,37 @@ def test_stereo_finds_a_wall_that_no_lidar_saw():
     ego = trajectory(lambda time: pose((0, -0.5 * time, 0)), [0, 5])
     images = tuple(ImageCapture(CAMERA, n, float(n), lambda n=n: wall[:, 4 * n : 4 * n + 96]) for n in range(6))
     log = DriveLog("wall", ego, (CAMERA,), (), images, ())
-    seeds = stereo_seeds(images[2], np.empty((0, 3)), 300, log, lambda image: image.load(), np.random.default_rng(0))
-    assert len(seeds) == 300
+    seeds = matched(images[2], log)
+    assert len(seeds) > 270
     assert np.quantile(np.abs(seeds[:, 0] - 10), 0.8) < 0.3
+
+
+def matched(image, log):
+    no_sky = np.zeros((64, 96), bool)
+    return stereo_seeds(image, np.empty((0, 3)), no_sky, 300, log, lambda each: each.load(), np.random.default_rng(0))
+
+
+def test_a_plain_picture_whose_exposure_changes_gives_no_stereo_seeds():
+    images = [ImageCapture(CAMERA, n, 0.2 * n, lambda n=n: np.full((64, 96, 3), 255 - 30 * n, "u1")) for n in range(6)]
+    assert len(matched(images[2], DriveLog("white", DRIVING, (CAMERA,), (), tuple(images), ()))) == 0
+
+
+def test_no_guess_is_seeded_where_rays_passed_and_no_return_where_the_vehicle_drove(log):
+    def with_a_body(capture):
+        sweep = capture.load()
+        bonnet = (np.abs(sweep.azimuths + 0.3) < 0.2) & (np.abs(sweep.elevations + 0.2) < 0.05)
+        return replace(capture, load=lambda: replace(sweep, ranges=np.where(bonnet, 2, sweep.ranges)))
+
+    def in_the_open(**options):
+        means = seed(replace(log, sweeps=tuple(map(with_a_body, log.sweeps))), near_points=200_000, **options)[0][
+            "means"
+        ]
+        x, y, z = means.T
+        return np.count_nonzero((x > 1) & (x < 18) & (np.abs(y + 0.3) < 1) & (np.abs(z - 0.5) < 0.2)), means
+
+    (before, _), (after, means) = in_the_open(), in_the_open(carve=True)
+    assert before > 200 and after == 0
+    assert np.count_nonzero(distance_to_walls(means) < 1e-3) > 0.98 * sum(len(c.load().rings) for c in log.sweeps)
 
 
 @pytest.mark.parametrize("at_random", [True, False])

@@ -1,5 +1,7 @@
 """A sweep's elevations against its azimuths. Read rightly, each ring is one level line."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -13,7 +15,7 @@ def beam_plot(capture: SweepCapture) -> Image.Image:
     axes, returned = figure.subplots(), sweep.returned
     azimuths, elevations = np.degrees(sweep.azimuths), np.degrees(sweep.elevations)
     ranks = np.argsort(np.argsort(capture.sensor.elevations))[sweep.rings]
-    dots = {"linestyle": "", "marker": ".", "markersize": 1.5, "markeredgewidth": 0}
+    dots: dict[str, Any] = {"linestyle": "", "marker": ".", "markersize": 1.5, "markeredgewidth": 0}
     axes.plot(azimuths[~returned], elevations[~returned], color="0.8", **dots)
     for rank, colour in enumerate(("tab:blue", "tab:orange", "tab:green", "tab:purple")):
         own = returned & (ranks % 4 == rank)
