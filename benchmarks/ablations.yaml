@@ -37,6 +37,10 @@ variants:
     train: --pipeline.model.training.seeding.follow-surfaces False
   - name: No stereo seeds
     train: --pipeline.model.training.seeding.stereo-points 0
+  - name: No sky map
+    train: --pipeline.model.scene.sky-map False
+  - name: No carving
+    train: --pipeline.model.training.seeding.carve False
   - name: The paper's lidar losses
     train: >-
       --pipeline.model.training.losses.agreement 0
@@ -45,8 +49,6 @@ variants:
       --pipeline.model.training.losses.kept-rays 0.95
   - name: With lidar opacity
     train: --pipeline.model.scene.lidar-opacity True
-  - name: With a sky map
-    train: --pipeline.model.scene.sky-map True
   - name: With boxes
     train: --pipeline.model.training.keep-in-boxes True
   - name: With planes

@@ -19,6 +19,7 @@ COLUMNS = {
     "intensity_rmse": ("Intensity", 3),
     "ray_drop_accuracy": ("Drop acc.", 3),
     "chamfer_distance": ("Chamfer", 3),
+    "phantom_returns": ("Phantoms", 1),
     "megapixels_per_sec": ("MP/s", 1),
     "megarays_per_sec": ("MR/s", 2),
     "training_minutes": ("Minutes", 1),

@@ -28,6 +28,7 @@ def model_values(lidar: Lidar) -> dict[str, str]:
         "azimuth_step_deg": f"{math.degrees(lidar.azimuth_step):.3f}°",
         "period": f"{lidar.period:.4f} s",
         "clockwise": str(lidar.clockwise).lower(),
+        "max_range": f"{lidar.max_range:.0f} m",
     }
 
 

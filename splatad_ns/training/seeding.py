@@ -101,7 +101,7 @@ def _carved(guessed: Seeds, sky_seeds: int, log: DriveLog, sky: SkyMasks) -> See
 def _keep_off_the_sky(
     points: Float[np.ndarray, "N 3"], scales: Float[np.ndarray, "N 3"], log: DriveLog, sky: SkyMasks
 ) -> None:
-    """Shrinks the broad seeds in place. One without neighbours would reach far beyond the roof that it stands behind."""
+    """Shrinks the broad seeds in place. One without neighbours would reach far above the roof that hides it."""
     broad = np.flatnonzero(scales.max(axis=1) > BROAD_SEED)
     most = np.maximum(room_below_the_sky(points[broad], log, sky) / SEED_REACH, BROAD_SEED)
     scales[broad] = np.minimum(scales[broad], most[:, None])

@@ -217,4 +217,5 @@ def test_a_real_rig_is_read_from_a_bare_description(test_data, tmp_path, name, b
     (lidar,), (figures,) = check.log.lidars, check.as_json()["lidars"]
     assert check.findings == [] and lidar.heights == (0,) * beams and lidar.clockwise
     assert (lidar.period, figures["dropped_share"]) == (pytest.approx(0.1, abs=5e-4), pytest.approx(dropped, abs=0.015))
+    assert 195 < lidar.max_range < 225
     assert all(figures["values"][key] == {"value": value, "source": "measured"} for key, value in shown.items())

@@ -52,7 +52,8 @@ def test_a_nose_that_sticks_out_of_a_box_joins_its_actor(log):
     (length, *rest), poses = truth.size, truth.trajectory.world_from_body
     rear = replace(truth.trajectory, world_from_body=poses @ pose((-length / 4, 0, 0)))
     known = [replace(truth, size=(length / 2, *rest), trajectory=rear), *(t for t in log.tracks if t is not truth)]
-    assert len(found := find_movers(log, known)) == 1
+    found = find_movers(log, known)
+    assert len(found) == 1
     joined, *others = attach(known, found)
     assert others == known[1:] and joined.id == HIDDEN
     assert joined.size[0] == pytest.approx(length, abs=0.5)

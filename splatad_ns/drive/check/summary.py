@@ -65,6 +65,7 @@ class Check:
             "field_of_view_deg": math.degrees(2 * math.atan(camera.width / 2 / camera.fx)),
             "readout_time": camera.readout_time,
             "masked_share": 0.0 if mask is None else 1 - float(mask.mean()),
+            "mask_found": camera.name in self.log.found_masks,
         }
 
     def _lidar(self, lidar: Lidar) -> Json:

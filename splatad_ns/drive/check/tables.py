@@ -39,7 +39,8 @@ def _sensor(sensor: Json) -> list[str]:
 
 def _camera(camera: Json) -> list[str]:
     size, view = f"{camera['width']}×{camera['height']}", f"{camera['field_of_view_deg']:.0f}°"
-    return [*_sensor(camera), size, view, f"{camera['readout_time'] * 1e3:.0f} ms", f"{camera['masked_share']:.0%}"]
+    masked = f"{camera['masked_share']:.0%}" + (" (found)" if camera["mask_found"] else "")
+    return [*_sensor(camera), size, view, f"{camera['readout_time'] * 1e3:.0f} ms", masked]
 
 
 def _lidar(lidar: Json) -> list[str]:

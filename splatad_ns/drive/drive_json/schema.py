@@ -168,7 +168,7 @@ class LidarEntry(Entry):
     """Where each sweep begins. Only points without times of their own need it."""
     divergence: tuple[Positive, Positive] = (3e-3, 1.5e-3)
     """Horizontal and vertical beam divergence in radians."""
-    max_range: Positive = 300.0
+    max_range: Positive | None = None
     """Metres beyond which it reports nothing."""
     sweeps: Annotated[list[SweepEntry], Field(max_length=MAX_FRAMES)]
 

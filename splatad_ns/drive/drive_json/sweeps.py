@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from jaxtyping import Integer
+from jaxtyping import Float64, Integer
 
 from splatad_ns.drive.beams import MAX_RINGS, NO_RINGS, Beams
 from splatad_ns.drive.box_times import BoxDating, Turns, date_boxes
@@ -32,6 +32,8 @@ class _Survey:
     """Of each sweep's point times, if the files have any."""
     ring_counts: Integer[np.ndarray, "F B"]
     """Each sweep's returns by ring number; all 0 if the files have no rings."""
+    farthest: Float64[np.ndarray, " F"]
+    """Each sweep's greatest range."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ def read_sweeps(document: Document, entry: schema.LidarEntry, ego: Trajectory) -
     clouds = Clouds(document, entry, ego, frames)
     survey = _survey(clouds, frames)
     try:
-        fit = fit_lidar(clouds, frames, survey.ring_counts)
+        fit = fit_lidar(clouds, frames, survey.ring_counts, survey.farthest)
     except LogError:
         raise
     except ValueError as error:
@@ -108,7 +110,7 @@ def _check_firings(clouds: Clouds, lidar: Lidar, survey: _Survey) -> None:
 
 
 def _survey(clouds: Clouds, frames: list[Frame]) -> _Survey:
-    entry, spans, counts = clouds.entry, [], []
+    entry, spans, counts, farthest = clouds.entry, [], [], []
     ring_counts = np.zeros((len(frames), MAX_RINGS), np.int32)
     for place, frame in enumerate(frames):
         cloud, dropped = clouds.returns(frame), clouds.dropped(frame)
@@ -124,6 +126,7 @@ def _survey(clouds: Clouds, frames: list[Frame]) -> _Survey:
             )
         counts.append(len(cloud.points))
         spans.append(cloud.span)
+        farthest.append(np.linalg.norm(cloud.points, axis=1).max(initial=0))
     # These files have no header that would show them to be cut short.
     usual = np.median(counts)
     if thin := [f for f, n in zip(frames, counts, strict=True) if n < 0.7 * usual and f.path.suffix.lower() == ".bin"]:
@@ -131,4 +134,4 @@ def _survey(clouds: Clouds, frames: list[Frame]) -> _Survey:
             f"{thin[0].path} seems truncated: it has under 70% of the {usual:,.0f} points that its sensor's sweeps "
             "usually have. Replace it, take it out of drive.json, or, if it is whole, store the sweeps as .npy."
         )
-    return _Survey(spans, ring_counts)
+    return _Survey(spans, ring_counts, np.array(farthest))

@@ -125,7 +125,7 @@ def valuer(fit: TimingFit, clouds: Clouds, moves: bool) -> Callable[[str, str], 
     def value(key: str, shown: str) -> Value:
         source: Source = "measured" if key in fit.measured else "assumed"
         source = source if getattr(clouds.entry, key) is None else "given"
-        return Value(key, shown, source, moves and source == "assumed")
+        return Value(key, shown, source, moves and source == "assumed" and key not in ("heights", "max_range"))
 
     return value
 

@@ -241,6 +241,13 @@ def test_returns_from_the_vehicle_are_found_and_left_out(read):
     assert sweep.returned.all() and len(sweep.rings) == RINGS * COLUMNS - rack.sum()
 
 
+@pytest.mark.parametrize(("wall", "reach"), [(500, 61), (52, 300)])
+def test_the_range_at_which_sweeps_end_is_the_lidars_reach_unless_scenery_ends_them(read, wall, reach):
+    hall = np.array([[-14.0, -8, -1], [wall, 9, 30]])
+    log = read(lambda _, time: columns((sweep := cast(LIDAR, DRIVING, time, hall)).take(sweep.returned)))
+    assert log.lidars[0].max_range == pytest.approx(reach, abs=1)
+
+
 def scanner(pattern):
     steps = np.arange(12_000)
     if pattern == "rosette":
