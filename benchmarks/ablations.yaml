@@ -29,6 +29,8 @@ variants:
     train: --pipeline.model.scene.deformation False
   - name: No exposure drift
     train: --pipeline.model.scene.exposure-drift False
+  - name: No glare
+    train: --pipeline.model.scene.glare False
   - name: No term for clipped pixels
     train: --pipeline.model.training.losses.clipped-pixels False
   - name: Random features

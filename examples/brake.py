@@ -8,12 +8,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from splatad_ns.drive.log import Track
 from splatad_ns.simulation import Simulator, Trajectory, pose
 
 STEP = 0.1  # seconds
 BRAKING, SAFE_GAP = 7.0, 5.0  # m/s², and metres from the lidar
 HALF_WIDTH, HEIGHTS = 1.0, (-1.2, 0.0)  # the corridor, in metres from the lidar
 FEWEST_POINTS = 5
+SHORTEST_CAR = 3.0  # metres
 
 
 def gap_ahead(simulator: Simulator, time: float, place: np.ndarray, speed: float) -> float:
@@ -37,12 +39,29 @@ def drive(simulator: Simulator) -> Iterator[tuple[float, float, float]]:
         progress += STEP * speed / max(cruise, 0.01)
 
 
-def with_stalled_car(simulator: Simulator, metres_ahead: float = 14.0) -> Simulator:
-    """A copy of the longest moving actor, standing in the lane."""
-    car = max(simulator.scene.recording.actors, key=lambda track: track.size[0])
-    place = simulator.ego.at(simulator.span[0]) @ pose(metres_ahead)
-    place[2, 3] = car.trajectory.at(simulator.span[0])[2, 3]
+def with_stalled_car(simulator: Simulator, metres_ahead: float | None = None) -> Simulator:
+    """A copy of the moving car that came nearest, standing on the route: by default half way, or 14 m ahead."""
+    route = simulator.ego.at(times := np.linspace(*simulator.span, 200))
+    driven = np.linalg.norm(route[:, :3, 3] - route[0, :3, 3], axis=1)
+    metres_ahead = metres_ahead or max(driven[-1] / 2, 14.0)
+    nearest = np.abs(driven - metres_ahead).argmin()
+    place = route[nearest] @ pose(metres_ahead - driven[nearest])
+
+    def distance(track: Track) -> float:
+        seen = (track.trajectory.times[0] <= times) & (times <= track.trajectory.times[-1])
+        return np.linalg.norm((track.trajectory.at(times) - route)[seen, :3, 3], axis=1).min(initial=np.inf)
+
+    car = min((track for track in simulator.scene.recording.actors if track.size[0] > SHORTEST_CAR), key=distance)
+    place = place @ pose(z=road_height(simulator) + car.size[2] / 2)
     return simulator.clone_actor(car.id, "stalled").place_actor("stalled", Trajectory(np.zeros(1), place[None]))
+
+
+def road_height(simulator: Simulator) -> float:
+    """In the vehicle's frame."""
+    lidar = next(iter(simulator.lidars.values()))
+    sweep = simulator.render_lidar(lidar, simulator.span[0])
+    _, _, z = lidar.ego_from_sensor[:3, :3] @ sweep.points()[sweep.returned & (sweep.ranges < 10)].T
+    return float(lidar.ego_from_sensor[2, 3] + np.quantile(z, 0.3))
 
 
 if __name__ == "__main__":

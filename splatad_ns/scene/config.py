@@ -39,6 +39,8 @@ class SceneConfig:
     lidar_opacity: bool = False
     """Give each Gaussian one opacity for cameras and another for lidars, as glass and foliage need."""
     exposure_drift: bool = False
-    """Let each camera's appearance change smoothly over time, as exposure and glare do."""
+    """Let each camera's appearance change smoothly over time, as exposure and white balance do."""
+    glare: bool = False
+    """Let each camera add a smooth veil of light that changes over time, as when the sun shines into its lens."""
     sky_map: bool = False
     """Show a learned map of the sky behind the Gaussians."""

@@ -1,4 +1,4 @@
-"""How the cameras' appearance drifts during a drive, with their exposure, their white balance and the sun's glare."""
+"""How the cameras' appearance drifts during a drive, with their exposure and their white balance."""
 
 import math
 

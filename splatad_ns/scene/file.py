@@ -23,7 +23,7 @@ from splatad_ns.scene.gaussians import Gaussians
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.scene import Scene
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 HEADER_KEY = "splatad_scene"
 SCENE_FILE = "scene.safetensors"
 """Its name in a run's folder."""

@@ -17,6 +17,7 @@ from splatad_ns.scene.decoders import CameraDecoder, LidarDecoder
 from splatad_ns.scene.deformation import Bound, Deformation, changes_shape
 from splatad_ns.scene.exposure import Exposure
 from splatad_ns.scene.gaussians import LIDAR_BIAS, Gaussians
+from splatad_ns.scene.glare import Glare
 from splatad_ns.scene.motion import Motion
 from splatad_ns.scene.rays import SECTORS, LidarRays, intrinsics, pixel_directions
 from splatad_ns.scene.recording import Recording
@@ -87,6 +88,7 @@ class Scene(nn.Module):
         self.sky = Sky() if config.sky_map and recording.cameras else None
         drifts = config.exposure_drift and embedding > 0 and len(recording.cameras) > 0
         self.exposure = Exposure(recording.span, len(recording.sensors), embedding) if drifts else None
+        self.glare = Glare(recording) if config.glare and recording.cameras else None
 
     @property
     def device(self) -> torch.device:
@@ -117,6 +119,8 @@ class Scene(nn.Module):
             base, clear = base + clear * share * colours, clear * (1 - share)
         rgb = self.camera_decoder(base, inputs, self._embedding(viewpoint, self.exposure))
         rgb = rgb + clear * (self.background if background is None else background)
+        if self.glare is not None and camera.name == self.recording.sensors[viewpoint.sensor].name:
+            rgb = rgb + self.glare(viewpoint.sensor, viewpoint.time, *size)
         image = RenderedImage(rgb.clamp(0, 1), blended.crossing_depth.view(size), alpha, splats, rgb)
         lap("decode", image.rgb)
         return image

@@ -115,6 +115,7 @@ def _views(scene: Scene, count: int, later: float = 0.0) -> list[tuple[Camera, V
 
 
 def _reduced(camera: Camera) -> Camera:
+    """Without its name it has no glare, which belongs to the lens and not to the Gaussians."""
     factor = math.ceil(math.sqrt(camera.width * camera.height / MOST_PIXELS))
     lens = {name: getattr(camera, name) / factor for name in ("fx", "fy", "cx", "cy")}
-    return replace(camera, width=camera.width // factor, height=camera.height // factor, **lens)
+    return replace(camera, name="", width=camera.width // factor, height=camera.height // factor, **lens)

@@ -72,6 +72,8 @@ class LossConfig:
     """Mean size of the corrections to the sensors' orientations."""
     sky: float = 0.0
     """Opacity in front of the open sky, if the scene has a sky map."""
+    glare: float = 0.05
+    """Mean brightness of the veil of glare, so that it holds only what the scene cannot."""
     normals: float = 0.0
     """How far the Gaussians on flat ground and walls extend along the lidar's normals, as a share of their size."""
     planes: float = 0.0
@@ -139,6 +141,7 @@ class RatesConfig:
     lidar_biases: Rate = field(default_factory=lambda: Rate(5e-2, decay=0.3))
     deformation: Rate = field(default_factory=lambda: Rate(1e-2, decay=0.1, warm_up=1 / 12))
     exposure: Rate = field(default_factory=lambda: Rate(2e-2, decay=0.1, warm_up=0.05))
+    glare: Rate = field(default_factory=lambda: Rate(0.02, decay=0.1))
     sky: Rate = field(default_factory=lambda: Rate(5e-3, decay=0.2))
 
 

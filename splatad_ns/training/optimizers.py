@@ -32,7 +32,7 @@ def make_optimizers(scene: Scene, config: TrainingConfig) -> dict[str, torch.opt
         "rig_shifts": [rig.trajectory_shifts, rig.mounting_shifts],
         "rig_turns": [rig.trajectory_turns, rig.mounting_turns],
     }
-    optional = {"deformation": scene.deformation, "sky": scene.sky, "exposure": scene.exposure}
+    optional = {"deformation": scene.deformation, "sky": scene.sky, "exposure": scene.exposure, "glare": scene.glare}
     groups |= {name: list(part.parameters()) for name, part in optional.items() if part is not None}
     for parameter in (actors.velocities, rig.capture_linear, rig.capture_angular, rig.delays):
         parameter.requires_grad_(config.optimize_velocities)

@@ -13,7 +13,7 @@ SMALL_MAX_PIXELS = 150_000
 
 
 def full_scene() -> SceneConfig:
-    return SceneConfig(deformation=True, exposure_drift=True, sky_map=True)
+    return SceneConfig(deformation=True, exposure_drift=True, glare=True, sky_map=True)
 
 
 def full_training() -> TrainingConfig:
@@ -55,6 +55,7 @@ def small_training() -> TrainingConfig:
             opacities=Rate(5e-2, decay=0.3),
             scales=Rate(1e-2, decay=0.3),
             quats=Rate(5e-3, decay=0.3),
+            glare=Rate(0.1, decay=0.2),
             decoders=Rate(3e-3, decay=0.2, warm_up=0.02),
         ),
         quarter_size_until=0.0,

@@ -13,6 +13,7 @@ PAPER: dict[str, Any] = {
     "scene.deformation": False,
     "scene.lidar_opacity": False,
     "scene.exposure_drift": False,
+    "scene.glare": False,
     "scene.sky_map": False,
     "training.find_movers": False,
     "training.keep_in_boxes": False,

@@ -20,6 +20,7 @@ from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.scene import RenderedImage, Scene
 from splatad_ns.training.anchors import Anchors
+from splatad_ns.training.blind_spots import seed_blind_spots
 from splatad_ns.training.boxes import keep_in_boxes
 from splatad_ns.training.cache import CaptureCache
 from splatad_ns.training.config import TrainingConfig
@@ -49,7 +50,10 @@ def seed_scene(
     cap, channels = config.densification.max_gaussians, scene_config.feature_channels
     gaussians = seed_gaussians(log, recording.actors, config.seeding, cap, channels, seed, scene_config.sky_map)
     torch.manual_seed(seed)
-    return Scene(scene_config, recording, gaussians)
+    scene = Scene(scene_config, recording, gaussians)
+    if scene_config.blind_spots:
+        seed_blind_spots(scene, log)
+    return scene
 
 
 class Training:
@@ -148,6 +152,8 @@ class Training:
             losses = image_losses(image.rgb, target, weights, mask)
             if weights.clipped_pixels and image.unclipped is not None:
                 losses["clipped"] = weights.l1 * overshoot(image.unclipped, target, mask)
+            if scene.glare is not None:
+                losses["glare"] = weights.glare * scene.glare.nodes(viewpoint.sensor, capture.time).mean()
             if self._sky is not None:
                 sky = torch.from_numpy(self._sky.of(capture, (camera.width, camera.height)))
                 losses["sky"] = weights.sky * (image.alpha * sky.to(scene.device, non_blocking=True)).mean()

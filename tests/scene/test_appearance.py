@@ -1,11 +1,12 @@
-"""The lidar's own opacity, the sky's map and the drift of exposure."""
+"""The lidar's own opacity, the sky's map, the drift of exposure and glare."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import torch
 from hall import cast
-from stage import LIDAR, PARKED, photograph, stage
+from stage import CAMERA, LIDAR, PARKED, photograph, stage
 
 from splatad_ns.scene.exposure import SPACING, Exposure
 from splatad_ns.scene.file import pack, unpack
@@ -48,13 +49,26 @@ def test_exposure_changes_the_images_near_its_knot_and_no_sweep():
     assert torch.equal(photograph(scene, 1.5).rgb, late) and torch.equal(ranges(scene), sweep)
 
 
+def test_glare_brightens_its_own_corner_of_its_own_camera_around_its_own_time():
+    scene = stage([[10, 0, 0]], [2.0], glare=True, half_precision=False)
+    other, viewpoint = replace(CAMERA, name="other"), scene.rig.viewpoint(CAMERA.name, 0.4)
+    before, unnamed = [photograph(scene, time).rgb for time in (0.4, 0.5, 0.6)], scene.render_camera(other, viewpoint)
+    scene.glare.logits.data[0, 2, :, 0, 0] = 0
+    gains = [photograph(scene, time).rgb - rgb for time, rgb in zip((0.4, 0.5, 0.6), before, strict=True)]
+    assert [gain[0, 0, 0].item() for gain in gains] == pytest.approx([0.47, 0.235, 0], abs=0.01)
+    assert gains[0][22:].abs().max() < 1e-6 and gains[0][:, 14:].abs().max() < 1e-6
+    assert torch.equal(scene.render_camera(other, viewpoint).rgb, unnamed.rgb)
+
+
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_file_from_before_the_options_renders_as_it_did(version):
     scene = stage([[10, 0, 0]], [2.0], half_precision=False)
     text, tensors = pack(scene)
     header = json.loads(text) | {"version": version}
-    for name in ("deformation", "lidar_opacity", "exposure_drift", "sky_map", *["half_precision"] * (version == 1)):
+    for name in ("deformation", "lidar_opacity", "exposure_drift", "sky_map", "glare"):
         del header["config"][name]
+    if version == 1:
+        del header["config"]["half_precision"]
     old = unpack(json.dumps(header), tensors, "old")
     assert old.config == scene.config
     assert torch.equal(photograph(old, 0.5).rgb, photograph(scene, 0.5).rgb)

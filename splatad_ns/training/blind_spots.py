@@ -1,0 +1,38 @@
+"""Starts the table of blind spots from the rays that a lidar drops wherever it is."""
+
+import math
+
+import numpy as np
+import torch
+
+from splatad_ns.drive.log import DriveLog
+from splatad_ns.drive.selection import spread
+from splatad_ns.scene.rays import SECTORS
+from splatad_ns.scene.scene import Scene
+
+MOST_SWEEPS, FEWEST_SWEEPS = 16, 3
+STEEP = math.sin(math.radians(8))
+"""A ray that falls so steeply meets the road near by, unless the vehicle is in its way."""
+BLIND, BLIND_LOGIT = 0.9, 6.0
+
+
+@torch.no_grad()
+def seed_blind_spots(scene: Scene, log: DriveLog) -> None:
+    """Marks the cells of the table in which nearly every ray falls steeply and is dropped."""
+    for table, lidar in zip(scene.blind_spots, log.lidars, strict=True):
+        captures = spread([capture for capture in log.sweeps if capture.sensor is lidar], MOST_SWEEPS)
+        fired, blocked = np.zeros((2, len(table)))
+        for sweep in (capture.load() for capture in captures if len(captures) >= FEWEST_SWEEPS):
+            flat = np.cos(sweep.elevations)
+            directions = np.stack(
+                [flat * np.cos(sweep.azimuths), flat * np.sin(sweep.azimuths), np.sin(sweep.elevations)]
+            )
+            cells = (
+                sweep.rings.astype(int) * SECTORS
+                + np.floor(sweep.azimuths * (SECTORS / math.tau)).astype(int) % SECTORS
+            )
+            fired += np.bincount(cells, minlength=len(table))
+            blocked += np.bincount(
+                cells, ~sweep.returned & (lidar.ego_from_sensor[2, :3] @ directions < -STEEP), len(table)
+            )
+        table += BLIND_LOGIT * torch.from_numpy(blocked > BLIND * fired)
