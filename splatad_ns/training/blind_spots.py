@@ -18,21 +18,18 @@ BLIND, BLIND_LOGIT = 0.9, 6.0
 
 @torch.no_grad()
 def seed_blind_spots(scene: Scene, log: DriveLog) -> None:
-    """Marks the cells of the table in which nearly every ray falls steeply and is dropped."""
+    """Marks the cells of the table in which nearly every ray, in several sweeps, falls steeply and is dropped."""
     for table, lidar in zip(scene.blind_spots, log.lidars, strict=True):
-        captures = spread([capture for capture in log.sweeps if capture.sensor is lidar], MOST_SWEEPS)
-        fired, blocked = np.zeros((2, len(table)))
-        for sweep in (capture.load() for capture in captures if len(captures) >= FEWEST_SWEEPS):
+        fired, blocked, witnesses = np.zeros((3, len(table)))
+        for capture in spread([capture for capture in log.sweeps if capture.sensor is lidar], MOST_SWEEPS):
+            sweep = capture.load()
             flat = np.cos(sweep.elevations)
-            directions = np.stack(
-                [flat * np.cos(sweep.azimuths), flat * np.sin(sweep.azimuths), np.sin(sweep.elevations)]
-            )
-            cells = (
-                sweep.rings.astype(int) * SECTORS
-                + np.floor(sweep.azimuths * (SECTORS / math.tau)).astype(int) % SECTORS
-            )
+            directions = [flat * np.cos(sweep.azimuths), flat * np.sin(sweep.azimuths), np.sin(sweep.elevations)]
+            steep = lidar.ego_from_sensor[2, :3] @ directions < -STEEP
+            sectors = np.floor(sweep.azimuths * (SECTORS / math.tau)).astype(int) % SECTORS
+            cells = sweep.rings.astype(int) * SECTORS + sectors
+            counts = np.bincount(cells, steep & ~sweep.returned, len(table))
             fired += np.bincount(cells, minlength=len(table))
-            blocked += np.bincount(
-                cells, ~sweep.returned & (lidar.ego_from_sensor[2, :3] @ directions < -STEEP), len(table)
-            )
-        table += BLIND_LOGIT * torch.from_numpy(blocked > BLIND * fired)
+            blocked += counts
+            witnesses += counts > 0
+        table += BLIND_LOGIT * torch.from_numpy((blocked > BLIND * fired) & (witnesses >= FEWEST_SWEEPS))
