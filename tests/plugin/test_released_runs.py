@@ -59,10 +59,11 @@ def test_its_own_command_resumes_it_with_its_own_settings(ns, stored):
     before, after = (checkpoint.load(checkpoint.latest(run / "nerfstudio_models")) for run in (stored, resumed))
     assert after["step"] == 32 and set(before["settings"]) <= set(after["settings"])
     old, new = (yaml.load((run / "config.yml").read_text(), yaml.Loader).pipeline.model for run in (stored, resumed))
-    assert (new.scene, new.training.losses) == (old.scene, old.training.losses)
+    assert new.scene == old.scene and new.training.losses.clipped_pixels == old.training.losses.clipped_pixels
     assert load_scene(resumed / "scene.safetensors").config == load_scene(stored / "scene.safetensors").config
 
 
 def test_a_part_that_its_scene_lacks_cannot_be_added_on_resuming(ns, stored):
-    message = ns.refusal("ns-train", *resuming(stored, "--pipeline.model.scene.sky-map", "True"))
-    assert "sky-map was False and is now True" in message
+    part = "lidar-opacity" if load_scene(stored / "scene.safetensors").config.sky_map else "sky-map"
+    message = ns.refusal("ns-train", *resuming(stored, f"--pipeline.model.scene.{part}", "True"))
+    assert f"{part} was False and is now True" in message

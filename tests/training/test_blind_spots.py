@@ -1,12 +1,22 @@
 """The rays that the vehicle blocks are known before the first step."""
 
+import functools
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
+from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.scene.rays import SECTORS
 from splatad_ns.training.presets import small_scene
 from splatad_ns.training.training import seed_scene
+
+
+@pytest.fixture(scope="module")
+def fine():
+    """A lidar with a ray in every cell of each sweep."""
+    log = Demo(frames=4, cameras=0, beams=8, columns=SECTORS).read()
+    return replace(log, sweeps=tuple(replace(c, load=functools.cache(c.load)) for c in log.sweeps))
 
 
 def blind_cells(log, config):
@@ -15,19 +25,26 @@ def blind_cells(log, config):
     return np.array(log.lidars[0].elevations)[rings], sectors * 360 / SECTORS
 
 
-def blocked(capture, low, high):
-    sweep = capture.load()
-    hidden = (low < np.degrees(sweep.azimuths)) & (np.degrees(sweep.azimuths) < high)
-    return replace(capture, load=lambda: replace(sweep, ranges=np.where(hidden, np.float32(0), sweep.ranges)))
+def blocked(log, count):
+    """Every ray returns, but for those from 40° to 70° in the first `count` sweeps."""
+
+    def changed(capture):
+        sweep = capture.load()
+        hidden = (np.abs(np.degrees(sweep.azimuths) - 55) < 15) & (capture.frame < count)
+        ranges = np.where(hidden, 0, np.where(sweep.returned, sweep.ranges, 50)).astype(np.float32)
+        return replace(capture, load=lambda: replace(sweep, ranges=ranges))
+
+    return replace(log, sweeps=tuple(map(changed, log.sweeps)))
 
 
-def test_a_sector_that_every_sweep_drops_starts_blind_where_it_would_have_met_the_road(drive, config):
-    log = replace(drive, sweeps=tuple(blocked(capture, 40, 70) for capture in drive.sweeps))
-    elevations, azimuths = blind_cells(log, config)
-    inside = (40 <= azimuths) & (azimuths < 70)
-    assert inside.sum() > 50 and np.degrees(elevations[inside]).max() < -7
+def test_a_sector_that_every_sweep_drops_starts_blind_where_it_would_have_met_the_road(fine, config):
+    elevations, azimuths = blind_cells(blocked(fine, 4), config)
+    assert len(azimuths) > 50 and np.abs(azimuths - 55).max() <= 15.5 and np.degrees(elevations).max() < -7
 
 
-def test_a_sector_that_only_some_sweeps_drop_does_not(drive, config):
-    log = replace(drive, sweeps=(*(blocked(capture, 40, 70) for capture in drive.sweeps[:2]), *drive.sweeps[2:]))
-    assert np.array_equal(blind_cells(log, config), blind_cells(drive, config))
+def test_a_sector_that_only_some_sweeps_drop_does_not(fine, config):
+    assert blind_cells(blocked(fine, 3), config)[0].size == 0
+
+
+def test_two_sweeps_are_too_few_to_tell(fine, config):
+    assert blind_cells(blocked(replace(fine, sweeps=fine.sweeps[:2]), 2), config)[0].size == 0
