@@ -1,4 +1,4 @@
-"""What can be read of the CUDA kernels without a card: ptxas' allotments, and events counted in the emulator."""
+"""What can be read of the CUDA kernels without a GPU: ptxas' allotments, and events counted in the emulator."""
 
 import argparse
 import sys
@@ -9,10 +9,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from splatad_ns.evaluation.benchmark.street import street
-from splatad_ns.evaluation.benchmark.workloads import cloud_cases, step_cases
+from splatad_ns.benchmark.street import street
+from splatad_ns.benchmark.workloads import cloud_cases, step_cases
 from splatad_ns.kernels import backend, nvrtc
-from splatad_ns.kernels.rays import CARD_TILE
+from splatad_ns.kernels.rays import GPU_TILE
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 import emulator
@@ -21,9 +21,9 @@ PROGRAMS = (
     *((stage, sensor) for stage in ("project", "bin") for sensor in ("Camera", "Lidar")),
     ("blend", "Camera", 3),
     ("blend", "Camera", 16),
-    ("blend", "Lidar", 16, CARD_TILE),
+    ("blend", "Lidar", 16, GPU_TILE),
     ("ssim",),
-    ("descent",),
+    ("fused_adam",),
 )
 
 

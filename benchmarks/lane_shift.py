@@ -22,7 +22,7 @@ def main() -> None:
     _, held_out = split(drive.log())
     truths = {}
     for left in SHIFTS:
-        ego = paths.shifted(drive.ego, paths.pose(y=left))
+        ego = drive.ego.offset_by(paths.pose(y=left))
         truths[left] = [cast_camera(drive.world, image.sensor, ego, image.time).image for image in held_out.images]
 
     print("| Run | PSNR, 2 m left | 2 m right | Mean |\n|---|---|---|---|")

@@ -12,10 +12,9 @@ import numpy as np
 from splatad_ns.drive.lane import Lane, road_height
 from splatad_ns.drive.log import DriveLog, SweepCapture, Track
 from splatad_ns.drive.motion import compensate
-from splatad_ns.drive.sensors import Lidar
-from splatad_ns.drive.sweep import Sweep
 from splatad_ns.drive.tracks import inside_box
 from splatad_ns.plugin.runs import data_of
+from splatad_ns.sensors import Lidar, Sweep
 from splatad_ns.simulation import Simulator
 from splatad_ns.simulation.sensors import lidar_model
 from splatad_ns.training.sky_masks import SkyMasks

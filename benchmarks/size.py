@@ -14,9 +14,9 @@ from splatad_ns.drive.drive_json import FILE_NAME
 from splatad_ns.drive.drive_json.writer import check_empty, write_capture, write_index
 from splatad_ns.drive.parser import recognise
 from splatad_ns.drive.selection import split
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
 from splatad_ns.simulation import paths
-from splatad_ns.training import presets
+from splatad_ns.training.presets import Preset, preset
 from splatad_ns.training.training import Training, seed_scene
 
 ACTORS = 100
@@ -31,7 +31,7 @@ def write_log(folder: Path, frames: int) -> None:
     times = np.array([sweep.time for sweep in log.sweeps])
     path = Trajectory(times, log.ego.at(times))
     escort = (
-        replace(log.tracks[0], id=f"escort-{k}", trajectory=paths.shifted(path, paths.pose(k - 50, 12 + k % 4, 1)))
+        replace(log.tracks[0], id=f"escort-{k}", trajectory=path.offset_by(paths.pose(k - 50, 12 + k % 4, 1)))
         for k in range(ACTORS)
     )
     captures = {log.lidars[0].name: [write_capture(sweep, folder) for sweep in log.sweeps]}
@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="where the log is written, unless it is there already")
     parser.add_argument("--frames", type=int, default=80)
     parser.add_argument("--steps", type=int, default=6, help="the last of the paper's, at full resolution")
-    options, config, start = parser.parse_args(), presets.full_training(), time.process_time()
+    options, config, start = parser.parse_args(), preset("default").training, time.process_time()
 
     def report(stage: str) -> None:
         nonlocal start
@@ -62,8 +62,8 @@ def main() -> None:
     whole = recognise(options.folder).read()
     log, _ = split(whole)
     report(f"Reading {len(whole.images)} images' and {len(whole.sweeps)} sweeps' headers")
-    scene = seed_scene(log, whole.span, presets.full_scene(), config)
-    training = Training(scene, log, config, presets.PAPER_STEPS)
+    scene = seed_scene(log, whole.span, preset("default").scene, config)
+    training = Training(scene, log, config, Preset.steps)
     report(f"Seeding {len(scene.gaussians):,} Gaussians and {len(scene.recording.actors)} actors")
     for capture in log.captures:
         training.cache.get(capture, scene.device)

@@ -17,22 +17,21 @@ import tyro
 from scipy.spatial import ConvexHull, KDTree
 from scipy.spatial.distance import pdist
 
+from splatad_ns.benchmark.measures import UNIT_SIDE, bytes_in_use, peak_bytes
 from splatad_ns.cli.terminal import say
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.builtin import cast_camera, cast_lidar
 from splatad_ns.drive.builtin.aerial import scan_from_above
-from splatad_ns.drive.trajectory import Trajectory
-from splatad_ns.evaluation.benchmark.measures import UNIT_SIDE, bytes_in_use, peak_bytes
+from splatad_ns.geometry import Trajectory
 from splatad_ns.kernels import backend
 from splatad_ns.lighting.frustum import Frustum
 from splatad_ns.simulation import Simulator, pose
-from splatad_ns.simulation.sensors import RayList
+from splatad_ns.terrain.build.build import build_terrain
+from splatad_ns.terrain.build.points import Points, Role
+from splatad_ns.terrain.build.tiles import open_tiles, write_tile
 from splatad_ns.terrain.file import Terrain, save_terrain
 from splatad_ns.terrain.history import History
-from splatad_ns.terrain.making.build import build_terrain
-from splatad_ns.terrain.making.points import Points, Role
-from splatad_ns.terrain.making.tiles import open_tiles, write_tile
-from splatad_ns.terrain.picture import NEAR, SAMPLES, Sight, render
+from splatad_ns.terrain.picture import NEAR, SAMPLES, TracedView, render
 from splatad_ns.terrain.placed import Placed, rays_of
 from splatad_ns.terrain.tour import Lens, Route
 
@@ -95,7 +94,7 @@ def culling(placed: Placed) -> Iterator[str]:
         before, now = walk(placed, name, 2)
         heading = math.degrees(math.atan2(now.axes[2][1], now.axes[2][0]))
         for motion, camera in {"walking": now, "turning 60°": LENS.at(now.position, heading + 60)}.items():
-            Sight.of(placed, before, history=(history := History()))
+            TracedView.of(placed, before, history=(history := History()))
             fine = camera.shrunk(1 / SAMPLES)
             rays, guesses = rays_of(fine, CPU)[:2], history.guesses(fine)
             ways = [(None, False), (guesses, False), (None, True), (guesses, True)]
@@ -202,7 +201,7 @@ def drive(scene: Path, seed: int) -> Iterator[str]:
             images = [cast_camera(truth.world, camera, ego, moment).image / 255 for camera in truth.cameras]
             sweep = cast_lidar(truth.world, truth.lidar, ego, moment)
             lidar = replace(plain.lidars[truth.lidar.name], name="truth")
-            rays = RayList(**vars(lidar), rays=sweep)
+            rays = replace(lidar, listed=sweep)
             for row, simulator in enumerate((plain, joined)):
                 renders = [simulator.render_camera(camera.name, moment, where).rgb / 255 for camera in truth.cameras]
                 found = simulator.render_lidar(rays, moment, where)

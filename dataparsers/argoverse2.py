@@ -13,10 +13,10 @@ from jaxtyping import Float64
 from splatad_ns.drive.files import common_size, numbered_files, read_image, reading, report_gaps
 from splatad_ns.drive.labels import Box, time_met, tracks_from
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture
-from splatad_ns.drive.poses import POSE_REACH, from_quaternions, trajectory_from, within_poses
-from splatad_ns.drive.sensors import Camera, Lidar, opencv_camera
 from splatad_ns.drive.sequences import choose, find_folders
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.drive.trajectory import POSE_REACH, from_quaternions, trajectory_from, within_poses
+from splatad_ns.geometry import Trajectory
+from splatad_ns.sensors import Camera, Lidar, opencv_camera
 
 from . import vlp32c
 from .options import Options

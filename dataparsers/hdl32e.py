@@ -9,14 +9,12 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float32, Float64
 
-from splatad_ns.drive import lidar_models
 from splatad_ns.drive.drops import sweep_from_points
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.limits import check_points
-from splatad_ns.drive.motion import to_parent, uncompensate
-from splatad_ns.drive.sensors import Lidar
-from splatad_ns.drive.sweep import Sweep
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.drive.motion import uncompensate
+from splatad_ns.geometry import Trajectory, to_parent
+from splatad_ns.sensors import Lidar, Sweep, lidar_models
 
 RINGS = 32
 ELEVATIONS = lidar_models.HDL32E_ELEVATIONS

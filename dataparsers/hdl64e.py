@@ -8,12 +8,10 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float64, Integer
 
-from splatad_ns.drive import lidar_models
 from splatad_ns.drive.drops import in_range, sweep_from_points
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.limits import check_points
-from splatad_ns.drive.sensors import Lidar
-from splatad_ns.drive.sweep import Sweep
+from splatad_ns.sensors import Lidar, Sweep, lidar_models
 
 ELEVATIONS, HEIGHTS = lidar_models.HDL64E_ELEVATIONS, lidar_models.HDL64E_HEIGHTS
 # How far each beam points to the left of the head, in drive 2011_09_26_0005. All rings share the readings of the head's

@@ -13,12 +13,12 @@ from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.files import CURE, common_size, frame_files, numbered_files, read_image, read_text, reading
 from splatad_ns.drive.labels import Box, tracks_from
-from splatad_ns.drive.limits import LONGEST_TURN
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
-from splatad_ns.drive.poses import rigid, within_poses
-from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.drive.sequences import find_folders
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.drive.trajectory import within_poses
+from splatad_ns.geometry import Trajectory, rigid
+from splatad_ns.sensors import Camera, Lidar
+from splatad_ns.sensors.lidar import LONGEST_SWEEP
 
 from . import kitti_rig as rig
 from .hdl64e import hdl64e, read_scan, whole_scans
@@ -129,10 +129,10 @@ def _read_sweeps(
                 f"{folder / 'timestamps.txt'}, line {frame + 1}, does not lie between the same lines of "
                 "timestamps_start.txt and timestamps_end.txt. Copy or unpack all three again from the dataset."
             )
-        if ends[frame] - starts[frame] > LONGEST_TURN:
+        if ends[frame] - starts[frame] > LONGEST_SWEEP:
             raise LogError(
-                f"{folder / 'timestamps_end.txt'}, line {frame + 1}, is over {LONGEST_TURN:g} s after the same line of "
-                "timestamps_start.txt. Copy or unpack both again from the dataset."
+                f"{folder / 'timestamps_end.txt'}, line {frame + 1}, is over {LONGEST_SWEEP:g} s after the same line "
+                "of timestamps_start.txt. Copy or unpack both again from the dataset."
             )
     durations = {frame: ends[frame] - starts[frame] for frame in files}
     lidar = hdl64e("velodyne", ego_from_lidar, float(np.median(list(durations.values()))))

@@ -11,9 +11,8 @@ from splatad_ns.drive.files import read_text, reading
 from splatad_ns.drive.inertial import follow_velocities
 from splatad_ns.drive.labels import Box
 from splatad_ns.drive.limits import MAX_POSITION
-from splatad_ns.drive.poses import rigid
-from splatad_ns.drive.sensors import Camera, opencv_camera
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Pose, Trajectory, rigid
+from splatad_ns.sensors import Camera, opencv_camera
 
 CAMERAS = ("image_02", "image_03")
 DEFORMABLE = ("Pedestrian", "Person", "Person (sitting)", "Person_sitting")
@@ -21,8 +20,6 @@ EARTH_RADIUS = 6_378_137.0
 OXTS_VALUES = 30
 USUAL_PERIOD = 0.1035
 """Seconds per frame."""
-
-Pose = Float64[np.ndarray, "4 4"]
 
 
 def numbers(text: str, count: int, what: str) -> Float64[np.ndarray, " count"]:

@@ -11,8 +11,9 @@ from splatad_ns.drive.files import common_size, frame_files, read_image, read_te
 from splatad_ns.drive.labels import Box, tracks_from
 from splatad_ns.drive.limits import check_frames
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture
-from splatad_ns.drive.poses import rigid, within_poses
 from splatad_ns.drive.sequences import find_folders
+from splatad_ns.drive.trajectory import within_poses
+from splatad_ns.geometry import rigid
 
 from . import kitti_rig as rig
 from .hdl64e import hdl64e, read_scan, whole_scans

@@ -14,10 +14,10 @@ from splatad_ns.drive.files import any_case, common_size, read_image, read_json,
 from splatad_ns.drive.labels import Box, time_met, tracks_from
 from splatad_ns.drive.limits import MAX_TIME, check_frames
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
-from splatad_ns.drive.poses import from_quaternions, trajectory_from
-from splatad_ns.drive.sensors import Lidar, opencv_camera
 from splatad_ns.drive.sequences import choose, find_folders
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.drive.trajectory import from_quaternions, trajectory_from
+from splatad_ns.geometry import Trajectory
+from splatad_ns.sensors import Lidar, opencv_camera
 
 from . import hdl32e
 from .nuscenes_tables import Record, Tables

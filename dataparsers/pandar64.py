@@ -7,14 +7,12 @@ import numpy as np
 from jaxtyping import Float64
 from scipy.spatial.transform import Rotation
 
-from splatad_ns.drive import lidar_models
 from splatad_ns.drive.drops import sweep_from_points
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.motion import uncompensate
-from splatad_ns.drive.poses import from_quaternions, rigid
-from splatad_ns.drive.sensors import Lidar
-from splatad_ns.drive.sweep import Sweep
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.drive.trajectory import from_quaternions
+from splatad_ns.geometry import Trajectory, rigid
+from splatad_ns.sensors import Lidar, Sweep, lidar_models
 
 from .pickled_table import read_table
 

@@ -14,10 +14,10 @@ from splatad_ns.drive import files
 from splatad_ns.drive.labels import Box, checked, time_met, tracks_from
 from splatad_ns.drive.limits import MAX_TIME, check_frames
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
-from splatad_ns.drive.poses import from_quaternions, mean_pose, rigid, trajectory_from, within_poses
-from splatad_ns.drive.sensors import Camera, Lidar, opencv_camera
 from splatad_ns.drive.sequences import choose, find_folders
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.drive.trajectory import from_quaternions, trajectory_from, within_poses
+from splatad_ns.geometry import Trajectory, mean_pose, rigid
+from splatad_ns.sensors import Camera, Lidar, opencv_camera
 
 from . import pandar64
 from .options import Options

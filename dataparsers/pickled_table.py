@@ -14,8 +14,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from splatad_ns.drive.files import reading
-from splatad_ns.drive.limits import MAX_POINTS
 from splatad_ns.drive.log import LogError
+from splatad_ns.sensors.lidar import MAX_RAYS
 
 ALLOWED = {
     "builtins.bytearray",
@@ -38,7 +38,7 @@ ALLOWED = {
     *(f"pyarrow.lib.{name}" for name in ("_restore_array", "py_buffer", "type_for_alias")),
 }
 """What the published files name, and what they name once a later pandas or NumPy has saved them again."""
-MAX_BYTES = 48 * MAX_POINTS
+MAX_BYTES = 48 * MAX_RAYS
 """A point is six numbers of eight bytes."""
 
 
@@ -80,7 +80,7 @@ def read_table(path: Path) -> dict[str, np.ndarray]:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             pickled = file.read(MAX_BYTES + 1)
         if len(pickled) > MAX_BYTES:
-            raise LogError(f"{path} is over the limit of {MAX_POINTS:,} points. Give one turn in each file.")
+            raise LogError(f"{path} is over the limit of {MAX_RAYS:,} points. Give one turn in each file.")
         try:
             return _columns(_Unpickler(io.BytesIO(pickled)).load())
         except (AttributeError, LookupError, TypeError, OverflowError, MemoryError) as error:

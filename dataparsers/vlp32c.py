@@ -7,22 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float64, Integer
 
-from splatad_ns.drive import lidar_models
 from splatad_ns.drive.drops import in_range, sweep_from_points
 from splatad_ns.drive.files import reading
-from splatad_ns.drive.limits import MAX_POINTS, check_points
+from splatad_ns.drive.limits import check_points
 from splatad_ns.drive.log import LogError
-from splatad_ns.drive.motion import to_child, to_parent, uncompensate
-from splatad_ns.drive.sensors import Lidar
-from splatad_ns.drive.sweep import Sweep
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.drive.motion import uncompensate
+from splatad_ns.geometry import Trajectory, to_child, to_parent
+from splatad_ns.sensors import Lidar, Sweep, lidar_models
+from splatad_ns.sensors.lidar import MAX_RAYS
 
 UNITS = ("up_lidar", "down_lidar")
 ELEVATIONS = lidar_models.VLP32C_ELEVATIONS
 RINGS = len(ELEVATIONS)
 PERIOD, FIRING_INTERVAL = 0.1, 55.296e-6
 EGO_EXTENT = (2.0, 1.0, 2.0)
-MAX_BYTES = 32 * MAX_POINTS
+MAX_BYTES = 32 * MAX_RAYS
 
 
 class Returns(NamedTuple):
@@ -68,7 +67,7 @@ def read_returns(path: Path) -> dict[str, Returns]:
     """By the name of each unit that has any."""
     with reading(path):
         if path.stat().st_size > MAX_BYTES:
-            raise LogError(f"{path} is over the limit of {MAX_POINTS:,} points. Give one turn in each file.")
+            raise LogError(f"{path} is over the limit of {MAX_RAYS:,} points. Give one turn in each file.")
         table = read_feather(path)
         check_points(path, len(table))
         points = np.column_stack([table[axis].to_numpy(np.float64) for axis in "xyz"])

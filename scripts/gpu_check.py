@@ -32,7 +32,7 @@ def main() -> None:
             sys.exit(f"Another command is at work in {options.work}. Wait for it to end.")
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         results = run(options)
-    subject = f"The rehearsal of {options.command}, with no card" if options.rehearse else options.command.capitalize()
+    subject = f"The rehearsal of {options.command}, with no GPU" if options.rehearse else options.command.capitalize()
     print(*results.summary(), f"{subject}: {results.outcome}. See {results.path} and the log beside it.", sep="\n")
     sys.exit(EXIT_CODES[results.outcome])
 
@@ -50,7 +50,7 @@ def parsed_options() -> argparse.Namespace:
         "--work", type=folder, default=pack.ROOT / "build" / "gpu-check", help="keeps the builds for the next command"
     )
     parser.add_argument("--only", nargs="+", default=[], metavar="JOB", help="after the setup, run just these jobs")
-    parser.add_argument("--rehearse", action="store_true", help="let the emulator and the CPU stand in for the card")
+    parser.add_argument("--rehearse", action="store_true", help="let the emulator and the CPU stand in for the GPU")
     options = parser.parse_args()
     names = [job.name for step in plan.commands()[options.command] for job in step.jobs]
     if unknown := [name for name in options.only if name not in names]:

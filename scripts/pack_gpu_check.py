@@ -15,10 +15,10 @@ from gpu_checks.pack import DRIVE, KITTI, PACK, PACKED, ROOT, SCENE, TERRAIN, WH
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.builtin.aerial import scan_from_above
 from splatad_ns.scene.file import save_scene
+from splatad_ns.terrain.build.build import build_terrain
+from splatad_ns.terrain.build.tiles import write_tile
 from splatad_ns.terrain.file import save_terrain
-from splatad_ns.terrain.making.build import build_terrain
-from splatad_ns.terrain.making.tiles import write_tile
-from splatad_ns.training import presets
+from splatad_ns.training.presets import preset
 from splatad_ns.training.training import Training, seed_scene
 
 SENSORS = ("image_02", "image_03", "velodyne_points")
@@ -66,7 +66,7 @@ def download_wheels(python_version: str) -> None:
 
 
 def make_terrain() -> None:
-    """Building one needs libraries that are too large to pack, and no card."""
+    """Building one needs libraries that are too large to pack, and no GPU."""
     scan = scan_from_above(0, (-60, -50), (60, 50), density=3)
     with tempfile.TemporaryDirectory() as folder:
         write_tile(tile := Path(folder) / "scan.las", scan.positions, scan.classes, scan.colours)
@@ -74,10 +74,10 @@ def make_terrain() -> None:
 
 
 def make_scene() -> None:
-    """Trained here, so that the cases that render it do not depend on training on the card."""
-    log, config = Demo(**DRIVE).read(), presets.small_training()
+    """Trained here, so that the cases that render it do not depend on training on the GPU."""
+    log, config = Demo(**DRIVE).read(), preset("small").training
     config.densification.max_gaussians = SCENE_GAUSSIANS
-    training = Training(seed_scene(log, log.span, presets.full_scene(), config), log, config, SCENE_STEPS)
+    training = Training(seed_scene(log, log.span, preset("default").scene, config), log, config, SCENE_STEPS)
     for step in range(SCENE_STEPS):
         training.step(step)
     save_scene(training.scene, SCENE)

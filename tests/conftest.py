@@ -24,15 +24,15 @@ def small_run(tmp_path_factory):
     from splatad_ns.dataparsers.demo import Demo
     from splatad_ns.drive.selection import split
     from splatad_ns.scene.file import SCENE_FILE, save_scene
-    from splatad_ns.training import presets
+    from splatad_ns.training.presets import preset
     from splatad_ns.training.training import Training, seed_scene
 
     drive, config = (
         Demo(frames=9, width=97, height=54, cameras=2, beams=24, columns=360).drive(),
-        presets.small_training(),
+        preset("small").training,
     )
     config.densification.max_gaussians, log = 40_000, split(drive.log())[0]
-    training = Training(seed_scene(log, log.span, presets.small_scene(), config), log, config, 200)
+    training = Training(seed_scene(log, log.span, preset("small").scene, config), log, config, 200)
     for step in range(training.steps):
         training.step(step)
     folder = tmp_path_factory.mktemp("small run")

@@ -12,20 +12,20 @@ WHEELS = {
 }
 
 
-def pretend_host(monkeypatch, folder, card, driver=580, cuda="13.0"):
-    capability = CAPABILITIES.get(card, (0, 0))
+def pretend_host(monkeypatch, folder, gpu, driver=580, cuda="13.0"):
+    capability = CAPABILITIES.get(gpu, (0, 0))
     (program := folder / "bin" / "nvidia-smi").parent.mkdir(exist_ok=True)
     program.write_text(f"""#!/bin/sh
-        [ {card} = None ] && echo "NVIDIA-SMI has failed" && exit 9
-        [ $1 = --query-gpu=name,driver_version ] && echo "NVIDIA {card}, {driver}.54.15" && exit 0
+        [ {gpu} = None ] && echo "NVIDIA-SMI has failed" && exit 9
+        [ $1 = --query-gpu=name,driver_version ] && echo "NVIDIA {gpu}, {driver}.54.15" && exit 0
         [ $1 = --query-gpu=compute_cap ] && [ {driver} -ge 470 ] && echo {capability[0]}.{capability[1]}
     """)
     program.chmod(0o755)
     monkeypatch.setenv("PATH", str(program.parent), prepend=os.pathsep)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(torch.version, "cuda", cuda)
-    available = bool(card and cuda) and driver >= (580 if cuda == "13.0" else 525)
+    available = bool(gpu and cuda) and driver >= (580 if cuda == "13.0" else 525)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: available)
     monkeypatch.setattr(torch.cuda, "get_arch_list", WHEELS[cuda].split)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: capability)
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda *_: f"NVIDIA {card}")
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda *_: f"NVIDIA {gpu}")

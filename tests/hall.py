@@ -6,9 +6,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.log import DriveLog, SweepCapture
-from splatad_ns.drive.sensors import Lidar
-from splatad_ns.drive.sweep import Sweep
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
+from splatad_ns.sensors import Lidar, Sweep
 
 HALL = np.array([[-14.0, -8.0, -1.0], [22.0, 9.0, 30.0]])
 

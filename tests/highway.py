@@ -6,9 +6,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.log import DriveLog, ImageCapture
-from splatad_ns.drive.poses import rigid
-from splatad_ns.drive.sensors import Camera
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory, rigid
+from splatad_ns.sensors import Camera
 
 WIDTH, HEIGHT, FOCAL, CAMERA_HEIGHT = 240, 140, 140.0, 1.6
 OPTICAL = Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])

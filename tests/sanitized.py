@@ -11,7 +11,7 @@ BUILD = Path(__file__).parents[1] / "build" / "sanitized"
 LEFT_OUT = {
     "test_an_older_processor_picks_a_build_that_it_can_run": "qemu would load the kernels without that runtime",
     "test_a_run_killed_while_it_saves_ends_as_an_unbroken_one": "it compares bits with a command's own kernels",
-    "test_rendering_and_losses_keep_to_the_card": "under AddressSanitizer, PyTorch does not find cuDNN and aborts",
+    "test_rendering_and_losses_keep_to_the_gpu": "under AddressSanitizer, PyTorch does not find cuDNN and aborts",
 }
 
 

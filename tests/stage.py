@@ -5,17 +5,18 @@ import torch
 from hall import make_lidar, pose, trajectory
 
 from splatad_ns.drive.log import Origin, Track
-from splatad_ns.drive.sensors import Camera
 from splatad_ns.scene.config import SceneConfig
-from splatad_ns.scene.gaussians import Gaussians
+from splatad_ns.scene.gaussians import GaussianParameters
 from splatad_ns.scene.recording import Capture, Recording
 from splatad_ns.scene.scene import Scene
+from splatad_ns.sensors import Camera
 
 FACING_FORWARD = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1.0]])
 CAMERA = Camera("front", FACING_FORWARD, 96, 64, 80.0, 80.0, 48.0, 32.0, readout_time=0.04)
 LIDAR = make_lidar()
 TIMES = np.linspace(0, 2, 11)
 PARKED = trajectory(lambda time: pose(), [-1, 3])
+PLAIN = dict.fromkeys(("deformation", "exposure_drift", "glare", "sky_map"), False)
 
 
 def actor(pose_at, times=TIMES):
@@ -33,11 +34,11 @@ def stage(means, scales, bodies=None, ego=PARKED, actors=(), **config):
         "opacities": torch.full((count,), 5.0),
         "features": torch.rand(count, 16, generator=generator),
     }
-    gaussians = Gaussians(params, torch.tensor(bodies or [0] * count, dtype=torch.int32))
+    gaussians = GaussianParameters(params, torch.tensor(bodies or [0] * count, dtype=torch.int32))
     captures = tuple(Capture(s.name, n, float(time)) for s in (CAMERA, LIDAR) for n, time in enumerate(TIMES))
     recording = Recording("stage", Origin(5, (1, 2, 3)), (0.0, 2.0), ego, (CAMERA,), (LIDAR,), tuple(actors), captures)
     torch.manual_seed(0)
-    return Scene(SceneConfig(**config), recording, gaussians)
+    return Scene(SceneConfig(**PLAIN | config), recording, gaussians)
 
 
 def photograph(scene, time, frame=None):

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from splatad_ns import claims
-from splatad_ns.claims import ClaimError, claim_file, claim_folder
+from splatad_ns.formats import claims
+from splatad_ns.formats.claims import ClaimError, claim_file, claim_folder
 
 
 @pytest.mark.parametrize("claim", [claim_file, claim_folder])

@@ -89,14 +89,14 @@ def test_crashes(): os._exit(0)
 def test_breaks_cuda():
     sys.modules["torch"] = mock.Mock(**{{"cuda.synchronize.side_effect": RuntimeError}})
     raise RuntimeError("an illegal address")
-def test_skips(): pytest.skip("needs two cards")
+def test_skips(): pytest.skip("needs two GPUs")
 def test_passes(): assert "torch" not in sys.modules
 """
     results, log = run(tmp_path, Step((job(tmp_path, "cases", code),), 10_000))
     failed = dict.fromkeys(("fails", "crashes", "breaks_cuda"), "FAILED")
     assert verdicts(results) == {"hangs": "OUT OF TIME", **failed, "skips": "skipped", "passes": "passed"}
     cases = {name.partition("::test_")[2]: case for name, case in results["jobs"]["cases"].items()}
-    assert cases["fails"]["figures"] == {"error": 0.5} and cases["skips"]["reason"] == "needs two cards"
+    assert cases["fails"]["figures"] == {"error": 0.5} and cases["skips"]["reason"] == "needs two GPUs"
     assert results["outcome"] == "failed" and re.search(r"line \d+ in test_hangs", log)
 
 

@@ -23,7 +23,7 @@ from websockets.sync.client import connect
 
 from splatad_ns.drive.log import Track
 from splatad_ns.drive.selection import select
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
 from splatad_ns.simulation import pose
 
 PATIENCE = 60

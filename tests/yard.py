@@ -77,4 +77,4 @@ def true_shadow(light, roof=ROOF, margin=0.0):
 
 def seen_by(simulator, light, time=1.0):
     """From 0 in shadow to 1."""
-    return visibility(gbuffer_at(simulator, LENS, time), light, simulator.casters(simulator.staging(time))).numpy()
+    return visibility(gbuffer_at(simulator, LENS, time), light, simulator.casters(simulator.state_at(time))).numpy()

@@ -71,7 +71,7 @@ def commands(rehearse: bool = False) -> dict[str, list[Step]]:
 
 
 def kernel_tests(rehearse: bool, named: str = "") -> tuple[str, ...]:
-    """pytest's options for the tests that one card can run, or for their twins in the emulator."""
-    keywords = ["emulated and cuda" if rehearse else "not a_card_need_not_be_the_current_one"]
+    """pytest's options for the tests that one GPU can run, or for their twins in the emulator."""
+    keywords = ["emulated and cuda" if rehearse else "not a_gpu_need_not_be_the_current_one"]
     keywords += [f"({named})"] if named else []
     return "-m", "not gpu" if rehearse else "gpu", "-k", " and ".join(keywords)

@@ -39,10 +39,10 @@ class Share:
 
     @staticmethod
     def of(nodes: Sequence[Mapping[str, float]], device: str | None, cpus: int | None) -> "Share":
-        """From each node's resources. By default a card comes with its part of the node's CPUs."""
-        with_cards = [node for node in nodes if node.get("GPU", 0) >= 1]
-        if device == "cuda" or (device is None and with_cards):
-            return Share(cpus or max(1, min((int(n.get("CPU", 0) / n["GPU"]) for n in with_cards), default=1)), 1)
+        """From each node's resources. By default a GPU comes with its part of the node's CPUs."""
+        with_gpus = [node for node in nodes if node.get("GPU", 0) >= 1]
+        if device == "cuda" or (device is None and with_gpus):
+            return Share(cpus or max(1, min((int(n.get("CPU", 0) / n["GPU"]) for n in with_gpus), default=1)), 1)
         return Share(cpus or min([DEFAULT_CPUS, *(int(n["CPU"]) for n in nodes if n.get("CPU", 0) >= 1)]), 0)
 
     def with_memory(self, nodes: Sequence[Mapping[str, float]], given: float | None, method: str) -> "Share":
@@ -61,12 +61,12 @@ class Share:
 
     @property
     def device(self) -> str:
-        """Ray counts cards without asking PyTorch, so each command is told, and refuses a card that it cannot use."""
+        """Ray counts GPUs without asking PyTorch, so each command is told, and refuses a GPU that it cannot use."""
         return "cuda" if self.gpus else "cpu"
 
     @property
     def environment(self) -> dict[str, str]:
-        """Ray itself names the card of a job that has one."""
+        """Ray itself names the GPU of a job that has one."""
         return {"OMP_NUM_THREADS": str(self.cpus)} | ({} if self.gpus else {"CUDA_VISIBLE_DEVICES": ""})
 
     def __str__(self) -> str:

@@ -11,7 +11,7 @@ import sysconfig
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from splatad_ns.batch import tether
+from splatad_ns.batch import watchdog
 from splatad_ns.batch.errors import BatchError
 
 MAX_LINE, TAIL_BYTES = 500, 2**16
@@ -26,7 +26,7 @@ def run(command: Sequence[str], home: Path, environment: Mapping[str, str], log:
             raise BatchError(f"{command[0]} is not installed beside {sys.executable}. Install splatad-ns there.")
         start = file.tell()
         with subprocess.Popen(
-            [sys.executable, "-I", tether.__file__, program, *command[1:]],
+            [sys.executable, "-I", watchdog.__file__, program, *command[1:]],
             stdin=subprocess.PIPE,
             stdout=file,
             stderr=file,

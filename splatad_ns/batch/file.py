@@ -8,14 +8,15 @@ from pydantic import ValidationError
 from splatad_ns.batch import schema
 from splatad_ns.batch.errors import BatchError
 from splatad_ns.batch.schema import FORMAT_VERSION, Batch
-from splatad_ns.drive.validation import explain
-from splatad_ns.yaml_file import NULLS, YamlFormat
+from splatad_ns.formats.validation import explain
+from splatad_ns.formats.versions import Format
+from splatad_ns.formats.yaml_file import NULLS, YamlFormat
 
 MAX_BYTES = 2**20
 
 
 def read(path: Path) -> dict[str, Any]:
-    content = YamlFormat(FORMAT_VERSION, MAX_BYTES, BatchError, _is_null).read(path)
+    content = YamlFormat(Format("batch", FORMAT_VERSION, BatchError), MAX_BYTES, _is_null).read(path)
     if not isinstance(content, dict):
         raise BatchError(f"{path} should be keys with values, and logs among them.")
     return content

@@ -7,8 +7,10 @@ from pathlib import Path
 from pydantic import BaseModel, FiniteFloat
 
 from splatad_ns.batch.errors import BatchError
+from splatad_ns.formats.atomic import write_whole
+from splatad_ns.formats.versions import Format
 
-FORMAT_VERSION = 1
+FORMAT = Format("record", 1, BatchError)
 
 Scores = dict[str, dict[str, float]]
 """By protocol and metric."""
@@ -24,7 +26,7 @@ class Record:
     """Of the files and folders that it read, by path. A record may lack them."""
 
     def save(self, folder: Path, step: str) -> None:
-        write_whole(folder / f"{step}.json", json.dumps({"version": FORMAT_VERSION} | asdict(self), indent=2) + "\n")
+        write_whole(folder / f"{step}.json", json.dumps({"version": FORMAT.version} | asdict(self), indent=2) + "\n")
 
     @staticmethod
     def load(folder: Path, step: str) -> "Record | None":
@@ -32,11 +34,12 @@ class Record:
             return None
         try:
             content = json.loads(path.read_bytes())
-            stored = None if content["version"] > FORMAT_VERSION else _StoredRecord.model_validate(content)
+            FORMAT.upgrade(path, content["version"])
+            stored = _StoredRecord.model_validate(content)
+        except BatchError:
+            raise
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise BatchError(f"{path} is damaged. Remove its folder to run the job again.") from error
-        if stored is None:
-            raise BatchError(f"{path} has format version {content['version']}. Upgrade splatad-ns.")
         return Record(tuple(stored.settings), stored.finished, stored.seconds, stored.digests)
 
 
@@ -50,13 +53,6 @@ def read_evaluation(path: Path) -> tuple[Scores, tuple[str, ...]]:
     if found.extrapolation:
         scores["extrapolation"] = found.extrapolation.distances
     return scores, tuple(found.notes)
-
-
-def write_whole(path: Path, text: str) -> None:
-    """A reader finds the old text or the new, even if this process is killed."""
-    draft = path.with_name(f".{path.name}.part")
-    draft.write_text(text, "utf8", "replace")
-    draft.replace(path)
 
 
 class _StoredRecord(BaseModel, strict=True):

@@ -39,8 +39,8 @@ def batch(
         nuscenes: nuScenes' folder, likewise.
         seeds: In place of the batch's own.
         address: HOST:PORT of a Ray cluster to join. By default, Ray is started for this machine alone.
-        device: With cuda, each job has a card of its own. That is the default if Ray finds any.
-        cpus: CPUs for each job. By default, a card's part of its node's, or without cards up to 4.
+        device: With cuda, each job has a GPU of its own. That is the default if Ray finds any.
+        cpus: CPUs for each job. By default, a GPU's part of its node's, or without GPUs up to 4.
         dry_run: Print the jobs' commands, and run nothing.
         memory: Gigabytes to reserve for each job. By default 8, or 3 if all are of splatad-small.
         keep_runs: Keep the trained runs though their data has changed, as when other scenes were unpacked beside it.
@@ -49,8 +49,8 @@ def batch(
     from splatad_ns.batch.cluster import DEFAULT_GIGABYTES, Share
     from splatad_ns.batch.file import validate
     from splatad_ns.batch.jobs import plan, with_digests
-    from splatad_ns.batch.records import write_whole
     from splatad_ns.batch.summary import summarise
+    from splatad_ns.formats.atomic import write_whole
 
     if cpus is not None and cpus < 1:
         raise CommandError(f"--cpus is {cpus}. Give 1 or more.")

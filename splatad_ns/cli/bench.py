@@ -16,7 +16,7 @@ def bench(
     repeats: int = 5,
     shrink: int = 1,
     json: Path | None = None,
-    preset: Literal["splatad", "paper"] = "splatad",
+    preset: Literal["default", "paper"] = "default",
 ) -> None:
     """Time seeded workloads, whole and by stage, beside baselines. Keep the machine idle meanwhile.
 
@@ -24,7 +24,7 @@ def bench(
         workloads: Random Gaussians in a camera; a street in a camera and a lidar; a training step on that street;
             its camera with the sun and two headlights.
         gaussians: How many the street has. Each number is a run of its own.
-        device: By default, a CUDA card if there is one.
+        device: By default, a CUDA GPU if there is one.
         repeats: Timed runs of each case, after the warm-up. Their median is reported.
         shrink: Divide the sensors' sizes by this, for a quick trial whose figures compare with no others.
         json: Also write the figures to this file, for programs. It is rewritten after each case.
@@ -39,7 +39,7 @@ def bench(
     if json:  # a path that cannot be written fails now, and not after minutes
         json.parent.mkdir(parents=True, exist_ok=True)
         json.open("a").close()
-    from splatad_ns.evaluation.benchmark import report, suite  # PyTorch would slow the other verbs
+    from splatad_ns.benchmark import report, suite  # PyTorch would slow the other verbs
 
     for results in suite.run_suite(choose_device(device), workloads, gaussians, repeats, shrink, preset):
         if json:

@@ -7,7 +7,6 @@ from urllib.parse import quote
 
 from rich.progress import track
 
-from splatad_ns.claims import claim_folder
 from splatad_ns.cli.terminal import CONSOLE, say, show_table
 from splatad_ns.drive.check import tables
 from splatad_ns.drive.check.page import page
@@ -17,6 +16,7 @@ from splatad_ns.drive.drive_json.writer import check_empty, write_drive
 from splatad_ns.drive.log import LogError
 from splatad_ns.drive.parser import recognise
 from splatad_ns.drive.selection import downscale, select
+from splatad_ns.formats.claims import claim_folder
 
 
 def check(

@@ -15,23 +15,23 @@ def doctor(device: Literal["cpu", "cuda"] | None = None) -> None:
     """Name missing system packages, the device and its back end, and compare a small render with the CPU's.
 
     Args:
-        device: By default, a CUDA card if there is one.
+        device: By default, a CUDA GPU if there is one.
     """
     for line in system.advice(system.for_running()):  # first, since an import may need one of them
         say(line, "yellow")
-    from splatad_ns.evaluation import agreement  # PyTorch would slow the other verbs
+    from splatad_ns.benchmark import parity  # PyTorch would slow the other verbs
 
     chosen = choose_device(device)
     show_table("Installation", ("Part", "Found"), _facts(chosen))
     try:
-        errors = agreement.disagreements(chosen)
+        errors = parity.disagreements(chosen)
     except (ImportError, RuntimeError) as error:
         raise CommandError(f"The kernels did not run on {chosen}: {error}") from error
     rows = [(name, f"{error:.1e}") for name, error in errors.items()]
     show_table("Against the CPU's scalar build", ("Result", "Relative error"), rows)
-    if wrong := [name for name, error in errors.items() if not error <= agreement.TOLERANCE]:
+    if wrong := [name for name, error in errors.items() if not error <= parity.TOLERANCE]:
         raise CommandError(
-            f"On {chosen}, these are off by more than {agreement.TOLERANCE}: {', '.join(wrong)}. "
+            f"On {chosen}, these are off by more than {parity.TOLERANCE}: {', '.join(wrong)}. "
             "Do not trust its renders, and report this output."
         )
     say(f"The kernels work on {chosen}.", "bold green")
@@ -40,7 +40,7 @@ def doctor(device: Literal["cpu", "cuda"] | None = None) -> None:
 def _facts(device: "torch.device") -> list[tuple[str, str]]:
     import torch
 
-    from splatad_ns.evaluation.benchmark.measures import device_name
+    from splatad_ns.benchmark.measures import device_name
     from splatad_ns.kernels import backend, devices, driver, nvrtc
     from splatad_ns.kernels.layer import decoder_dtype
 
@@ -50,8 +50,8 @@ def _facts(device: "torch.device") -> list[tuple[str, str]]:
     facts += [("Camera decoder", str(decoder_dtype(device)).removeprefix("torch."))]
     if not backend.uses_cuda(device):
         obstacle = devices.cuda_obstacle()
-        card = f"none. {obstacle.message}" if obstacle else "not used, as asked"
-        return [*facts, ("Threads", str(torch.get_num_threads())), ("Card", card)]
+        gpu = f"none. {obstacle.message}" if obstacle else "not used, as asked"
+        return [*facts, ("Threads", str(torch.get_num_threads())), ("Gpu", gpu)]
     for name, find in (("Driver", driver.version), ("NVRTC", nvrtc.version)):
         try:
             facts.append((name, f"CUDA {find()}"))

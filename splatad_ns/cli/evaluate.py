@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from rich.progress import track
 
-from splatad_ns.claims import claim_folder
 from splatad_ns.cli.terminal import CONSOLE, CommandError, choose_device, say, show_table
 from splatad_ns.drive.drive_json.writer import check_empty
+from splatad_ns.formats.claims import claim_folder
 
 FORMAT_VERSION = 1
 
@@ -35,7 +35,7 @@ def evaluate(
         extrapolation: Also take the Fréchet distance in six settings off the recorded path.
         features: The DINOv2 for that: a name on Hugging Face, which is downloaded once, or a folder.
         side: To which side the vehicle changes lane in those settings.
-        device: By default, a CUDA card if there is one.
+        device: By default, a CUDA GPU if there is one.
         data: The dataset's place, if it has moved since training. By default SPLATAD_DATA, or else where it was.
     """
     output = output or (run if run.is_dir() else run.parent) / "evaluation"

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Literal
 
 from rich.progress import track
 
-from splatad_ns.claims import claim_file
 from splatad_ns.cli.stops import stopping_in_one_line
 from splatad_ns.cli.terminal import CONSOLE, CommandError, choose_device, say
 from splatad_ns.drive.log import ImageCapture
+from splatad_ns.formats.claims import claim_file
 
 if TYPE_CHECKING:
     from splatad_ns.scene.scene import Scene
@@ -36,7 +36,7 @@ def export(
         time: When the PLY's actors are frozen, in the log's seconds. By default, at its start.
         score: Also score the PLY and the scene on the held-out images. This needs the run's data; if that has
             moved, SPLATAD_DATA names its new place.
-        device: By default, a CUDA card if there is one.
+        device: By default, a CUDA GPU if there is one.
         up: The PLY's vertical axis. By default -y, which splat viewers expect. With z, it is in the scene's frame.
     """
     if (suffix := output.suffix.lower()) not in (".safetensors", ".ply"):
@@ -46,10 +46,10 @@ def export(
     with claim_file(output):
         if output.exists():
             raise CommandError(f"{output} exists. Give a new name, so that nothing is overwritten.")
+        from splatad_ns.formats.splat_file import write_splats
         from splatad_ns.scene.file import save_scene  # PyTorch would slow the other verbs
         from splatad_ns.simulation import Simulator
         from splatad_ns.simulation.baking import Baked, bake
-        from splatad_ns.simulation.splat_file import write_splats
 
         simulator = Simulator.load(run, choose_device(device))
         scene, time = simulator.scene, simulator.span[0] if time is None else simulator.check_time(time)

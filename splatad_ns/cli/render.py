@@ -58,7 +58,7 @@ def render(
         depth: Write a depth image beside each image.
         video: Write a video for each camera.
         clouds: The point clouds' format. KITTI's bin has no ring and time, so it comes beside a PLY.
-        device: By default, a CUDA card if there is one.
+        device: By default, a CUDA GPU if there is one.
         lighting: dusk, night, off, or a scenario from which to take it. It replaces that of --scenario.
     """
     from splatad_ns.simulation import Scenario, Simulator  # PyTorch would slow the other verbs
@@ -95,7 +95,7 @@ def render(
 def _sensors(
     content: dict[str, Any], simulator: "Simulator", only: tuple[str, ...] | None, model: str | None, rate: float | None
 ) -> dict[str, Any]:
-    from splatad_ns.simulation.errors import look_up
+    from splatad_ns.simulation.arguments import look_up
 
     kinds = {"cameras": list(simulator.cameras), "lidars": list(simulator.lidars)}
     entries = {kind: content.get(kind, [{"name": name} for name in recorded]) for kind, recorded in kinds.items()}

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from splatad_ns.cli.terminal import CommandError
 
 OUT_OF_MEMORY = ("DefaultCPUAllocator", "std::bad_alloc", "out of memory")
-"""PyTorch raises a `RuntimeError` with one of these, for the host's memory or a card's."""
+"""PyTorch raises a `RuntimeError` with one of these, for the host's memory or a GPU's."""
 
 
 @contextmanager

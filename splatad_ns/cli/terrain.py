@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from rich.progress import track
 from tyro import conf
 
-from splatad_ns.claims import claim_file
 from splatad_ns.cli.stops import stopping_in_one_line
 from splatad_ns.cli.terminal import CONSOLE, CommandError, choose_device, say
+from splatad_ns.formats.claims import claim_file
 
 if TYPE_CHECKING:
     import numpy as np
@@ -43,7 +43,7 @@ class Build:
         if self.output.exists() and not holds_terrain(self.output):
             raise CommandError(f"{self.output} exists and is no terrain. Give another name, so that it is not lost.")
         with _needing_extra():
-            from splatad_ns.terrain.making.build import build_terrain
+            from splatad_ns.terrain.build.build import build_terrain
         with warnings.catch_warnings(record=True) as notes:
             warnings.simplefilter("always", UserWarning)
             terrain = build_terrain(self.tiles, self.orthophoto, self.spacing, self.crs)
@@ -95,14 +95,14 @@ class Render:
     crs: str | None = None
     """The projection of those, if `build` needed it."""
     device: Literal["cpu", "cuda"] | None = None
-    """By default, a CUDA card if there is one."""
+    """By default, a CUDA GPU if there is one."""
 
     def run(self) -> None:
         self._check()
         from PIL import Image
 
-        from splatad_ns.scene.file import replacing
-        from splatad_ns.simulation.video import video
+        from splatad_ns.formats.atomic import replacing
+        from splatad_ns.formats.video import video
 
         count, frames = self._frames()
         with replacing(self.output) as draft:
@@ -135,16 +135,18 @@ class Render:
     def _frames(self) -> tuple[int, Iterator["np.ndarray"]]:
         import numpy as np
 
+        from splatad_ns.render.relight import passes_without_vehicle
         from splatad_ns.simulation.scenario import lighting_named
         from splatad_ns.terrain.file import load_terrain
         from splatad_ns.terrain.history import History
-        from splatad_ns.terrain.picture import check_lighting, render
+        from splatad_ns.terrain.picture import render
         from splatad_ns.terrain.placed import Placed
         from splatad_ns.terrain.tour import Lens, Route, open_walk
 
         terrain, step = load_terrain(self.file, choose_device(self.device)), self.speed / self.rate
         placed, history = Placed(terrain, wind=self.wind, view_distance=self.view_distance), History()
-        check_lighting(lighting := lighting_named(self.lighting) if self.lighting else None)
+        lighting = lighting_named(self.lighting) if self.lighting else None
+        passes_without_vehicle(lighting, "A terrain")  # which refuses it before anything is written
         route = Route.through(placed, np.reshape(self.route, (-1, 2)) if self.route else open_walk(placed), self.eye)
         if self.output.suffix.lower() == VIDEO and not 1 < route.count(step) <= MOST_FRAMES:
             raise CommandError(
@@ -153,9 +155,9 @@ class Render:
             )
         if self.beside:
             with _needing_extra():
-                from splatad_ns.terrain.making.build import read_points
-                from splatad_ns.terrain.making.dots import dots
-                from splatad_ns.terrain.making.tiles import open_tiles
+                from splatad_ns.terrain.build.build import read_points
+                from splatad_ns.terrain.build.dots import dots
+                from splatad_ns.terrain.build.tiles import open_tiles
             tiles = open_tiles(self.beside, self.crs if terrain.frame.crs else "local")
             points = read_points(tiles, terrain.frame, terrain.spacing)
 
@@ -184,7 +186,7 @@ class Scan:
         from splatad_ns.drive.builtin.aerial import scan_from_above
 
         with _needing_extra():
-            from splatad_ns.terrain.making.tiles import write_tile
+            from splatad_ns.terrain.build.tiles import write_tile
         scan = scan_from_above(self.seed)
         write_tile(self.output, scan.positions, scan.classes, scan.colours)
         say(f"Scanned {len(scan.positions):,} points: {self.output}")

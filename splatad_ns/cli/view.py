@@ -34,7 +34,7 @@ def view(
         size: Pixels along the picture's longer side, once the view is still.
         host: The address to listen on. Whoever can reach it can work the controls.
         port: If it is taken, the next free one is used.
-        device: By default, a CUDA card if there is one.
+        device: By default, a CUDA GPU if there is one.
     """
     if size not in SIZES or not 0 < port < 2**16:
         raise CommandError(f"--size must be from {SIZES[0]} to {SIZES[-1]}, and --port from 1 to 65535.")
@@ -62,8 +62,8 @@ def view(
         raise CommandError("--up is for a .ply or a .splat. A scene or a terrain has z up.")
     else:
         scene = given.apply(Simulator.load(file, choose_device(device)))
-    from splatad_ns.plugin.file_viewer.server import FileViewer
-    from splatad_ns.plugin.file_viewer.subjects import subject_of
+    from splatad_ns.viewer.app import FileViewer
+    from splatad_ns.viewer.subjects import subject_of
 
     viewer = FileViewer(subject_of(scene), given, host, port, size)
     address = f"[{host}]" if ":" in host else host

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float64
 
 from splatad_ns.drive.log import Track
-from splatad_ns.drive.motion import to_child, to_parent
+from splatad_ns.geometry import to_child, to_parent
 
 TOUCH = 0.7
 """Metres between two boxes that touch. Returns lie this far apart on a distant car, and a box's margin takes some."""

@@ -61,7 +61,7 @@ def write_pcd(path: Path, columns: Mapping[str, np.ndarray]) -> None:
 
 
 def _read_las(path: Path) -> Columns:
-    from splatad_ns.drive import las  # laspy is slow to import, and few logs need it
+    from splatad_ns.formats import las
 
     with las.opened(path, LogError) as reader:
         check_points(path, reader.header.point_count)

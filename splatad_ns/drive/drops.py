@@ -6,8 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Float64, Integer
 
 from splatad_ns.drive.limits import MAX_RANGE
-from splatad_ns.drive.sensors import Lidar
-from splatad_ns.drive.sweep import Sweep
+from splatad_ns.sensors import Lidar, Sweep
 
 Dropped = tuple[Integer[np.ndarray, " D"], Float64[np.ndarray, " D"], Float64[np.ndarray, " D"]]
 """The ring, time and azimuth of every firing without a return."""

@@ -7,7 +7,7 @@ from jaxtyping import Float64
 from scipy.spatial import KDTree
 
 from splatad_ns.drive.beams import Points
-from splatad_ns.drive.motion import to_parent
+from splatad_ns.geometry import to_parent
 
 HALF_LENGTH, HALF_WIDTH = 3.0, 1.1
 """Metres from the lidar along the vehicle, and from the vehicle's centre line, within which its body may lie."""

@@ -12,8 +12,9 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
 
-from splatad_ns.drive.limits import MAX_PIXELS, check_frames, check_pixels
+from splatad_ns.drive.limits import check_frames, check_pixels
 from splatad_ns.drive.log import LogError
+from splatad_ns.sensors.camera import MAX_PIXELS
 
 CURE = "Copy or unpack it again from the dataset."
 END_OF_JPEG = b"\xff\xd9"

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float64, Integer
 
 from splatad_ns.drive.beams import Points
-from splatad_ns.drive.sensors import Lidar
+from splatad_ns.sensors import Lidar
 
 SAME_RAY = math.radians(0.025)
 """Returns that lie closer than this in azimuth are of one firing. It is above the rounding of millimetre coordinates,

@@ -7,8 +7,8 @@ from jaxtyping import Bool, Float64
 from scipy.ndimage import minimum_filter1d
 
 from splatad_ns.drive.log import SweepCapture
-from splatad_ns.drive.motion import compensate, to_child
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.drive.motion import compensate
+from splatad_ns.geometry import Trajectory, to_child
 
 CELL = math.radians(0.5)
 """Of azimuth, at least."""

@@ -6,8 +6,7 @@ from scipy.interpolate import CubicHermiteSpline
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation, RotationSpline
 
-from splatad_ns.drive.poses import rigid
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory, rigid
 
 SETTLING_TIME = 3.0
 """Seconds over which a jump in the recorded position is spread."""

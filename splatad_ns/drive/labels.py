@@ -9,9 +9,8 @@ from jaxtyping import Float64
 
 from splatad_ns.drive.limits import MAX_POSITION
 from splatad_ns.drive.log import Track
-from splatad_ns.drive.motion import to_child
-from splatad_ns.drive.sensors import Lidar
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory, to_child
+from splatad_ns.sensors import Lidar
 
 
 class Box(NamedTuple):

@@ -6,10 +6,8 @@ import numpy as np
 from jaxtyping import Bool, Float64
 from scipy.spatial import KDTree
 
-from splatad_ns.drive.motion import to_child, to_parent
-from splatad_ns.drive.sensors import Camera, Lidar
-from splatad_ns.drive.sweep import Sweep
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory, to_child, to_parent
+from splatad_ns.sensors import Camera, Lidar, Sweep
 
 HALF_WIDTH = 1.0
 CLEARANCE, HEADROOM = 0.4, 0.4

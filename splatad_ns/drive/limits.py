@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from splatad_ns.drive.log import DriveLog, LogError
+from splatad_ns.sensors.camera import MAX_PIXELS
+from splatad_ns.sensors.lidar import MAX_RAYS
 
-MAX_PIXELS = 8192 * 8192
-MAX_POINTS = 4_000_000
-"""In one sweep."""
 MAX_FRAMES = 100_000
 """Of one sensor."""
 MAX_DURATION = 6 * 3600.0
@@ -17,8 +16,6 @@ MAX_POSITION = 1e12
 """Along any axis. A map's coordinates stay below it even in millimetres, which `splatad check` can then point out."""
 MAX_RANGE = 1e5
 """Metres along any axis. A point beyond it is no return: drivers mark a dropped ray so, and so does a damaged byte."""
-LONGEST_TURN = 1.0
-"""Seconds that a sweep takes."""
 PERIODS = (0.035, 0.25)
 """Seconds per turn that a lidar is believed to have unless it is told: those on vehicles spin at 5 to 25 Hz."""
 
@@ -29,8 +26,8 @@ def check_pixels(source: Path | str, width: int, height: int) -> None:
 
 
 def check_points(source: Path | str, count: int) -> None:
-    if count > MAX_POINTS:
-        raise LogError(f"{source} has {count:,} points, and the limit is {MAX_POINTS:,}. Give one turn in each file.")
+    if count > MAX_RAYS:
+        raise LogError(f"{source} has {count:,} points, and the limit is {MAX_RAYS:,}. Give one turn in each file.")
 
 
 def check_duration(log: DriveLog) -> None:

@@ -7,10 +7,9 @@ import numpy as np
 from jaxtyping import Bool, Float64, UInt8
 
 from splatad_ns.drive.provenance import Value
-from splatad_ns.drive.sensors import Camera, Lidar
-from splatad_ns.drive.sweep import Sweep
-from splatad_ns.drive.trajectory import Trajectory
 from splatad_ns.errors import InputError
+from splatad_ns.geometry import Trajectory
+from splatad_ns.sensors import Camera, Lidar, Sweep
 
 
 class LogError(InputError):

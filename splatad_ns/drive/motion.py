@@ -3,9 +3,8 @@
 import numpy as np
 from jaxtyping import Float, Float64
 
-from splatad_ns.drive.sensors import Lidar
-from splatad_ns.drive.sweep import Sweep
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory, to_child, to_parent
+from splatad_ns.sensors import Lidar, Sweep
 
 
 def compensate(sweep: Sweep, lidar: Lidar, ego: Trajectory, time: float) -> Float64[np.ndarray, "R 3"]:
@@ -19,17 +18,3 @@ def uncompensate(
 ) -> Float64[np.ndarray, "N 3"]:
     """World points in the frame that the lidar had at each one's time, given in the log's seconds."""
     return to_child(lidar.ego_from_sensor, to_child(ego.at(times), points))
-
-
-def to_parent(
-    parent_from_child: Float64[np.ndarray, "*#N 4 4"], points: Float[np.ndarray, "*#N 3"]
-) -> Float64[np.ndarray, "*N 3"]:
-    """Applies one rigid transform to all points, or one to each."""
-    return np.einsum("...ij,...j->...i", parent_from_child[..., :3, :3], points) + parent_from_child[..., :3, 3]
-
-
-def to_child(
-    parent_from_child: Float64[np.ndarray, "*#N 4 4"], points: Float[np.ndarray, "*#N 3"]
-) -> Float64[np.ndarray, "*N 3"]:
-    """The inverse of `to_parent`."""
-    return np.einsum("...ji,...j->...i", parent_from_child[..., :3, :3], points - parent_from_child[..., :3, 3])

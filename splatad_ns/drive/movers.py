@@ -15,11 +15,9 @@ from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.free_space import FreeSpace
 from splatad_ns.drive.log import DriveLog, SweepCapture, Track
-from splatad_ns.drive.motion import to_child
-from splatad_ns.drive.objects import heights_above_ground, objects, thinned
-from splatad_ns.drive.poses import rigid
+from splatad_ns.drive.objects import heights_above_ground, objects
 from splatad_ns.drive.tracks import extend, inside_box
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory, rigid, to_child, voxel_downsample
 
 LABEL = "unlabelled"
 WITNESSES = (-4, -2, -1, 1, 2, 4)
@@ -85,7 +83,7 @@ def _sightings(sweeps: Sequence[SweepCapture], ego: Trajectory, known: Sequence[
                 # The two sides of the seam are a whole turn apart in time, so only the larger is kept.
                 middle = np.quantile(times[rows], 0.5, method="lower")
                 rows = rows[np.abs(times[rows] - middle) < capture.sensor.period / 2]
-                own = points[rows][thinned(points[rows], 0.1)[0]]
+                own = points[rows][voxel_downsample(points[rows], 0.1)[0]]
                 moved = np.any([witness.holds(own) for witness in witnesses], axis=0).mean() >= MOVED_SHARE
                 seen.append(_Sighting(own, times[rows].mean(), np.median(points[rows, 2] - heights[rows]), moved))
         yield seen

@@ -9,6 +9,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from splatad_ns.geometry import voxel_downsample
+
 GROUND_CELL, GROUND_WINDOW = 1.0, 5
 """The ground is found from the lowest returns in so many cells of so many metres across."""
 GROUND_PERCENTILE = 20
@@ -32,15 +34,8 @@ def objects(points: Float64[np.ndarray, "N 3"], heights: Float64[np.ndarray, " N
     standing = np.flatnonzero((heights > CLEARANCE) & (heights < HEADROOM))
     if len(standing) == 0:
         return
-    first, voxel = thinned(points[standing], VOXEL)
+    first, voxel = voxel_downsample(points[standing], VOXEL)
     pairs = KDTree(points[standing[first]]).query_pairs(GAP, output_type="ndarray")
     links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(first), len(first)))
     labels = connected_components(links, directed=False)[1][voxel]
     yield from np.split(standing[np.argsort(labels, kind="stable")], np.bincount(labels).cumsum()[:-1])
-
-
-def thinned(points: Float64[np.ndarray, "N 3"], size: float) -> tuple[Int64[np.ndarray, " V"], Int64[np.ndarray, " N"]]:
-    """One point of each occupied cube, and each point's cube."""
-    cubes = ((points - points.min(axis=0)) / size).astype(np.int64)
-    numbers = np.ravel_multi_index(tuple(cubes.T), cubes.max(axis=0) + 1)
-    return np.unique(numbers, return_index=True, return_inverse=True)[1:]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from splatad_ns.drive.sensors import Lidar
+from splatad_ns.sensors import Lidar
 
 Source = Literal["given", "measured", "assumed"]
 

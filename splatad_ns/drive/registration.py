@@ -19,7 +19,7 @@ from scipy.spatial.transform import Rotation
 from splatad_ns.drive.log import DriveLog
 from splatad_ns.drive.surfels import Surfels, find_surfels
 from splatad_ns.drive.tracks import extend, moving_tracks
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
 
 SCHEDULE = ((0.3, (1,)), (0.1, (1,)), (0.05, (1, 2)), *[(0.03, (1, 2, 4, 8))] * 4)
 """For each step, the scale of the robust kernel in metres, and how many sweeps apart the aligned pairs are."""

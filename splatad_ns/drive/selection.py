@@ -12,7 +12,7 @@ from scipy.interpolate import make_interp_spline
 
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture
 from splatad_ns.drive.periods import Run, period_numbers
-from splatad_ns.drive.sensors import Camera
+from splatad_ns.sensors import Camera
 
 T = TypeVar("T")
 

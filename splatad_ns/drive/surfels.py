@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from splatad_ns.drive.log import SweepCapture, Track
 from splatad_ns.drive.motion import compensate
 from splatad_ns.drive.tracks import inside_box
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
 
 VOXEL = 0.15
 """Metres. Returns are averaged in cells of this size, so that a patch spans several rings even near the sensor."""

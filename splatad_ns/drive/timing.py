@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Float64, Integer
 
 from splatad_ns.drive.beams import RING_WIDTH, Beams
-from splatad_ns.drive.motion import to_child, to_parent
 from splatad_ns.drive.ring_order import rings_of
 from splatad_ns.drive.spin import SEAM_SCATTER, Ringed, Spin
+from splatad_ns.geometry import to_child, to_parent
 
 MOMENTS = {"start": 0.0, "middle": 0.5, "end": 1.0}
 """As shares of a turn."""

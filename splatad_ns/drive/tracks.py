@@ -8,8 +8,7 @@ from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.log import DriveLog, Track
-from splatad_ns.drive.motion import to_child
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory, to_child
 
 JITTER, DRIFT = 0.5, 0.35
 GLITCH = 0.55

@@ -1,37 +1,72 @@
-"""The pose of a rigid body over time."""
+"""Makes a `Trajectory` of the poses in a file, checks it, and matches it with the captures that it covers."""
 
-from dataclasses import dataclass
-from functools import cached_property
+import warnings
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float64
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+from splatad_ns.drive.limits import MAX_POSITION
+from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture
+from splatad_ns.drive.selection import with_captures
+from splatad_ns.geometry import Trajectory, rigid
 
-@dataclass(frozen=True, eq=False)
-class Trajectory:
-    """Poses at increasing times. Between and beyond them the body moves and turns at a constant rate."""
+POSE_REACH = 0.06
+"""Seconds beyond the first and last pose at which a capture still has one: a little over half of a usual frame."""
+TOP_SPEED = 70.0
+"""Metres a second that no road vehicle exceeds."""
 
-    times: Float64[np.ndarray, " T"]
-    world_from_body: Float64[np.ndarray, "T 4 4"]
 
-    def at(self, times: ArrayLike) -> Float64[np.ndarray, "*batch 4 4"]:
-        """The poses at any times."""
-        query = np.asarray(times, dtype=np.float64)
-        if len(self.times) == 1 or query.size == 0:
-            return np.broadcast_to(self.world_from_body[0], (*query.shape, 4, 4)).copy()
-        flat = query.ravel()
-        before = np.clip(np.searchsorted(self.times, flat) - 1, 0, len(self.times) - 2)
-        share = ((flat - self.times[before]) / np.diff(self.times)[before])[:, None]
-        rotations, positions = self.world_from_body[:, :3, :3], self.world_from_body[:, :3, 3]
-        poses = np.tile(np.eye(4), (len(flat), 1, 1))
-        poses[:, :3, :3] = rotations[before] @ Rotation.from_rotvec(share * self._turns[before]).as_matrix()
-        poses[:, :3, 3] = positions[before] + share * np.diff(positions, axis=0)[before]
-        return poses.reshape(*query.shape, 4, 4)
+def from_quaternions(wxyz: ArrayLike, translation: ArrayLike) -> Float64[np.ndarray, "*batch 4 4"]:
+    """One pose or many. Raises `ValueError`, for `files.reading`, unless all are finite and of unit length."""
+    wxyz, translation = np.asarray(wxyz, dtype=np.float64), np.asarray(translation, dtype=np.float64)
+    if wxyz.shape[-1:] != (4,) or translation.shape != (*wxyz.shape[:-1], 3):
+        raise ValueError("a pose needs a quaternion of four numbers and a position of three")
+    faults = {
+        "has a value that is not finite": ~np.isfinite(np.concatenate([wxyz, translation], axis=-1)).all(axis=-1),
+        f"has a position over {MAX_POSITION:g} m": np.abs(translation).max(axis=-1) > MAX_POSITION,
+        "has a quaternion that is not of unit length": np.abs(np.linalg.norm(wxyz, axis=-1) - 1) > 0.01,
+    }
+    for fault, poses in faults.items():
+        if poses.any():
+            raise ValueError(f"pose {poses.argmax() + 1} of {poses.size} {fault}" if poses.ndim else f"a pose {fault}")
+    return rigid(Rotation.from_quat(wxyz, scalar_first=True), translation)
 
-    @cached_property
-    def _turns(self) -> Float64[np.ndarray, "T-1 3"]:
-        """The rotation vector from each pose to the next, in the body's frame."""
-        rotations = self.world_from_body[:, :3, :3]
-        return Rotation.from_matrix(rotations[:-1].transpose(0, 2, 1) @ rotations[1:]).as_rotvec()
+
+def trajectory_from(
+    times: Float64[np.ndarray, " T"], poses: Float64[np.ndarray, "T 4 4"], spacing: float = 1e-4
+) -> Trajectory:
+    """From dated poses in any order. One within `spacing` seconds of another must repeat it, and is left out."""
+    if len(times) == 0:
+        raise ValueError("it has no poses")
+    order = np.argsort(times, kind="stable")
+    times, poses = times[order], poses[order]
+    intervals, changes = np.diff(times), np.abs(np.diff(poses, axis=0)).max(axis=(1, 2))
+    if (clashes := (intervals < spacing) & (changes > 0.02 + TOP_SPEED * intervals)).any():
+        first, second = sorted(order[clashes.argmax() :][:2] + 1)
+        raise ValueError(f"poses {first} and {second} differ, but have the same time")
+    kept = np.append(True, intervals >= spacing)
+    return Trajectory(times[kept], poses[kept])
+
+
+def within_poses(log: DriveLog, source: Path, reach: float = POSE_REACH) -> DriveLog:
+    """Leaves out, with a warning, the captures from before or after the poses in the file `source`."""
+    start, end = log.ego.times[0] - reach, log.ego.times[-1] + reach
+
+    def posed(capture: ImageCapture | SweepCapture) -> bool:
+        return bool(start <= capture.time <= end)
+
+    lost = Counter(capture.sensor.name for capture in log.captures if not posed(capture))
+    if not log.captures:
+        raise LogError(f"{source} dates none of the images and sweeps. Give it as it was published.")
+    if lost.total() == len(log.captures):
+        raise LogError(
+            f"{source} has poses from {log.ego.times[0]:.6g} s to {log.ego.times[-1]:.6g} s, and the captures are from "
+            f"{log.span[0]:.6g} s to {log.span[1]:.6g} s. Give all times on one clock and in one unit."
+        )
+    if counts := ", ".join(f"{count} of {name}" for name, count in lost.items()):
+        warnings.warn(f"{source} has no poses for some frames ({counts}); they are left out.", stacklevel=2)
+    return with_captures(log, posed)

@@ -10,9 +10,8 @@ from jaxtyping import UInt8
 from scipy.spatial import KDTree
 
 from splatad_ns.drive.builtin import BuiltinDrive, cast_camera, cast_lidar
-from splatad_ns.drive.sensors import Camera, Lidar
-from splatad_ns.drive.sweep import Sweep
 from splatad_ns.evaluation.metrics import chamfer_distance
+from splatad_ns.sensors import Camera, Lidar, Sweep
 from splatad_ns.simulation import Simulator, lidar_model, paths
 
 REMOVED, TURNED = "overtaking-0", "turning"
@@ -44,7 +43,7 @@ def edits(simulator: Simulator, drive: BuiltinDrive) -> Iterator[Edit]:
         "As recorded", simulator, drive, simulator.cameras[drive.cameras[0].name], simulator.lidars[drive.lidar.name]
     )
     yield same
-    shifted = replace(drive, ego=paths.shifted(drive.ego, paths.pose(y=-2)))
+    shifted = replace(drive, ego=drive.ego.offset_by(paths.pose(y=-2)))
     yield replace(same, name="2 m to the right", simulator=simulator.shift_ego(left=-2), truth=shifted)
     emptier = replace(drive, world=drive.world.without(REMOVED))
     yield replace(same, name="A car removed", simulator=simulator.remove_actor(REMOVED), truth=emptier)

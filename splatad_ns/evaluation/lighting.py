@@ -12,12 +12,13 @@ from scipy.ndimage import binary_dilation, binary_erosion
 
 from splatad_ns.drive.builtin import SUN, BuiltinDrive, View, cast_camera, cast_rays
 from splatad_ns.drive.builtin.layout import KERB
-from splatad_ns.drive.sensors import Camera
 from splatad_ns.lighting.frustum import vector
 from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.lighting.lights import Directional, Point, angles_of
-from splatad_ns.lighting.settings import Normals
+from splatad_ns.lighting.settings import Lighting, Normals
 from splatad_ns.lighting.shading import visibility
+from splatad_ns.render.frame import Frame
+from splatad_ns.sensors import Camera
 from splatad_ns.simulation import Simulator
 
 REACH = 40.0
@@ -80,11 +81,12 @@ def trial_lights(drive: BuiltinDrive, time: float) -> dict[str, Directional | Po
     }
 
 
-@torch.no_grad()
 def gbuffer_at(simulator: Simulator, camera: Camera, time: float) -> GBuffer:
-    viewpoint, staging = simulator.viewpoint(camera, time), simulator.staging(time)
-    image = simulator.scene.render_camera(camera, viewpoint, staging=staging)
-    return simulator.gbuffer(image, camera, viewpoint, staging)
+    return frame_at(simulator, camera, time).gbuffer(simulator.lighting or Lighting())
+
+
+def frame_at(simulator: Simulator, camera: Camera, time: float) -> Frame:
+    return simulator.with_lighting(None).frame(camera, simulator.viewpoint(camera, time))
 
 
 @torch.no_grad()
@@ -103,7 +105,7 @@ def score_lighting(
                 cosines = (gbuffer.normals.permute(1, 2, 0).cpu().numpy() * truth.view.normals).sum(axis=-1)
                 for place, mask in (("road", truth.road), ("walls", truth.walls)):
                     angles[f"{kind} normals, {place}"].append(np.degrees(np.arccos(cosines[mask].clip(-1, 1))))
-            ratios, casters = _halos(gbuffers["filtered"], truth), simulator.casters(simulator.staging(time))
+            ratios, casters = _halos(gbuffers["filtered"], truth), frame_at(simulator, camera, time).casters()
             for name, light in trial_lights(drive, time).items():
                 scored, true = truth.shadows(drive, light)
                 ours = scored & (visibility(gbuffers["filtered"], light, casters).cpu().numpy() < 0.5)

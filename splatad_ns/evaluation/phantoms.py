@@ -7,8 +7,8 @@ from scipy.spatial import KDTree
 from splatad_ns.drive.lane import Lane, road_height
 from splatad_ns.drive.log import SweepCapture
 from splatad_ns.drive.motion import compensate
-from splatad_ns.drive.sweep import Sweep
 from splatad_ns.scene.recording import Recording
+from splatad_ns.sensors import Sweep
 
 ALONE, ALONE_SHARE = 1.0, 0.05
 """Metres from every real return, and at least this share of the range. Nearer to one, a return is of a real thing whose

@@ -11,10 +11,9 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy.spatial import KDTree
 
 from splatad_ns.drive.log import ImageCapture, SweepCapture
-from splatad_ns.drive.motion import to_parent
-from splatad_ns.drive.sensors import Lidar
-from splatad_ns.drive.sweep import Sweep
 from splatad_ns.evaluation.scoring import ScoredImage, ScoredSweep
+from splatad_ns.geometry import to_parent
+from splatad_ns.sensors import Lidar, Sweep
 
 WIDTH = 720
 """Pixels across one side of a sweep's picture, and of the overview."""

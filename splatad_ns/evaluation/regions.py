@@ -11,9 +11,10 @@ from scipy.spatial import ConvexHull
 
 from splatad_ns.drive.check.overlays import CORNERS, EDGES, project
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture, Track
-from splatad_ns.drive.motion import compensate, to_child, to_parent
+from splatad_ns.drive.motion import compensate
 from splatad_ns.drive.tracks import inside_box, moving_tracks
 from splatad_ns.evaluation.scoring import ScoredImage, ScoredSweep
+from splatad_ns.geometry import to_child, to_parent
 
 NEAR = 0.5
 """Metres from a camera at which a box is cut off."""

@@ -8,7 +8,7 @@ import torch
 
 from splatad_ns.drive.builtin import BuiltinDrive, survey
 from splatad_ns.scene.config import SceneConfig
-from splatad_ns.scene.gaussians import Gaussians
+from splatad_ns.scene.gaussians import GaussianParameters
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.scene import Scene
 
@@ -32,4 +32,4 @@ def surveyed_scene(drive: BuiltinDrive, time: float, spacing: float = 0.06, ahea
         "opacities": torch.full((count,), OPACITY),
         "features": torch.full((count, 3 + config.feature_channels), GREY),
     }
-    return Scene(config, Recording.of(log, log.span), Gaussians(params, torch.zeros(count, dtype=torch.int32)))
+    return Scene(config, Recording.of(log, log.span), GaussianParameters(params, torch.zeros(count, dtype=torch.int32)))

@@ -75,7 +75,7 @@ def aligned(array: Tensor) -> Tensor:
 
 def operator(name: str, fake: Callable[..., Any], mutates: Collection[str] = ()) -> Callable[[Callable[..., Any]], Any]:
     """Registers a function as `torch.ops.splatad.name`, with no gradient of its own. `torch.library.custom_op` does
-    the same, but its checks take longer at each call than many of our kernels do on a card."""
+    the same, but its checks take longer at each call than many of our kernels do on a GPU."""
 
     def register(function: Callable[..., Any]) -> Any:
         torch.library.define(f"splatad::{name}", torch.library.infer_schema(function, mutates_args=mutates))

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from splatad_ns.kernels import checks
 from splatad_ns.kernels.meta import describe
-from splatad_ns.kernels.pipeline import Bodies, Cloud, blend, project
+from splatad_ns.kernels.pipeline import Bodies, Gaussians, blend, project
 from splatad_ns.kernels.stages import lap
 from splatad_ns.kernels.views import READOUT_AXES, TILE_SIDE, Readout, camera_view
 
@@ -86,7 +86,7 @@ def rasterization(
 
     still = viewmats.new_zeros(len(viewmats), 3)
     linear, angular = (still if rate is None else -rate for rate in (linear_velocity, angular_velocity))
-    cloud = Cloud(means, quats, scales, opacities, palettes[0], velocities)
+    cloud = Gaussians(means, quats, scales, opacities, palettes[0], velocities)
     views, projected = [], []
     for c, palette in enumerate(palettes):
         view = camera_view(

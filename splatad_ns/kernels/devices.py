@@ -27,7 +27,7 @@ class DeviceError(InputError):
     """CUDA was asked for, and cannot be used."""
 
 
-class Card(NamedTuple):
+class Gpu(NamedTuple):
     """The first GPU as its driver describes it, whatever PyTorch makes of it."""
 
     name: str
@@ -39,7 +39,7 @@ class Card(NamedTuple):
 class Obstacle(NamedTuple):
     message: str
     """The cause and the cure."""
-    has_card: bool
+    has_gpu: bool
 
 
 def choose_device(name: str | None, warn: Callable[[str], None] = warnings.warn) -> torch.device:
@@ -51,7 +51,7 @@ def choose_device(name: str | None, warn: Callable[[str], None] = warnings.warn)
         return torch.device(name or "cuda")
     if name is not None:
         raise DeviceError(f"{obstacle.message} To do without a GPU, give cpu as the device.")
-    if obstacle.has_card:
+    if obstacle.has_gpu:
         warn(f"The CPU is used. {obstacle.message}")
     return torch.device("cpu")
 
@@ -63,27 +63,25 @@ def cuda_obstacle() -> Obstacle | None:
     if available and _has_code_for(torch.cuda.get_device_capability()):
         return None
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) in ("", "-1"):
-        return Obstacle(f"PyTorch finds no CUDA card, since CUDA_VISIBLE_DEVICES is '{visible}'.", False)
-    card = _find_card()
+        return Obstacle(f"PyTorch finds no CUDA GPU, since CUDA_VISIBLE_DEVICES is '{visible}'.", False)
+    gpu = _find_gpu()
     if available:  # nvidia-smi may be missing, or list another GPU first
-        driver = card.driver if card else LEAST_DRIVER.get(_major(build), 0)
-        card = Card(torch.cuda.get_device_name(), driver, torch.cuda.get_device_capability())
-    if card is None:
+        driver = gpu.driver if gpu else LEAST_DRIVER.get(_major(build), 0)
+        gpu = Gpu(torch.cuda.get_device_name(), driver, torch.cuda.get_device_capability())
+    if gpu is None:
         needs = "its CUDA wheel" if build is None else _driver_for(_major(build))
-        return Obstacle(
-            f"PyTorch finds no CUDA card. It needs an NVIDIA GPU that nvidia-smi lists, and {needs}.", False
-        )
-    return Obstacle(f"PyTorch {torch.__version__} cannot use the {card.name}: {_cause_and_cure(card, available)}", True)
+        return Obstacle(f"PyTorch finds no CUDA GPU. It needs an NVIDIA GPU that nvidia-smi lists, and {needs}.", False)
+    return Obstacle(f"PyTorch {torch.__version__} cannot use the {gpu.name}: {_cause_and_cure(gpu, available)}", True)
 
 
-def _cause_and_cure(card: Card, available: bool) -> str:
-    build, capability = _major(torch.version.cuda), card.capability or FIRST_IN_CUDA_13
+def _cause_and_cure(gpu: Gpu, available: bool) -> str:
+    build, capability = _major(torch.version.cuda), gpu.capability or FIRST_IN_CUDA_13
     generation = "compute capability {}.{}".format(*capability)
     if capability < OLDEST:
         return f"no wheel of PyTorch has code for {generation}."
     suiting = [12] * (capability <= LAST_IN_CUDA_12) + [13] * (capability >= FIRST_IN_CUDA_13)
-    best = max((major for major in suiting if card.driver >= LEAST_DRIVER[major]), default=suiting[0])
-    install = f"Install {WHEELS[best]}" + (f", and {_driver_for(best)}." if card.driver < LEAST_DRIVER[best] else ".")
+    best = max((major for major in suiting if gpu.driver >= LEAST_DRIVER[major]), default=suiting[0])
+    install = f"Install {WHEELS[best]}" + (f", and {_driver_for(best)}." if gpu.driver < LEAST_DRIVER[best] else ".")
 
     if torch.version.cuda is None:
         return f"this wheel was built without CUDA. {install}"
@@ -91,11 +89,11 @@ def _cause_and_cure(card: Card, available: bool) -> str:
         return f"this wheel has no code for {generation}. {install}"
     if available:
         return f"this build has no code for {generation}. Install a PyTorch that was built for it."
-    if card.driver < LEAST_DRIVER.get(build, 0):
-        other = f", or {WHEELS[best]}" if card.driver >= LEAST_DRIVER[best] else ""
-        return f"driver {card.driver} is too old for CUDA {torch.version.cuda}. Install {_driver_for(build)}{other}."
+    if gpu.driver < LEAST_DRIVER.get(build, 0):
+        other = f", or {WHEELS[best]}" if gpu.driver >= LEAST_DRIVER[best] else ""
+        return f"driver {gpu.driver} is too old for CUDA {torch.version.cuda}. Install {_driver_for(build)}{other}."
     return (
-        f"CUDA {torch.version.cuda} did not start on driver {card.driver}. Check CUDA_VISIBLE_DEVICES, and restart the "
+        f"CUDA {torch.version.cuda} did not start on driver {gpu.driver}. Check CUDA_VISIBLE_DEVICES, and restart the "
         "machine if the driver was updated."
     )
 
@@ -116,11 +114,11 @@ def _driver_for(major: int) -> str:
     return f"NVIDIA driver {LEAST_DRIVER[major]} or later" if major in LEAST_DRIVER else f"a driver for CUDA {major}"
 
 
-def _find_card() -> Card | None:
+def _find_gpu() -> Gpu | None:
     if not (found := re.match(r"(.+), (\d+)\.", _query("name,driver_version"))):
         return None
     capability = re.match(r"(\d+)\.(\d+)", _query("compute_cap"))
-    return Card(found[1], int(found[2]), (int(capability[1]), int(capability[2])) if capability else None)
+    return Gpu(found[1], int(found[2]), (int(capability[1]), int(capability[2])) if capability else None)
 
 
 def _query(fields: str) -> str:

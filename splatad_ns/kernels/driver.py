@@ -40,7 +40,7 @@ def launch_grid(
     cuda = _bindings()
     index = device_index(device)
     stream = current_stream(index) or _LEGACY_STREAM
-    # The thread may have another card's context, or none, as autograd's has. Pushing and popping serves both, and
+    # The thread may have another GPU's context, or none, as autograd's has. Pushing and popping serves both, and
     # leaves PyTorch's current device alone.
     _check(cuda.cuCtxPushCurrent(_primary_context(index)), "entering PyTorch's context")
     try:
@@ -60,14 +60,14 @@ def version() -> str:
 
 
 def device_index(device: torch.device) -> int:
-    """The card's ordinal, which PyTorch and the driver share."""
+    """The GPU's ordinal, which PyTorch and the driver share."""
     if device.type != "cuda":
         raise ValueError(f"device must be a CUDA device, not {device}")
     return torch.cuda.current_device() if device.index is None else device.index
 
 
 def current_stream(index: int) -> int:
-    """The handle of the calling thread's current stream on a card."""
+    """The handle of the calling thread's current stream on a GPU."""
     return torch.cuda.current_stream(index).cuda_stream
 
 
@@ -79,7 +79,7 @@ def _function(program: Program, kernel: str, index: int) -> Any:
 
 @functools.cache
 def _module(program: Program, index: int) -> Any:
-    """Loads into the current context, which must be that card's."""
+    """Loads into the current context, which must be that GPU's."""
     image = nvrtc.compile_program(program, _architecture(index))
     return _check(_bindings().cuModuleLoadData(image), f"loading {program.source.name}")
 
@@ -87,7 +87,7 @@ def _module(program: Program, index: int) -> Any:
 def _architecture(index: int) -> int:
     cuda = _bindings()
     major, minor = (
-        _check(cuda.cuDeviceGetAttribute(attribute, _card(index)), "reading the compute capability")
+        _check(cuda.cuDeviceGetAttribute(attribute, _gpu(index)), "reading the compute capability")
         for attribute in (
             cuda.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
             cuda.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
@@ -98,11 +98,11 @@ def _architecture(index: int) -> int:
 
 @functools.cache
 def _primary_context(index: int) -> Any:
-    """The context that PyTorch uses on this card. It is never released, since the loaded modules live in it."""
-    return _check(_bindings().cuDevicePrimaryCtxRetain(_card(index)), f"opening cuda:{index}")
+    """The context that PyTorch uses on this GPU. It is never released, since the loaded modules live in it."""
+    return _check(_bindings().cuDevicePrimaryCtxRetain(_gpu(index)), f"opening cuda:{index}")
 
 
-def _card(index: int) -> Any:
+def _gpu(index: int) -> Any:
     cuda = _bindings()
     _check(cuda.cuInit(0), "starting the driver")
     return _check(cuda.cuDeviceGet(index), f"opening cuda:{index}")

@@ -57,7 +57,7 @@ def describe(
 
 def _wider_than(radius: float, splats: Splats) -> Splats:
     rows = _rows_where(splats.records[:, RADIUS].ceil() > radius)
-    return Splats(splats.ids.index_select(0, rows), splats.records.index_select(0, rows), splats.cloud_size)
+    return Splats(splats.ids.index_select(0, rows), splats.records.index_select(0, rows), splats.gaussian_count)
 
 
 def _joined(parts: list[Tensor]) -> Tensor:

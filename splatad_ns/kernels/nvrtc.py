@@ -62,7 +62,7 @@ class Resources:
 
 
 def compile_program(program: Program, architecture: int) -> bytes:
-    """An image that the driver can load on a card of this architecture (90 for compute capability 9.0)."""
+    """An image that the driver can load on a GPU of this architecture (90 for compute capability 9.0)."""
     options = [*_OPTIONS, f"--gpu-architecture={_target(architecture)}"]
     entry = cache_folder() / f"{program.source.stem}-{_fingerprint(program, options)}.bin"
     image = _read_entry(entry)
@@ -73,7 +73,7 @@ def compile_program(program: Program, architecture: int) -> bytes:
 
 
 def kernel_resources(program: Program, architecture: int) -> dict[str, Resources]:
-    """Compile afresh and return ptxas' report on each kernel, by name. Needs no card."""
+    """Compile afresh and return ptxas' report on each kernel, by name. Needs no GPU."""
     options = [*_OPTIONS, f"--gpu-architecture=sm_{architecture}", "--ptxas-options=--verbose"]
     if _call("nvrtcVersion") >= [12, 9]:
         options.append("--no-cache")  # ptxas does not run when NVRTC's own cache has the answer
@@ -123,13 +123,13 @@ def import_bindings(library: str) -> ModuleType:
 
 
 def _target(architecture: int) -> str:
-    """Machine code if NVRTC knows the card; otherwise the newest PTX, which the card's driver translates."""
+    """Machine code if NVRTC knows the GPU; otherwise the newest PTX, which the GPU's driver translates."""
     (known,) = _call("nvrtcGetSupportedArchs")
     if architecture in known:
         return f"sm_{architecture}"
     if architecture < min(known):
         raise CompileError(
-            f"This card is sm_{architecture}, and the installed NVRTC starts at sm_{min(known)}. "
+            f"This GPU is sm_{architecture}, and the installed NVRTC starts at sm_{min(known)}. "
             "Install a PyTorch built for an older CUDA."
         )
     return f"compute_{max(older for older in known if older < architecture)}"

@@ -1,7 +1,7 @@
 """Each kernel as a `torch.library` operator with a fake implementation. `pipeline.py` joins them up.
 
-An operator takes only tensors, numbers and lists of them, so a view arrives as `sensor, arrays, numbers`, and a
-cloud as a list and `raw`.
+An operator takes only tensors, numbers and lists of them, so a view arrives as `sensor, arrays, numbers`, and
+Gaussians as a list and `raw`.
 """
 
 import ctypes
@@ -20,7 +20,7 @@ VIEW_ARRAYS = {"Camera": ("intrinsics",), "Lidar": ("rays", "ray_ids", "boxes", 
 VIEW_INTEGERS = ("width", "height", "columns", "rows", "antialiased")
 VIEW_NUMBERS = (*VIEW_INTEGERS, "seconds_per_x", "seconds_per_y", "near_plane", "far_plane", "blur")
 MOST_NARROW_TILES = 2**15 - 1
-CLOUD_ARRAYS = ("means", "quats", "scales", "opacities", "bodies", "velocities", "body_ids")
+GAUSSIAN_ARRAYS = ("means", "quats", "scales", "opacities", "bodies", "velocities", "body_ids")
 
 
 def _tile_rays(sensor: str, arrays: Sequence[Tensor]) -> int:
@@ -33,9 +33,9 @@ def _view(sensor: str, arrays: Sequence[Tensor], numbers: Sequence[float]) -> An
     return pack("View", **dict(zip(VIEW_ARRAYS[sensor], arrays, strict=True)), **named)
 
 
-def _cloud(cloud: Sequence[Tensor | None], raw: bool) -> ctypes.Structure:
-    named: dict[str, Any] = dict(zip(CLOUD_ARRAYS, cloud, strict=True))
-    return pack("Cloud", **named, count=len(named["means"]), body_count=len(named["bodies"]), raw=raw)
+def _gaussians(gaussians: Sequence[Tensor | None], raw: bool) -> ctypes.Structure:
+    named: dict[str, Any] = dict(zip(GAUSSIAN_ARRAYS, gaussians, strict=True))
+    return pack("Gaussians", **named, count=len(named["means"]), body_count=len(named["bodies"]), raw=raw)
 
 
 def _unknown_length(like: Tensor) -> Any:
@@ -43,7 +43,7 @@ def _unknown_length(like: Tensor) -> Any:
     return like.shape[0] if like.device.type == "meta" else torch.library.get_ctx().new_dynamic_size()
 
 
-def _fake_ids(sensor: str, arrays: Any, numbers: Any, cloud: Any, raw: bool, features: Tensor, *_: Any) -> Tensor:
+def _fake_ids(sensor: str, arrays: Any, numbers: Any, gaussians: Any, raw: bool, features: Tensor, *_: Any) -> Tensor:
     return features.new_empty((_unknown_length(features), 2), dtype=torch.int32)
 
 
@@ -52,13 +52,13 @@ def cull(
     sensor: str,
     arrays: list[Tensor],
     numbers: list[float],
-    cloud: list[Tensor | None],
+    gaussians: list[Tensor | None],
     raw: bool,
     features: Tensor,
     chunks: Tensor | None = None,
 ) -> Tensor:
     """The [M, 2] Gaussians and turns that the view draws."""
-    values = {"view": _view(sensor, arrays, numbers), "cloud": _cloud(cloud, raw), "chunks": chunks}
+    values = {"view": _view(sensor, arrays, numbers), "gaussians": _gaussians(gaussians, raw), "chunks": chunks}
     values |= {"features": features, "channels": features.shape[1]}
     if not backend.uses_cuda(features.device):
         return torch.from_numpy(backend.run_on_cpu(sensor, "cull", pack("CullArgs", **values))).view(-1, 2)
@@ -79,11 +79,11 @@ def _new_splats(sensor: str, ids: Tensor) -> Tensor:
 
 @backend.operator("project_forward", lambda sensor, *others: _new_splats(sensor, others[-1]))
 def project_forward(
-    sensor: str, arrays: list[Tensor], numbers: list[float], cloud: list[Tensor | None], raw: bool, ids: Tensor
+    sensor: str, arrays: list[Tensor], numbers: list[float], gaussians: list[Tensor | None], raw: bool, ids: Tensor
 ) -> Tensor:
     """A `Splat` of csrc/math/records.h for each of `ids`."""
     splats, view = backend.paged(_new_splats(sensor, ids)), _view(sensor, arrays, numbers)
-    _run_projection("project_forward", sensor, ids, view=view, cloud=_cloud(cloud, raw), splats=splats)
+    _run_projection("project_forward", sensor, ids, view=view, gaussians=_gaussians(gaussians, raw), splats=splats)
     return splats
 
 
@@ -95,21 +95,21 @@ def _zero_gradients(arrays: Sequence[Tensor | None]) -> list[Tensor]:
     return [backend.paged(gradient).zero_() for gradient in _new_gradients(arrays)]
 
 
-@backend.operator("project_backward", lambda sensor, arrays, numbers, cloud, *_: _new_gradients(cloud))
+@backend.operator("project_backward", lambda sensor, arrays, numbers, gaussians, *_: _new_gradients(gaussians))
 def project_backward(
     sensor: str,
     arrays: list[Tensor],
     numbers: list[float],
-    cloud: list[Tensor | None],
+    gaussians: list[Tensor | None],
     raw: bool,
     ids: Tensor,
     splats: Tensor,
     v_splats: Tensor,
 ) -> list[Tensor]:
-    """The gradients of the cloud's float arrays, in their order."""
-    gradients = _zero_gradients(cloud)
-    values: dict[str, Any] = {f"v_{name}": gradient for name, gradient in zip(CLOUD_ARRAYS, gradients, strict=False)}
-    values |= {"view": _view(sensor, arrays, numbers), "cloud": _cloud(cloud, raw)}
+    """The gradients of the Gaussians' float arrays, in their order."""
+    gradients = _zero_gradients(gaussians)
+    values: dict[str, Any] = {f"v_{name}": gradient for name, gradient in zip(GAUSSIAN_ARRAYS, gradients, strict=False)}
+    values |= {"view": _view(sensor, arrays, numbers), "gaussians": _gaussians(gaussians, raw)}
     _run_projection("project_backward", sensor, ids, splats=splats, v_splats=backend.aligned(v_splats), **values)
     return gradients
 

@@ -22,7 +22,7 @@ MAX_CHANNELS = 16
 
 
 @dataclass(frozen=True)
-class Cloud:
+class Gaussians:
     """Gaussians, each in the frame of the rigid body that carries it."""
 
     means: Float[Tensor, "N 3"]
@@ -59,7 +59,7 @@ class Splats:
     """The Gaussian, and the turn of the lidar."""
     records: Float[Tensor, "M floats"]
     """See `Splat` in csrc/math/records.h."""
-    cloud_size: int
+    gaussian_count: int
     """How many Gaussians were projected."""
 
     @property
@@ -91,13 +91,13 @@ class Blended:
         return torch.where(self.crossing_depth != 0, self.crossing_depth, self.mean_depth)
 
 
-def project(cloud: Cloud, bodies: Bodies, view: View) -> Splats:
+def project(gaussians: Gaussians, bodies: Bodies, view: View) -> Splats:
     tensors = checks.Tensors()
-    tensors.gaussians(cloud.means, cloud.quats, cloud.scales, cloud.opacities, cloud.velocities)
-    tensors.require("features", cloud.features, "N", "D")
-    tensors.allow("body_ids", cloud.body_ids, "N", dtype=torch.int32)
-    chunks = cloud.chunks if cloud.velocities is None or cloud.chunks_skip_moving else None
-    tensors.allow("chunks", chunks, -(-cloud.means.shape[0] // CHUNK), 7)
+    tensors.gaussians(gaussians.means, gaussians.quats, gaussians.scales, gaussians.opacities, gaussians.velocities)
+    tensors.require("features", gaussians.features, "N", "D")
+    tensors.allow("body_ids", gaussians.body_ids, "N", dtype=torch.int32)
+    chunks = gaussians.chunks if gaussians.velocities is None or gaussians.chunks_skip_moving else None
+    tensors.allow("chunks", chunks, -(-gaussians.means.shape[0] // CHUNK), 7)
     tensors.require("sensor_from_body", bodies.sensor_from_body, "B", 4, 4)
     tensors.require("linear", bodies.linear, "B", 3)
     tensors.require("angular", bodies.angular, "B", 3)
@@ -111,14 +111,14 @@ def project(cloud: Cloud, bodies: Bodies, view: View) -> Splats:
         translations, linear = translations - origin, linear + torch.linalg.cross(bodies.angular, origin)
     present = torch.ones_like(linear[:, :1]) if bodies.present is None else bodies.present[:, None].to(linear.dtype)
     table = torch.cat([rotations.flatten(1), translations, linear, bodies.angular, present], dim=1)
-    arrays = [table if name == "bodies" else _contiguous(getattr(cloud, name)) for name in ops.CLOUD_ARRAYS]
+    arrays = [table if name == "bodies" else _contiguous(getattr(gaussians, name)) for name in ops.GAUSSIAN_ARRAYS]
     lap("pose", table)
     with torch.no_grad():
-        ids = ops.cull(*view.operands(), arrays, cloud.raw, cloud.features.contiguous(), _contiguous(chunks))
+        ids = ops.cull(*view.operands(), arrays, gaussians.raw, gaussians.features.contiguous(), _contiguous(chunks))
     lap("cull")
-    records = _Project.apply(view, cloud.raw, ids, *arrays)
+    records = _Project.apply(view, gaussians.raw, ids, *arrays)
     lap("project", records)
-    return Splats(ids, records, cloud.means.shape[0])
+    return Splats(ids, records, gaussians.means.shape[0])
 
 
 def blend(
@@ -128,10 +128,10 @@ def blend(
     clear_ranges: Float[Tensor, " R"] | None = None,
     measured_ranges: Float[Tensor, " R"] | None = None,
 ) -> Blended:
-    """`features` has a row for each Gaussian of the cloud that was projected."""
+    """`features` has a row for each Gaussian that was projected."""
     tensors = checks.Tensors()
     tensors.place("splats", splats.records)
-    tensors.require("features", features, splats.cloud_size, "D")
+    tensors.require("features", features, splats.gaussian_count, "D")
     tensors.allow("clear_ranges", clear_ranges, view.ray_count)
     tensors.allow("measured_ranges", measured_ranges, view.ray_count)
 

@@ -11,8 +11,8 @@ from splatad_ns.kernels import backend
 from splatad_ns.kernels.arguments import pack
 from splatad_ns.kernels.stages import lap
 
-CARD_TILE = 64
-"""A sweep has few rays for a card. Tiles this small give every multiprocessor many blocks, with short lists."""
+GPU_TILE = 64
+"""A sweep has few rays for a GPU. Tiles this small give every multiprocessor many blocks, with short lists."""
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,9 @@ def tile_rays(
     """Arrange a sweep's rays once, for any number of renders. Shapes depend on the count alone: nothing waits
     for the device. A tile's `size` is 64 or 256 rays, by default whichever suits their device."""
     count, device = len(azimuths), azimuths.device
-    size = size or (CARD_TILE if backend.uses_cuda(device) else backend.BLOCK)
-    if size not in (CARD_TILE, backend.BLOCK):
-        raise ValueError(f"size must be {CARD_TILE} or {backend.BLOCK}, not {size!r}")
+    size = size or (GPU_TILE if backend.uses_cuda(device) else backend.BLOCK)
+    if size not in (GPU_TILE, backend.BLOCK):
+        raise ValueError(f"size must be {GPU_TILE} or {backend.BLOCK}, not {size!r}")
     rays = torch.stack([azimuths, elevations, times, heights])
     if count == 0:
         zeros, ids = rays.new_zeros(1, 8), rays.new_zeros((0, size), dtype=torch.int32)

@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Bool, Float, Float64
 from torch import Tensor
 
-from splatad_ns.kernels.pipeline import Bodies, Cloud, blend, project
+from splatad_ns.kernels.pipeline import Bodies, Gaussians, blend, project
 from splatad_ns.kernels.views import View, camera_view
 from splatad_ns.lighting.ellipsoids import Ellipsoids, columns
 from splatad_ns.lighting.frustum import Frustum, dot, on_device
@@ -27,7 +27,7 @@ OPACITY, DEPTH, CUTOFF = 5, 8, 9
 
 @dataclass(frozen=True, eq=False)
 class SplatCaster:
-    cloud: Cloud
+    gaussians: Gaussians
     world_from_body: Float64[np.ndarray, "B 4 4"]
     present: Bool[np.ndarray, " B"]
     grain: float
@@ -40,17 +40,19 @@ class SplatCaster:
             present = present & frustum.touches(self.world_from_body[:, :3, 3], self.radii)
         if not present.any():
             return None
-        device, view_from_body = self.cloud.means.device, frustum.view_from_world @ self.world_from_body
+        device, view_from_body = self.gaussians.means.device, frustum.view_from_world @ self.world_from_body
         flattened = view_from_body.copy()
         if frustum.parallel:  # with every z at 1, a pinhole projects in parallel
             flattened[:, 2] = (0, 0, 0, 1)
         still, view = torch.zeros(len(present), 3, device=device), view_of(frustum, device)
-        cloud = replace(self.cloud, features=self.cloud.opacities[:, None], velocities=None)
-        splats = project(cloud, Bodies(on_device(flattened, device), still, still, on_device(present, device)), view)
+        gaussians = replace(self.gaussians, features=self.gaussians.opacities[:, None], velocities=None)
+        splats = project(
+            gaussians, Bodies(on_device(flattened, device), still, still, on_device(present, device)), view
+        )
         if not len(splats.ids):
             return None
         rows, records = splats.ids[:, 0].contiguous(), splats.records
-        shapes, means = Ellipsoids.of(self.cloud, rows), columns(self.cloud.means, rows)
+        shapes, means = Ellipsoids.of(self.gaussians, rows), columns(self.gaussians.means, rows)
         if frustum.parallel:
             depths = _far_ends_in_parallel(shapes, means, view_from_body)
         else:
@@ -60,7 +62,7 @@ class SplatCaster:
         depths += (shapes.scales.amin(dim=0) - SURE * self.grain).mul_(DOUBT).clamp_(0, MOST_DOUBT * self.grain)
         start = 2 * depths.amin() - depths.amax() - 1e-3  # the kernels sort positive depths
         records[:, DEPTH] = depths - start
-        crossing = blend(splats, cloud.features, view).crossing_depth.view(frustum.height, frustum.width)
+        crossing = blend(splats, gaussians.features, view).crossing_depth.view(frustum.height, frustum.width)
         return (crossing + start).masked_fill_(crossing == 0, torch.inf)
 
 

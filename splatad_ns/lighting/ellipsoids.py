@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float, Int32
 from torch import Tensor
 
-from splatad_ns.kernels.pipeline import Cloud
+from splatad_ns.kernels.pipeline import Gaussians
 from splatad_ns.lighting.frustum import dot
 
 
@@ -20,11 +20,11 @@ class Ellipsoids:
     bodies: Int32[Tensor, " M"] | None
 
     @staticmethod
-    def of(cloud: Cloud, rows: Int32[Tensor, " M"]) -> "Ellipsoids":
-        quats, scales = columns(cloud.quats, rows), columns(cloud.scales, rows)
-        bodies = None if cloud.body_ids is None else cloud.body_ids.index_select(0, rows)
+    def of(gaussians: Gaussians, rows: Int32[Tensor, " M"]) -> "Ellipsoids":
+        quats, scales = columns(gaussians.quats, rows), columns(gaussians.scales, rows)
+        bodies = None if gaussians.body_ids is None else gaussians.body_ids.index_select(0, rows)
         return Ellipsoids(
-            quats.mul_(quats.square().sum(dim=0).rsqrt_()), scales.exp_() if cloud.raw else scales, bodies
+            quats.mul_(quats.square().sum(dim=0).rsqrt_()), scales.exp_() if gaussians.raw else scales, bodies
         )
 
     def per_body(self, table: Float[Tensor, "B C"]) -> Float[Tensor, "C M"]:

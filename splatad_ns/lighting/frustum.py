@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Float64
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from splatad_ns.drive.sensors import Camera
+from splatad_ns.sensors import Camera, Pinhole
 
 Vector = tuple[float, float, float]
 
@@ -41,6 +41,10 @@ class Frustum:
     @staticmethod
     def of(camera: Camera, world_from_view: Float64[np.ndarray, "4 4"]) -> "Frustum":
         return Frustum.at(world_from_view, camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy)
+
+    @property
+    def lens(self) -> Pinhole:
+        return Pinhole(self.width, self.height, self.fx, self.fy, self.cx, self.cy)
 
     @property
     def view_from_world(self) -> Float64[np.ndarray, "4 4"]:

@@ -1,4 +1,4 @@
-"""A cloud's Gaussians sorted for lighting: those that are no surface, those that stand still and those that move."""
+"""Gaussians sorted for lighting: those that are no surface, those that stand still and those that move."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,9 +9,9 @@ from jaxtyping import Bool, Float64, Int64
 from torch import Tensor
 
 from splatad_ns.kernels.chunks import bound_chunks
-from splatad_ns.kernels.pipeline import Cloud
+from splatad_ns.kernels.pipeline import Gaussians
 from splatad_ns.lighting.casters import SURE, VAGUE, SplatCaster
-from splatad_ns.lighting.shadows import Caster, Kept
+from splatad_ns.lighting.shadows import CachedCaster, Caster
 
 CONTRAST = 2.0
 """Multiplies the opacities' logits: faint Gaussians are mostly haze, and firm ones mostly surfaces."""
@@ -28,15 +28,15 @@ LONE = -0.7
 
 
 class Scenery:
-    """Of a cloud with logarithmic scales and opacities as logits, whose body 0 never changes.
+    """Of Gaussians with logarithmic scales and opacities as logits, whose body 0 never changes.
 
     Args:
         is_air: The Gaussians that paint the sky or haze. They are no surface and cast no shadow.
         grain: As in `GBuffer`.
     """
 
-    def __init__(self, cloud: Cloud, is_air: Bool[Tensor, " N"], grain: float) -> None:
-        logits, scales = cloud.opacities.detach(), cloud.scales.detach()
+    def __init__(self, gaussians: Gaussians, is_air: Bool[Tensor, " N"], grain: float) -> None:
+        logits, scales = gaussians.opacities.detach(), gaussians.scales.detach()
         least = scales.amin(dim=1)
         roundness = (2 * least + scales.amax(dim=1) - scales.sum(dim=1)).exp_()
         self._logits, self.grain = CONTRAST * logits, grain
@@ -48,28 +48,28 @@ class Scenery:
         vagueness = ((self.thickness - SURE) / (VAGUE - SURE)).clamp_(0, 1)
         self._logits.lerp_(self._logits.clamp(max=0).add_(LONE), vagueness)
         casts = ~is_air & (self._logits > FAINTEST)
-        moves = torch.zeros_like(casts) if cloud.body_ids is None else cloud.body_ids != 0
+        moves = torch.zeros_like(casts) if gaussians.body_ids is None else gaussians.body_ids != 0
         self._moving = (casts & moves).nonzero()[:, 0]
-        still = replace(self._part(cloud, (casts & ~moves).nonzero()[:, 0]), body_ids=None)
+        still = replace(self._part(gaussians, (casts & ~moves).nonzero()[:, 0]), body_ids=None)
         if len(still.means):
             still = replace(still, chunks=bound_chunks(still.means, still.scales, still.opacities.int().zero_()))
-        self._still = Kept(SplatCaster(still, np.eye(4)[None], np.ones(1, bool), grain))
+        self._still = CachedCaster(SplatCaster(still, np.eye(4)[None], np.ones(1, bool), grain))
 
     def casters(
-        self, cloud: Cloud, world_from_body: Float64[np.ndarray, "B 4 4"], present: Bool[np.ndarray, " B"]
+        self, gaussians: Gaussians, world_from_body: Float64[np.ndarray, "B 4 4"], present: Bool[np.ndarray, " B"]
     ) -> Sequence[Caster]:
-        """With the bodies where they are now, and in the shape that they have in `cloud`."""
+        """With the bodies where they are now, and in the shape that they have in `gaussians`."""
         if not len(self._moving):
             return [self._still]
-        moving = self._part(cloud, self._moving)
+        moving = self._part(gaussians, self._moving)
         assert moving.body_ids is not None
         reaches = moving.means.norm(dim=1).add_(moving.scales.amax(dim=1).exp_(), alpha=REACH).nan_to_num_(0, 0)
         greatest = reaches.new_zeros(len(present)).scatter_reduce_(0, moving.body_ids.long(), reaches, "amax")
         radii = greatest.cpu().numpy()
         return [self._still, SplatCaster(moving, world_from_body, present & (radii > 0), self.grain, radii)]
 
-    def _part(self, cloud: Cloud, rows: Int64[Tensor, " M"]) -> Cloud:
-        arrays = cloud.means, cloud.quats, cloud.scales, self._logits
+    def _part(self, gaussians: Gaussians, rows: Int64[Tensor, " M"]) -> Gaussians:
+        arrays = gaussians.means, gaussians.quats, gaussians.scales, self._logits
         means, quats, scales, opacities = (array.detach().index_select(0, rows) for array in arrays)
-        body_ids = None if cloud.body_ids is None else cloud.body_ids.index_select(0, rows)
-        return Cloud(means, quats, scales, opacities, opacities[:, None], body_ids=body_ids, raw=True)
+        body_ids = None if gaussians.body_ids is None else gaussians.body_ids.index_select(0, rows)
+        return Gaussians(means, quats, scales, opacities, opacities[:, None], body_ids=body_ids, raw=True)

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from splatad_ns.drive.validation import explain
 from splatad_ns.errors import InputError
+from splatad_ns.formats.validation import explain
 from splatad_ns.lighting.lights import Amount, Colour, Directional, Factor, Light, Point, Setting, Share, Spot
 
 MAX_LIGHTS = 256

@@ -1,6 +1,7 @@
 """Shadow maps: depth rendered from a light, and how much of that light reaches a point."""
 
 import functools
+import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 
@@ -10,13 +11,13 @@ from torch import Tensor
 
 from splatad_ns.lighting.frustum import Frustum
 from splatad_ns.lighting.lights import Light
-from splatad_ns.lighting.pages import Places, layout_of
+from splatad_ns.lighting.shadow_pages import Places, layout_of
 
 Caster = Callable[[Frustum], Float[Tensor, "H W"] | None]
 """Anything that can render its depth in a view: z, infinite where a ray passes. `None` stands for an empty view."""
 
 KEPT_BYTES = 2**28
-"""Of the depths that a `Kept` holds."""
+"""Of the depths that a `CachedCaster` holds."""
 LIFT_TEXELS, LIFT_GRAZING = 0.4, 2.0
 """A point is tested this far off its surface, so that the surface does not shade itself: in texels, and in as many
 texels and grains more where the light grazes it."""
@@ -24,23 +25,29 @@ SLACK, SLACK_TEXELS = 2.0, 2.0
 """A caster must be nearer to the light by so many grains and so many texels."""
 
 
-class Kept:
-    """A caster that does not change, and so renders no view twice. The views longest unused are forgotten first."""
+class CachedCaster:
+    """A caster that does not change, and so keeps its depth maps. Those longest unused are forgotten first. Threads may
+    share it, and a copy starts empty."""
 
     def __init__(self, caster: Caster, most_bytes: int = KEPT_BYTES) -> None:
-        self._caster, self._room = caster, most_bytes
+        self._caster, self._most_bytes, self._bytes = caster, most_bytes, 0
         self._depths = OrderedDict[Frustum, Tensor | None]()
+        self._lock = threading.Lock()
 
     def __call__(self, view: Frustum) -> Tensor | None:
-        if view not in self._depths:
-            self._depths[view] = self._caster(view)
-            self._room -= 4 * view.width * view.height
-        self._depths.move_to_end(view)
-        depth = self._depths[view]
-        while self._room < 0:
-            oldest, _ = self._depths.popitem(last=False)
-            self._room += 4 * oldest.width * oldest.height
-        return depth
+        with self._lock:
+            if view not in self._depths:
+                self._depths[view] = self._caster(view)
+                self._bytes += 4 * view.width * view.height
+            self._depths.move_to_end(view)
+            depth = self._depths[view]
+            while self._bytes > self._most_bytes:
+                oldest, _ = self._depths.popitem(last=False)
+                self._bytes -= 4 * oldest.width * oldest.height
+            return depth
+
+    def __reduce__(self) -> tuple[type, tuple[Caster, int]]:
+        return CachedCaster, (self._caster, self._most_bytes)
 
 
 class ShadowMap:

@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from splatad_ns.kernels.pipeline import Bodies, Cloud, Splats, blend
+from splatad_ns.kernels.pipeline import Bodies, Gaussians, Splats, blend
 from splatad_ns.kernels.views import View
 from splatad_ns.lighting.casters import CUTOFF, OPACITY, SURE
 from splatad_ns.lighting.ellipsoids import Ellipsoids, times
@@ -23,7 +23,7 @@ FAINT = 0.01
 
 
 @dataclass(frozen=True)
-class Drawn:
+class Rasterized:
     """A picture, and what it was drawn from. Body 0 is the world."""
 
     colour: Float[Tensor, "H W 3"]
@@ -31,12 +31,12 @@ class Drawn:
     alpha: Float[Tensor, "H W"]
     camera: Frustum
     view: View
-    cloud: Cloud
+    gaussians: Gaussians
     bodies: Bodies
     splats: Splats
 
 
-def fill(drawn: Drawn, scenery: Scenery, normals: Normals, depth: Depth) -> GBuffer:
+def fill(drawn: Rasterized, scenery: Scenery, normals: Normals, depth: Depth) -> GBuffer:
     camera, rows, size = drawn.camera, drawn.splats.ids[:, 0].contiguous(), drawn.colour.shape[:2]
     records, thickness = drawn.splats.records.detach().clone(), scenery.thickness.index_select(0, rows)
     features = torch.stack([thickness, (thickness < SURE).float()], dim=1)
@@ -71,9 +71,9 @@ def renumbered(splats: Splats) -> Splats:
     return Splats(torch.stack([places, 0 * places], dim=1), splats.records, places.shape[0])
 
 
-def _own_normals(drawn: Drawn, rows: Tensor) -> Float[Tensor, "M 3"]:
+def _own_normals(drawn: Rasterized, rows: Tensor) -> Float[Tensor, "M 3"]:
     """Each splat's shortest axis, in the camera's frame and facing it. A round one has no say."""
-    camera, shapes, (x, y) = drawn.camera, Ellipsoids.of(drawn.cloud, rows), drawn.splats.records.detach()[:, :2].T
+    camera, shapes, (x, y) = drawn.camera, Ellipsoids.of(drawn.gaussians, rows), drawn.splats.records.detach()[:, :2].T
     least, most = shapes.scales.amin(dim=0), shapes.scales.amax(dim=0)
     turns = shapes.per_body(drawn.bodies.sensor_from_body[:, :3, :3].flatten(1))
     axes = times(turns, shapes.from_own_axes((shapes.scales == least).float()))
@@ -82,7 +82,7 @@ def _own_normals(drawn: Drawn, rows: Tensor) -> Float[Tensor, "M 3"]:
     return axes.mul_(dot(axes, rays).sign_().neg_().mul_(flatness)).nan_to_num_(0, 0, 0).T.contiguous()
 
 
-def _unprojected(z: Float[Tensor, "H W"], drawn: Drawn) -> Float[Tensor, "3 H W"]:
+def _unprojected(z: Float[Tensor, "H W"], drawn: Rasterized) -> Float[Tensor, "3 H W"]:
     """In the camera at the middle of the readout. That is when `z` holds, but a pixel's ray has its line's time t, so
     a point that moves at v is at ray · (z + v_z t) − v t."""
     view, device = drawn.view, z.device

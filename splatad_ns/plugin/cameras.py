@@ -1,7 +1,7 @@
 """Translates between our cameras and nerfstudio's, which look along −z with y up and keep time from 0 to 1."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields
 
 import numpy as np
 import torch
@@ -9,20 +9,20 @@ from jaxtyping import Float
 from nerfstudio.cameras.cameras import Cameras, CameraType
 
 from splatad_ns.drive.log import DriveLog, ImageCapture
-from splatad_ns.drive.sensors import Camera
+from splatad_ns.geometry.motion import Motion
 from splatad_ns.plugin.messages import RunError
-from splatad_ns.scene.motion import Motion
 from splatad_ns.scene.nearest import nearest
 from splatad_ns.scene.recording import Capture, Recording
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import Scene
+from splatad_ns.sensors import Camera, Pinhole
 
 FLIP = np.diag([1.0, -1.0, -1.0, 1.0])
 """From either convention to the other."""
 
 
 def cameras_of(log: DriveLog, span: tuple[float, float], pose_of: Callable[[ImageCapture], np.ndarray]) -> Cameras:
-    """One for each image."""
+    """A log's images as nerfstudio's cameras, at the poses that `pose_of` gives."""
 
     def column(values: list[float], dtype: torch.dtype = torch.float32) -> torch.Tensor:
         return torch.tensor(values, dtype=dtype)[:, None]
@@ -47,21 +47,21 @@ def cameras_of(log: DriveLog, span: tuple[float, float], pose_of: Callable[[Imag
 def learned_pose(scene: Scene, image: ImageCapture) -> Float[np.ndarray, "4 4"]:
     """From where the scene renders this image: with the corrections to the trajectory, the mounting and the clock."""
     sensor, _ = scene.pose(scene.rig.viewpoint(image.sensor.name, image.time, image.frame), moving=False)
-    return sensor.matrix().cpu().numpy()
+    return sensor.poses()
 
 
 def view_of(camera: Cameras, scene: Scene) -> tuple[Camera, Viewpoint]:
-    """A dataset's camera is the rig's, with its learned pose and its rolling shutter. Any other stands still,
-    and takes from its pose whichever of time and appearance it does not bring."""
+    """Our camera and viewpoint for one of nerfstudio's. A dataset's has its learned pose and its rolling shutter. Any
+    other stands still, and takes from its pose whichever of time and appearance it does not bring."""
     if int(camera.camera_type) != CameraType.PERSPECTIVE.value:
         kind = CameraType(int(camera.camera_type)).name.lower()
         raise RunError(f"This camera is {kind}, and SplatAD renders pinholes only. Give a perspective camera.")
     recording, metadata = scene.recording, camera.metadata or {}
-    lens = {name: getattr(camera, name).item() for name in ("width", "height", "fx", "fy", "cx", "cy")}
+    lens = Pinhole(*(getattr(camera, field.name).item() for field in fields(Pinhole)))
     if "sensor" in metadata:
         sensor = recording.cameras[int(metadata["sensor"])]
         viewpoint = scene.rig.viewpoint(sensor.name, float(metadata["seconds"]), int(metadata["frame"]))
-        return replace(sensor, **lens), viewpoint
+        return sensor.with_lens(lens), viewpoint
 
     world_from_camera = np.vstack([camera.camera_to_worlds.numpy(force=True).reshape(3, 4), [0, 0, 0, 1]]) @ FLIP
     (start, end), (time, shares) = recording.span, nearest(recording, world_from_camera)
@@ -70,7 +70,7 @@ def view_of(camera: Cameras, scene: Scene) -> tuple[Camera, Viewpoint]:
     if "cam_idx" in metadata:
         shares = np.eye(len(shares))[scene.rig.sensors[_training_capture(recording, int(metadata["cam_idx"])).sensor]]
     pose, mix = (torch.tensor(x, dtype=torch.float32, device=scene.device) for x in (world_from_camera, shares))
-    return Camera("free", np.eye(4), **lens), Viewpoint(Motion.at_rest(pose), time, int(shares.argmax()), mix=mix)
+    return Camera.of("free", np.eye(4), lens), Viewpoint(Motion.at_rest(pose), time, int(shares.argmax()), mix=mix)
 
 
 def _training_capture(recording: Recording, index: int) -> Capture:

@@ -4,7 +4,7 @@ The file names Python classes and calls. Only the data manager's part is built, 
 parsers, and the types that their fields declare. Nothing is imported on the file's word.
 """
 
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from enum import Enum
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
@@ -14,14 +14,18 @@ import yaml
 from splatad_ns.drive.parser import parsers
 from splatad_ns.plugin.datamanager import SplatADDataManagerConfig
 from splatad_ns.plugin.messages import RunError
+from splatad_ns.plugin.settings import migrate
 
 PYTHON = "tag:yaml.org,2002:python/"
 
 
 def read_data_config(path: Path) -> SplatADDataManagerConfig:
+    """The data manager's config, brought up to today's version."""
     try:
         loader = _Loader(path.read_bytes())
-        node = _child(_child(loader.get_single_node(), "pipeline"), "datamanager")
+        root = loader.get_single_node()
+        node, stated = _child(_child(root, "pipeline"), "datamanager"), _child(root, "version")
+        version = int(stated.value) if stated else 1
         config = node and loader.construct_document(node)
     except _Unknown as error:
         raise RunError(
@@ -32,6 +36,10 @@ def read_data_config(path: Path) -> SplatADDataManagerConfig:
         raise RunError(f"{path} is damaged: {str(error).splitlines()[0]}. Copy it again.") from error
     if not isinstance(config, SplatADDataManagerConfig) or not is_dataclass(config.dataparser):
         raise RunError(f"{path} is not of a SplatAD run. Give one that splatad or splatad-small wrote.")
+    for field in fields(config):  # so that what the file lacks comes from the migrations, and not from today's defaults
+        if field.default is not MISSING and not _child(node, field.name):
+            del vars(config)[field.name]
+    migrate(config, version, path, "pipeline.datamanager.")
     return config
 
 

@@ -19,16 +19,17 @@ from tyro.conf import Suppress
 from splatad_ns.drive.limits import check_duration
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError
 from splatad_ns.drive.selection import downscale, select, split, split_as_released
+from splatad_ns.formats.settings import Settings
 from splatad_ns.plugin.command_line import command
 from splatad_ns.plugin.dataparsers import Auto, Dataparser, concrete
 from splatad_ns.plugin.dataset import ImageDataset
-from splatad_ns.plugin.messages import RunError, plainly
+from splatad_ns.plugin.messages import RunError, reporting_errors
 from splatad_ns.plugin.run_data import IF_MOVED, check_same, place_of
 from splatad_ns.scene.recording import Recording
 
 
 @dataclass
-class SplatADDataManagerConfig(FullImageDatamanagerConfig):
+class SplatADDataManagerConfig(Settings, FullImageDatamanagerConfig):
     """Which part of the log is used."""
 
     _target: type = field(default_factory=lambda: SplatADDataManager)
@@ -44,7 +45,7 @@ class SplatADDataManagerConfig(FullImageDatamanagerConfig):
     """The last frame to use."""
     hold_out_every: int = 2
     """Of each sensor's captures, the last of every this many is held out for scoring. 0 trains on all."""
-    count_lost_frames: bool = False
+    count_lost_frames: bool = True
     """Give a lost capture its turn too, so that the sensors go on holding out the same moments."""
     paper_split: bool = False
     """Hold out half as the authors' release does, which always trains on a sensor's last capture."""
@@ -121,19 +122,17 @@ class SplatADDataManager(VanillaDataManager):
 
     @cached_property
     def log(self) -> DriveLog:
-        with plainly():
-            return self.config.read()
+        return self.config.read()
 
     @cached_property
     def parts(self) -> tuple[DriveLog, DriveLog]:
         """The training part and the held-out part."""
-        with plainly():
-            every = self.config.hold_out_every
-            if self.config.paper_split and every not in (0, 2):
-                raise RunError(f"paper-split holds out half, and hold-out-every is {every}. Leave out one of them.")
-            if self.config.paper_split and every:
-                return split_as_released(self.log)
-            return split(self.log, every, self.config.count_lost_frames)
+        every = self.config.hold_out_every
+        if self.config.paper_split and every not in (0, 2):
+            raise RunError(f"paper-split holds out half, and hold-out-every is {every}. Leave out one of them.")
+        if self.config.paper_split and every:
+            return split_as_released(self.log)
+        return split(self.log, every, self.config.count_lost_frames)
 
     @cached_property
     def scored(self) -> DriveLog:
@@ -142,10 +141,12 @@ class SplatADDataManager(VanillaDataManager):
         return held_out if held_out.captures else train
 
     @cached_property
+    @reporting_errors()
     def train_dataset(self) -> ImageDataset:  # type: ignore[override]
         return self._dataset(self.parts[0])
 
     @cached_property
+    @reporting_errors()
     def eval_dataset(self) -> ImageDataset:  # type: ignore[override]
         return self._dataset(self.scored)
 
@@ -176,10 +177,8 @@ class SplatADDataManager(VanillaDataManager):
 
     def _dataset(self, part: DriveLog) -> ImageDataset:
         if command() == "ns-render" and not part.images:  # it would fail on the empty list
-            with plainly():
-                raise RunError(f"{part.name} has no images for ns-render to follow. Use splatad render for sweeps.")
+            raise RunError(f"{part.name} has no images for ns-render to follow. Use splatad render for sweeps.")
         if self.config.trained_on is not None:
-            with plainly():
-                self.check(self.config.trained_on)
+            self.check(self.config.trained_on)
         factor = getattr(self.config.dataparser, "downscale_factor", None)
         return ImageDataset(part, self.log.span, 1 / factor if factor else 1.0, self.learned_pose)

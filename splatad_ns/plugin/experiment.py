@@ -13,21 +13,21 @@ import yaml
 from nerfstudio.engine.trainer import TrainerConfig
 from tyro.conf import Suppress
 
+from splatad_ns.formats.atomic import replacing
+from splatad_ns.formats.settings import flattened, take_assigned
 from splatad_ns.kernels.devices import choose_device, cuda_obstacle
 from splatad_ns.plugin import checkpoint
 from splatad_ns.plugin.command_line import argument, command
 from splatad_ns.plugin.dataparsers import concrete
-from splatad_ns.plugin.limits import check_limits
-from splatad_ns.plugin.messages import RunError, plainly, say, warn
+from splatad_ns.plugin.messages import RunError, exit_on_error, reporting_errors, say, warn
 from splatad_ns.plugin.pipeline import SplatADPipelineConfig
 from splatad_ns.plugin.run_folder import check_ended, claimed
-from splatad_ns.plugin.settings import as_flags, compare, fill_defaults, leave_off
+from splatad_ns.plugin.settings import FORMAT, check_limits, compare, flag_of, keep_older_values, migrate
 from splatad_ns.plugin.trainer import SplatADTrainer
-from splatad_ns.scene.file import replacing
-from splatad_ns.training.recipes import follow_paper
+from splatad_ns.training.presets import PresetName, follow_paper, preset
 
 LOOPBACK = "127.0.0.1"
-MODEL, DEVICE = "--pipeline.model.", "--machine.device-type"
+MODEL, DEVICE = "pipeline.model.", "--machine.device-type"
 
 
 @dataclass
@@ -51,6 +51,10 @@ class SplatADTrainerConfig(TrainerConfig):
 
     method_name: Suppress[str | None] = None
     """Not a flag, since the other commands look the method up by it."""
+    version: Suppress[int] = FORMAT.version
+    """Of config.yml."""
+    preset: Suppress[PresetName] = "default"
+    """What the method's settings start from."""
     cpu_notice: Suppress[str | None] = None
     """Said first when training on a CPU."""
     saved_in: Suppress[Path | None] = None
@@ -66,8 +70,13 @@ class SplatADTrainerConfig(TrainerConfig):
     load_scheduler: Suppress[bool] = False
     prompt: Suppress[str | None] = None
 
+    # These are no fields, so they are neither flags nor stored.
     named_by_clock = False
-    """Whether the timestamp is the default one. It is no field, so it is neither a flag nor stored."""
+    """Whether the timestamp is the default one."""
+    settled = False
+    """Whether the recipe has been applied."""
+    given = frozenset[str]()
+    """The dotted names of the settings that the user chose."""
 
     def set_timestamp(self) -> None:
         """`ns-train --load-config` starts a new run with the old one's settings, and leaves the old one alone."""
@@ -89,7 +98,7 @@ class SplatADTrainerConfig(TrainerConfig):
     def print_to_terminal(self) -> None:
         """Hundreds of settings would bury the messages. They are in config.yml."""
 
-    @plainly()
+    @reporting_errors()
     def save_config(self) -> None:
         """Checks and completes the config. The trainer calls `write` once the data has proved usable, so a refused
         command leaves no folder behind and overwrites nothing."""
@@ -98,11 +107,7 @@ class SplatADTrainerConfig(TrainerConfig):
         self._check_machine()
         if self.max_num_iterations < 1:
             raise RunError(f"--max-num-iterations is {self.max_num_iterations}. Give 1 or more.")
-        # A stored config holds the settings that its recipe came to.
-        if self.pipeline.model.recipe == "paper" and argument("--load-config") is None:
-            flags = (flag for flag in self.flags() if argument(flag) is not None)
-            follow_paper(self.pipeline.model, [flag.removeprefix(MODEL).replace("-", "_") for flag in flags])
-        check_limits(self.pipeline.model, "--pipeline.model")
+        self.follow_recipe()
         if self.machine.device_type == "cpu" and self.cpu_notice:
             say(self.cpu_notice, "bold yellow")
 
@@ -126,26 +131,48 @@ class SplatADTrainerConfig(TrainerConfig):
             yield
 
     def write(self) -> None:
+        """Writes config.yml in the run's folder."""
+        take_assigned(self)  # which is no setting
         folder = self.get_base_dir()
         with replacing(folder / "config.yml") as draft:
             draft.write_text(yaml.dump(replace(self, saved_in=folder)), "utf8")
 
     def checkpoint_to_resume(self) -> Path | None:
-        """--load-dir is a run's folder, or its folder of checkpoints as in the rest of nerfstudio."""
+        """The checkpoint to go on from, if any. --load-dir is a run's folder, or its folder of checkpoints."""
         if self.load_dir is None:
             return self.load_checkpoint
         inner = self.load_dir / self.relative_model_dir
         folder = inner if inner.is_dir() else self.load_dir
         return checkpoint.latest(folder) if self.load_step is None else folder / checkpoint.name_of(self.load_step)
 
+    def follow_recipe(self) -> None:
+        """Applies the model's recipe to all settings but the given ones, and checks their limits.
+
+        A setting is given by its flag, by assigning to it, or by differing from the preset. A config that was stored,
+        or has been through here, already holds what its recipe came to.
+        """
+        model, assigned = self.pipeline.model, take_assigned(self)
+        usual = flattened(preset(self.preset), MODEL)
+        changed = {path for path, value in flattened(self).items() if usual.get(path, value) != value}
+        flagged = {path for path in flattened(self) if argument(flag_of(path)) is not None}
+        self.given = self.given.union(assigned, flagged, () if self.settled else changed)
+        if model.recipe == "paper" and (not self.settled or f"{MODEL}recipe" in assigned):
+            follow_paper(model, [path.removeprefix(MODEL) for path in self.given | changed])
+        self.settled = True
+        take_assigned(self)
+        check_limits(model.scene, f"{MODEL}scene")
+        check_limits(model.training, f"{MODEL}training")
+
     def flags(self) -> dict[str, str]:
-        """The settings that decide the result."""
-        run = {"--max-num-iterations": str(self.max_num_iterations), "--machine.seed": str(self.machine.seed)}
-        return run | as_flags(self.pipeline, "--pipeline")
+        """The settings that decide the result, by their flags. The data's path and the cache's size do not."""
+        settings = {"max_num_iterations": self.max_num_iterations, "machine.seed": self.machine.seed}
+        settings |= flattened(self.pipeline, "pipeline.")
+        idle = ("._target", ".data", ".cache_gigabytes")
+        return {flag_of(path): str(value) for path, value in settings.items() if not path.endswith(idle)}
 
     def follow(self, before: dict[str, str]) -> None:
         """Prepares to resume a run that had these `flags`."""
-        leave_off(self.pipeline, "--pipeline", before, lambda flag: argument(flag) is not None)
+        keep_older_values(self, before, self.given)
         compare(before, self.flags())
 
     def _take_flags(self) -> None:
@@ -171,7 +198,10 @@ class SplatADTrainerConfig(TrainerConfig):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        fill_defaults(self)
+        if self.saved_in:
+            with exit_on_error():
+                migrate(self, state.get("version", 1), self.saved_in / "config.yml")
+            self.version, self.settled = FORMAT.version, True
         # A run that was moved or copied is where its config.yml is now, and nerfstudio does not pass that on.
         given = argument("--load-config")
         if self.saved_in and given and (Path(given).parent / self.relative_model_dir).is_dir():
@@ -181,20 +211,20 @@ class SplatADTrainerConfig(TrainerConfig):
         """These assignments are the only hooks that the other commands offer between reading a config and using it."""
         if self.saved_in and name == "load_dir":
             # Left to itself, nerfstudio trips over stray files and shows a traceback for a damaged one.
-            with plainly():
+            with reporting_errors():
                 _check_scores_path()
-                _check_card()
+                _check_gpu()
                 self.load_step = checkpoint.load(checkpoint.latest(value))["step"]
         if self.saved_in and name == "viewer" and argument("--viewer.websocket-host") is None:
             value.websocket_host = LOOPBACK
         super().__setattr__(name, value)
 
 
-def _check_card() -> None:
-    """The commands that load a run take any card that PyTorch finds, even one that it has no code for."""
+def _check_gpu() -> None:
+    """The commands that load a run take any GPU that PyTorch finds, even one that it has no code for."""
     if (obstacle := cuda_obstacle()) and torch.cuda.is_available():
         raise RunError(f"{obstacle.message} To do without a GPU, set CUDA_VISIBLE_DEVICES to nothing.")
-    if obstacle and obstacle.has_card:
+    if obstacle and obstacle.has_gpu:
         warn(f"The CPU is used. {obstacle.message}")
 
 

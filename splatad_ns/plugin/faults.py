@@ -37,7 +37,7 @@ def within_memory() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        # PyTorch has a class for a card's memory, and only a message for the host's.
+        # PyTorch has a class for a GPU's memory, and only a message for the host's.
         if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "DefaultCPUAllocator" not in str(error):
             raise
         raise RunError(

@@ -14,21 +14,22 @@ class RunError(InputError):
 
 
 def say(text: str, style: str | None = None) -> None:
-    """One line, as written: brackets and colons in a name are not markup."""
+    """Prints one line as it is written: brackets and colons in a name are not markup."""
     CONSOLE.print(text, style=style, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def note(text: str) -> None:
+    """Prints something that is good to know."""
     say(f"Note: {text}", "yellow")
 
 
 def warn(text: str) -> None:
-    """For what will spoil the result."""
+    """Prints something that will spoil the result."""
     say(f"Warning: {text}", "red")
 
 
 @contextmanager
-def refusing() -> Iterator[None]:
+def exit_on_error() -> Iterator[None]:
     """Inside, bad input ends the command with one line. nerfstudio catches nothing."""
     try:
         yield
@@ -37,8 +38,15 @@ def refusing() -> Iterator[None]:
 
 
 @contextmanager
-def plainly() -> Iterator[None]:
-    """`refusing`, and a warning is one line too. For the main thread only."""
-    with refusing(), warnings.catch_warnings():
+def noting_warnings() -> Iterator[None]:
+    """Inside, a warning is one line. For the main thread only."""
+    with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: note(str(message))
+        yield
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """`exit_on_error` and `noting_warnings` together, for the calls that nerfstudio makes."""
+    with exit_on_error(), noting_warnings():
         yield

@@ -1,4 +1,4 @@
-"""The two methods that `ns-train` finds through nerfstudio's entry points."""
+"""The methods that `ns-train` finds through nerfstudio's entry points."""
 
 from typing import Any
 
@@ -12,8 +12,23 @@ from splatad_ns.plugin.pipeline import SplatADPipelineConfig
 from splatad_ns.training import presets
 
 
-def _method(description: str, **settings: Any) -> MethodSpecification:
+def method(
+    name: str,
+    description: str,
+    preset: presets.PresetName,
+    model: type[SplatADModelConfig] = SplatADModelConfig,
+    **settings: Any,
+) -> MethodSpecification:
+    """A method for `ns-train` that starts from a preset. `settings` are further fields of the trainer's config."""
+    chosen = presets.preset(preset)
     config = SplatADTrainerConfig(
+        method_name=name,
+        preset=preset,
+        max_num_iterations=chosen.steps,
+        pipeline=SplatADPipelineConfig(
+            datamanager=SplatADDataManagerConfig(max_pixels=chosen.max_pixels),
+            model=model(scene=chosen.scene, training=chosen.training),
+        ),
         vis="tensorboard",
         viewer=ViewerConfig(websocket_host=LOOPBACK),
         logging=LoggingConfig(local_writer=LocalWriterConfig(enable=False), profiler="none"),
@@ -22,25 +37,11 @@ def _method(description: str, **settings: Any) -> MethodSpecification:
     return MethodSpecification(config, description)
 
 
-splatad = _method(
+splatad = method(
+    "splatad",
     "SplatAD: 3D Gaussians for a drive's cameras and lidars, at the paper's size.",
-    method_name="splatad",
-    max_num_iterations=presets.PAPER_STEPS,
+    "default",
     steps_per_save=2000,
-    pipeline=SplatADPipelineConfig(
-        datamanager=SplatADDataManagerConfig(count_lost_frames=True),
-        model=SplatADModelConfig(scene=presets.full_scene(), training=presets.full_training()),
-    ),
     cpu_notice="On a CPU, splatad's full-size settings will take very long. splatad-small is sized for one.",
 )
-
-splatad_small = _method(
-    "SplatAD sized for a laptop's CPU.",
-    method_name="splatad-small",
-    max_num_iterations=presets.SMALL_STEPS,
-    steps_per_save=500,
-    pipeline=SplatADPipelineConfig(
-        datamanager=SplatADDataManagerConfig(count_lost_frames=True, max_pixels=presets.SMALL_MAX_PIXELS),
-        model=SplatADModelConfig(scene=presets.small_scene(), training=presets.small_training()),
-    ),
-)
+splatad_small = method("splatad-small", "SplatAD sized for a laptop's CPU.", "small", steps_per_save=500)

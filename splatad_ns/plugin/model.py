@@ -1,5 +1,6 @@
 """The scene as a nerfstudio model, for the viewer, `ns-render` and `ns-export`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, cast
 
@@ -13,19 +14,22 @@ from nerfstudio.models.splatfacto import RGB2SH, SplatfactoModel
 from torch import Tensor
 from tyro.conf import Suppress
 
+from splatad_ns.drive.log import DriveLog
+from splatad_ns.formats.settings import Settings
 from splatad_ns.plugin.cameras import view_of
-from splatad_ns.plugin.messages import RunError, refusing
+from splatad_ns.plugin.messages import RunError, exit_on_error
 from splatad_ns.plugin.snapshot import exported
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.scene import Scene
 from splatad_ns.training.config import TrainingConfig
+from splatad_ns.training.losses import LossTerm
 
 if TYPE_CHECKING:
-    from splatad_ns.simulation import Simulator
+    from splatad_ns.plugin.outputs import Request
 
 
 @dataclass
-class SplatADModelConfig(ModelConfig):
+class SplatADModelConfig(Settings, ModelConfig):
     """The scene and its training."""
 
     _target: type = field(default_factory=lambda: SplatADModel)
@@ -42,6 +46,10 @@ class SplatADModelConfig(ModelConfig):
     eval_num_rays_per_chunk: Suppress[int] = 4096
     prompt: Suppress[str | None] = None
 
+    def extra_losses(self, scene: Scene, log: DriveLog) -> list[LossTerm]:
+        """Terms to train on besides the method's own. A subclass overrides this; see docs/extending.md."""
+        return []
+
 
 class SplatADModel(SplatfactoModel):
     """`ns-export` insists on this base class. The scene is put in by the pipeline, seeded or loaded."""
@@ -50,8 +58,8 @@ class SplatADModel(SplatfactoModel):
     scene: Scene
     steps_taken = 0
     """By this the viewer knows that training has changed the scene."""
-    path_edits: "Simulator | None" = None
-    """The scene as the camera path that is being rendered edits it."""
+    request: "Callable[[], Request] | None" = None
+    """Says what to show: the viewer's edits, or a camera path's. By default, the recorded scene."""
     offered: tuple[str, ...] | None = None
     """The names of the only outputs to give. By default, all."""
 
@@ -67,22 +75,21 @@ class SplatADModel(SplatfactoModel):
         return []
 
     def get_outputs(self, camera: Cameras | RayBundle) -> dict[str, Any]:
-        """Each output is height × width × channels."""
+        """Renders a camera. Each output is height × width × channels."""
         if isinstance(camera, RayBundle):  # `ns-render --render-nearest-camera` asks whether a line of sight is clear
             return {"depth": torch.full((len(camera), 1), torch.inf)}
-        with refusing():
+        from splatad_ns.plugin.outputs import Request, outputs_of, uninterrupted
+
+        with exit_on_error():
             lens, viewpoint = view_of(camera, self.scene)
-        if not self.drive_controls.shows_picture:
-            nothing = torch.zeros(lens.height, lens.width, 1, device=self.scene.device)
-            blank = nothing + self.scene.background
-            return {"rgb": blank, "depth": nothing, "accumulation": nothing, "normal": blank, "relit": blank}
-        outputs = self.drive_controls.outputs(self.scene, self.steps_taken, lens, viewpoint, self.path_edits)
+        with uninterrupted():
+            outputs = outputs_of(self.scene, self.steps_taken, lens, viewpoint, (self.request or Request)())
         return cast(dict[str, Any], outputs) if self.offered is None else {name: outputs[name] for name in self.offered}
 
     @torch.no_grad()
     def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> dict[str, Tensor]:
         if obb_box is not None:
-            with refusing():
+            with exit_on_error():
                 raise RunError("SplatAD renders the whole scene. Leave out the crop box.")
         return self.get_outputs(camera)
 

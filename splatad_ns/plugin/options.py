@@ -3,36 +3,33 @@
 Their modules are imported only within their own commands, and the command line is parsed again by their own types.
 """
 
-from typing import TYPE_CHECKING
-
 import tyro
 
 from splatad_ns.plugin.command_line import command
 from splatad_ns.plugin.messages import RunError
-
-if TYPE_CHECKING:
-    from splatad_ns.plugin.model import SplatADModel
+from splatad_ns.plugin.model import SplatADModel
 
 
-def follow_options(model: "SplatADModel") -> None:
-    """Call it once the model has its scene."""
+def follow_options(model: SplatADModel) -> None:
+    """Applies the running command's options to a model that has its scene."""
     if command() == "ns-render":
         _prepare_render(model)
     elif command() == "ns-export":
         _prepare_export(model)
 
 
-def _prepare_render(model: "SplatADModel") -> None:
+def _prepare_render(model: SplatADModel) -> None:
     from nerfstudio.scripts import render
 
     from splatad_ns.plugin.camera_path import edits_for
-    from splatad_ns.plugin.outputs import default_names
+    from splatad_ns.plugin.outputs import Request, default_names
 
     options: render.BaseRender = tyro.cli(render.Commands)
     if options.check_occlusions:
         raise RunError("SplatAD traces no single rays, so it cannot --check-occlusions. Leave that out.")
     if isinstance(options, render.RenderCameraPath):
-        model.path_edits = edits_for(options.camera_path_filename, model.scene)
+        request = Request(edits_for(options.camera_path_filename, model.scene))
+        model.request = lambda: request
     if isinstance(options, render.DatasetRender):
         if options.camera_idx is not None or options.render_nearest_camera:
             raise RunError(
@@ -43,7 +40,7 @@ def _prepare_render(model: "SplatADModel") -> None:
             model.offered = default_names()
 
 
-def _prepare_export(model: "SplatADModel") -> None:
+def _prepare_export(model: SplatADModel) -> None:
     from nerfstudio.scripts import exporter
 
     from splatad_ns.plugin.point_cloud import export_point_cloud

@@ -2,17 +2,20 @@
 
 import functools
 import os
+import sys
 from collections import UserDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from splatad_ns.drive.sensors import Camera
-from splatad_ns.lighting.gbuffer import GBuffer
-from splatad_ns.plugin.messages import refusing
+from splatad_ns.lighting.settings import Lighting
+from splatad_ns.plugin.messages import exit_on_error
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import Scene
+from splatad_ns.sensors import Camera
 from splatad_ns.simulation import SimulationError, Simulator
 from splatad_ns.simulation.scenario import lighting_named
 
@@ -20,7 +23,20 @@ VARIABLE = "SPLATAD_LIGHTING"
 """`ns-render` has no flag that reaches a model."""
 
 
+@dataclass(frozen=True)
+class Request:
+    """What a command or the viewer wants of the model's next picture."""
+
+    edited: Simulator | None = None
+    """The scene to show, if it is not the recorded one."""
+    shown: tuple[str, ...] = ()
+    """The outputs to compute at once. The viewer holds the training lock only while it asks."""
+    blank: bool = False
+
+
 class Outputs(UserDict[str, Tensor | Callable[[], Tensor]]):
+    """Pictures by name. One that is given as a function is computed when it is first read."""
+
     def __getitem__(self, name: str) -> Tensor:
         if not isinstance(value := self.data[name], Tensor):
             with torch.no_grad():
@@ -33,25 +49,40 @@ def default_names() -> tuple[str, ...]:
     return ("rgb", "depth", "accumulation", *(["relit"] if os.environ.get(VARIABLE) else []))
 
 
-def outputs_of(scene: Scene, steps: int, lens: Camera, viewpoint: Viewpoint, edited: Simulator | None) -> Outputs:
-    """`edited` is the viewer's scene, or a camera path's. If it has lighting, `rgb` is relit too."""
-    time = min(max(viewpoint.time, scene.recording.span[0]), scene.recording.span[1])
-    staging = edited.staging(time) if edited else scene.staging(viewpoint.time)
-    image = scene.render_camera(lens, viewpoint, staging=staging)
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """The viewer interrupts a render from a trace function, which could leave a library's lock held for good."""
+    interrupter = sys.gettrace()
+    sys.settrace(None)
+    try:
+        yield
+    finally:
+        sys.settrace(interrupter)
 
-    @functools.cache
-    def lit() -> tuple[Simulator, GBuffer]:
-        simulator = edited if edited and edited.lighting else _lit_by_default(edited or _simulator(scene, steps))
-        return simulator, simulator.gbuffer(image, lens, viewpoint, staging)
 
-    @functools.cache
+def outputs_of(scene: Scene, steps: int, camera: Camera, viewpoint: Viewpoint, request: Request) -> Outputs:
+    """The pictures from a viewpoint, each height × width × channels. With lighting, `rgb` is relit too."""
+    if request.blank:
+        nothing = torch.zeros(camera.height, camera.width, 1, device=scene.device)
+        blank = nothing + scene.background
+        return Outputs(rgb=blank, depth=nothing, accumulation=nothing, normal=blank, relit=blank)
+    simulator = request.edited or _simulator(scene, steps)
+    viewpoint = replace(viewpoint, time=min(max(viewpoint.time, simulator.span[0]), simulator.span[1]))
+    frame = simulator.frame(camera, viewpoint)
+
     def relit() -> Tensor:
-        simulator, gbuffer = lit()
-        return simulator.relight(gbuffer, time, staging)
+        return frame.rgb if simulator.lighting else _lit_by_default(simulator).frame(camera, viewpoint).rgb
 
-    plain = {"depth": image.depth[..., None], "accumulation": image.alpha[..., None]}
-    rgb = relit if edited and edited.lighting else image.rgb
-    return Outputs({"rgb": rgb, **plain, "normal": lambda: lit()[1].normal_image() / 2 + 0.5, "relit": relit})
+    def normals() -> Tensor:
+        lighting = simulator.lighting or _lit_by_default(simulator).lighting
+        return frame.gbuffer(lighting or Lighting()).normal_image() / 2 + 0.5
+
+    outputs = Outputs(
+        rgb=frame.rgb, depth=frame.depth[..., None], accumulation=frame.alpha[..., None], normal=normals, relit=relit
+    )
+    for name in request.shown:
+        outputs.get(name)
+    return outputs
 
 
 @functools.lru_cache(1)
@@ -61,7 +92,7 @@ def _simulator(scene: Scene, steps_taken: int) -> Simulator:
 
 
 def _lit_by_default(simulator: Simulator) -> Simulator:
-    with refusing():
+    with exit_on_error():
         try:
             return simulator.with_lighting(lighting_named(os.environ.get(VARIABLE) or "night"))
         except SimulationError as error:

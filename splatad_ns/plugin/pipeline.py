@@ -15,7 +15,7 @@ from splatad_ns.plugin.cameras import learned_pose
 from splatad_ns.plugin.checkpoint import name_of
 from splatad_ns.plugin.command_line import argument
 from splatad_ns.plugin.datamanager import SplatADDataManager, SplatADDataManagerConfig
-from splatad_ns.plugin.messages import RunError, note, plainly, say
+from splatad_ns.plugin.messages import RunError, note, reporting_errors, say
 from splatad_ns.plugin.model import SplatADModelConfig
 from splatad_ns.plugin.options import follow_options
 from splatad_ns.scene.file import unpack
@@ -41,7 +41,7 @@ class SplatADPipeline(VanillaPipeline):
     def __init__(self, config: SplatADPipelineConfig, device: torch.device | str, **_: Any) -> None:
         Pipeline.__init__(self)
         if argument("--vis") == "viewer_legacy":
-            with plainly():
+            with reporting_errors():
                 raise RunError(
                     "The legacy viewer takes commands from any site, so it is not offered. Give --vis viewer."
                 )
@@ -49,7 +49,7 @@ class SplatADPipeline(VanillaPipeline):
         self.datamanager = config.datamanager.setup(device=device)
         self._model = config.model.setup(scene_box=None, num_train_data=0).to(device)
 
-    @plainly()
+    @reporting_errors()
     def load_pipeline(self, loaded_state: dict[str, Any], step: int) -> None:
         """The stored scene replaces ours whole, so a missing tensor is an error."""
         self.model.scene = scene = unpack(loaded_state["header"], loaded_state["tensors"], name_of(step)).to(
@@ -67,7 +67,7 @@ class SplatADPipeline(VanillaPipeline):
         """Refuses a log that a loaded scene was not trained on."""
         self.datamanager.check(self.model.scene.recording)
 
-    @plainly()
+    @reporting_errors()
     def get_average_eval_image_metrics(
         self, step: int | None = None, output_path: Path | None = None, get_std: bool = False
     ) -> dict[str, float]:

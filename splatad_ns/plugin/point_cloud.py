@@ -3,9 +3,9 @@
 nerfstudio's own asks the model about single rays until it has enough points, which splats cannot answer.
 """
 
+import functools
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +20,9 @@ from plyfile import PlyData, PlyElement
 from rich.progress import track
 from torch import Tensor
 
+from splatad_ns.formats.atomic import replacing
+from splatad_ns.lighting.settings import Lighting
 from splatad_ns.plugin.messages import RunError, say
-from splatad_ns.scene.file import replacing
 from splatad_ns.scene.scene import Scene
 from splatad_ns.simulation import Simulator
 
@@ -93,14 +94,13 @@ def _sample(scene: Scene, options: ExportPointCloud) -> Float[Tensor, "N 12"]:
 def _surfaces(scene: Scene) -> Iterator[Float[Tensor, "N 12"]]:
     """For each training image, its pixels' points, colours, normals and lines of sight. Moving actors are left out,
     as they would be smeared along their paths."""
-    simulator, cameras = Simulator(scene), {camera.name: camera for camera in scene.recording.cameras}
+    simulator = functools.reduce(Simulator.remove_actor, (each.id for each in scene.recording.actors), Simulator(scene))
+    cameras = {camera.name: camera for camera in scene.recording.cameras}
     images = [capture for capture in scene.recording.captures if capture.sensor in cameras]
     for capture in track(images, "Rendering the points", console=CONSOLE, transient=True):
         camera, viewpoint = cameras[capture.sensor], scene.rig.viewpoint(capture.sensor, capture.time, capture.frame)
-        staging = scene.staging(capture.time)
-        staging = replace(staging, present=torch.arange(len(staging.present), device=scene.device) == 0)
-        image = scene.render_camera(camera, viewpoint, staging=staging)
-        gbuffer = simulator.gbuffer(image, camera, viewpoint, staging)
+        image = simulator.frame(camera, viewpoint)
+        gbuffer = image.gbuffer(Lighting())
         points, normals = gbuffer.points.permute(1, 2, 0), gbuffer.normal_image()
         solid = (image.depth > 0) & (image.alpha > 0.5) & normals.any(dim=-1)
         yield torch.cat([points, image.rgb, normals, points - viewpoint.motion.position], dim=-1)[solid].cpu()

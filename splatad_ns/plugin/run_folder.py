@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from splatad_ns.claims import LOCK_NAME, ClaimError, claim_folder
+from splatad_ns.formats.claims import LOCK_NAME, ClaimError, claim_folder
 from splatad_ns.plugin.messages import RunError
 
 

@@ -2,9 +2,9 @@
 
 import functools
 
+from splatad_ns.formats.splat_file import Snapshot
 from splatad_ns.plugin.messages import say
 from splatad_ns.scene.scene import Scene
-from splatad_ns.scene.snapshot import Snapshot
 
 
 @functools.lru_cache(1)

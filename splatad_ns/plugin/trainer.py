@@ -19,7 +19,7 @@ from splatad_ns.evaluation.report import evaluate, summary
 from splatad_ns.evaluation.scoring import score
 from splatad_ns.plugin import checkpoint
 from splatad_ns.plugin.faults import deferring_stops, not_finite, within_memory
-from splatad_ns.plugin.messages import RunError, plainly, say, warn
+from splatad_ns.plugin.messages import RunError, reporting_errors, say, warn
 from splatad_ns.plugin.pipeline import SplatADPipeline
 from splatad_ns.plugin.progress import show_progress
 from splatad_ns.scene.file import SCENE_FILE, save_scene
@@ -33,14 +33,15 @@ class SplatADTrainer(Trainer):
     config: "SplatADTrainerConfig"
     pipeline: SplatADPipeline  # type: ignore[assignment]
 
-    @plainly()
+    @reporting_errors()
     def __init__(self, config: "SplatADTrainerConfig", local_rank: int = 0, world_size: int = 1) -> None:
+        config.follow_recipe()
         with ExitStack() as claim:
             claim.enter_context(config.own_folder())
             super().__init__(config, local_rank, world_size)
             self._claim = claim.pop_all()
 
-    @plainly()
+    @reporting_errors()
     @within_memory()
     def setup(self, test_mode: Literal["test", "val", "inference"] = "val") -> None:
         with self._claim:  # which is given up only if this fails
@@ -69,9 +70,8 @@ class SplatADTrainer(Trainer):
         else:
             self.pipeline.load_pipeline(state["pipeline"], state["step"])
             self.pipeline.check_data()
-        self.training = Training(
-            model.scene, log, model.config.training, config.max_num_iterations, config.machine.seed
-        )
+        steps, extra_losses = config.max_num_iterations, model.config.extra_losses(model.scene, log)
+        self.training = Training(model.scene, log, model.config.training, steps, config.machine.seed, extra_losses)
         if state is not None:
             self._resume(state, str(path))
         config.write()
@@ -91,7 +91,7 @@ class SplatADTrainer(Trainer):
     def _load_checkpoint(self) -> None:
         """Done in `setup_optimizers`."""
 
-    @plainly()
+    @reporting_errors()
     @within_memory()
     def train(self) -> None:
         steps, self._settings = self.training.steps, self.config.flags()

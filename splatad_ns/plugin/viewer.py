@@ -9,47 +9,23 @@ import viser
 from nerfstudio.viewer import viewer as viewer_module
 from nerfstudio.viewer.viewer import Viewer
 from nerfstudio.viewer.viewer_elements import ViewerControl
-from viser._messages import RunJavascriptMessage
 
-from splatad_ns.plugin.viewer_panel.page import SCALE, look
 from splatad_ns.plugin.viewer_panel.stock import remove_idle_controls
-from splatad_ns.plugin.viewer_server import GuardedServer
 from splatad_ns.scene.scene import Scene
 from splatad_ns.simulation import Simulator, pose
+from splatad_ns.viewer.page import LOOK_AHEAD, RISE, SCALE, look, set_up_page
+from splatad_ns.viewer.server import GuardedServer
 
-RISE = 0.3
-"""Metres above the sensor, so that its thumbnail does not cover the view."""
-LOOK_AHEAD = 5.0
-"""Metres to the point about which the view orbits."""
 THUMBNAIL_SIZE = 2 * SCALE
 """Times --viewer.camera-frustum-scale, whose default would make them a centimetre across."""
 CPU_FRAME_RATE = 8
 """Pictures a second while something moves. For nerfstudio's 30, a CPU's would be a few dozen pixels high."""
-
-STREET_SCALE = f"""
-const camera = viewer.cameraRef.current, controls = viewer.cameraControlRef.current;
-camera.near = {0.1 * SCALE};
-camera.far = {5000 * SCALE};
-camera.updateProjectionMatrix();
-controls.maxDistance = {1000 * SCALE};
-for (const name of ["truck", "forward", "elevate"]) {{
-    const move = Object.getPrototypeOf(controls)[name].bind(controls);
-    controls[name] = (length, ...rest) => move(controls.currentAction ? length : {4 * SCALE} * length, ...rest);
-}}
-"""
-"""The stock page draws to 100 m, orbits at up to 20 m and walks at 0.2 m/s. viser has no settings for these."""
 
 
 def guard_viewer() -> None:
     """Has nerfstudio's viewer start a `GuardedServer`. Its own hooks come only once the port is open, so its module is
     given its own view of viser. Other users of viser in this process are left alone."""
     vars(viewer_module)["viser"] = SimpleNamespace(**vars(viser) | {"ViserServer": GuardedServer})
-
-
-def set_up_page(server: viser.ViserServer) -> None:
-    """With no Share button, and no title bar, whose logo is on another host."""
-    server.gui.configure_theme(control_layout="collapsible", dark_mode=True, show_logo=False, show_share_button=False)
-    server._websock_server.queue_message(RunJavascriptMessage(STREET_SCALE))
 
 
 class OpeningView(ViewerControl):

@@ -5,37 +5,48 @@ import torch
 from jaxtyping import Bool, Float64
 from torch import Tensor, nn
 
-from splatad_ns.drive.trajectory import Trajectory
-from splatad_ns.scene.motion import Motion
-from splatad_ns.scene.paths import Paths
+from splatad_ns.geometry import Trajectory, splines
+from splatad_ns.geometry.motion import Motion, on_host, retracted
+from splatad_ns.geometry.sampled import SampledTrajectories
+from splatad_ns.scene.part import Part
 from splatad_ns.scene.recording import Recording
 
 
-class Actors(nn.Module):
+class Actors(Part):
     """Labels are sampled, and corrections learned, at the training times of the first lidar, or else the first
     camera. Other times interpolate, so no label or correction rests on a held-out frame."""
 
+    rate = "actors"
     lifetimes: Float64[Tensor, "B 2"]
 
     def __init__(self, recording: Recording) -> None:
         super().__init__()
-        names = [lidar.name for lidar in recording.lidars] + [camera.name for camera in recording.cameras]
-        by_sensor = ([capture.time for capture in recording.captures if capture.sensor == name] for name in names)
-        knots = next(times for times in by_sensor if times)
-        knots = knots if len(knots) > 1 else [knots[0], knots[0] + 0.1]
+        knots = next(filter(None, map(recording.times_of, (*recording.lidars, *recording.cameras))))
+        self.knots = np.array(knots if len(knots) > 1 else [knots[0], knots[0] + 0.1])
+        self.labelled = [track.trajectory for track in recording.actors]
         world = Trajectory(np.array([0.0]), np.eye(4)[None])
-        self.paths = Paths([world, *(track.trajectory for track in recording.actors)], knots)
-        lifetimes = [[-np.inf, np.inf], *(track.trajectory.times[[0, -1]] for track in recording.actors)]
+        self.sampled = SampledTrajectories([world, *self.labelled], self.knots)
+        lifetimes = [[-np.inf, np.inf], *(trajectory.times[[0, -1]] for trajectory in self.labelled)]
         self.register_buffer("lifetimes", torch.tensor(np.array(lifetimes)), persistent=False)
-        self.poses = nn.Parameter(torch.zeros(len(knots), len(recording.actors), 6))
-        self.velocities = nn.Parameter(torch.zeros(len(knots), len(recording.actors), 6))
+        self.poses = nn.Parameter(torch.zeros(len(self.knots), len(recording.actors), 6))
+        self.velocities = nn.Parameter(torch.zeros(len(self.knots), len(recording.actors), 6))
 
     def motion(self, time: float) -> Motion:
+        """Every body's pose and velocity, with the learned corrections."""
         pose, velocity = (
-            nn.functional.pad(self.paths.interpolate(table, time), (0, 0, 1, 0))
+            nn.functional.pad(splines.linear(table, self.knots, time), (0, 0, 1, 0))
             for table in (self.poses, self.velocities)
         )
-        return self.paths.at(time).nudged(pose).sped(velocity)
+        return self.sampled.at(time).retract(pose).add_velocity(velocity)
 
     def present(self, time: float) -> Bool[Tensor, " B"]:
+        """Which bodies exist at a time."""
         return (self.lifetimes[:, 0] <= time) & (time <= self.lifetimes[:, 1])
+
+    def trajectory(self, actor: int) -> Trajectory:
+        """The corrected path along which an actor's Gaussians are carried, for as long as it exists."""
+        labels = self.labelled[actor].times
+        beyond = labels[(labels < self.knots[0]) | (labels > self.knots[-1])]
+        times = np.unique(np.concatenate([self.knots.clip(labels[0], labels[-1]), beyond, labels[[0, -1]]]).round(6))
+        corrections = splines.linear(on_host(self.poses[:, actor]), self.knots, times)
+        return Trajectory(times, retracted(self.labelled[actor].at(times), corrections))

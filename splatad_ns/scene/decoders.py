@@ -12,7 +12,7 @@ BAND_PIXELS = 2**17
 """A CPU decodes a large image in bands of about this size, whose layers stay in its cache."""
 
 
-class Layer(nn.Conv2d):
+class Conv(nn.Conv2d):
     """A convolution on [height, width, channels], then a ReLU.
 
     The sensor's embedding is one more input. It is the same at every pixel, so it acts as a bias, which costs nothing.
@@ -24,6 +24,7 @@ class Layer(nn.Conv2d):
         self.embedding_weight = nn.Parameter(0.1 * torch.randn(outputs, embedding)) if embedding else None
 
     def forward(self, x: Tensor, embedding: Tensor | None = None, skip: Tensor | None = None) -> Tensor:  # type: ignore[override]
+        """Adds `skip` before the ReLU."""
         bias: Tensor = self.bias  # type: ignore[assignment]
         if self.embedding_weight is not None and embedding is not None:
             bias = bias + self.embedding_weight @ embedding
@@ -31,12 +32,15 @@ class Layer(nn.Conv2d):
 
 
 class Residual(nn.Module):
+    """Two 3×3 convolutions with a skip connection."""
+
     def __init__(self, inputs: int, outputs: int, embedding: int = 0) -> None:
         super().__init__()
-        self.first, self.second = Layer(inputs, outputs, 3, embedding), Layer(outputs, outputs, 3)
-        self.skip = None if inputs == outputs else Layer(inputs, outputs, 1, embedding, relu=False)
+        self.first, self.second = Conv(inputs, outputs, 3, embedding), Conv(outputs, outputs, 3)
+        self.skip = None if inputs == outputs else Conv(inputs, outputs, 1, embedding, relu=False)
 
     def forward(self, x: Tensor, embedding: Tensor | None = None) -> Tensor:
+        """The block's output, on [height, width, channels]."""
         return self.second(self.first(x, embedding), skip=x if self.skip is None else self.skip(x, embedding))
 
 
@@ -45,16 +49,16 @@ class CameraDecoder(nn.Module):
 
     def __init__(self, inputs: int, embedding: int, width: int, convolutional: bool) -> None:
         super().__init__()
-        block = Residual if convolutional else Layer
+        block = Residual if convolutional else Conv
         self.first, self.second = block(inputs, width, embedding=embedding), block(width, width)
-        self.last = Layer(width, 6, relu=False)
+        self.last = Conv(width, 6, relu=False)
         for parameter in self.last.parameters():  # so that training starts from the base colour
             parameter.data *= 0.01
 
     def forward(
         self, base: Float[Tensor, "H W 3"], inputs: Float[Tensor, "H W C"], embedding: Float[Tensor, " E"]
     ) -> Float[Tensor, "H W 3"]:
-        """The network works in the precision of `inputs`."""
+        """The image's colours. The network works in the precision of `inputs`."""
         rows = max(BAND_PIXELS // base.shape[1], 8 * REACH)
         if not base.is_cpu or torch.is_grad_enabled() or len(base) <= rows:
             return self._colours(base, inputs, embedding)
@@ -72,8 +76,8 @@ class CameraDecoder(nn.Module):
 class LidarDecoder(nn.Module):
     def __init__(self, inputs: int, embedding: int, width: int) -> None:
         super().__init__()
-        self.first, self.second = Layer(inputs, width, embedding=embedding), Layer(width, width)
-        self.last = Layer(width, 2, relu=False)
+        self.first, self.second = Conv(inputs, width, embedding=embedding), Conv(width, width)
+        self.last = Conv(width, 2, relu=False)
 
     def forward(
         self, inputs: Float[Tensor, "R C"], embedding: Float[Tensor, " E"]

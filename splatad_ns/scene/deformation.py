@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from jaxtyping import Float, Int32, Int64
 from torch import Tensor, nn
 
 from splatad_ns.drive.log import Track
+from splatad_ns.geometry.splines import locate
 from splatad_ns.kernels.chunks import CHUNK
-from splatad_ns.kernels.pipeline import Cloud
-from splatad_ns.scene.paths import locate
+from splatad_ns.kernels.pipeline import Gaussians
+from splatad_ns.scene.part import Part
 
 LATTICE = (6, 3, 4)
 """Nodes along a box's height, width and length."""
@@ -20,28 +22,30 @@ NARROWEST_CAR = 1.3
 
 
 def changes_shape(track: Track) -> bool:
-    """Datasets count riders as rigid, under many names. What moves and is narrower than a car is one."""
+    """Whether a moving object deforms. Datasets count riders as rigid, so all that is narrower than a car does."""
     return track.deformable or track.size[1] < NARROWEST_CAR
 
 
-class Bound(NamedTuple):
+class Skinning(NamedTuple):
     """The Gaussians that deform, and the lattice of each. Lists, since picking by a mask would wait for the device."""
 
     rows: Int64[Tensor, " S"]
     lattices: Int64[Tensor, " S"]
 
 
-class Deformation(nn.Module):
+class Deformation(Part):
     """Offsets are trilinear in space and a Catmull-Rom spline in time, whose slope is the Gaussians' own velocity."""
 
+    rate = "deformation"
     lattice_of_body: Int64[Tensor, " B"]
     sizes: Float[Tensor, "A 3"]
     rows: Int64[Tensor, " S"]
     lattices: Int64[Tensor, " S"]
 
-    def __init__(self, actors: Sequence[Track], knots: Sequence[float], body_ids: Int32[Tensor, " N"]) -> None:
+    def __init__(self, actors: Sequence[Track], knots: np.ndarray, body_ids: Int32[Tensor, " N"]) -> None:
         super().__init__()
-        self.knots, soft = list(knots), torch.tensor([False, *map(changes_shape, actors)])
+        self.knots = knots
+        soft = torch.tensor([False, *map(changes_shape, actors)])
         sizes = torch.tensor([track.size for track in actors if changes_shape(track)], dtype=torch.float32)
         self.register_buffer("lattice_of_body", (soft.cumsum(0) - 1).where(soft, -1), persistent=False)
         self.register_buffer("sizes", sizes, persistent=False)
@@ -53,43 +57,44 @@ class Deformation(nn.Module):
         for name, values in self.bind(body_ids)._asdict().items():
             self.register_buffer(name, values, persistent=False)
 
-    def bind(self, body_ids: Int32[Tensor, " N"], originals: Sequence[int] = ()) -> Bound:
-        """`originals` has, for each body beyond the scene's own, the one that it deforms like."""
+    def bind(self, body_ids: Int32[Tensor, " N"], originals: Sequence[int] = ()) -> Skinning:
+        """Assigns Gaussians to lattices. Each body beyond the scene's own deforms like its entry of `originals`."""
         lattices = torch.cat([self.lattice_of_body, self.lattice_of_body[list(originals)]])[body_ids.long()]
         rows = (lattices >= 0).nonzero()[:, 0]
-        return Bound(rows, lattices[rows])
+        return Skinning(rows, lattices[rows])
 
-    def forward(self, cloud: Cloud, time: float, bound: Bound | None = None) -> Cloud:
-        """`bound` is for a cloud other than the scene's own."""
-        rows, lattices = bound or (self.rows, self.lattices)
+    def forward(self, gaussians: Gaussians, time: float, skinning: Skinning | None = None) -> Gaussians:
+        """The Gaussians in the shapes of that time. Others than the scene's own come with their `skinning`."""
+        rows, lattices = skinning or (self.rows, self.lattices)
         # The lattices are stacked in height, and sampled as one volume.
-        place = (2 * cloud.means.detach().index_select(0, rows) / self.sizes.index_select(0, lattices)).clamp(-1, 1)
-        level, levels = (place[:, 2] + 1) / 2 * (LATTICE[0] - 1) + lattices * LATTICE[0], len(self.sizes) * LATTICE[0]
+        place = (2 * gaussians.means.detach().index_select(0, rows) / self.sizes.index_select(0, lattices)).clamp(-1, 1)
+        level = (place[:, 2] + 1) / 2 * (LATTICE[0] - 1) + lattices * LATTICE[0]
+        levels = len(self.sizes) * LATTICE[0]
         grid = torch.cat([place[:, :2], (2 * level / (levels - 1) - 1)[:, None]], dim=1)
         volume = self._at(time).flatten(1, 2)
         sampled = nn.functional.grid_sample(volume[None], grid[None, None, None], align_corners=True)
         offsets, velocities = sampled.view(6, -1).T.split(3, dim=1)
-        chunks = cloud.chunks
+        chunks = gaussians.chunks
         if chunks is not None:
             chunks = torch.column_stack([chunks[:, :-1], chunks[:, -1].index_fill(0, rows // CHUNK, -1)])
         return replace(
-            cloud,
-            means=cloud.means.index_add(0, rows, offsets),
-            velocities=torch.zeros_like(cloud.means).index_add_(0, rows, velocities),
+            gaussians,
+            means=gaussians.means.index_add(0, rows, offsets),
+            velocities=torch.zeros_like(gaussians.means).index_add_(0, rows, velocities),
             chunks=chunks,
             chunks_skip_moving=True,
         )
 
-    def strain(self) -> Float[Tensor, ""]:
+    def penalties(self, sensor: int, time: float) -> dict[str, Tensor]:
         """The mean square of the offsets, and of their changes from node to node and from knot to knot, in m²."""
         changes = (self.offsets.diff(dim=axis) for axis in (0, 3, 4, 5))
-        return torch.stack([values.square().mean() for values in (self.offsets, *changes)]).sum()
+        return {"deformation": torch.stack([values.square().mean() for values in (self.offsets, *changes)]).sum()}
 
     def _at(self, time: float) -> Float[Tensor, "6 A Z Y X"]:
         """Offsets, then velocities. Beyond the knots the shape stays as it last was."""
-        k, share = locate(self.knots, time)
+        k, share = (each.item() for each in locate(self.knots, time))
         u = min(max(share, 0.0), 1.0)
-        per_second = (u == share) / (self.knots[k + 1] - self.knots[k])
+        per_second = (u == share) / float(self.knots[k + 1] - self.knots[k])
         a, b, c, d = (self.offsets[min(max(k + i, 0), len(self.knots) - 1)] for i in (-1, 0, 1, 2))
         slope, bend, twist = (c - a) / 2, a - 2.5 * b + 2 * c - d / 2, 1.5 * (b - c) + (d - a) / 2
         offsets = b + u * (slope + u * (bend + u * twist))

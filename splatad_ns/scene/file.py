@@ -1,9 +1,6 @@
 """The scene file: safetensors with a JSON header, holding all that rendering needs."""
 
 import json
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,15 +12,15 @@ import torch
 from pydantic import BaseModel, ValidationError
 from torch import Tensor
 
-from splatad_ns.drive.log import Track
 from splatad_ns.errors import InputError
+from splatad_ns.formats.atomic import replacing
+from splatad_ns.formats.versions import Format
 from splatad_ns.scene.checks import faulty_parts
 from splatad_ns.scene.config import SceneConfig
-from splatad_ns.scene.gaussians import Gaussians
+from splatad_ns.scene.gaussians import GaussianParameters
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.scene import Scene
 
-FORMAT_VERSION = 4
 HEADER_KEY = "splatad_scene"
 SCENE_FILE = "scene.safetensors"
 """Its name in a run's folder."""
@@ -31,6 +28,22 @@ SCENE_FILE = "scene.safetensors"
 
 class SceneFileError(InputError):
     """A stored scene cannot be read."""
+
+
+def _from_version_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    header["config"]["half_precision"] = False  # its decoders were trained in float32, and render as they did
+
+
+def _from_version_3(header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    header.setdefault("parked", [])
+    for part in ("deformation", "lidar_opacity", "exposure_drift", "sky_map", "glare"):
+        header["config"].setdefault(part, False)
+    for old, new in (("trajectory", "trajectory"), ("mounting", "extrinsic")):
+        tensors[f"rig.{new}_translations"] = tensors.pop(f"rig.{old}_shifts")
+        tensors[f"rig.{new}_rotvecs"] = tensors.pop(f"rig.{old}_turns")
+
+
+FORMAT = Format("scene", 4, SceneFileError, {1: _from_version_1, 3: _from_version_3})
 
 
 class _Stored(BaseModel, arbitrary_types_allowed=True, coerce_numbers_to_str=True, extra="forbid"):
@@ -44,15 +57,15 @@ def pack(scene: Scene) -> tuple[str, dict[str, Tensor]]:
     """The header and the tensors from which `unpack` makes the same scene."""
     recording = scene.recording
     header = {
-        "version": FORMAT_VERSION,
+        "version": FORMAT.version,
         "config": asdict(scene.config),
         "name": recording.name,
         "origin": asdict(recording.origin),
         "span": recording.span,
         "cameras": [asdict(camera) for camera in recording.cameras],
-        "lidars": [asdict(lidar) for lidar in recording.lidars],
-        "actors": [_without_trajectory(track) for track in recording.actors],
-        "parked": [_without_trajectory(track) for track in recording.parked],
+        "lidars": [_without(lidar, "listed") for lidar in recording.lidars],
+        "actors": [_without(track, "trajectory") for track in recording.actors],
+        "parked": [_without(track, "trajectory") for track in recording.parked],
         "captures": recording.captures,
     }
     tensors = {name: value.detach().cpu().contiguous() for name, value in scene.state_dict().items()}
@@ -64,9 +77,9 @@ def pack(scene: Scene) -> tuple[str, dict[str, Tensor]]:
 
 
 def unpack(text: str, tensors: dict[str, Tensor], source: Path | str) -> Scene:
-    """A scene on the CPU. `source` names it in errors."""
+    """Makes a scene on the CPU of what `pack` gave. `source` names it in errors."""
     try:
-        return _scene(json.loads(text), tensors, source)
+        return _scene(json.loads(text), dict(tensors), source)
     except SceneFileError:
         raise
     except (LookupError, TypeError, ValueError, ArithmeticError, RuntimeError) as error:
@@ -77,6 +90,7 @@ def unpack(text: str, tensors: dict[str, Tensor], source: Path | str) -> Scene:
 
 
 def save_scene(scene: Scene, path: Path) -> None:
+    """Writes a scene file, which replaces an older one only once it is whole."""
     header, tensors = pack(scene)
     with replacing(path) as draft:
         # save_file would make a file that only its owner can read.
@@ -84,6 +98,7 @@ def save_scene(scene: Scene, path: Path) -> None:
 
 
 def load_scene(path: Path, device: torch.device | str = "cpu") -> Scene:
+    """Reads a scene file of any released version."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             header = (file.metadata() or {}).get(HEADER_KEY)
@@ -95,35 +110,16 @@ def load_scene(path: Path, device: torch.device | str = "cpu") -> Scene:
     return unpack(header, tensors, path).to(device)
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` only once it is whole and on disk."""
-    draft = path.with_name(f".{path.name}.part")
-    try:
-        yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _without_trajectory(track: Track) -> dict[str, Any]:
-    return {name: value for name, value in vars(track).items() if name != "trajectory"}
+def _without(entry: object, field: str) -> dict[str, Any]:
+    return {name: value for name, value in vars(entry).items() if name != field}
 
 
 def _scene(header: dict[str, Any], tensors: dict[str, Tensor], source: Path | str) -> Scene:
-    if header["version"] > FORMAT_VERSION:
-        raise SceneFileError(
-            f"{source} has scene format version {header['version']}, and this splatad-ns reads up to "
-            f"{FORMAT_VERSION}. Upgrade splatad-ns."
-        )
-    if header["version"] == 1:  # its decoders were trained in float32, and render as they did
-        header["config"]["half_precision"] = False
+    FORMAT.upgrade(source, header["version"], header, tensors)
     stored = _Stored.model_validate({"config": header["config"], "recording": _recording_fields(header, tensors)})
     if parts := faulty_parts(stored.recording, tensors):
         raise SceneFileError(f"{source} holds impossible values in {parts[0]}. Copy or train it again.")
-    gaussians = Gaussians.blank(len(tensors["gaussians.body_ids"]), stored.config.feature_channels)
+    gaussians = GaussianParameters.blank(len(tensors["gaussians.body_ids"]), stored.config.feature_channels)
     gaussians.body_ids.copy_(tensors["gaussians.body_ids"])
     scene = Scene(stored.config, stored.recording, gaussians)
     scene.load_state_dict({name: value for name, value in tensors.items() if not name.startswith("recorded.")})
@@ -138,7 +134,7 @@ def _recording_fields(header: dict[str, Any], tensors: dict[str, Tensor]) -> dic
     def sensors(kind: str) -> list[dict[str, Any]]:
         return [each | {"ego_from_sensor": np.array(each["ego_from_sensor"], float)} for each in header[kind]]
 
-    moving, stored = len(header["actors"]), header["actors"] + header.get("parked", [])
+    moving, stored = len(header["actors"]), header["actors"] + header["parked"]
     tracks = [track | {"trajectory": trajectory(index)} for index, track in enumerate(stored, 1)]
     return {
         **{key: header[key] for key in ("name", "origin", "span", "captures")},

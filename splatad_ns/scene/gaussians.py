@@ -1,24 +1,26 @@
 """The scene's one set of Gaussians."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from jaxtyping import Float, Int32
 from torch import Tensor, nn
 
 from splatad_ns.kernels.chunks import bound_chunks
-from splatad_ns.kernels.pipeline import Cloud
+from splatad_ns.kernels.pipeline import Gaussians
+from splatad_ns.scene.part import Part
 
 LIDAR_BIAS = "lidar_biases"
 
 
-def cloud_of(params: dict[str, Tensor]) -> Cloud:
-    """With the opacities that a camera sees."""
+def gaussians_of(params: dict[str, Tensor]) -> Gaussians:
+    """Parameters as the kernels take them, with the opacities that a camera sees."""
     opacities = params["opacities"] - params[LIDAR_BIAS].clamp(min=0) if LIDAR_BIAS in params else params["opacities"]
-    return Cloud(params["means"], params["quats"], params["scales"], opacities, params["features"], raw=True)
+    return Gaussians(params["means"], params["quats"], params["scales"], opacities, params["features"], raw=True)
 
 
-class Gaussians(nn.Module):
+class GaussianParameters(Part):
     """`params` has the names that gsplat's strategies expect: `means` in the frame of each Gaussian's body, `quats`,
     logarithmic `scales`, `opacities` as logits, and `features`, of which the first three are the base colour.
 
@@ -36,10 +38,11 @@ class Gaussians(nn.Module):
         self._bounded: list[tuple[int, ...]] = []
 
     @staticmethod
-    def blank(count: int, feature_channels: int) -> "Gaussians":
+    def blank(count: int, feature_channels: int) -> "GaussianParameters":
+        """Zeros in the right shapes, for a stored scene to be loaded into."""
         shapes = {"means": (3,), "quats": (4,), "scales": (3,), "opacities": (), "features": (3 + feature_channels,)}
         params = {name: torch.zeros(count, *shape) for name, shape in shapes.items()}
-        return Gaussians(params, torch.zeros(count, dtype=torch.int32))
+        return GaussianParameters(params, torch.zeros(count, dtype=torch.int32))
 
     def __len__(self) -> int:
         return len(self.body_ids)
@@ -48,16 +51,25 @@ class Gaussians(nn.Module):
     def lidar_biases(self) -> Float[Tensor, " N"] | None:
         return self.params.get(LIDAR_BIAS)
 
-    def cloud(self) -> Cloud:
-        if self._chunks is not None and (torch.is_grad_enabled() or self._bounded != self._edition()):
-            self._chunks = None
-        return replace(cloud_of(dict(self.params.items())), body_ids=self.body_ids, chunks=self._chunks)
+    def tensors(self) -> Gaussians:
+        """The Gaussians as the kernels take them, with the opacities that a camera sees."""
+        chunks = self._chunks if not torch.is_grad_enabled() and self._bounded == self._edition() else None
+        return replace(gaussians_of(dict(self.params.items())), body_ids=self.body_ids, chunks=chunks)
+
+    def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
+        """Each attribute has a rate of its own name."""
+        return {name: [values] for name, values in self.params.items()}
 
     def prepare_culling(self) -> None:
-        """Makes renders skip what they cannot see without reading it, until the Gaussians change, move to another
-        device or are rendered with gradients. Call it again after a change through `.data`, which leaves no trace."""
+        """Makes renders without gradients skip what they cannot see, until the Gaussians change or move to another
+        device. Call it again after a change through `.data`, which leaves no trace."""
         self._chunks = bound_chunks(self.params["means"], self.params["scales"], self.body_ids)
         self._bounded = self._edition()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self._chunks is not None:  # a copy's tensors lie elsewhere
+            self.prepare_culling()
 
     def _edition(self) -> list[tuple[int, ...]]:
         arrays = (self.params["means"], self.params["scales"], self.body_ids)

@@ -31,8 +31,8 @@ def nearest(recording: Recording, pose: Float64[np.ndarray, "4 4"]) -> tuple[flo
 def _paths(recording: Recording) -> tuple[Float64[np.ndarray, " T"], Float64[np.ndarray, "cameras T 6"]]:
     start, end = recording.span
     times = np.linspace(start, end, min(int((end - start) / STEP) + 2, MOST_SAMPLES))
-    mountings = np.stack([sensor.ego_from_sensor for sensor in recording.cameras or recording.lidars[:1]])
-    return times, _place(recording.ego.at(times) @ mountings[:, None], recording)
+    extrinsics = np.stack([sensor.ego_from_sensor for sensor in recording.cameras or recording.lidars[:1]])
+    return times, _place(recording.ego.at(times) @ extrinsics[:, None], recording)
 
 
 def _place(poses: Float64[np.ndarray, "*B 4 4"], recording: Recording) -> Float64[np.ndarray, "*B 6"]:

@@ -8,23 +8,17 @@ import torch
 from jaxtyping import Float, Int64
 from torch import Tensor
 
-from splatad_ns.drive.sensors import Camera, Lidar
-from splatad_ns.drive.sweep import Sweep
 from splatad_ns.kernels.rays import TiledRays, tile_rays
+from splatad_ns.sensors import Camera, Lidar, Sweep
 
 SECTORS = 720
 
 
-def intrinsics(camera: Camera, device: torch.device) -> Float[Tensor, "3 3"]:
-    matrix = torch.tensor([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]], dtype=torch.float32)
-    return matrix.to(device, non_blocking=True)
-
-
 def pixel_directions(camera: Camera, world_from_camera: Float[Tensor, "3 3"]) -> Float[Tensor, "H W 3"]:
-    """Unit vectors in the world frame."""
-    device, (right, down, forward) = world_from_camera.device, world_from_camera.T
-    x = ((torch.arange(camera.width, device=device) + 0.5 - camera.cx) / camera.fx)[None, :, None]
-    y = ((torch.arange(camera.height, device=device) + 0.5 - camera.cy) / camera.fy)[:, None, None]
+    """The unit vector through each pixel's centre, in the world's frame."""
+    right, down, forward = world_from_camera.T
+    columns, rows = (torch.arange(side, device=right.device) + 0.5 for side in (camera.width, camera.height))
+    x, y = camera.lens.unproject(columns[None, :, None], rows[:, None, None])
     return (x * right + (y * down + forward)) * (x * x + (y * y + 1)).rsqrt()
 
 
@@ -41,6 +35,7 @@ class LidarRays:
 
     @staticmethod
     def of(lidar: Lidar, sweep: Sweep, device: torch.device) -> "LidarRays":
+        """Takes the rays of a sweep to a device, and arranges them in tiles."""
         table = np.stack([sweep.azimuths, sweep.elevations, sweep.times, sweep.heights, sweep.rings], dtype=np.float32)
         azimuths, elevations, times, heights, rings = torch.from_numpy(table).to(device, non_blocking=True)
         flat = elevations.cos()

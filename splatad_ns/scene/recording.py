@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from splatad_ns.drive.log import DriveLog, Origin, Track
-from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.drive.tracks import extend, moving_tracks, parked_tracks
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
+from splatad_ns.sensors import Camera, Lidar
+from splatad_ns.sensors.sensor import Sensor
 
 TRACK_MARGIN = 1.0
 """Seconds that an actor exists beyond its labels, which often end while a sensor still sees it."""
@@ -36,7 +37,7 @@ class Recording:
 
     @staticmethod
     def of(log: DriveLog, span: tuple[float, float]) -> "Recording":
-        """From the training part of a log."""
+        """Keeps the training part of a log, and the whole log's `span`."""
         captures = [Capture(c.sensor.name, int(c.frame), float(c.time)) for c in log.captures]
         actors = tuple(extend(track, TRACK_MARGIN) for track in moving_tracks(log))
         parked = parked_tracks(log, (span[0] - TRACK_MARGIN, span[1] + TRACK_MARGIN))
@@ -45,3 +46,7 @@ class Recording:
     @property
     def sensors(self) -> tuple[Camera | Lidar, ...]:
         return (*self.cameras, *self.lidars)
+
+    def times_of(self, sensor: Sensor) -> list[float]:
+        """The times of a sensor's training captures."""
+        return [capture.time for capture in self.captures if capture.sensor == sensor.name]

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from splatad_ns.scene.motion import Motion
-from splatad_ns.scene.paths import Paths
+from splatad_ns.geometry import Trajectory, splines
+from splatad_ns.geometry.motion import Motion, on_host, retracted
+from splatad_ns.geometry.sampled import SampledTrajectories
+from splatad_ns.scene.part import Part
 from splatad_ns.scene.recording import Recording
 
 PATH_STEP = 0.01
@@ -29,52 +32,94 @@ class Viewpoint:
     """Seconds by which the capture truly came after `time`."""
     mix: Float[Tensor, " sensors"] | None = None
     """Shares of the sensors' appearances, in place of that of `sensor` alone."""
+    stamp: float | None = None
+    """The time whose exposure and glare to show, if `time` has been moved on by the delay."""
+
+    @property
+    def appearance_time(self) -> float:
+        """The time at which exposure and glare are looked up. They are learned by the images' stamps."""
+        return self.time if self.stamp is None else self.stamp
 
 
-class Rig(nn.Module):
-    """The corrections to the trajectory, the mountings and the cameras' clocks hold at every time, so held-out
+class Rig(Part):
+    """The corrections to the trajectory, the extrinsics and the cameras' clocks hold at every time, so held-out
     captures inherit them. Those of single captures exist for training captures only."""
 
-    recorded_mountings: Float[Tensor, "S 4 4"]
+    recorded_extrinsics: Float[Tensor, "S 4 4"]
 
     def __init__(self, recording: Recording, knot_spacing: float) -> None:
         super().__init__()
         start, end = recording.span
+        self.recording, self.knot_spacing = recording, knot_spacing
         self.sensors = {sensor.name: index for index, sensor in enumerate(recording.sensors)}
         self.captures = {(capture.sensor, capture.frame): index for index, capture in enumerate(recording.captures)}
-        self.start, self.knot_spacing = start, knot_spacing
-        self.path = Paths([recording.ego], np.arange(start - PATH_STEP, end + 2 * PATH_STEP, PATH_STEP).tolist())
-        mountings = torch.tensor(np.stack([s.ego_from_sensor for s in recording.sensors]), dtype=torch.float32)
-        self.register_buffer("recorded_mountings", mountings, persistent=False)
+        self.sampled = SampledTrajectories(
+            [recording.ego], np.arange(start - PATH_STEP, end + 2 * PATH_STEP, PATH_STEP)
+        )
+        extrinsics = torch.tensor(np.stack([s.ego_from_sensor for s in recording.sensors]), dtype=torch.float32)
+        self.register_buffer("recorded_extrinsics", extrinsics, persistent=False)
 
         # Metres and radians are kept apart, as they are learned at different rates.
         knots = math.floor((end - start) / knot_spacing) + 4
-        self.trajectory_shifts, self.trajectory_turns = _zeros(knots, 3), _zeros(knots, 3)
-        self.mounting_shifts, self.mounting_turns = _zeros(len(self.sensors), 3), _zeros(len(self.sensors), 3)
+        self.trajectory_translations, self.trajectory_rotvecs = _zeros(knots, 3), _zeros(knots, 3)
+        self.extrinsic_translations, self.extrinsic_rotvecs = _zeros(len(self.sensors), 3), _zeros(len(self.sensors), 3)
         self.delays = _zeros(len(recording.cameras))
         self.capture_poses = _zeros(len(self.captures), 6)
         self.capture_linear, self.capture_angular = _zeros(len(self.captures), 3), _zeros(len(self.captures), 3)
 
     def ego(self, time: float) -> Motion:
-        """The vehicle's recorded motion, corrected by a uniform cubic B-spline."""
-        segments = len(self.trajectory_shifts) - 3
-        place = min(max((time - self.start) / self.knot_spacing, 0.0), segments)
-        k = min(math.floor(place), segments - 1)
-        u = place - k
-        weights = ((1 - u) ** 3, 3 * u**3 - 6 * u**2 + 4, -3 * u**3 + 3 * u**2 + 3 * u + 1, u**3)
-        knots = torch.cat([self.trajectory_shifts[k : k + 4], self.trajectory_turns[k : k + 4]], dim=1)
-        correction = torch.stack([knot * (weight / 6) for knot, weight in zip(knots, weights, strict=True)]).sum(dim=0)
-        return Motion(*(value[0] for value in vars(self.path.at(time)).values())).nudged(correction)
+        """The vehicle's corrected motion at a time."""
+        recorded = Motion(*(values[0] for values in vars(self.sampled.at(time)).values()))
+        return recorded.retract(self._correction(self._controls(), time))
+
+    def trajectory(self, times: Float[np.ndarray, " T"]) -> Trajectory:
+        """The poses of `ego` at many times, in float64 on the host."""
+        corrections = self._correction(on_host(self._controls()), times)
+        return Trajectory(times, retracted(self.recording.ego.at(times), corrections))
+
+    def extrinsics(self, sensor: int) -> Float[np.ndarray, "4 4"]:
+        """A sensor's corrected `ego_from_sensor`, in float64 on the host."""
+        return retracted(self.recording.sensors[sensor].ego_from_sensor, self._extrinsic_correction(sensor))
 
     def viewpoint(self, sensor: str, time: float, frame: int | None = None) -> Viewpoint:
         """Where a sensor of the rig is. A training capture's `frame` adds the corrections that are its own."""
         index = self.sensors[sensor]
-        correction = torch.cat([self.mounting_shifts[index], self.mounting_turns[index]])
-        motion = self.ego(time).carrying(Motion.at_rest(self.recorded_mountings[index]).nudged(correction))
+        extrinsics = Motion.at_rest(self.recorded_extrinsics[index]).retract(self._extrinsic_correction(index))
+        motion = self.ego(time).compose(extrinsics)
         if frame is not None and (capture := self.captures.get((sensor, frame))) is not None:
             velocity = torch.cat([self.capture_linear[capture], self.capture_angular[capture]])
-            motion = motion.nudged(self.capture_poses[capture]).sped(velocity)
+            motion = motion.retract(self.capture_poses[capture]).add_velocity(velocity)
         return Viewpoint(motion, time, index, self.delays[index] if index < len(self.delays) else None)
+
+    def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
+        """The corrections, by the name of their learning rate."""
+        return {
+            "linear_velocities": [self.capture_linear],
+            "angular_velocities": [self.capture_angular],
+            "delays": [self.delays],
+            "capture_poses": [self.capture_poses],
+            "rig_shifts": [self.trajectory_translations, self.extrinsic_translations],
+            "rig_turns": [self.trajectory_rotvecs, self.extrinsic_rotvecs],
+        }
+
+    def penalties(self, sensor: int, time: float) -> dict[str, Tensor]:
+        """The mean size of each kind of correction."""
+        corrections = {
+            "linear_velocity": self.capture_linear,
+            "angular_velocity": self.capture_angular,
+            "shift": torch.cat([self.capture_poses[:, :3], self.trajectory_translations, self.extrinsic_translations]),
+            "turn": torch.cat([self.capture_poses[:, 3:], self.trajectory_rotvecs, self.extrinsic_rotvecs]),
+        }
+        return {name: rows.norm(dim=1).mean() for name, rows in corrections.items()}
+
+    def _controls(self) -> Float[Tensor, "K 6"]:
+        return torch.cat([self.trajectory_translations, self.trajectory_rotvecs], dim=1)
+
+    def _correction(self, controls: Float[Tensor, "K 6"], times: ArrayLike) -> Float[Tensor, "*T 6"]:
+        return splines.cubic_b_spline(controls, np.subtract(times, self.recording.span[0]) / self.knot_spacing)
+
+    def _extrinsic_correction(self, sensor: int) -> Float[Tensor, " 6"]:
+        return torch.cat([self.extrinsic_translations[sensor], self.extrinsic_rotvecs[sensor]])
 
 
 def _zeros(*shape: int) -> nn.Parameter:

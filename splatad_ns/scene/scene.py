@@ -6,23 +6,24 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
-from splatad_ns.drive.sensors import Camera, Lidar
+from splatad_ns.geometry.motion import Motion
 from splatad_ns.kernels.layer import decoder_dtype
-from splatad_ns.kernels.pipeline import Bodies, Cloud, Splats, blend, project
+from splatad_ns.kernels.pipeline import Bodies, Gaussians, Splats, blend, project
 from splatad_ns.kernels.stages import lap
 from splatad_ns.kernels.views import View, camera_view, lidar_view
 from splatad_ns.scene.actors import Actors
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.decoders import CameraDecoder, LidarDecoder
-from splatad_ns.scene.deformation import Bound, Deformation, changes_shape
+from splatad_ns.scene.deformation import Deformation, Skinning, changes_shape
 from splatad_ns.scene.exposure import Exposure
-from splatad_ns.scene.gaussians import LIDAR_BIAS, Gaussians
+from splatad_ns.scene.gaussians import LIDAR_BIAS, GaussianParameters
 from splatad_ns.scene.glare import Glare
-from splatad_ns.scene.motion import Motion
-from splatad_ns.scene.rays import SECTORS, LidarRays, intrinsics, pixel_directions
+from splatad_ns.scene.part import Part
+from splatad_ns.scene.rays import SECTORS, LidarRays, pixel_directions
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.rig import Rig, Viewpoint
 from splatad_ns.scene.sky import Sky
+from splatad_ns.sensors import Camera, Lidar
 
 NEAR_PLANE = 0.5
 BACKGROUND = (0.149, 0.165, 0.216)
@@ -35,7 +36,7 @@ class RenderedImage:
     """The median z, in metres; 0 where under half of a pixel is covered, as in the sky."""
     alpha: Float[Tensor, "H W"]
     splats: Splats
-    unclipped: Float[Tensor, "H W 3"] | None = None
+    unclipped: Float[Tensor, "H W 3"]
     """`rgb` before it was brought within 0 and 1."""
 
 
@@ -52,23 +53,23 @@ class RenderedSweep:
 
 
 @dataclass(frozen=True)
-class Staging:
+class SceneState:
     """What stands where at one instant. A render can be given one in place of the scene's own."""
 
-    cloud: Cloud
-    """As a camera sees it."""
+    gaussians: Gaussians
+    """With the opacities that a camera sees."""
     bodies: Motion
     present: Bool[Tensor, " B"]
     lidar_biases: Float[Tensor, " N"] | None = None
     """What a lidar adds to the opacities' logits."""
 
 
-class Scene(nn.Module):
-    """Rendering changes nothing in the scene."""
+class Scene(Part):
+    """All that was learned of a drive. Rendering changes nothing in it."""
 
     background: Float[Tensor, " 3"]
 
-    def __init__(self, config: SceneConfig, recording: Recording, gaussians: Gaussians) -> None:
+    def __init__(self, config: SceneConfig, recording: Recording, gaussians: GaussianParameters) -> None:
         super().__init__()
         self.config, self.recording, self.gaussians = config, recording, gaussians
         self.rig = Rig(recording, config.trajectory_knot_spacing)
@@ -84,7 +85,7 @@ class Scene(nn.Module):
         if config.lidar_opacity and gaussians.lidar_biases is None:
             gaussians.params[LIDAR_BIAS] = torch.zeros_like(gaussians.params["opacities"])
         soft = config.deformation and any(map(changes_shape, recording.actors))
-        self.deformation = Deformation(recording.actors, self.actors.paths.knots, gaussians.body_ids) if soft else None
+        self.deformation = Deformation(recording.actors, self.actors.knots, gaussians.body_ids) if soft else None
         self.sky = Sky() if config.sky_map and recording.cameras else None
         drifts = config.exposure_drift and embedding > 0 and len(recording.cameras) > 0
         self.exposure = Exposure(recording.span, len(recording.sensors), embedding) if drifts else None
@@ -99,13 +100,15 @@ class Scene(nn.Module):
         camera: Camera,
         viewpoint: Viewpoint,
         background: Float[Tensor, " 3"] | None = None,
-        staging: Staging | None = None,
+        state: SceneState | None = None,
     ) -> RenderedImage:
-        staging = staging or self.staging(viewpoint.time)
-        sensor, bodies = self.pose(viewpoint, self.config.camera_rolling_shutter, staging)
-        view, cloud = self.camera_view(camera), _during(staging.cloud, self.config.camera_rolling_shutter)
-        splats = project(cloud, bodies, view)
-        blended = blend(splats, cloud.features, view)
+        """Renders the Gaussians and the sky, with the actors of `state` or else the recorded ones."""
+        state = state or self.state_at(viewpoint.time)
+        sensor, bodies = self.pose(viewpoint, self.config.camera_rolling_shutter, state)
+        view = self.camera_view(camera)
+        gaussians = _during(state.gaussians, self.config.camera_rolling_shutter)
+        splats = project(gaussians, bodies, view)
+        blended = blend(splats, gaussians.features, view)
 
         size = (camera.height, camera.width)
         base, features = blended.features.view(*size, -1).split([3, self.config.feature_channels], dim=-1)
@@ -120,7 +123,7 @@ class Scene(nn.Module):
         rgb = self.camera_decoder(base, inputs, self._embedding(viewpoint, self.exposure))
         rgb = rgb + clear * (self.background if background is None else background)
         if self.glare is not None and camera.name == self.recording.sensors[viewpoint.sensor].name:
-            rgb = rgb + self.glare(viewpoint.sensor, viewpoint.time, *size)
+            rgb = rgb + self.glare(viewpoint.sensor, viewpoint.appearance_time, *size)
         image = RenderedImage(rgb.clamp(0, 1), blended.crossing_depth.view(size), alpha, splats, rgb)
         lap("decode", image.rgb)
         return image
@@ -131,15 +134,16 @@ class Scene(nn.Module):
         viewpoint: Viewpoint,
         clear_ranges: Float[Tensor, " R"] | None = None,
         measured_ranges: Float[Tensor, " R"] | None = None,
-        staging: Staging | None = None,
+        state: SceneState | None = None,
     ) -> RenderedSweep:
-        """The two ranges are for training: they give `line_of_sight` and `agreement`."""
-        staging = staging or self.staging(viewpoint.time)
-        sensor, bodies = self.pose(viewpoint, self.config.lidar_rolling_shutter, staging)
-        view, cloud = self.lidar_view(rays), _during(staging.cloud, self.config.lidar_rolling_shutter)
-        if staging.lidar_biases is not None:
-            cloud = replace(cloud, opacities=cloud.opacities + staging.lidar_biases)
-        blended = blend(project(cloud, bodies, view), cloud.features, view, clear_ranges, measured_ranges)
+        """Renders a lidar's rays. The two ranges are for training: they give `line_of_sight` and `agreement`."""
+        state = state or self.state_at(viewpoint.time)
+        sensor, bodies = self.pose(viewpoint, self.config.lidar_rolling_shutter, state)
+        view = self.lidar_view(rays)
+        gaussians = _during(state.gaussians, self.config.lidar_rolling_shutter)
+        if state.lidar_biases is not None:
+            gaussians = replace(gaussians, opacities=gaussians.opacities + state.lidar_biases)
+        blended = blend(project(gaussians, bodies, view), gaussians.features, view, clear_ranges, measured_ranges)
 
         directions = rays.directions @ sensor.rotation.detach().T
         inputs = torch.cat([blended.features[:, 3:], directions], dim=1)
@@ -154,8 +158,9 @@ class Scene(nn.Module):
         )
 
     def camera_view(self, camera: Camera) -> View:
+        """A camera as the kernels take it."""
         return camera_view(
-            intrinsics(camera, self.device),
+            torch.tensor(camera.lens.matrix, dtype=torch.float32).to(self.device, non_blocking=True),
             camera.width,
             camera.height,
             readout_time=camera.readout_time,
@@ -165,22 +170,38 @@ class Scene(nn.Module):
         )
 
     def lidar_view(self, rays: LidarRays) -> View:
+        """A lidar's rays as the kernels take them."""
         lidar, antialiased = rays.lidar, self.config.antialiasing
         return lidar_view(rays.tiles, divergence=lidar.divergence, far_plane=lidar.max_range, antialiased=antialiased)
 
-    def staging(self, time: float, gaussians: Gaussians | None = None, bound: Bound | None = None) -> Staging:
-        """Other `gaussians` than the scene's own come with their `bound` to its deformation, if it has one."""
-        gaussians = self.gaussians if gaussians is None else gaussians
-        cloud = gaussians.cloud() if self.deformation is None else self.deformation(gaussians.cloud(), time, bound)
-        return Staging(cloud, self.actors.motion(time), self.actors.present(time), gaussians.lidar_biases)
+    def state_at(
+        self, time: float, parameters: GaussianParameters | None = None, skinning: Skinning | None = None
+    ) -> SceneState:
+        """The recorded actors at a time. Other `parameters` than the scene's own come with their `skinning`."""
+        parameters = self.gaussians if parameters is None else parameters
+        gaussians = parameters.tensors()
+        if self.deformation is not None:
+            gaussians = self.deformation(gaussians, time, skinning)
+        return SceneState(gaussians, self.actors.motion(time), self.actors.present(time), parameters.lidar_biases)
 
-    def pose(self, viewpoint: Viewpoint, moving: bool, staging: Staging | None = None) -> tuple[Motion, Bodies]:
-        """The sensor in the world, and the world and the actors as the sensor sees them."""
-        staging = staging or self.staging(viewpoint.time)
-        sensor, bodies = viewpoint.motion, staging.bodies
+    def pose(self, viewpoint: Viewpoint, moving: bool, state: SceneState | None = None) -> tuple[Motion, Bodies]:
+        """The sensor in the world, and the world and the actors as the sensor sees them. Unless `moving`, everything
+        stands still for the length of a capture."""
+        state = state or self.state_at(viewpoint.time)
+        sensor, bodies = viewpoint.motion, state.bodies
         if viewpoint.delay is not None:
             sensor, bodies = sensor.after(viewpoint.delay), bodies.after(viewpoint.delay)
-        return sensor, bodies.seen_from(sensor, staging.present, moving)
+        sensor_from_body, linear, angular = bodies.seen_from(sensor)
+        return sensor, Bodies(sensor_from_body, linear * moving, angular * moving, state.present)
+
+    def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
+        """The scene's own parameters by their rates. Each `Part` among its modules gives its own."""
+        decoders = [self.embeddings, *self.camera_decoder.parameters(), *self.lidar_decoder.parameters()]
+        return {"decoders": decoders, "blind_spots": [self.blind_spots]}
+
+    def parts(self) -> list[Part]:
+        """All that is learned, the scene itself included."""
+        return [module for module in self.modules() if isinstance(module, Part)]
 
     def _has_blind_spots(self, lidar: Lidar) -> bool:
         """They are learned by ring, and so hold only for a recorded lidar with the rings that it had in training."""
@@ -189,9 +210,9 @@ class Scene(nn.Module):
         )
 
     def _embedding(self, viewpoint: Viewpoint, drift: Exposure | None = None) -> Float[Tensor, " E"]:
-        table = self.embeddings if drift is None else self.embeddings + drift(viewpoint.time)
+        table = self.embeddings if drift is None else self.embeddings + drift(viewpoint.appearance_time)
         return table[viewpoint.sensor] if viewpoint.mix is None else viewpoint.mix @ table
 
 
-def _during(cloud: Cloud, moving: bool) -> Cloud:
-    return cloud if moving else replace(cloud, velocities=None)
+def _during(gaussians: Gaussians, moving: bool) -> Gaussians:
+    return gaussians if moving else replace(gaussians, velocities=None)

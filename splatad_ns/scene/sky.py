@@ -4,6 +4,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from splatad_ns.scene.part import Part
+
 SIDES = (4, 32, 256)
 """Texels across the maps that are summed. The coarse ones carry what was seen into directions that were not."""
 FIRST_COLOUR = (0.6, 0.7, 0.8)
@@ -11,8 +13,10 @@ HORIZON = -0.05
 """The sine of the lowest elevation that shows sky."""
 
 
-class Sky(nn.Module):
+class Sky(Part):
     """A stereographic projection from straight down, which spends its texels near the horizon, as cameras do."""
+
+    rate = "sky"
 
     def __init__(self) -> None:
         super().__init__()
@@ -20,7 +24,7 @@ class Sky(nn.Module):
         self.maps[0].data += torch.tensor(FIRST_COLOUR)[:, None, None]
 
     def forward(self, directions: Float[Tensor, "H W 3"]) -> tuple[Float[Tensor, "H W 3"], Float[Tensor, "H W 1"]]:
-        """The colours, and 1 where there is sky and 0 where there should be ground."""
+        """The colours in these directions, and 1 where there is sky and 0 where there should be ground."""
         texture = self.maps[0]
         for finer in self.maps[1:]:
             texture = finer + nn.functional.interpolate(texture, finer.shape[2:], mode="bilinear")

@@ -1,10 +1,10 @@
 """Asks a trained scene for sensor data that was never recorded. It needs no dataset."""
 
-from splatad_ns.drive.sensors import Camera, Lidar
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.errors import SimulationError
+from splatad_ns.geometry import Trajectory
 from splatad_ns.lighting.lights import Directional, Point, Spot
 from splatad_ns.lighting.settings import Lighting
-from splatad_ns.simulation.errors import SimulationError
+from splatad_ns.sensors import Camera, Lidar
 from splatad_ns.simulation.paths import pose
 from splatad_ns.simulation.scenario import Scenario
 from splatad_ns.simulation.sensors import RayList, lidar_model, pinhole

@@ -13,13 +13,14 @@ from jaxtyping import Float
 from torch import Tensor
 
 from splatad_ns.drive.selection import spread
-from splatad_ns.drive.sensors import Camera
+from splatad_ns.formats.splat_file import Snapshot
 from splatad_ns.kernels.pipeline import blend, project
-from splatad_ns.scene.gaussians import Gaussians
+from splatad_ns.scene.gaussians import GaussianParameters
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import Scene
 from splatad_ns.scene.sky import HORIZON, Sky
-from splatad_ns.scene.snapshot import Snapshot, snapshot
+from splatad_ns.scene.snapshot import snapshot
+from splatad_ns.sensors import Camera
 
 FITTED_VIEWS, SCORED_VIEWS, ROUNDS = 60, 8, 6
 MOST_PIXELS = 500_000
@@ -31,7 +32,7 @@ DOME_RADIUS, DOME_GAUSSIANS = 10_000.0, 12_000
 @dataclass(frozen=True)
 class Baked:
     scene: Scene
-    gaussians: Gaussians
+    gaussians: GaussianParameters
     """The scene's, then those that stand for its sky map."""
     colours: Float[Tensor, "N 3"]
     opacities: Float[Tensor, " N"]
@@ -39,25 +40,27 @@ class Baked:
 
     @staticmethod
     def unbaked(scene: Scene) -> "Baked":
-        gaussians = scene.gaussians if scene.sky is None else _with_dome(scene.gaussians, scene.sky)
-        cloud = gaussians.cloud()
-        return Baked(scene, gaussians, cloud.features.detach()[:, :3].clamp(0, 1), cloud.opacities.detach().clone())
+        """The scene's base colours and opacities, from which baking starts."""
+        parameters = scene.gaussians if scene.sky is None else _with_dome(scene.gaussians, scene.sky)
+        base = parameters.tensors()
+        return Baked(scene, parameters, base.features.detach()[:, :3].clamp(0, 1), base.opacities.detach().clone())
 
     def snapshot(self, time: float | None = None) -> Snapshot:
-        staging = self.scene.staging(self.scene.recording.span[0] if time is None else time, self.gaussians)
-        cloud = replace(staging.cloud, features=self.colours, opacities=self.opacities)
-        return snapshot(self.scene, staging=replace(staging, cloud=cloud))
+        """The baked Gaussians in the world at a time, by default the drive's start."""
+        state = self.scene.state_at(self.scene.recording.span[0] if time is None else time, self.gaussians)
+        gaussians = replace(state.gaussians, features=self.colours, opacities=self.opacities)
+        return snapshot(self.scene, state=replace(state, gaussians=gaussians))
 
     def render(self, camera: Camera, viewpoint: Viewpoint) -> Float[Tensor, "H W 3"]:
-        """As a splat viewer would, on the scene's background."""
+        """Renders as a splat viewer would, on the scene's background."""
         scene = self.scene
         with torch.no_grad():
-            staging = scene.staging(viewpoint.time, self.gaussians)
-            _, bodies = scene.pose(viewpoint, False, staging)
-        fixed = {name: getattr(staging.cloud, name).detach() for name in ("means", "quats", "scales")}
-        cloud = replace(staging.cloud, **fixed, features=self.colours, opacities=self.opacities, velocities=None)
+            state = scene.state_at(viewpoint.time, self.gaussians)
+            _, bodies = scene.pose(viewpoint, False, state)
+        fixed = {name: getattr(state.gaussians, name).detach() for name in ("means", "quats", "scales")}
+        gaussians = replace(state.gaussians, **fixed, features=self.colours, opacities=self.opacities, velocities=None)
         view = replace(scene.camera_view(camera), antialiased=False)
-        blended = blend(project(cloud, bodies, view), self.colours, view)
+        blended = blend(project(gaussians, bodies, view), self.colours, view)
         return (blended.features + (1 - blended.alpha[:, None]) * scene.background).view(camera.height, camera.width, 3)
 
     @torch.no_grad()
@@ -72,7 +75,7 @@ class Baked:
 
 @torch.inference_mode(False)
 def bake(scene: Scene, progress: Callable[[Sequence[int]], Iterable[int]] = iter) -> Baked:
-    """A scene without cameras keeps its base colours."""
+    """Fits colours and opacities to the scene's own pictures. A scene without cameras keeps its base colours."""
     baked, views = Baked.unbaked(scene), _views(scene, FITTED_VIEWS)
     with torch.no_grad():
         targets = [scene.render_camera(*view).rgb.half() for view in views]
@@ -92,7 +95,7 @@ def bake(scene: Scene, progress: Callable[[Sequence[int]], Iterable[int]] = iter
 
 
 @torch.no_grad()
-def _with_dome(gaussians: Gaussians, sky: Sky) -> Gaussians:
+def _with_dome(gaussians: GaussianParameters, sky: Sky) -> GaussianParameters:
     """A viewer knows no sky map, so it becomes Gaussians that are spread evenly over a far dome."""
     count = min(DOME_GAUSSIANS, len(gaussians) // 10 + 1)
     places = torch.arange(count, device=gaussians.body_ids.device) + 0.5
@@ -104,7 +107,7 @@ def _with_dome(gaussians: Gaussians, sky: Sky) -> Gaussians:
     dome["quats"][:, 0], dome["opacities"][:] = 1, 4
     dome["scales"][:] = math.log(0.7 * DOME_RADIUS * math.sqrt(math.tau / count))
     params = {name: torch.cat([values, dome[name]]) for name, values in gaussians.params.items()}
-    return Gaussians(params, torch.cat([gaussians.body_ids, gaussians.body_ids.new_zeros(count)]))
+    return GaussianParameters(params, torch.cat([gaussians.body_ids, gaussians.body_ids.new_zeros(count)]))
 
 
 @torch.no_grad()
@@ -117,5 +120,4 @@ def _views(scene: Scene, count: int, later: float = 0.0) -> list[tuple[Camera, V
 def _reduced(camera: Camera) -> Camera:
     """Without its name it has no glare, which belongs to the lens and not to the Gaussians."""
     factor = math.ceil(math.sqrt(camera.width * camera.height / MOST_PIXELS))
-    lens = {name: getattr(camera, name) / factor for name in ("fx", "fy", "cx", "cy")}
-    return replace(camera, name="", width=camera.width // factor, height=camera.height // factor, **lens)
+    return replace(camera.with_lens(camera.lens.binned(factor)), name="")

@@ -10,14 +10,15 @@ from jaxtyping import Float64
 
 from splatad_ns.drive.drive_json.document import matrices
 from splatad_ns.drive.limits import MAX_FRAMES
-from splatad_ns.drive.sensors import Camera, Lidar
+from splatad_ns.errors import SimulationError
+from splatad_ns.sensors import Camera, Lidar
 from splatad_ns.simulation import paths
-from splatad_ns.simulation.errors import SimulationError, look_up
+from splatad_ns.simulation.arguments import look_up
 from splatad_ns.simulation.ray_file import read_rays
 from splatad_ns.simulation.scenario import Scenario
 from splatad_ns.simulation.scenario_schema import CameraEntry, LidarEntry, SensorEntry
 from splatad_ns.simulation.sensor_names import base_name
-from splatad_ns.simulation.sensors import LEVEL_FROM_OPTICAL, RayList, check_camera, check_lidar, lidar_model
+from splatad_ns.simulation.sensors import LEVEL_FROM_OPTICAL, RayList, check_sensor, lidar_model
 from splatad_ns.simulation.simulator import Simulator
 
 USUAL_PERIOD = 0.1
@@ -88,41 +89,31 @@ def _recorded_clock(simulator: Simulator, sensor: str) -> tuple[float, float]:
     return own[0].time, (own[-1].time - own[0].time) / (own[-1].frame - own[0].frame)
 
 
-def _mounting(entry: SensorEntry, base: Camera | Lidar) -> Float64[np.ndarray, "4 4"]:
+def _extrinsics(entry: SensorEntry, base: Camera | Lidar) -> Float64[np.ndarray, "4 4"]:
     if entry.ego_from_sensor:
         return matrices([entry.ego_from_sensor])[0]
-    mounting, angles = base.ego_from_sensor.copy(), (entry.yaw_deg, entry.pitch_deg, entry.roll_deg)
+    extrinsics, angles = base.ego_from_sensor.copy(), (entry.yaw_deg, entry.pitch_deg, entry.roll_deg)
     if angles != (None, None, None):
-        level = paths.pose(*mounting[:3, 3], *np.radians([angle or 0 for angle in angles]))
-        mounting = level @ LEVEL_FROM_OPTICAL if isinstance(base, Camera) else level
+        level = paths.pose(*extrinsics[:3, 3], *np.radians([angle or 0 for angle in angles]))
+        extrinsics = level @ LEVEL_FROM_OPTICAL if isinstance(base, Camera) else level
     if entry.position:
-        mounting[:3, 3] = entry.position
-    return mounting
+        extrinsics[:3, 3] = entry.position
+    return extrinsics
 
 
 def _camera(entry: CameraEntry, base: Camera) -> Camera:
-    """A new size keeps the field of view from left to right."""
-    width = entry.width or max(round((entry.height or base.height) * base.width / base.height), 2)
-    height = entry.height or max(round(width * base.height / base.width), 2)
-    fx, fy, cx, cy = base.fx * width / base.width, base.fy * width / base.width, width / 2, height / 2
-    if entry.fov_deg:
-        fx = fy = width / 2 / math.tan(math.radians(entry.fov_deg) / 2)
-    elif focal := entry.fx or entry.fy:
-        fx, fy = focal, entry.fy or focal
-    else:
-        cx, cy = base.cx * width / base.width, base.cy * height / base.height
-    cx, cy = (ours if given is None else given + 0.5 for ours, given in ((cx, entry.cx), (cy, entry.cy)))
-    readout = {"readout_time": base.readout_time, "readout_direction": base.readout_direction}
-    readout |= entry.model_dump(include=set(readout), exclude_none=True)
-    camera = Camera(entry.name, _mounting(entry, base), width, height, fx, fy, cx, cy, **readout)  # type: ignore[arg-type]
-    check_camera(camera)
+    readout = entry.model_dump(include={"readout_time", "readout_direction"}, exclude_none=True)
+    camera = replace(
+        base.with_lens(entry.lens(base.lens)), name=entry.name, ego_from_sensor=_extrinsics(entry, base), **readout
+    )
+    check_sensor(camera)
     return camera
 
 
 def _lidar(entry: LidarEntry, base: Lidar, scenario: Scenario) -> Lidar:
     if entry.name == base.name and entry.model_fields_set == {"name"}:
         return base
-    lidar = replace(base, name=entry.name, ego_from_sensor=_mounting(entry, base))
+    lidar = replace(base, name=entry.name, ego_from_sensor=_extrinsics(entry, base))
     if entry.model:
         lidar = lidar_model(entry.model, lidar.ego_from_sensor, entry.name)
     if entry.rays:
@@ -134,5 +125,5 @@ def _lidar(entry: LidarEntry, base: Lidar, scenario: Scenario) -> Lidar:
         changes["heights"] = tuple(entry.heights or [0.0] * len(entry.elevations_deg))
     if entry.azimuth_step_deg:
         changes["azimuth_step"] = math.radians(entry.azimuth_step_deg)
-    check_lidar(lidar := replace(lidar, **changes))
+    check_sensor(lidar := replace(lidar, **changes))
     return lidar

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from splatad_ns.simulation.errors import SimulationError
+from splatad_ns.errors import SimulationError
 
 JOURNAL_NAME = "unfinished-render.jsonl"
 DRAFT_NAME = ".draft"

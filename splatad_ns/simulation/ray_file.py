@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Float64
 
 from splatad_ns.drive.files import reading
-from splatad_ns.drive.limits import MAX_POINTS, check_points
+from splatad_ns.drive.limits import check_points
+from splatad_ns.sensors.lidar import LONGEST_SWEEP, MAX_RAYS
 from splatad_ns.simulation.ray_columns import COLUMNS, Column, find_columns, may_be_time
-from splatad_ns.simulation.sensors import LONGEST_SCAN
 
 CURE = f"Give a CSV file in UTF-8 that starts with {','.join(COLUMNS)}; time may be left out."
 
@@ -21,7 +21,7 @@ def read_rays(path: Path) -> Float64[np.ndarray, "3 R"]:
     and one of them may be those."""
     with reading(path, CURE), path.open(encoding="utf-8-sig") as file:
         numbered = ((number, line) for number, line in enumerate(file, 1) if line.strip(",; \t\n"))
-        lines = list(islice(numbered, MAX_POINTS + 2))
+        lines = list(islice(numbered, MAX_RAYS + 2))
         check_points(path, len(lines) - 1)
         try:
             return _table(lines)
@@ -60,10 +60,10 @@ def _table(lines: list[tuple[int, str]]) -> Float64[np.ndarray, "3 R"]:
 
 
 def _check_times(names: list[str], column: Column, seconds: Float64[np.ndarray, " R"]) -> None:
-    if (farthest := np.abs(seconds).max()) > LONGEST_SCAN:
+    if (farthest := np.abs(seconds).max()) > LONGEST_SWEEP:
         raise ValueError(
             f"its column '{names[column.place]}' reaches {farthest:g} s, and a ray's time is within "
-            f"{LONGEST_SCAN:g} s of the scan's middle. For another unit, name it time_ms, time_us or time_ns"
+            f"{LONGEST_SWEEP:g} s of the scan's middle. For another unit, name it time_ms, time_us or time_ns"
         )
 
 

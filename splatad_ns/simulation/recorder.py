@@ -8,18 +8,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from splatad_ns.claims import claim_folder
 from splatad_ns.drive.drive_json.writer import CloudFormat, Json, check_empty, folder_of, write_capture, write_index
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture, Track
-from splatad_ns.drive.sensors import Camera, Lidar
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.formats.claims import claim_folder
+from splatad_ns.formats.video import video
+from splatad_ns.geometry import Trajectory
+from splatad_ns.sensors import Camera, Lidar
 from splatad_ns.simulation.channels import Channel, channels
 from splatad_ns.simulation.fingerprint import fingerprint
 from splatad_ns.simulation.journal import Journal, is_unfinished
 from splatad_ns.simulation.scenario import Scenario
-from splatad_ns.simulation.sensors import RayList
 from splatad_ns.simulation.simulator import Simulator
-from splatad_ns.simulation.video import video
 
 DEPTH_STEPS = 256
 """To a metre in a depth image, as in KITTI's."""
@@ -108,9 +107,9 @@ def _write_video(channel: Channel, images: Sequence[Path], folder: Path) -> None
 
 
 def _labels(simulator: Simulator, wanted: Sequence[Channel]) -> DriveLog:
-    sensors = [channel.sensor for channel in wanted if not isinstance(channel.sensor, RayList)]
+    sensors = [channel.sensor for channel in wanted]
     cameras = tuple(sensor for sensor in sensors if isinstance(sensor, Camera))
-    lidars = tuple(sensor for sensor in sensors if isinstance(sensor, Lidar))
+    lidars = tuple(sensor for sensor in sensors if isinstance(sensor, Lidar) and not sensor.listed)
     margin = MARGIN + max((lidar.period / 2 for lidar in lidars), default=0)
     margin += max((abs(simulator.camera_delay(camera)) for camera in simulator.cameras), default=0)
     start, end = min(c.times[0] for c in wanted) - margin, max(c.times[-1] for c in wanted) + margin

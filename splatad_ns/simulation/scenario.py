@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from splatad_ns.drive.trajectory import Trajectory
-from splatad_ns.drive.validation import explain
-from splatad_ns.errors import InputError
+from splatad_ns.errors import InputError, SimulationError
+from splatad_ns.formats.validation import explain
+from splatad_ns.formats.versions import Format
+from splatad_ns.formats.yaml_file import NULLS, YamlFormat, yaml_text
+from splatad_ns.geometry import Trajectory
 from splatad_ns.lighting import settings
 from splatad_ns.lighting.settings import NULLABLE, PRESETS, Lighting
 from splatad_ns.simulation import paths, scenario_schema
-from splatad_ns.simulation.errors import SimulationError
 from splatad_ns.simulation.scenario_schema import FORMAT_VERSION, ActorEdit, ScenarioEntry, Shift, Waypoint
 from splatad_ns.simulation.simulator import Simulator
-from splatad_ns.terrain.joining import settings as terrain_settings
-from splatad_ns.yaml_file import NULLS, YamlFormat, yaml_text
+from splatad_ns.terrain.georeference import settings as terrain_settings
 
 MAX_BYTES = 4 * 2**20
 OWN_SCHEMAS: dict[int | str, ModuleType] = {"lighting": settings, "terrain": terrain_settings}
@@ -42,7 +42,9 @@ class Scenario:
         path = Path(path)
         if not path.is_file():
             raise SimulationError(f"{path} is not a file. Give a scenario in YAML.")
-        content = YamlFormat(FORMAT_VERSION, MAX_BYTES, SimulationError, _is_null, NULLABLE).read(path)
+        content = YamlFormat(Format("scenario", FORMAT_VERSION, SimulationError), MAX_BYTES, _is_null, NULLABLE).read(
+            path
+        )
         if content is None:
             raise SimulationError(f"{path} is empty. For no edits, leave it out.")
         return Scenario.of(content, path)
@@ -63,8 +65,7 @@ class Scenario:
 
     def text(self) -> str:
         content = self.entry.model_dump(mode="json", exclude_defaults=True, exclude={"version"})
-        content = {"version": 3 if self.entry.terrain else 2 if self.entry.lighting else 1} | content
-        return yaml_text(content)
+        return yaml_text({"version": FORMAT_VERSION} | content)
 
     def save(self, path: Path | str) -> None:
         """Into a new file."""
@@ -144,7 +145,7 @@ def _edited(simulator: Simulator, edit: ActorEdit, source: Callable[[str], Simul
 def _shifted(trajectory: Trajectory, shifts: Sequence[Shift]) -> Trajectory:
     rows = [(each.forward, each.left, each.up, math.radians(each.yaw_deg)) for each in shifts]
     if len(rows) == 1:
-        return paths.shifted(trajectory, paths.pose(*rows[0]))
+        return trajectory.offset_by(paths.pose(*rows[0]))
     return paths.steered(trajectory, [each.time or 0 for each in shifts], rows)
 
 

@@ -1,6 +1,8 @@
 """What a scenario file may hold. docs/scenarios.md describes it for users."""
 
+import math
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
@@ -9,9 +11,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from splatad_ns.drive.beams import MAX_RINGS
 from splatad_ns.drive.drive_json import schema
 from splatad_ns.drive.drive_json.schema import Name, Positive
-from splatad_ns.drive.sensors import Readout
 from splatad_ns.lighting.settings import Lighting, Switched
-from splatad_ns.terrain.joining.settings import TerrainSettings
+from splatad_ns.sensors import Pinhole, Readout
+from splatad_ns.terrain.georeference.settings import TerrainSettings
 
 FORMAT_VERSION = 3
 """2 added `lighting` and 3 `terrain`. A scenario is saved as the oldest that has its keys, for older releases."""
@@ -111,6 +113,19 @@ class CameraEntry(SensorEntry):
         if self.fov_deg and (self.fx or self.fy):
             raise ValueError("give fov_deg, or fx and fy, but not both")
         return self
+
+    def lens(self, base: Pinhole) -> Pinhole:
+        """The lens that this entry makes of a recorded one. A new size keeps the field of view from left to right."""
+        width = self.width or max(round((self.height or base.height) * base.width / base.height), 2)
+        height = self.height or max(round(width * base.height / base.width), 2)
+        if self.fov_deg:
+            lens = Pinhole.spanning(width, height, math.radians(self.fov_deg))
+        elif focal := self.fx or self.fy:
+            lens = Pinhole(width, height, focal, self.fy or focal, width / 2, height / 2)
+        else:
+            lens = replace(base.resized(width, height), fy=base.fy * width / base.width)
+        centre = self.model_dump(include={"cx", "cy"}, exclude_none=True)
+        return replace(lens, **{name: value + 0.5 for name, value in centre.items()})
 
 
 class LidarEntry(SensorEntry):

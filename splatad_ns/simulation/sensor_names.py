@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Sequence
 
-from splatad_ns.simulation.errors import SimulationError
+from splatad_ns.errors import SimulationError
 from splatad_ns.simulation.scenario_schema import SensorEntry
 
 SIDES = ("left", "right", "rear", "back")

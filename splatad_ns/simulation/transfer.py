@@ -12,14 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from splatad_ns.drive.sensors import Camera
-from splatad_ns.scene.gaussians import LIDAR_BIAS, cloud_of
-from splatad_ns.scene.motion import Motion
+from splatad_ns.geometry import Pose
+from splatad_ns.geometry.motion import Motion
+from splatad_ns.scene.gaussians import LIDAR_BIAS, gaussians_of
 from splatad_ns.scene.rays import LidarRays
 from splatad_ns.scene.rig import Viewpoint
-from splatad_ns.scene.scene import Scene, Staging
-from splatad_ns.simulation.cast import Params
-from splatad_ns.simulation.paths import Matrix, pose
+from splatad_ns.scene.scene import Scene, SceneState
+from splatad_ns.sensors import Camera
+from splatad_ns.simulation.paths import pose
+from splatad_ns.simulation.scene_graph import Params
 from splatad_ns.simulation.sensors import RayList, pinhole
 
 VIEWS, ROUNDS, RATE = 8, 15, 0.04
@@ -55,7 +56,7 @@ def _ring(size: tuple[float, float, float], *scenes: Scene) -> Iterator[Camera |
     half = FIELD_OF_VIEW / 2 * np.array([1, HEIGHT / WIDTH])
     azimuths, elevations = np.mgrid[-half[0] : half[0] : WIDTH * 1j, -half[1] : half[1] : HEIGHT * 1j].reshape(2, -1)
     for view in range(VIEWS):
-        mount: Matrix = pose(yaw=math.tau * view / VIEWS, pitch=DOWNWARD) @ pose(-distance)
+        mount: Pose = pose(yaw=math.tau * view / VIEWS, pitch=DOWNWARD) @ pose(-distance)
         if all(scene.recording.cameras for scene in scenes):
             yield pinhole("", mount, WIDTH, HEIGHT, FIELD_OF_VIEW)
         if all(scene.recording.lidars for scene in scenes):
@@ -66,12 +67,12 @@ def _render(scene: Scene, shape: Params, sensor: Camera | RayList) -> Tensor:
     """What the first sensor of that kind reports, where the actor is."""
     poses = torch.tensor(np.stack([np.eye(4), sensor.ego_from_sensor]), dtype=torch.float32, device=scene.device)
     present = poses.new_ones(1, dtype=torch.bool)
-    staging = Staging(cloud_of(shape), Motion.at_rest(poses[:1]), present, shape.get(LIDAR_BIAS))
+    state = SceneState(gaussians_of(shape), Motion.at_rest(poses[:1]), present, shape.get(LIDAR_BIAS))
     viewpoint = Viewpoint(Motion.at_rest(poses[1]), 0.0, 0)
     if isinstance(sensor, Camera):
-        image = scene.render_camera(sensor, viewpoint, staging=staging)
+        image = scene.render_camera(sensor, viewpoint, state=state)
         return image.rgb * image.alpha[..., None]
     viewpoint = replace(viewpoint, sensor=len(scene.recording.cameras))
-    sweep = scene.render_lidar(LidarRays.of(sensor, sensor.rays, scene.device), viewpoint, staging=staging)
+    sweep = scene.render_lidar(LidarRays.of(sensor, sensor.scan_pattern(), scene.device), viewpoint, state=state)
     cover = sweep.expected_ranges / sweep.ranges.clamp(min=1e-3)
     return torch.stack([sweep.intensities, sweep.drop_logits.sigmoid()]) * cover.clamp(0, 1)

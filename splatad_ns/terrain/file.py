@@ -12,13 +12,14 @@ from jaxtyping import Float
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from torch import Tensor
 
+from splatad_ns.formats.atomic import replacing
+from splatad_ns.formats.versions import Format
 from splatad_ns.kernels.packets import KIND, RADIUS, Packets, Template
 from splatad_ns.kernels.terrain import FARTHEST
-from splatad_ns.scene.file import replacing
 from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.frame import Frame
 
-FORMAT_VERSION = 1
+FORMAT = Format("terrain", 1, TerrainError)
 HEADER_KEY = "splatad_terrain"
 SPACINGS = (0.25, 8.0)
 """The least and the greatest, in metres."""
@@ -62,7 +63,7 @@ class Terrain:
 
 
 def save_terrain(terrain: Terrain, path: Path) -> None:
-    header = {"version": FORMAT_VERSION, "spacing": terrain.spacing, "drawn": len(terrain.drawn), **vars(terrain.frame)}
+    header = {"version": FORMAT.version, "spacing": terrain.spacing, "drawn": len(terrain.drawn), **vars(terrain.frame)}
     tensors = {"packets": terrain.packets.records.cpu(), "neighbours": terrain.packets.neighbours.cpu()}
     with replacing(path) as draft:
         draft.write_bytes(safetensors.torch.save(tensors, {HEADER_KEY: json.dumps(header)}))
@@ -80,11 +81,7 @@ def load_terrain(path: Path | str, device: torch.device | str = "cpu") -> Terrai
     if (text := _header(path)) is None:
         raise TerrainError(f"{path} holds tensors but no terrain. {_CURE}")
     try:
-        if (version := json.loads(text)["version"]) > FORMAT_VERSION:
-            raise TerrainError(
-                f"{path} has terrain format version {version}, and this splatad-ns reads up to {FORMAT_VERSION}. "
-                "Upgrade splatad-ns."
-            )
+        FORMAT.upgrade(path, json.loads(text)["version"])
         header = _Header.model_validate_json(text)
         packets = _packets(safetensors.torch.load_file(path), header.drawn, device)
         return Terrain(packets, Frame(header.crs, header.middle), header.spacing)

@@ -1,4 +1,4 @@
-"""Terrain in a camera: trace, fill the G-buffer, light, and average the samples."""
+"""Terrain in a camera: its rays, its G-buffer, and the layer that they make."""
 
 from dataclasses import dataclass, replace
 
@@ -11,8 +11,8 @@ from splatad_ns.lighting import tone
 from splatad_ns.lighting.frustum import Frustum, on_device
 from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.lighting.settings import Lighting
-from splatad_ns.lighting.shading import shade
-from splatad_ns.terrain.errors import TerrainError
+from splatad_ns.render.frame import Frame, Shot, render_frame
+from splatad_ns.render.relight import passes_without_vehicle
 from splatad_ns.terrain.history import History
 from splatad_ns.terrain.placed import Placed, rays_of
 
@@ -27,7 +27,7 @@ SAMPLES = 2
 
 
 @dataclass(frozen=True)
-class Sight:
+class TracedView:
     """What a camera's samples meet."""
 
     fine: Frustum
@@ -47,7 +47,7 @@ class Sight:
         samples: int = SAMPLES,
         history: History | None = None,
         rays: tuple[Tensor, Tensor, Tensor] | None = None,
-    ) -> "Sight":
+    ) -> "TracedView":
         """`rays` take the place of `rays_of` the fine camera, as for a rolling shutter."""
         fine = camera.shrunk(1 / samples)
         origins, directions, forward = rays or rays_of(fine, placed.device)
@@ -55,10 +55,10 @@ class Sight:
         traced = placed.trace(origins, directions, near=NEAR, spread=1 / camera.fx, time=time, guesses=guesses)
         if history:
             history.remember(origins, directions, traced.distances)
-        return Sight(fine, samples, origins, directions, forward, traced)
+        return TracedView(fine, samples, origins, directions, forward, traced)
 
 
-def gbuffer_of(sight: Sight, placed: Placed, recorded: float = 1.0) -> GBuffer:
+def gbuffer_of(sight: TracedView, placed: Placed, recorded: float = 1.0) -> GBuffer:
     """Like the splats', its colour is a picture by day. Where the `recorded` light is to be replaced, it is the
     albedo, and the day's shadows leave no trace."""
     gain = on_device(placed.daylight.gain, placed.device)[:, None, None]
@@ -83,6 +83,24 @@ def gbuffer_of(sight: Sight, placed: Placed, recorded: float = 1.0) -> GBuffer:
     return replace(gbuffer, colour=colours.permute(1, 2, 0))
 
 
+@dataclass(frozen=True, eq=False)
+class TerrainLayer:
+    """Terrain on its own, with its sky."""
+
+    placed: Placed
+    recorded: float = 1.0
+    """The share of the day's light that is kept."""
+    samples: int = SAMPLES
+    history: History | None = None
+
+    def draw(self, shot: Shot, below: Frame | None) -> Frame:
+        """Traces several samples for each pixel."""
+        traced = TracedView.of(self.placed, shot.frustum, shot.viewpoint.time, self.samples, self.history)
+        fine = gbuffer_of(traced, self.placed, self.recorded)
+        casters = [self.placed.caster]
+        return Frame(fine.colour, fine.depth, fine.alpha, lambda _: fine, lambda: casters, samples=self.samples)
+
+
 def render(
     placed: Placed,
     camera: Frustum,
@@ -91,20 +109,6 @@ def render(
     samples: int = SAMPLES,
     history: History | None = None,
 ) -> Float[Tensor, "H W 3"]:
-    """Terrain on its own, in sRGB."""
-    gbuffer = gbuffer_of(Sight.of(placed, camera, time, samples, history), placed, lighting.recorded if lighting else 1)
-    picture = shade(gbuffer, lighting, lighting.given_lights, [placed.caster]) if lighting else gbuffer.colour
-    return averaged(picture.permute(2, 0, 1), samples).permute(1, 2, 0)
-
-
-def check_lighting(lighting: Lighting | None) -> None:
-    if lighting and (bodies := [light.fixed_to for light in lighting.given_lights if light.fixed_to]):
-        raise TerrainError(f"A terrain has no '{bodies[0]}' to fix a light to. Leave out fixed_to.")
-
-
-def averaged(planes: Float[Tensor, "C H W"], samples: int) -> Float[Tensor, "C h w"]:
-    """With a tent two pixels wide. A box would let fine detail crawl as the camera moves."""
-    if samples == 1:
-        return planes
-    size = [side // samples for side in planes.shape[1:]]
-    return torch.nn.functional.interpolate(planes[None], size, mode="bilinear", antialias=True)[0]
+    """A picture of a terrain on its own, in sRGB from 0 to 1."""
+    layer = TerrainLayer(placed, lighting.recorded if lighting else 1, samples, history)
+    return render_frame(Shot.still(camera, time), [layer], passes_without_vehicle(lighting, "A terrain")).rgb

@@ -13,7 +13,7 @@ from torch import Tensor
 from splatad_ns.kernels.packets import KIND, Template
 from splatad_ns.kernels.terrain import Traced, trace_terrain
 from splatad_ns.lighting.frustum import Frustum, dot, on_device
-from splatad_ns.lighting.shadows import Caster, Kept
+from splatad_ns.lighting.shadows import CachedCaster, Caster
 from splatad_ns.terrain.daylight import Daylight
 from splatad_ns.terrain.file import Terrain
 
@@ -58,7 +58,7 @@ class Placed:
     @cached_property
     def caster(self) -> Caster:
         """Its shadows stand still in the wind, so each page of them is rendered once."""
-        return Kept(self.depth_from)
+        return CachedCaster(self.depth_from)
 
     @cached_property
     def _bare(self) -> "Placed":
@@ -104,5 +104,5 @@ def rays_of(camera: Frustum, device: torch.device) -> tuple[Float[Tensor, "3 1 1
 
 
 def _turned(turn: Float[Tensor, "3 3"], vectors: Float[Tensor, "3 H W"]) -> Float[Tensor, "3 H W"]:
-    """Not a matrix product, which a card may be set to round to ten bits."""
+    """Not a matrix product, which a GPU may be set to round to ten bits."""
     return torch.stack([dot(row[:, None, None], vectors) for row in turn])

@@ -23,9 +23,7 @@ def seed_blind_spots(scene: Scene, log: DriveLog) -> None:
         fired, blocked, witnesses = np.zeros((3, len(table)))
         for capture in spread([capture for capture in log.sweeps if capture.sensor is lidar], MOST_SWEEPS):
             sweep = capture.load()
-            flat = np.cos(sweep.elevations)
-            directions = [flat * np.cos(sweep.azimuths), flat * np.sin(sweep.azimuths), np.sin(sweep.elevations)]
-            steep = lidar.ego_from_sensor[2, :3] @ directions < -STEEP
+            steep = sweep.directions() @ lidar.ego_from_sensor[2, :3] < -STEEP
             sectors = np.floor(sweep.azimuths * (SECTORS / math.tau)).astype(int) % SECTORS
             cells = sweep.rings.astype(int) * SECTORS + sectors
             counts = np.bincount(cells, steep & ~sweep.returned, len(table))

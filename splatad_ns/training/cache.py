@@ -1,6 +1,5 @@
 """Decodes captures ahead of their use, and keeps as many as a budget allows."""
 
-import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import is_dataclass
@@ -61,7 +60,7 @@ class CaptureCache:
 def _decoded_size(capture: Capture) -> int:
     if isinstance(capture, ImageCapture):
         return 3 * capture.sensor.width * capture.sensor.height
-    return RAY_BYTES * len(capture.sensor.elevations) * math.ceil(math.tau / capture.sensor.azimuth_step)
+    return RAY_BYTES * capture.sensor.ray_count
 
 
 def _size(value: Any) -> int:

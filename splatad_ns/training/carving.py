@@ -46,7 +46,8 @@ def room_below_the_sky(points: Points, log: DriveLog, sky: SkyMasks) -> Float64[
         seen, pixels = pixels_of(points, image, log)
         shown |= seen
         if (open_sky := binary_erosion(sky.of(image), iterations=2, border_value=1)).any():
-            angles = cv2.distanceTransform(np.uint8(~open_sky), cv2.DIST_L2, 3)[pixels] / image.sensor.fx
+            pixels_to_sky = cv2.distanceTransform((~open_sky).astype(np.uint8), cv2.DIST_L2, 3)[pixels]
+            angles = pixels_to_sky / image.sensor.lens.pixels_per_radian
             distances = np.linalg.norm(points[seen] - log.world_from_sensor(image)[:3, 3], axis=1)
             room[seen] = np.minimum(room[seen], angles * distances)
     if log.images:

@@ -1,32 +1,116 @@
-"""The terms of the loss, each already weighted. None of them waits for the device."""
+"""The terms of the loss. Each gives its parts by name and already weighted, and none waits for the device."""
 
 import math
 
 import torch
 from jaxtyping import Bool, Float
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from splatad_ns.scene.gaussians import Gaussians
-from splatad_ns.scene.rig import Rig
-from splatad_ns.scene.scene import RenderedSweep
-from splatad_ns.training.config import LossConfig
+from splatad_ns.scene.rig import Viewpoint
+from splatad_ns.scene.scene import RenderedImage, RenderedSweep, Scene
+from splatad_ns.training.config import LossConfig, Rate
 from splatad_ns.training.similarity import masked, ssim
-from splatad_ns.training.targets import SweepTarget
+from splatad_ns.training.sky_masks import SkyMasks
+from splatad_ns.training.targets import ImageTarget, SweepTarget
 
 STRAY_SHARE = 0.05
 """Added to a ray's agreement, so that a return which nothing in the scene explains has a bounded pull."""
 
 
-def image_losses(
-    rgb: Float[Tensor, "H W 3"],
-    truth: Float[Tensor, "H W 3"],
-    weights: LossConfig,
-    mask: Bool[Tensor, "H W"] | None = None,
-) -> dict[str, Tensor]:
-    rgb, truth, share = masked(rgb, truth, mask)
-    l1, dissimilarity = (rgb - truth).abs().mean(), 1 - ssim(rgb, truth)
-    return {"l1": weights.l1 / share * l1, "ssim": weights.ssim / share * dissimilarity}
+Losses = dict[str, Tensor]
+
+
+class LossTerm(nn.Module):
+    """A step calls `of_image` or `of_sweep`, and then `of_scene`. A term's own parameters are learned at its `rate`,
+    and its state is kept in the checkpoints."""
+
+    rate = Rate(1e-3)
+
+    def of_image(self, image: RenderedImage, target: ImageTarget) -> Losses:
+        """Compares a rendered image with the recorded one."""
+        return {}
+
+    def of_sweep(self, sweep: RenderedSweep, target: SweepTarget) -> Losses:
+        """Compares a rendered sweep with the recorded one."""
+        return {}
+
+    def of_scene(self, scene: Scene, viewpoint: Viewpoint, step: int) -> Losses:
+        """Regularises the scene itself."""
+        return {}
+
+    def follow(self, scene: Scene) -> None:
+        """Hears that the Gaussians are new, or have been added to, removed or reordered."""
+
+
+class Reconstruction(LossTerm):
+    """The paper's terms for images and sweeps, with ours for clipped pixels and for where a ray ends."""
+
+    def __init__(self, weights: LossConfig) -> None:
+        super().__init__()
+        self.weights = weights
+
+    def of_image(self, image: RenderedImage, target: ImageTarget) -> Losses:
+        """L1 and SSIM."""
+        weights = self.weights
+        rgb, truth, share = masked(image.rgb, target.rgb, target.mask)
+        l1, dissimilarity = (rgb - truth).abs().mean(), 1 - ssim(rgb, truth)
+        losses = {"l1": weights.l1 / share * l1, "ssim": weights.ssim / share * dissimilarity}
+        if weights.clipped_pixels:
+            losses["clipped"] = weights.l1 * overshoot(image.unclipped, target.rgb, target.mask)
+        return losses
+
+    def of_sweep(self, sweep: RenderedSweep, target: SweepTarget) -> Losses:
+        """Ray drop for all rays. Range, termination, intensity and line of sight for those that returned."""
+        weights, returns = self.weights, len(target.returns)
+        dropped = (target.ranges == 0).float()
+        losses = {"ray_drop": weights.ray_drop * binary_cross_entropy_with_logits(sweep.drop_logits, dropped)}
+        if returns == 0:
+            return losses
+        # The worst returns are mostly unlabelled moving objects and beams split by an edge.
+        errors = (sweep.expected_ranges - target.ranges).abs()
+        shares, kept = (1 - dropped) / returns, math.ceil(weights.kept_rays * returns)
+        if kept < returns:
+            # On a GPU, kthvalue gives a whole array to one block of threads, and topk does not.
+            worst = errors.detach()[target.returns].topk(returns - kept + 1, sorted=False).values
+            shares = shares * (errors <= worst.min())
+        per_ray = {
+            "range": errors,
+            # A veil before the surface and a wall behind it can have the right expected range. They cannot have this.
+            "agreement": -((sweep.agreement + STRAY_SHARE) / (1 + STRAY_SHARE)).log(),
+            "intensity": (sweep.intensities - target.intensities).square(),
+            "line_of_sight": sweep.line_of_sight,
+        }
+        for name, values in per_ray.items():
+            if weight := getattr(weights, name):
+                losses[name] = weight * (shares * values).sum()
+        return losses
+
+
+class Penalties(LossTerm):
+    """The regularisers that the scene's parts own."""
+
+    def __init__(self, weights: LossConfig) -> None:
+        super().__init__()
+        self.weights = weights
+
+    def of_scene(self, scene: Scene, viewpoint: Viewpoint, step: int) -> Losses:
+        """Each part's penalties, times the weights of their names."""
+        penalties = (part.penalties(viewpoint.sensor, viewpoint.time) for part in scene.parts())
+        return {name: getattr(self.weights, name) * value for each in penalties for name, value in each.items()}
+
+
+class ClearSky(LossTerm):
+    """Removes the opacity in front of the open sky."""
+
+    def __init__(self, masks: SkyMasks, weight: float) -> None:
+        super().__init__()
+        self.masks, self.weight = masks, weight
+
+    def of_image(self, image: RenderedImage, target: ImageTarget) -> Losses:
+        """The mean alpha, counting the sky's pixels alone."""
+        sky = torch.from_numpy(self.masks.of(target.capture, (target.camera.width, target.camera.height)))
+        return {"sky": self.weight * (image.alpha * sky.to(image.alpha.device, non_blocking=True)).mean()}
 
 
 def overshoot(
@@ -36,48 +120,3 @@ def overshoot(
     unclipped, truth, share = masked(unclipped, truth, mask)
     clipped = unclipped.detach().clamp(0, 1)
     return ((unclipped - clipped).abs() * (clipped != truth)).mean() / share
-
-
-def sweep_losses(sweep: RenderedSweep, truth: SweepTarget, weights: LossConfig) -> dict[str, Tensor]:
-    dropped = (truth.ranges == 0).float()
-    losses = {"ray_drop": weights.ray_drop * binary_cross_entropy_with_logits(sweep.drop_logits, dropped)}
-    if len(truth.returns) == 0:
-        return losses
-    # The worst returns are mostly unlabelled moving objects and beams split by an edge.
-    errors = (sweep.expected_ranges - truth.ranges).abs()
-    shares, kept = (1 - dropped) / len(truth.returns), math.ceil(weights.kept_rays * len(truth.returns))
-    if kept < len(truth.returns):
-        # On a card, kthvalue gives a whole array to one block of threads, and topk does not.
-        worst = errors.detach()[truth.returns].topk(len(truth.returns) - kept + 1, sorted=False).values
-        shares = shares * (errors <= worst.min())
-    per_ray = {
-        "range": errors,
-        # A veil before the surface and a wall behind it can have the right expected range. They cannot have this.
-        "agreement": -((sweep.agreement + STRAY_SHARE) / (1 + STRAY_SHARE)).log(),
-        "intensity": (sweep.intensities - truth.intensities).square(),
-        "line_of_sight": sweep.line_of_sight,
-    }
-    return losses | {
-        name: weight * (shares * values).sum() for name, values in per_ray.items() if (weight := getattr(weights, name))
-    }
-
-
-def gaussian_penalties(gaussians: Gaussians, weights: LossConfig) -> dict[str, Tensor]:
-    """What makes unneeded Gaussians fade, so that MCMC can use them elsewhere."""
-    return {
-        "opacity": weights.opacity * gaussians.params["opacities"].sigmoid().mean(),
-        "scale": weights.scale * gaussians.params["scales"].exp().mean(),
-    }
-
-
-def rig_penalties(rig: Rig, weights: LossConfig) -> dict[str, Tensor]:
-    def size(*corrections: Tensor) -> Tensor:
-        return torch.cat(corrections).norm(dim=1).mean()
-
-    linear, angular = size(rig.capture_linear), size(rig.capture_angular)
-    shift = size(rig.capture_poses[:, :3], rig.trajectory_shifts, rig.mounting_shifts)
-    turn = size(rig.capture_poses[:, 3:], rig.trajectory_turns, rig.mounting_turns)
-    return {
-        "velocity": weights.linear_velocity * linear + weights.angular_velocity * angular,
-        "pose": weights.shift * shift + weights.turn * turn,
-    }

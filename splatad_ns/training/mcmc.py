@@ -10,14 +10,14 @@ from gsplat.strategy.ops import _update_param_with_optimizer
 from jaxtyping import Float, Int64
 from torch import Tensor, nn
 
-from splatad_ns.kernels.descent import Noise, descend
+from splatad_ns.kernels.fused_adam import Noise
 
 MAX_COPIES = 51
 GROWTH = 0.05
 RESTLESS_OPACITY = 0.1
 """Above this the noise's gate is under 1e-4, and no noise is drawn."""
 
-Optimizers = dict[str, torch.optim.Optimizer]
+Adams = dict[str, torch.optim.Optimizer]
 
 
 def split_into(opacities: Float[Tensor, " N"], copies: Int64[Tensor, " N"]) -> tuple[Tensor, Tensor]:
@@ -39,25 +39,18 @@ def split_into(opacities: Float[Tensor, " N"], copies: Int64[Tensor, " N"]) -> t
 class Mcmc(MCMCStrategy):
     """`state["body_ids"]` follows the Gaussians, as every tensor in the state of gsplat's other strategy does."""
 
-    def initialize_state(self) -> dict[str, Any]:
-        return {}
+    def noise(self, rate: float) -> Noise:
+        """The noise on the means when they are learned at this rate. The fused Adam step adds it."""
+        return Noise(rate * self.noise_lr, self.min_opacity, RESTLESS_OPACITY)
 
-    @torch.no_grad()
     def step_post_backward(
-        self, params: nn.ParameterDict, optimizers: Optimizers, state: dict[str, Any], step: int, info: Any, lr: float
+        self, params: nn.ParameterDict, optimizers: Adams, state: dict[str, Any], step: int, image: object
     ) -> None:
-        self.refine_if_due(params, optimizers, state, step)
-        descend(params, {}, noise=self.noise(lr))
-
-    def noise(self, lr: float) -> Noise:
-        return Noise(lr * self.noise_lr, self.min_opacity, RESTLESS_OPACITY)
-
-    @torch.no_grad()
-    def refine_if_due(self, params: nn.ParameterDict, optimizers: Optimizers, state: dict[str, Any], step: int) -> None:
+        """Relocates and adds Gaussians, if a round is due."""
         if self.refine_start_iter < step < self.refine_stop_iter and step % self.refine_every == 0:
             self._refine(params, optimizers, state)
 
-    def _refine(self, params: nn.ParameterDict, optimizers: Optimizers, state: dict[str, Any]) -> None:
+    def _refine(self, params: nn.ParameterDict, optimizers: Adams, state: dict[str, Any]) -> None:
         """Replace the dead Gaussians with copies of live ones, and add more copies up to the cap."""
         opacities = params["opacities"].sigmoid().clamp(max=1 - 1e-6)
         alive = (opacities > self.min_opacity).nonzero()[:, 0]

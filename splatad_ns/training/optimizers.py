@@ -1,12 +1,15 @@
 """Adam for each group of the scene's parameters, and the schedule of its learning rate."""
 
 import math
+from collections.abc import Callable, Iterable
 
 import torch
-from torch import nn
 
+from splatad_ns.kernels import fused_adam
+from splatad_ns.kernels.fused_adam import Noise
 from splatad_ns.scene.scene import Scene
-from splatad_ns.training.config import Rate, RatesConfig, TrainingConfig
+from splatad_ns.training.config import Rate, TrainingConfig
+from splatad_ns.training.losses import Losses, LossTerm
 
 
 def rate_at(rate: Rate, progress: float) -> float:
@@ -17,43 +20,43 @@ def rate_at(rate: Rate, progress: float) -> float:
     return float(rate.peak * rate.decay**fall)
 
 
-def make_optimizers(scene: Scene, config: TrainingConfig) -> dict[str, torch.optim.Optimizer]:
-    """One for each name in `RatesConfig`, as gsplat's strategies want. What is switched off gets no gradient."""
-    rig, actors = scene.rig, scene.actors
-    groups: dict[str, list[nn.Parameter]] = {name: [values] for name, values in scene.gaussians.params.items()}
-    groups |= {
-        "decoders": [scene.embeddings, *scene.camera_decoder.parameters(), *scene.lidar_decoder.parameters()],
-        "blind_spots": [scene.blind_spots],
-        "actors": [actors.poses, actors.velocities],
-        "linear_velocities": [rig.capture_linear],
-        "angular_velocities": [rig.capture_angular],
-        "delays": [rig.delays],
-        "capture_poses": [rig.capture_poses],
-        "rig_shifts": [rig.trajectory_shifts, rig.mounting_shifts],
-        "rig_turns": [rig.trajectory_turns, rig.mounting_turns],
-    }
-    optional = {"deformation": scene.deformation, "sky": scene.sky, "exposure": scene.exposure, "glare": scene.glare}
-    groups |= {name: list(part.parameters()) for name, part in optional.items() if part is not None}
-    for parameter in (actors.velocities, rig.capture_linear, rig.capture_angular, rig.delays):
-        parameter.requires_grad_(config.optimize_velocities)
-    for parameter in (*groups["rig_shifts"], *groups["rig_turns"]):
-        parameter.requires_grad_(config.correct_trajectory)
-    rig.capture_poses.requires_grad_(config.optimize_capture_poses)
-    return {
-        name: torch.optim.Adam(group, eps=1e-15, weight_decay=1e-6 if name == "decoders" else 0, fused=True)
-        for name, group in groups.items()
-    }
+class Optimizers:
+    """One Adam for each learning rate, as gsplat's strategies want. What is switched off gets no gradient."""
 
+    def __init__(self, scene: Scene, terms: Iterable[LossTerm], config: TrainingConfig) -> None:
+        self._params, self._weights = scene.gaussians.params, config.losses
+        groups = {name: group for part in scene.parts() for name, group in part.parameter_groups().items()}
+        self._rates: dict[str, Rate] = {name: getattr(config.rates, name) for name in groups}
+        for term in terms:
+            if own := list(term.parameters()):
+                groups[type(term).__name__], self._rates[type(term).__name__] = own, term.rate
+        self.by_name: dict[str, torch.optim.Optimizer] = {
+            name: torch.optim.Adam(group, eps=1e-15, weight_decay=1e-6 if name == "decoders" else 0, fused=True)
+            for name, group in groups.items()
+        }
+        rig = scene.rig
+        for parameter in (scene.actors.velocities, rig.capture_linear, rig.capture_angular, rig.delays):
+            parameter.requires_grad_(config.optimize_velocities)
+        for parameter in (*groups["rig_shifts"], *groups["rig_turns"]):
+            parameter.requires_grad_(config.correct_trajectory)
+        rig.capture_poses.requires_grad_(config.optimize_capture_poses)
 
-def descend(optimizers: dict[str, torch.optim.Optimizer], rates: RatesConfig, progress: float) -> None:
-    """Take a step along the gradients, and clear them."""
-    set_rates(optimizers, rates, progress)
-    for optimizer in optimizers.values():
-        if any(parameter.grad is not None for group in optimizer.param_groups for parameter in group["params"]):
-            optimizer.step()
-            optimizer.zero_grad()
+    def step(self, progress: float, noise: Callable[[float], Noise] | None) -> Losses:
+        """Steps along the gradients, and clears them.
 
-
-def set_rates(optimizers: dict[str, torch.optim.Optimizer], rates: RatesConfig, progress: float) -> None:
-    for name, optimizer in optimizers.items():
-        optimizer.param_groups[0]["lr"] = rate_at(getattr(rates, name), progress)
+        `noise` gives MCMC's noise for the means' learning rate. It and MCMC's regularisers take the same pass over the
+        Gaussians' memory as Adam, so those regularisers are computed here, and returned.
+        """
+        for name, optimizer in self.by_name.items():
+            optimizer.param_groups[0]["lr"] = rate_at(self._rates[name], progress)
+        fused, losses = {name: self.by_name[name] for name in fused_adam.GROUPS}, {}
+        if noise is None:
+            fused_adam.adam_step(self._params, fused)
+        else:
+            weights, rate = (self._weights.opacity, self._weights.scale), rate_at(self._rates["means"], progress)
+            losses["opacity"], losses["scale"] = fused_adam.adam_step(self._params, fused, weights, noise(rate))
+        for optimizer in self.by_name.values():
+            if any(parameter.grad is not None for parameter in optimizer.param_groups[0]["params"]):
+                optimizer.step()
+                optimizer.zero_grad()
+        return losses

@@ -1,41 +1,78 @@
-"""The two methods' settings. The configs' own defaults are the paper's, and stay so: an older run that lacks a setting
-takes it from them."""
+"""The named sets of settings: `default` is the configs' own, `small` is sized for a CPU, and `paper` is SplatAD's."""
 
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
+from splatad_ns.formats.settings import assign
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.training.config import DensificationConfig, LossConfig, Rate, RatesConfig, SeedingConfig, TrainingConfig
 
-PAPER_STEPS = 30_000
-SMALL_STEPS = 2_000
-SMALL_MAX_PIXELS = 150_000
-"""Images are shrunk by the least whole factor that brings them within this."""
+PresetName = Literal["default", "small", "paper"]
+
+PAPER: dict[str, Any] = {
+    "scene.blind_spots": False,
+    "scene.deformation": False,
+    "scene.lidar_opacity": False,
+    "scene.exposure_drift": False,
+    "scene.glare": False,
+    "scene.sky_map": False,
+    "training.find_movers": False,
+    "training.keep_in_boxes": False,
+    "training.seeding.range_preference": 0.0,
+    "training.seeding.view_preference": 1.0,
+    "training.seeding.stereo_points": 0,
+    "training.seeding.carve": False,
+    "training.seeding.follow_surfaces": False,
+    "training.seeding.random_colours": True,
+    "training.seeding.informed_features": False,
+    "training.losses.range": 0.1,
+    "training.losses.line_of_sight": 0.1,
+    "training.losses.kept_rays": 0.95,
+    "training.losses.agreement": 0.0,
+    "training.losses.clipped_pixels": False,
+    "training.losses.sky": 0.0,
+    "training.losses.normals": 0.0,
+    "training.losses.planes": 0.0,
+}
+"""The paper's recipe turns off all that its method does not have. What sizes a run stays: steps, numbers of seeds and
+Gaussians, learning rates and resolution. So does the correction of the trajectory, which mends the data."""
 
 
-def full_scene() -> SceneConfig:
-    return SceneConfig(deformation=True, exposure_drift=True, glare=True, sky_map=True)
+@dataclass
+class Preset:
+    """All that a method decides."""
+
+    scene: SceneConfig = field(default_factory=SceneConfig)
+    training: TrainingConfig = field(default_factory=TrainingConfig)
+    steps: int = 30_000
+    max_pixels: int | None = None
+    """Images are shrunk by the least whole factor that brings them within this."""
 
 
-def full_training() -> TrainingConfig:
-    """The paper's, with the improvements that do not depend on a run's length."""
-    return TrainingConfig(
-        seeding=SeedingConfig(informed_features=True, carve=True),
-        losses=LossConfig(clipped_pixels=True, sky=0.2),
-        find_movers=True,
-    )
+def preset(name: PresetName) -> Preset:
+    """A new copy of a preset, which the caller may change."""
+    chosen = _small() if name == "small" else Preset()
+    if name == "paper":
+        follow_paper(chosen)
+    return chosen
 
 
-def small_scene() -> SceneConfig:
-    return replace(full_scene(), camera_decoder_width=16)
+def follow_paper(model: Any, kept: Collection[str] = ()) -> None:
+    """Applies the paper's recipe to `model.scene` and `model.training` in place, but for the `kept` settings. Stereo
+    seeds become random ones, so that there are as many as before."""
+    seeding = model.training.seeding
+    spare = 0 if "training.seeding.stereo_points" in kept else seeding.stereo_points // 2
+    counts = {f"training.seeding.{name}": getattr(seeding, name) + spare for name in ("near_points", "far_points")}
+    for setting, value in (PAPER | counts).items():
+        if setting not in kept:
+            assign(model, setting, value)
 
 
-def small_training() -> TrainingConfig:
+def _small() -> Preset:
     """A run this short must start near the answer and take long strides."""
-    full = full_training()
-    return replace(
-        full,
-        seeding=replace(
-            full.seeding,
+    training = TrainingConfig(
+        seeding=SeedingConfig(
             lidar_points=180_000,
             range_preference=1.0,
             view_preference=2.0,
@@ -47,7 +84,7 @@ def small_training() -> TrainingConfig:
             follow_surfaces=True,
             random_colours=False,
         ),
-        losses=replace(full.losses, range=0.0, line_of_sight=0.0, agreement=0.15, kept_rays=1.0),
+        losses=LossConfig(range=0.0, line_of_sight=0.0, agreement=0.15, kept_rays=1.0),
         densification=DensificationConfig(max_gaussians=300_000, rounds=30, noise=5e4),
         rates=RatesConfig(
             means=Rate(1e-3, decay=0.03),
@@ -60,3 +97,4 @@ def small_training() -> TrainingConfig:
         ),
         quarter_size_until=0.0,
     )
+    return Preset(SceneConfig(camera_decoder_width=16), training, steps=2_000, max_pixels=150_000)

@@ -10,10 +10,11 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture, Track
-from splatad_ns.drive.motion import compensate, to_parent
+from splatad_ns.drive.motion import compensate
 from splatad_ns.drive.selection import spread
 from splatad_ns.drive.tracks import inside_box
-from splatad_ns.scene.gaussians import Gaussians
+from splatad_ns.geometry import fit_planes, to_parent
+from splatad_ns.scene.gaussians import GaussianParameters
 from splatad_ns.training.carving import lane_of, room_below_the_sky, seen_through
 from splatad_ns.training.config import SeedingConfig
 from splatad_ns.training.projection import pixels_of
@@ -47,7 +48,7 @@ def seed_gaussians(
     feature_channels: int,
     seed: int,
     sky_map: bool = False,
-) -> Gaussians:
+) -> GaussianParameters:
     """`sky_map` is whether the scene has one. Otherwise the far seeds must show the sky."""
     rng = np.random.default_rng(seed)
     load = functools.lru_cache((NEIGHBOURS + 1) * len(log.cameras))(_usable_pixels)
@@ -88,7 +89,9 @@ def seed_gaussians(
         "features": np.concatenate([seeds[:, 3:6], _features(seeds[:, 6], feature_channels, config, rng)], axis=1),
     }
     body_ids = torch.from_numpy(np.repeat(np.arange(len(bodies), dtype=np.int32), [len(body) for body in bodies]))
-    return Gaussians({name: torch.tensor(values, dtype=torch.float32) for name, values in params.items()}, body_ids)
+    return GaussianParameters(
+        {name: torch.tensor(values, dtype=torch.float32) for name, values in params.items()}, body_ids
+    )
 
 
 def _carved(guessed: Seeds, sky_seeds: int, log: DriveLog, sky: SkyMasks) -> Seeds:
@@ -237,9 +240,8 @@ def _shapes(points: Float[np.ndarray, "N 3"], config: SeedingConfig, rng: np.ran
     size = config.scale * np.nan_to_num(distances[:, 1:4].mean(axis=1, keepdims=True), posinf=1.0).clip(min=1e-3)
     if count == 3:
         return np.concatenate([rng.standard_normal((len(points), 4)) / 2, size.repeat(3, axis=1)], axis=1)
-    offsets = points[neighbours] - points[neighbours].mean(axis=1, keepdims=True)
-    variances, axes = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
+    _, variances, axes = fit_planes(points[neighbours])
     axes[..., 0] *= np.linalg.det(axes)[:, None]
-    thickness = np.sqrt(variances[:, :1].clip(min=0) / (variances[:, 1:2].clip(min=0) + 1e-12)).clip(THINNEST, 1)
-    quats = np.roll(Rotation.from_matrix(axes).as_quat(), 1, axis=1)
+    thickness = np.sqrt(variances[:, :1] / (variances[:, 1:2] + 1e-12 / (count + 1))).clip(THINNEST, 1)
+    quats = Rotation.from_matrix(axes).as_quat(scalar_first=True)
     return np.concatenate([quats, size * thickness, size, size], axis=1)

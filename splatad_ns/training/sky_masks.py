@@ -63,7 +63,7 @@ class SkyMasks:
 def find_sky(image: ImageCapture, sweeps: list[Rays], log: DriveLog) -> Mask:
     """`sweeps` are those nearest in time. The mask may be smaller than the image."""
     camera = image.sensor
-    scale = min(1.0, max(1 / (PIXEL * camera.fy), FEWEST_PIXELS / min(camera.width, camera.height)))
+    scale = min(1.0, max(1 / (PIXEL * camera.lens.rows_per_radian), FEWEST_PIXELS / min(camera.width, camera.height)))
     size = max(round(camera.width * scale), 1), max(round(camera.height * scale), 1)
 
     def shrunk(values: np.ndarray) -> np.ndarray:
@@ -81,9 +81,12 @@ def find_sky(image: ImageCapture, sweeps: list[Rays], log: DriveLog) -> Mask:
     # Beside an outline, a ray may have met the thing next to it.
     inner = ndimage.binary_erosion(smooth, border_value=1)
     returned, dropped = (shrunk(counts) / scale**2 * inner for counts in _ray_counts(image, sweeps, log))
-    solid, clear = _votes(returned, dropped, VOTE * camera.fy * scale)
+    solid, clear = _votes(returned, dropped, VOTE * camera.lens.rows_per_radian * scale)
     # A plain wall goes on upwards, beyond the highest beam, until an edge or the dropped rays end it.
-    walls = ndimage.binary_opening(solid, np.ones((1, math.ceil(NARROWEST_WALL * camera.fx * scale)))) & smooth
+    walls = (
+        ndimage.binary_opening(solid, np.ones((1, math.ceil(NARROWEST_WALL * camera.lens.pixels_per_radian * scale))))
+        & smooth
+    )
     solid |= ndimage.binary_propagation(walls, np.array([[0, 1, 0]] * 3, bool), smooth & ~clear)
 
     regions, count = ndimage.label(smooth & above)
@@ -138,7 +141,4 @@ def _sums(regions: Integer[np.ndarray, "h w"], count: int, values: np.ndarray) -
 
 def _rising(image: ImageCapture, log: DriveLog) -> Mask:
     """The pixels whose rays point above the horizon."""
-    camera, (right, down, forward) = image.sensor, log.world_from_sensor(image)[2, :3]
-    x = (np.arange(camera.width) + 0.5 - camera.cx) / camera.fx
-    y = (np.arange(camera.height) + 0.5 - camera.cy) / camera.fy
-    return right * x + (down * y + forward)[:, None] > 0
+    return image.sensor.lens.rays() @ log.world_from_sensor(image)[2, :3] > 0

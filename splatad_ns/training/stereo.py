@@ -15,8 +15,8 @@ from torch import Tensor
 from torch.nn.functional import grid_sample
 
 from splatad_ns.drive.log import DriveLog, ImageCapture
-from splatad_ns.drive.motion import to_child, to_parent
-from splatad_ns.drive.sensors import Camera
+from splatad_ns.geometry import to_child, to_parent
+from splatad_ns.sensors import Camera
 from splatad_ns.training.projection import pixels_of
 
 DEPTHS = 1 / torch.linspace(1 / 500, 1 / 3, 128)
@@ -56,7 +56,7 @@ def stereo_seeds(
     seen, pixels = pixels_of(returns, image, log)
     measured = np.full(colours.shape[:2], np.inf)
     np.minimum.at(measured, pixels, to_child(world_from_camera, returns[seen])[:, 2])
-    measured = minimum_filter(measured, size=2 * round(camera.fy * LIDAR_REACH) + 1)
+    measured = minimum_filter(measured, size=2 * round(camera.lens.rows_per_radian * LIDAR_REACH) + 1)
     wanted = np.isinf(measured) & ~maximum_filter(sky, 3) & (True if image.mask is None else image.mask)
     grey = colours.mean(axis=2)
     weights = ((0.01 + uniform_filter(np.abs(grey - uniform_filter(grey, 5)), 5)) * wanted).ravel()
@@ -67,7 +67,7 @@ def stereo_seeds(
     rows, columns = np.divmod(chosen, camera.width)
 
     patches = torch.tensor(np.stack([columns, rows], axis=1) + 0.5, dtype=torch.float32)[:, None] + PATCH
-    x, y = (patches[..., 0] - camera.cx) / camera.fx, (patches[..., 1] - camera.cy) / camera.fy
+    x, y = camera.lens.unproject(patches[..., 0], patches[..., 1])
     rays = torch.stack([x, y, torch.ones_like(x)], dim=-1)
     costs = _matching_costs(image, rays, log, load)
     distinct = costs.amin(dim=0) < DISTINCT * costs.median(dim=0).values
@@ -115,9 +115,8 @@ def _sample(
     pixels: UInt8[np.ndarray, "H W 3"], camera: Camera, points: Float[Tensor, "D N P 3"]
 ) -> tuple[Float[Tensor, "3 D N P"], Tensor]:
     """The colours at points in the camera's frame, and which of them are in view."""
-    size = torch.tensor([camera.width, camera.height])
-    focal, centre = torch.tensor([[camera.fx, camera.fy], [camera.cx, camera.cy]], dtype=torch.float32)
-    grid = points[..., :2] / points[..., 2:].clamp(min=1e-3) * (2 * focal / size) + (2 * centre / size - 1)
+    x, y, z = points.unbind(dim=-1)
+    grid = torch.stack(camera.lens.resized(2, 2).project(x, y, z.clamp(min=1e-3)), dim=-1) - 1
     image = torch.tensor(pixels).permute(2, 0, 1)[None] / 255
     colours = grid_sample(image, grid.flatten(1, 2)[None], padding_mode="border", align_corners=False)
     return colours.view(3, *points.shape[:3]), (grid.abs().amax(dim=-1) < 1) & (points[..., 2] > 0)

@@ -3,16 +3,30 @@
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Float, Int64, UInt8
+from jaxtyping import Bool, Float, Int64, UInt8
 from torch import Tensor
 
-from splatad_ns.drive.sensors import Lidar
-from splatad_ns.drive.sweep import Sweep
+from splatad_ns.drive.log import ImageCapture
 from splatad_ns.scene.rays import LidarRays
+from splatad_ns.sensors import Camera, Lidar, Sweep
+
+
+@dataclass(frozen=True)
+class ImageTarget:
+    """A recorded image, at the size at which this step renders it."""
+
+    capture: ImageCapture
+    """At the size of the log."""
+    camera: Camera
+    rgb: Float[Tensor, "H W 3"]
+    mask: Bool[Tensor, "H W"] | None
+    """The pixels that show the scene, if not all do."""
 
 
 @dataclass(frozen=True)
 class SweepTarget:
+    """A recorded sweep."""
+
     rays: LidarRays
     ranges: Float[Tensor, " R"]
     """0 for a dropped ray."""
@@ -22,13 +36,14 @@ class SweepTarget:
 
     @staticmethod
     def of(lidar: Lidar, sweep: Sweep, device: torch.device) -> "SweepTarget":
+        """Takes a sweep to a device."""
         arrays = (sweep.ranges, sweep.intensities, sweep.returned.nonzero()[0])
         tensors = (torch.tensor(array).to(device, non_blocking=True) for array in arrays)
         return SweepTarget(LidarRays.of(lidar, sweep, device), *tensors)
 
 
 def image_target(pixels: UInt8[Tensor, "H W 3"], downscale: int = 1) -> Float[Tensor, "h w 3"]:
-    """Colours from 0 to 1, averaged over square blocks."""
+    """An image's colours from 0 to 1, averaged over square blocks."""
     colours = pixels / 255
     if downscale == 1:
         return colours

@@ -1,6 +1,7 @@
 """`Training`: one step renders one image or one sweep, and moves the scene towards it."""
 
 import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,24 +14,22 @@ from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
 from splatad_ns.drive.movers import find_movers
 from splatad_ns.drive.registration import register
 from splatad_ns.drive.selection import downscale
-from splatad_ns.drive.sensors import Camera
-from splatad_ns.kernels import descent
 from splatad_ns.kernels.stages import lap
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.scene import RenderedImage, Scene
-from splatad_ns.training.anchors import Anchors
+from splatad_ns.sensors import Camera
 from splatad_ns.training.blind_spots import seed_blind_spots
 from splatad_ns.training.boxes import keep_in_boxes
 from splatad_ns.training.cache import CaptureCache
-from splatad_ns.training.config import TrainingConfig
+from splatad_ns.training.config import LossConfig, TrainingConfig
 from splatad_ns.training.densification import Densification
-from splatad_ns.training.losses import gaussian_penalties, image_losses, overshoot, rig_penalties, sweep_losses
-from splatad_ns.training.mcmc import Mcmc
-from splatad_ns.training.optimizers import descend, make_optimizers, set_rates
+from splatad_ns.training.losses import ClearSky, Losses, LossTerm, Penalties, Reconstruction
+from splatad_ns.training.optimizers import Optimizers
+from splatad_ns.training.planar import PlanarRegulariser
 from splatad_ns.training.seeding import seed_gaussians
 from splatad_ns.training.sky_masks import SkyMasks
-from splatad_ns.training.targets import image_target
+from splatad_ns.training.targets import ImageTarget, image_target
 
 SMALLEST_SIDE = 16
 """Pixels below which the resolution schedule does not shrink an image."""
@@ -60,33 +59,34 @@ class Training:
     """A step's capture and random numbers depend on the seed and its number alone, so a resumed run goes on as an
     unbroken one would. Poses come from the scene; the log supplies only images and sweeps."""
 
-    def __init__(self, scene: Scene, log: DriveLog, config: TrainingConfig, steps: int, seed: int = 0) -> None:
+    def __init__(
+        self,
+        scene: Scene,
+        log: DriveLog,
+        config: TrainingConfig,
+        steps: int,
+        seed: int = 0,
+        extra_losses: Iterable[LossTerm] = (),
+    ) -> None:
         self.scene, self.log, self.config, self.steps, self.seed = scene, log, config, steps, seed
-        self.optimizers = make_optimizers(scene, config)
+        self.terms = [term.to(scene.device) for term in (*_loss_terms(scene, log, config.losses), *extra_losses)]
+        self.optimizers = Optimizers(scene, self.terms, config)
         self.densification = Densification(scene.gaussians, config.densification, steps, len(log.captures))
         self.cache = CaptureCache(log.captures, config.cache_gigabytes * 1e9)
         self._shrunk = functools.cache(lambda factor: _shrunk(log, factor, scene.device))
-        self._anchors = Anchors(log, scene.recording) if config.losses.normals or config.losses.planes else None
-        self._sky = SkyMasks(replace(log, ego=scene.recording.ego)) if scene.sky and config.losses.sky else None
         self._follow_gaussians()
 
-    def step(self, step: int) -> dict[str, Tensor]:
-        """Returns the terms of the loss."""
+    def step(self, step: int) -> Losses:
+        """Renders a capture, compares, steps the optimisers and densifies. Returns the terms of the loss."""
         _seed_device(self.scene.device, self.seed * 2**32 + step)
-        losses, image = self._capture_losses(self.capture(step), step / self.steps)
-        losses |= self._shape_losses(step)
+        losses, image = self._forward(self.capture(step), step)
         self.cache.expect(map(self.capture, range(step + 1, self.steps)))
-        if image is not None:
-            self.densification.watch(image)
         total = torch.stack(list(losses.values())).sum()
         lap("loss", total)
         total.backward()
         lap("backward")
-        losses |= self._descend_gaussians(step / self.steps)
-        descend(self.optimizers, self.config.rates, step / self.steps)
-        body_ids = self.scene.gaussians.body_ids
-        self.densification.update(self.optimizers, step, image, noisy=False)
-        if self.scene.gaussians.body_ids is not body_ids:
+        losses |= self.optimizers.step(step / self.steps, self.densification.noise)
+        if self.densification.update(self.optimizers.by_name, step, image):
             self._follow_gaussians()
         if self.config.keep_in_boxes and (self.steps - 1 - step) % BOX_STEPS == 0:
             keep_in_boxes(self.scene.gaussians, self.scene.recording.actors)
@@ -94,93 +94,70 @@ class Training:
         return {name: value.detach() for name, value in losses.items()}
 
     def capture(self, step: int) -> ImageCapture | SweepCapture:
-        """Each epoch takes every image and sweep once, in an order of its own."""
+        """The capture of a step. Each epoch takes every image and sweep once, in an order of its own."""
         captures = self.log.captures
         epoch, place = divmod(step, len(captures))
         return captures[np.random.default_rng([self.seed, epoch]).permutation(len(captures))[place]]
 
-    def losses(
-        self, capture: ImageCapture | SweepCapture, progress: float
-    ) -> tuple[dict[str, Tensor], RenderedImage | None]:
-        """Every term that a step on this capture descends, and the image if it is one."""
-        losses, image = self._capture_losses(capture, progress)
-        losses |= self._shape_losses(round(progress * self.steps))
-        if self.config.densification.strategy == "mcmc":
-            losses |= gaussian_penalties(self.scene.gaussians, self.config.losses)
-        return losses, image
+    def state_dict(self) -> dict[str, Any]:
+        """What resuming needs besides the scene."""
+        return {
+            "optimizers": {name: optimizer.state_dict() for name, optimizer in self.optimizers.by_name.items()},
+            "densification": dict(self.densification.state),
+            "terms": {type(term).__name__: term.state_dict() for term in self.terms},
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Goes on from a `state_dict`. A loss term that it does not know starts anew."""
+        device = self.scene.device
+        for name, optimizer in self.optimizers.by_name.items():
+            optimizer.load_state_dict(state["optimizers"][name])
+        for name, value in state["densification"].items():
+            self.densification.state[name] = value.to(device) if isinstance(value, Tensor) else value
+        for term in self.terms:
+            tensors = term.state_dict(keep_vars=True)
+            for name, value in state["terms"].get(type(term).__name__, {}).items():
+                tensors[name].data = value.to(device, copy=True)  # its length may follow the Gaussians
+
+    def _forward(self, capture: ImageCapture | SweepCapture, step: int) -> tuple[Losses, RenderedImage | None]:
+        scene, image = self.scene, None
+        viewpoint = scene.rig.viewpoint(capture.sensor.name, capture.time, capture.frame)
+        if isinstance(capture, ImageCapture):
+            target = self._image_target(capture, step / self.steps)
+            # Against a random background, only an opaque render can match.
+            image = scene.render_camera(target.camera, viewpoint, torch.rand(3, device=scene.device))
+            self.densification.watch(image)
+            parts = [term.of_image(image, target) for term in self.terms]
+        else:
+            truth = self.cache.get(capture, scene.device)
+            clear_ranges = truth.ranges - self.config.losses.clear_margin
+            sweep = scene.render_lidar(truth.rays, viewpoint, clear_ranges, truth.ranges)
+            parts = [term.of_sweep(sweep, truth) for term in self.terms]
+        parts += [term.of_scene(scene, viewpoint, step) for term in self.terms]
+        return {name: value for part in parts for name, value in part.items()}, image
+
+    def _image_target(self, capture: ImageCapture, progress: float) -> ImageTarget:
+        config, sensor = self.config, capture.sensor
+        factor = 4 if progress < config.quarter_size_until else 2 if progress < config.half_size_until else 1
+        factor = max(min(factor, min(sensor.width, sensor.height) // SMALLEST_SIDE), 1)
+        camera, mask = self._shrunk(factor)[sensor.name, capture.frame]
+        return ImageTarget(capture, camera, image_target(self.cache.get(capture, self.scene.device), factor), mask)
 
     def _follow_gaussians(self) -> None:
         """Renews the lists of Gaussians that are kept between rounds of densification."""
         if self.scene.deformation is not None:
             self.scene.deformation.follow(self.scene.gaussians.body_ids)
-        if self._anchors is not None:
-            self._anchors.tie(self.scene.gaussians)
+        for term in self.terms:
+            term.follow(self.scene)
 
-    def _shape_losses(self, step: int) -> dict[str, Tensor]:
-        weights, losses = self.config.losses, {}
-        if self.scene.deformation is not None:
-            losses["deformation"] = weights.deformation * self.scene.deformation.strain()
-        if self._anchors is not None:
-            extent, distance = self._anchors.errors(self.scene.gaussians, step)
-            losses |= {"normals": weights.normals * extent, "planes": weights.planes * distance}
-        return losses
 
-    def _descend_gaussians(self, progress: float) -> dict[str, Tensor]:
-        """Their regularisers and MCMC's noise take the same pass over memory as Adam. Returns the regularisers."""
-        params, weights, strategy = self.scene.gaussians.params, self.config.losses, self.densification.strategy
-        optimizers = {name: self.optimizers[name] for name in descent.GROUPS}
-        set_rates(optimizers, self.config.rates, progress)
-        if not isinstance(strategy, Mcmc):
-            descent.descend(params, optimizers)
-            return {}
-        noise = strategy.noise(optimizers["means"].param_groups[0]["lr"])
-        opacity, scale = descent.descend(params, optimizers, (weights.opacity, weights.scale), noise)
-        return {"opacity": opacity, "scale": scale}
-
-    def _capture_losses(
-        self, capture: ImageCapture | SweepCapture, progress: float
-    ) -> tuple[dict[str, Tensor], RenderedImage | None]:
-        scene, weights, image = self.scene, self.config.losses, None
-        viewpoint = scene.rig.viewpoint(capture.sensor.name, capture.time, capture.frame)
-        if isinstance(capture, ImageCapture):
-            factor = self._downscale(capture, progress)
-            # Against a random background, only an opaque render can match.
-            background = torch.rand(3, device=scene.device)
-            camera, mask = self._shrunk(factor)[capture.sensor.name, capture.frame]
-            image = scene.render_camera(camera, viewpoint, background)
-            target = image_target(self.cache.get(capture, scene.device), factor)
-            losses = image_losses(image.rgb, target, weights, mask)
-            if weights.clipped_pixels and image.unclipped is not None:
-                losses["clipped"] = weights.l1 * overshoot(image.unclipped, target, mask)
-            if scene.glare is not None:
-                losses["glare"] = weights.glare * scene.glare.nodes(viewpoint.sensor, capture.time).mean()
-            if self._sky is not None:
-                sky = torch.from_numpy(self._sky.of(capture, (camera.width, camera.height)))
-                losses["sky"] = weights.sky * (image.alpha * sky.to(scene.device, non_blocking=True)).mean()
-        else:
-            truth = self.cache.get(capture, scene.device)
-            sweep = scene.render_lidar(truth.rays, viewpoint, truth.ranges - weights.clear_margin, truth.ranges)
-            losses = sweep_losses(sweep, truth, weights)
-        return losses | rig_penalties(scene.rig, weights), image
-
-    def state_dict(self) -> dict[str, Any]:
-        """What resuming needs besides the scene."""
-        optimizers = {name: optimizer.state_dict() for name, optimizer in self.optimizers.items()}
-        ties = {} if self._anchors is None else {"ties": (self._anchors.rows, self._anchors.planes)}
-        return {"optimizers": optimizers, "densification": dict(self.densification.state), **ties}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, optimizer in self.optimizers.items():
-            optimizer.load_state_dict(state["optimizers"][name])
-        for name, value in state["densification"].items():
-            self.densification.state[name] = value.to(self.scene.device) if isinstance(value, Tensor) else value
-        if self._anchors is not None and "ties" in state:
-            self._anchors.rows, self._anchors.planes = (values.to(self.scene.device) for values in state["ties"])
-
-    def _downscale(self, capture: ImageCapture, progress: float) -> int:
-        config = self.config
-        factor = 4 if progress < config.quarter_size_until else 2 if progress < config.half_size_until else 1
-        return max(min(factor, min(capture.sensor.width, capture.sensor.height) // SMALLEST_SIDE), 1)
+def _loss_terms(scene: Scene, log: DriveLog, weights: LossConfig) -> Iterator[LossTerm]:
+    yield Reconstruction(weights)
+    yield Penalties(weights)
+    if scene.sky and weights.sky:
+        yield ClearSky(SkyMasks(replace(log, ego=scene.recording.ego)), weights.sky)
+    if weights.normals or weights.planes:
+        yield PlanarRegulariser(log, scene.recording, weights)
 
 
 def _shrunk(log: DriveLog, factor: int, device: torch.device) -> dict[tuple[str, int], tuple[Camera, Tensor | None]]:

@@ -54,8 +54,8 @@ def trainings():
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
             words = dict(word.partition("=")[::2] for word in process.cmdline())
-            tether = any("tether" in word for word in words)  # until it becomes the training, and its watcher
-            if "--output-dir" in words and not tether and "--output-dir" not in " ".join(process.parent().cmdline()):
+            watchdog = any("watchdog" in word for word in words)  # until it becomes the training, and its watcher
+            if "--output-dir" in words and not watchdog and "--output-dir" not in " ".join(process.parent().cmdline()):
                 found[Path(words["--output-dir"]).name] = process
     return found
 
@@ -149,7 +149,7 @@ def test_a_local_batch_lets_a_bad_log_fail_alone_and_is_not_repeated(splatad, tm
         ([{"CPU": 8}], None, 9, Share(9, 0), 0),
     ],
 )
-def test_each_job_gets_a_card_or_some_cpus(nodes, device, cpus, share, places):
+def test_each_job_gets_a_gpu_or_some_cpus(nodes, device, cpus, share, places):
     assert Share.of(nodes, device, cpus) == share and share.places(nodes) == places
     assert ("CUDA_VISIBLE_DEVICES" in share.environment) == (not share.gpus)
     assert share.device == ("cuda" if share.gpus else "cpu")

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import torch
 
-from splatad_ns.evaluation.benchmark import suite
-from splatad_ns.evaluation.benchmark.lit import lit_case
-from splatad_ns.evaluation.benchmark.street import street
-from splatad_ns.evaluation.benchmark.workloads import cloud_cases, stepping
-from splatad_ns.training import presets
+from splatad_ns.benchmark import suite
+from splatad_ns.benchmark.lit import lit_case
+from splatad_ns.benchmark.street import street
+from splatad_ns.benchmark.workloads import cloud_cases, stepping
+from splatad_ns.training.presets import preset
 
 QUICK = ("--device", "cpu", "--shrink", 16, "--repeats", 1, "--gaussians", 3000)
 FORWARD = {"cull", "project", "bin", "blend"}
@@ -49,7 +49,7 @@ def test_the_cases_before_a_fault_are_in_the_file(splatad, monkeypatch):
 
 def test_the_street_is_trained_with_the_settings_of_ns_train_splatad_or_the_papers():
     scene, log = street(3000, shrink=16)
-    assert scene.config == presets.full_scene()
+    assert scene.config == preset("default").scene
     assert {"clipped", "deformation"} <= set(stepping(scene, replace(log, sweeps=()), 0)())
     scene, log = street(3000, 16, "paper")
     assert not {"clipped", "deformation"} & set(stepping(scene, replace(log, sweeps=()), 0, "paper")())

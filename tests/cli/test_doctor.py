@@ -10,8 +10,8 @@ from splatad_ns.kernels import backend
 
 
 @pytest.fixture
-def card():
-    """The emulator as the card, which the CPU's side of the comparison must leave."""
+def gpu():
+    """The emulator as the GPU, which the CPU's side of the comparison must leave."""
     if not emulator.available():
         pytest.skip("the emulator needs Linux, g++, cuda-bindings and no NVIDIA driver")
 
@@ -30,7 +30,7 @@ def test_on_a_cpu_it_names_the_build_and_passes(splatad):
     assert "sweep's gradient" in text and "The kernels work on cpu" in text
 
 
-def test_on_a_card_it_names_the_driver_and_passes(splatad, card):
+def test_on_a_gpu_it_names_the_driver_and_passes(splatad, gpu):
     text = " ".join(splatad("doctor").split())
     assert "Back end cuda" in text and "Driver CUDA 13.0" in text and "The kernels work" in text
 
@@ -39,16 +39,14 @@ def test_on_a_card_it_names_the_driver_and_passes(splatad, card):
     ("new", "message"),
     [("1.1f * weight * v_blended[c]", "off by more than 0.002: image's gradient, sweep's"), ("?", "did not run")],
 )
-def test_a_wrong_or_broken_kernel_fails_it(splatad, card, new, message):
+def test_a_wrong_or_broken_kernel_fails_it(splatad, gpu, new, message):
     with emulator.mutated("cuda/blend.cu", "weight * v_blended[c]", new), pytest.raises(SystemExit, match=message):
         splatad("doctor")
 
 
-@pytest.mark.parametrize(
-    ("card", "words"), [(None, "finds no CUDA card"), ("A100", "driver 580 or later, or the cu126")]
-)
-def test_a_missing_or_unusable_card_is_named(splatad, monkeypatch, tmp_path, card, words):
-    pretend_host(monkeypatch, tmp_path, card, driver=550)
-    assert any("Card" in line and words in line for line in splatad("doctor").splitlines())
+@pytest.mark.parametrize(("gpu", "words"), [(None, "finds no CUDA GPU"), ("A100", "driver 580 or later, or the cu126")])
+def test_a_missing_or_unusable_gpu_is_named(splatad, monkeypatch, tmp_path, gpu, words):
+    pretend_host(monkeypatch, tmp_path, gpu, driver=550)
+    assert any("Gpu" in line and words in line for line in splatad("doctor").splitlines())
     with pytest.raises(SystemExit, match=words):
         splatad("doctor", "--device", "cuda")

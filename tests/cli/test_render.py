@@ -10,11 +10,11 @@ import pytest
 from PIL import Image
 
 from splatad_ns.drive.parser import recognise
-from splatad_ns.drive.sweep import Sweep
 from splatad_ns.evaluation.scoring import score_image
+from splatad_ns.sensors import Sweep
 from splatad_ns.simulation import Photo, Scenario, Simulator
 from splatad_ns.simulation.recorder import record
-from splatad_ns.training import presets
+from splatad_ns.training.presets import preset
 from splatad_ns.training.training import Training, seed_scene
 
 
@@ -69,10 +69,10 @@ def test_the_output_passes_the_check_and_trains(splatad, run):
         "render", run, "--output", "out", "--lane-change", -0.5, "--lidar-model", "vlp-32c", "--sensors", "front", "top"
     )
     assert "Nothing looks wrong" in splatad("check", "out")
-    log, config = recognise(Path("out")).read(), presets.small_training()
+    log, config = recognise(Path("out")).read(), preset("small").training
     assert [len(lidar.elevations) for lidar in log.lidars] == [32] and len(log.cameras) == 1
     config.densification.max_gaussians = 20_000
-    training = Training(seed_scene(log, log.span, presets.small_scene(), config), log, config, 40)
+    training = Training(seed_scene(log, log.span, preset("small").scene, config), log, config, 40)
     before = score_image(training.scene, log.images[4]).metrics["psnr"]
     for step in range(40):
         training.step(step)

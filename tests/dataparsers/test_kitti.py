@@ -7,8 +7,9 @@ from layouts import kitti_hall as truth
 
 from splatad_ns.dataparsers.kitti import Kitti
 from splatad_ns.drive.log import LogError
-from splatad_ns.drive.motion import compensate, to_child
+from splatad_ns.drive.motion import compensate
 from splatad_ns.drive.parser import recognise
+from splatad_ns.geometry import to_child
 
 SCAN = "velodyne_points/data/0000000001.bin"
 

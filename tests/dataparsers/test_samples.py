@@ -16,10 +16,11 @@ from splatad_ns.drive.beams import find_beams
 from splatad_ns.drive.check.overlays import CORNERS, project
 from splatad_ns.drive.check.summary import Check
 from splatad_ns.drive.drive_json.writer import write_drive
-from splatad_ns.drive.motion import compensate, to_child, to_parent
+from splatad_ns.drive.motion import compensate
 from splatad_ns.drive.parser import recognise
 from splatad_ns.drive.selection import select
 from splatad_ns.drive.tracks import moving_tracks
+from splatad_ns.geometry import to_child, to_parent
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*left out")
 SAMPLES = ["kitti-raw", "kitti-tracking", "pandaset", "nuscenes", "argoverse2"]
@@ -96,7 +97,7 @@ def test_nuscenes_points_project_as_in_its_devkit(sample, devkit):
         ours, theirs = project(points, image, log), points + log.origin.position
         for table in ("ego_pose", "calibrated_sensor"):
             pose = devkit.get(table, record[f"{table}_token"])
-            theirs = (theirs - pose["translation"]) @ Quaternion(pose["rotation"]).rotation_matrix
+            theirs = (theirs - pose["translation"]) @ Quaternion(pose["rotation"]).rotvec_to_matrix
         theirs = view_points(theirs.T, np.array(pose["camera_intrinsic"]), normalize=True)[:2].T
         seen = (ours[:, 2] > 1) & ((theirs > 0) & (theirs < [1600, 900])).all(axis=1)
         assert seen.sum() > 2000

@@ -20,8 +20,7 @@ from splatad_ns.dataparsers.kitti import Kitti
 from splatad_ns.dataparsers.nuscenes import NuScenes
 from splatad_ns.dataparsers.pandaset import PandaSet
 from splatad_ns.dataparsers.pickled_table import read_table
-from splatad_ns.drive.motion import to_child
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory, to_child
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*left out")
 

@@ -15,11 +15,11 @@ from splatad_ns.drive.builtin.poses import invert, level_pose, poses_at
 from splatad_ns.drive.inertial import follow_velocities
 from splatad_ns.drive.labels import Box, time_met, tracks_from
 from splatad_ns.drive.log import Track
-from splatad_ns.drive.motion import compensate, to_child, to_parent, uncompensate
-from splatad_ns.drive.poses import from_quaternions, mean_pose, trajectory_from
-from splatad_ns.drive.sweep import Sweep
+from splatad_ns.drive.motion import compensate, uncompensate
 from splatad_ns.drive.tracks import extend, inside_box
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.drive.trajectory import from_quaternions, trajectory_from
+from splatad_ns.geometry import Trajectory, mean_pose, to_child, to_parent
+from splatad_ns.sensors import Sweep
 
 queries = st.lists(st.floats(-0.2, 1.2), min_size=1, max_size=5).map(np.array)
 """Shares of a trajectory's span, and a little beyond it."""

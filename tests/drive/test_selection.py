@@ -6,7 +6,7 @@ from hall import lidar_log, pose, trajectory
 
 from splatad_ns.drive.log import ImageCapture, LogError
 from splatad_ns.drive.selection import downscale, select, split, split_as_released
-from splatad_ns.drive.sensors import Camera
+from splatad_ns.sensors import Camera
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (11, 14, 3), dtype=np.uint8)
 

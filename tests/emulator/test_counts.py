@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import emulator
-from splatad_ns.evaluation.benchmark.workloads import cloud_cases
+from splatad_ns.benchmark.workloads import cloud_cases
 
 pytestmark = pytest.mark.skipif(not emulator.available(), reason="needs the emulator")
 

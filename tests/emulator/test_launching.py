@@ -99,18 +99,18 @@ def test_fresh_threads_can_launch_at_once():
     assert torch.equal(torch.stack(outputs), torch.arange(16)[:, None] * VALUES.flip(0))
 
 
-@pytest.mark.parametrize("card", [0, 1])
-def test_a_launch_on_either_card_leaves_the_current_context_alone(card):
-    _, other = cuda.cuDevicePrimaryCtxRetain(1 - card)
+@pytest.mark.parametrize("GPU", [0, 1])
+def test_a_launch_on_either_gpu_leaves_the_current_context_alone(gpu):
+    _, other = cuda.cuDevicePrimaryCtxRetain(1 - gpu)
     cuda.cuCtxPushCurrent(other)
     try:
-        assert torch.equal(run("twice", VALUES, device=torch.device("cuda", card)), 2 * VALUES)
+        assert torch.equal(run("twice", VALUES, device=torch.device("cuda", gpu)), 2 * VALUES)
         assert current_context() == int(other)
     finally:
         cuda.cuCtxPopCurrent()
 
 
-def test_a_card_that_does_not_exist_is_named():
+def test_a_gpu_that_does_not_exist_is_named():
     with pytest.raises(CudaError, match="CUDA_ERROR_INVALID_DEVICE while opening cuda:2"):
         run("twice", VALUES, device=torch.device("cuda", 2))
 

@@ -1,4 +1,4 @@
-"""The emulator computes what a card computes, and exposes what a card might get away with."""
+"""The emulator computes what a GPU computes, and exposes what a GPU might get away with."""
 
 import os
 import subprocess

@@ -10,16 +10,16 @@ from kernels.rendering import assert_small, relative_errors
 
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.kernels import backend
-from splatad_ns.training.presets import small_scene, small_training
+from splatad_ns.training.presets import preset
 from splatad_ns.training.training import Training, seed_scene
 
 
 @pytest.fixture(scope="module")
 def seeded():
-    log, config = Demo(frames=3, width=48, height=32, cameras=1, beams=8, columns=160).read(), small_training()
+    log, config = Demo(frames=3, width=48, height=32, cameras=1, beams=8, columns=160).read(), preset("small").training
     config.seeding = replace(config.seeding, lidar_points=1500, stereo_points=0, near_points=50, far_points=50)
     config.densification.max_gaussians = 2500
-    return seed_scene(log, log.span, small_scene(), config), log, config
+    return seed_scene(log, log.span, preset("small").scene, config), log, config
 
 
 @pytest.mark.parametrize("kind", ["images", "sweeps"])

@@ -21,7 +21,7 @@ _KERNEL = (
     "-fno-math-errno",
     "-ffunction-sections",
     "-fdata-sections",
-    "-fsanitize=alignment,bounds",  # x86 forgives a misaligned float4; a card does not
+    "-fsanitize=alignment,bounds",  # x86 forgives a misaligned float4; a GPU does not
     "-fsanitize-undefined-trap-on-error",
 )
 _LAUNCH_BOUNDS = r"__launch_bounds__\s*\(((?:[^()]|\([^()]*\))*)\)"

@@ -6,10 +6,9 @@ import pytest
 from hall import pose
 
 from splatad_ns.drive.log import SweepCapture
-from splatad_ns.drive.sensors import Lidar
-from splatad_ns.drive.sweep import Sweep
 from splatad_ns.evaluation.pictures import CAPTION_HEIGHT, intensity_panorama, picture, plan_view, range_panorama
 from splatad_ns.evaluation.scoring import ScoredSweep, score_image
+from splatad_ns.sensors import Lidar, Sweep
 
 # Mounted facing left, with its rings in no order of height.
 LIDAR = Lidar("top", pose((1, 0, 2), yaw=math.pi / 2), (0.0, 0.1, -0.1, -0.2), (0,) * 4, math.tau / 360, 0.1)

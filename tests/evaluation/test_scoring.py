@@ -8,10 +8,10 @@ import torch
 from stage import LIDAR, photograph
 
 from splatad_ns.drive.log import SweepCapture
-from splatad_ns.drive.sweep import Sweep
 from splatad_ns.evaluation.scoring import score_captures, score_image, score_sweep
 from splatad_ns.kernels import stages
 from splatad_ns.scene.scene import RenderedSweep
+from splatad_ns.sensors import Sweep
 
 
 def score_four_rays(scene, monkeypatch, true_ranges, drop_logits):

@@ -26,7 +26,7 @@ def device(backend, request):
         with emulator.emulated():
             yield torch.device("cpu")
     elif backend == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a CUDA card")
+        pytest.skip("needs a CUDA GPU")
     else:
         yield torch.device(backend)
 

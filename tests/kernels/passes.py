@@ -4,7 +4,7 @@ import pytorch_msssim
 import torch
 
 from kernels.rendering import relative_errors
-from splatad_ns.kernels.descent import descend
+from splatad_ns.kernels.fused_adam import adam_step
 from splatad_ns.kernels.ssim import mean_ssim
 
 SHAPES = {"means": (3,), "quats": (4,), "scales": (3,), "opacities": (), "features": (5,)}
@@ -39,7 +39,7 @@ def gaussians(count, device="cpu", dtype=torch.float32):
     return params, {name: torch.optim.Adam([params[name]], rates[name], eps=1e-15, fused=True) for name in params}
 
 
-def descent_errors(device, count=601, steps=4):
+def fused_adam_errors(device, count=601, steps=4):
     """The features have no gradient in the second step, and so fall a step behind."""
 
     def library(params, optimizers):
@@ -64,5 +64,5 @@ def descent_errors(device, count=601, steps=4):
             found |= {f"{key} of {name}": state for key, state in optimizers[name].state[value].items()}
         return {name: value.cpu() for name, value in found.items()}
 
-    found = results(lambda *both: descend(*both, PENALTY_WEIGHTS), *gaussians(count, device))
+    found = results(lambda *both: adam_step(*both, PENALTY_WEIGHTS), *gaussians(count, device))
     return relative_errors(found, results(library, *gaussians(count, dtype=torch.float64)))

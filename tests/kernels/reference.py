@@ -16,7 +16,7 @@ MAX_ELEVATION = math.radians(85)
 
 
 @dataclass(frozen=True)
-class Gaussians:
+class GaussianParameters:
     """In the sensor's frame at time 0."""
 
     positions: Tensor
@@ -26,7 +26,7 @@ class Gaussians:
     features: Tensor
 
     def __getitem__(self, rows):
-        return Gaussians(*(values[rows] for values in vars(self).values()))
+        return GaussianParameters(*(values[rows] for values in vars(self).values()))
 
 
 def covariances(quats, scales):
@@ -44,7 +44,9 @@ def pose(means, quats, scales, opacities, features, velocities, sensor_from_body
     rates = linear + torch.linalg.cross(angular.expand_as(positions), positions)
     if velocities is not None:
         rates = rates + (rotation @ velocities[..., None])[..., 0]
-    return Gaussians(positions, rotation @ covariances(quats, scales) @ rotation.mT, rates, opacities, features)
+    return GaussianParameters(
+        positions, rotation @ covariances(quats, scales) @ rotation.mT, rates, opacities, features
+    )
 
 
 def camera(

@@ -1,10 +1,10 @@
-"""NVRTC compiles every kernel for the cards in common use, and keeps all its variables in registers."""
+"""NVRTC compiles every kernel for the GPUs in common use, and keeps all its variables in registers."""
 
 import pytest
 
 from splatad_ns.kernels import backend, nvrtc
 from splatad_ns.kernels.pipeline import MAX_CHANNELS
-from splatad_ns.kernels.rays import CARD_TILE
+from splatad_ns.kernels.rays import GPU_TILE
 
 pytest.importorskip("cuda.bindings.nvrtc")
 
@@ -13,14 +13,14 @@ KERNELS = {
     "bin": {"bin"},
     "blend": {"blend_forward", "blend_backward"},
     "ssim": {"ssim_value", "ssim_gradient"},
-    "descent": {"descend"},
+    "fused_adam": {"adam_step"},
     "terrain": {"trace_terrain"},
 }
 ARCHITECTURES = (80, 89, 90, 120)
-TILES = (("Camera", backend.BLOCK), ("Lidar", CARD_TILE))
+TILES = (("Camera", backend.BLOCK), ("Lidar", GPU_TILE))
 # Every number of channels takes too long on every architecture.
 PROGRAMS = [
-    *(((stage,), architecture) for stage in ("ssim", "descent", "terrain") for architecture in ARCHITECTURES),
+    *(((stage,), architecture) for stage in ("ssim", "fused_adam", "terrain") for architecture in ARCHITECTURES),
     *(((stage, sensor), a) for stage in ("project", "bin") for sensor, _ in TILES for a in ARCHITECTURES),
     *((("blend", sensor, n, rays), a) for sensor, rays in TILES for n in (3, MAX_CHANNELS) for a in (80, 89, 120)),
     *((("blend", sensor, n, rays), 90) for sensor, rays in TILES for n in range(1, MAX_CHANNELS + 1)),

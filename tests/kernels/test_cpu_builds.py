@@ -88,7 +88,7 @@ def test_every_build_has_the_right_similarity_and_descent(name):
     runnable(name)
     with backend.cpu_build(name):
         assert backend.name(torch.device("cpu")) == name
-        assert_small(passes.ssim_errors("cpu") | passes.descent_errors("cpu"), 1e-4)
+        assert_small(passes.ssim_errors("cpu") | passes.fused_adam_errors("cpu"), 1e-4)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has several builds")
@@ -103,7 +103,7 @@ def test_an_older_processor_picks_a_build_that_it_can_run(processor, name, tmp_p
             run(lidar_scene(40, channels=channels))
         run_layer()
         passes.ssim_errors("cpu")
-        passes.descent_errors("cpu", steps=1)
+        passes.fused_adam_errors("cpu", steps=1)
     assert len({path for path, *_ in calls}) == 18, "six kernels for each sensor, and six that need none"
 
     file = tmp_path / "calls"

@@ -4,16 +4,14 @@ from gpu_hosts import pretend_host
 from splatad_ns.kernels.devices import DeviceError, choose_device
 
 
-@pytest.mark.parametrize(
-    ("card", "driver", "cuda"), [("L4", 580, "13.0"), ("V100", 535, "12.6"), ("B200", 590, "13.0")]
-)
-def test_a_usable_card_is_chosen_unless_the_cpu_is_asked_for(monkeypatch, tmp_path, card, driver, cuda):
-    pretend_host(monkeypatch, tmp_path, card, driver, cuda)
+@pytest.mark.parametrize(("GPU", "driver", "cuda"), [("L4", 580, "13.0"), ("V100", 535, "12.6"), ("B200", 590, "13.0")])
+def test_a_usable_gpu_is_chosen_unless_the_cpu_is_asked_for(monkeypatch, tmp_path, gpu, driver, cuda):
+    pretend_host(monkeypatch, tmp_path, gpu, driver, cuda)
     assert [choose_device(name, pytest.fail).type for name in (None, "cuda", "cpu")] == ["cuda", "cuda", "cpu"]
 
 
 @pytest.mark.parametrize(
-    ("card", "driver", "cuda", "words"),
+    ("GPU", "driver", "cuda", "words"),
     [
         ("A100", 550, "13.0", r"driver 550 is too old for CUDA 13.0. Install NVIDIA driver 580 or later, or the cu126"),
         ("A100", 460, "13.0", r"driver 460 is too old for CUDA 13.0. Install NVIDIA driver 580 or later\."),
@@ -26,9 +24,9 @@ def test_a_usable_card_is_chosen_unless_the_cpu_is_asked_for(monkeypatch, tmp_pa
         ("K80", 470, "12.6", r"no wheel of PyTorch has code for compute capability 3.7"),
     ],
 )
-def test_an_unusable_card_gets_its_driver_or_wheel_named(monkeypatch, tmp_path, card, driver, cuda, words):
-    pretend_host(monkeypatch, tmp_path, card, driver, cuda)
-    with pytest.warns(UserWarning, match=f"The CPU is used. .* cannot use the NVIDIA {card}: .*{words}") as caught:
+def test_an_unusable_gpu_gets_its_driver_or_wheel_named(monkeypatch, tmp_path, gpu, driver, cuda, words):
+    pretend_host(monkeypatch, tmp_path, gpu, driver, cuda)
+    with pytest.warns(UserWarning, match=f"The CPU is used. .* cannot use the NVIDIA {gpu}: .*{words}") as caught:
         assert choose_device(None).type == "cpu"
     with pytest.raises(DeviceError) as refusal:
         choose_device("cuda")
@@ -36,10 +34,10 @@ def test_an_unusable_card_gets_its_driver_or_wheel_named(monkeypatch, tmp_path, 
     assert choose_device("cpu", pytest.fail).type == "cpu"
 
 
-@pytest.mark.parametrize(("card", "words"), [(None, "driver 580 or later"), ("A100", "CUDA_VISIBLE_DEVICES is ''")])
-def test_without_a_visible_card_the_cpu_is_the_default_and_cuda_is_refused(monkeypatch, tmp_path, card, words):
-    pretend_host(monkeypatch, tmp_path, card, driver=550)
-    if card:
+@pytest.mark.parametrize(("GPU", "words"), [(None, "driver 580 or later"), ("A100", "CUDA_VISIBLE_DEVICES is ''")])
+def test_without_a_visible_gpu_the_cpu_is_the_default_and_cuda_is_refused(monkeypatch, tmp_path, gpu, words):
+    pretend_host(monkeypatch, tmp_path, gpu, driver=550)
+    if gpu:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert choose_device(None, pytest.fail).type == "cpu"
     with pytest.raises(DeviceError, match=words):

@@ -1,4 +1,4 @@
-"""What only a card can show: agreement with the CPU at full size, and launches on other streams and cards.
+"""What only a GPU can show: agreement with the CPU at full size, and launches on other streams and GPUs.
 
 The emulator takes the first at a small size, which keeps the test itself in working order.
 """
@@ -11,7 +11,7 @@ from kernels.rendering import assert_small, on_device, relative_errors, render, 
 from kernels.scenes import camera_scene, lidar_scene, sweep
 from splatad_ns.kernels import backend as launching
 
-needs_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 def street_camera(share):
@@ -45,7 +45,7 @@ def test_cuda_agrees_with_the_cpu(make_scene, device, monkeypatch):
 
 
 @pytest.mark.gpu
-@needs_card
+@needs_gpu
 @pytest.mark.parametrize("make_scene", [camera_scene, lidar_scene])
 def test_kernels_wait_their_turn_on_the_current_stream(make_scene):
     def after_a_delay(arguments):
@@ -60,7 +60,7 @@ def test_kernels_wait_their_turn_on_the_current_stream(make_scene):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA cards")
-def test_a_card_need_not_be_the_current_one():
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA GPUs")
+def test_a_gpu_need_not_be_the_current_one():
     assert_small(relative_errors(run(camera_scene(), "cuda:1"), run(camera_scene(), "cuda:0")), 1e-4)
     assert torch.cuda.current_device() == 0

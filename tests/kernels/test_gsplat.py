@@ -48,7 +48,7 @@ def test_the_projection_and_its_gradients_match_gsplats_pytorch_version(mode, de
     assert_small(relative_errors(found, differentiate(expected, theirs, both, apart=True)), 1e-4)
 
 
-@pytest.mark.parametrize("backend", ["cpu", "cuda-emulated"])  # a machine with a card has no emulator
+@pytest.mark.parametrize("backend", ["cpu", "cuda-emulated"])  # a machine with a GPU has no emulator
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(("growth", "tolerance"), [(2, 1e-5), (1, 1e-3)], ids=["whole splats", "cut at 3 sigma"])
 def test_the_image_matches_gsplats_blending_kernel(mode, growth, tolerance, emulation, device):

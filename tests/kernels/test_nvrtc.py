@@ -1,4 +1,4 @@
-"""The real NVRTC, which needs no card."""
+"""The real NVRTC, which needs no GPU."""
 
 import subprocess
 import sys
@@ -47,14 +47,14 @@ def test_gsplats_device_code_compiles(architecture):
     assert nvrtc.compile_program(PROJECTION, architecture).startswith(ELF)
 
 
-def test_an_unknown_card_gets_ptx_with_its_terminator(program):
+def test_an_unknown_gpu_gets_ptx_with_its_terminator(program):
     image = nvrtc.compile_program(program, 85)
     assert b".target sm_80" in image and image.endswith(b"\0")
     assert b".entry fill" in nvrtc.compile_program(program, 990)
 
 
-def test_a_card_that_is_too_old_is_named(program):
-    with pytest.raises(CompileError, match="This card is sm_20"):
+def test_a_gpu_that_is_too_old_is_named(program):
+    with pytest.raises(CompileError, match="This GPU is sm_20"):
         nvrtc.compile_program(program, 20)
 
 

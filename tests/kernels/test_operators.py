@@ -30,16 +30,16 @@ class Calls(TorchDispatchMode):
         return operator(*args, **kwargs or {})
 
 
-def on_fake_card(scene):
+def on_fake_gpu(scene):
     return {k: torch.empty(v.shape, device="cuda:0") if torch.is_tensor(v) else v for k, v in scene.items()}
 
 
 @pytest.mark.parametrize("name", SCENES)
-def test_rendering_keeps_to_the_card_and_waits_only_for_counts(name):
+def test_rendering_keeps_to_the_gpu_and_waits_only_for_counts(name):
     """Fake tensors refuse to mix devices. A wait for a value shows as an operator whose result depends on data."""
     scene = SCENES[name]()
     with FakeTensorMode(shape_env=ShapeEnv()), Calls() as mode:
-        outputs = render(on_fake_card(scene))
+        outputs = render(on_fake_gpu(scene))
     assert {values.device for values in outputs.values()} == {torch.device("cuda:0")}
     assert {k: v.shape for k, v in outputs.items()} == {k: v.shape for k, v in render(scene).items()}
 

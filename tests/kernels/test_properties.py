@@ -94,7 +94,7 @@ def test_similarity_matches_the_reference_at_any_size(device, height, width):
 
 @for_all(count=st.integers(1, 700), examples=10)
 def test_descent_matches_the_reference_for_any_count(device, count):
-    assert_small(passes.descent_errors(device, count), 1e-4)
+    assert_small(passes.fused_adam_errors(device, count), 1e-4)
 
 
 @for_all(st.integers(1, 6), st.integers(1, 200), st.integers(1, 40), st.integers(1, 40), st.sampled_from([1, 3]), SEEDS)

@@ -37,7 +37,7 @@ CHECKS = {
     "camera": lambda: oracle("camera").errors("cpu"),
     "lidar": lambda: oracle("lidar").errors("cpu"),
     "ssim": lambda: passes.ssim_errors("cpu"),
-    "descent": lambda: passes.descent_errors("cpu"),
+    "fused_adam": lambda: passes.fused_adam_errors("cpu"),
 }
 
 

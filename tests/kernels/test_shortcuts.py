@@ -9,7 +9,7 @@ from kernels.scenes import camera_scene, lidar_scene, rigid, sweep
 from splatad_ns.kernels import ops, rasterization
 from splatad_ns.kernels.chunks import CHUNK, bound_chunks
 from splatad_ns.kernels.meta import radii
-from splatad_ns.kernels.pipeline import Bodies, Cloud, blend, project
+from splatad_ns.kernels.pipeline import Bodies, Gaussians, blend, project
 from splatad_ns.kernels.rays import _sorting, tile_rays
 from splatad_ns.kernels.views import camera_view, lidar_view
 
@@ -41,12 +41,12 @@ def clusters(seed, device, chunks=60):
     ids[CHUNK // 2 : CHUNK] = 1 - ids[0] % 2
     motion = (np.stack([rigid(rng) for _ in range(3)]), rng.normal(0, 20, (3, 3)), rng.normal(0, 1, (3, 3)))
     arrays, motion = ([torch.tensor(x, dtype=torch.float32, device=device) for x in part] for part in (arrays, motion))
-    cloud = Cloud(*arrays, body_ids=torch.tensor(ids, dtype=torch.int32, device=device), raw=True)
+    cloud = Gaussians(*arrays, body_ids=torch.tensor(ids, dtype=torch.int32, device=device), raw=True)
     return cloud, Bodies(*motion, torch.arange(3, device=device) != 2)
 
 
 def bounded(cloud):
-    return Cloud(**vars(cloud) | {"chunks": bound_chunks(cloud.means, cloud.scales, cloud.body_ids)})
+    return Gaussians(**vars(cloud) | {"chunks": bound_chunks(cloud.means, cloud.scales, cloud.body_ids)})
 
 
 @pytest.mark.parametrize("sensor", ["camera", "lidar", "sector"])

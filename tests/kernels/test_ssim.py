@@ -6,7 +6,7 @@ from kernels.rendering import assert_small
 from splatad_ns.kernels.ssim import mean_ssim
 
 
-# One window; whole and broken patches of a card; more than one piece of a CPU's row.
+# One window; whole and broken patches of a GPU; more than one piece of a CPU's row.
 @pytest.mark.parametrize(("height", "width"), [(11, 11), (26, 74), (43, 53), (12, 700)])
 def test_the_value_and_gradients_match_the_reference(height, width, device):
     assert_small(ssim_errors(device, height, width), 1e-4)

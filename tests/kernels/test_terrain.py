@@ -235,7 +235,7 @@ def assert_alike(found, expected):
 
 
 @pytest.mark.parametrize("backend", ["cuda-emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_terrain_on_a_card_agrees_with_the_cpu(backend, request):
+def test_terrain_on_a_gpu_agrees_with_the_cpu(backend, request):
     expected = traced_on("cpu", everything(), VIEW, **DETAIL)
     assert_alike(traced_on(request.getfixturevalue("device"), everything(), VIEW, **DETAIL), expected)
 
@@ -252,7 +252,7 @@ def test_every_build_agrees_on_any_number_of_threads(name):
     assert_alike(alone, expected)
 
 
-def test_the_order_of_a_cards_threads_does_not_matter(emulation):
+def test_the_order_of_a_gpus_threads_does_not_matter(emulation):
     results = []
     for order in ("forward", "shuffled"):
         with emulator.emulated(order):
@@ -302,7 +302,7 @@ def test_a_wrong_argument_is_refused_by_name(change, named):
         trace_terrain(**{"packets": scene, "origins": VIEW[0], "directions": VIEW[1]} | change(scene))
 
 
-def test_the_operator_keeps_to_the_card_and_is_true_to_its_fake():
+def test_the_operator_keeps_to_the_gpu_and_is_true_to_its_fake():
     scene = everything()
     with FakeTensorMode():
         arrays = [torch.empty(x.shape, dtype=x.dtype, device="cuda:0") for x in (*vars(scene).values(), *VIEW)]

@@ -7,8 +7,9 @@ from hall import pose
 from layouts import street
 from splatad_ns.dataparsers.vlp32c import ELEVATIONS
 from splatad_ns.drive.log import Origin
-from splatad_ns.drive.motion import compensate, to_child
-from splatad_ns.drive.sensors import Lidar
+from splatad_ns.drive.motion import compensate
+from splatad_ns.geometry import to_child
+from splatad_ns.sensors import Lidar
 
 ORIGIN = Origin(315966265_000000_123, (5200.0, 2300.0, 70.0))
 LOG = "sensor/val/0b86f508-test"

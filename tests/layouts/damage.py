@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from layouts.pandaset import pickled
 from splatad_ns.dataparsers.pickled_table import read_table
 from splatad_ns.drive.check.plausibility import quick_findings
-from splatad_ns.drive.limits import MAX_POINTS
 from splatad_ns.drive.tracks import moving_tracks
 from splatad_ns.errors import InputError
+from splatad_ns.sensors.lidar import MAX_RAYS
 
 NUMBERS = [math.nan, math.inf, -math.inf, 0, -1, 1e-12, 0.5, 9, 4e9, 3e38, -1e308, 2**62]
 VALUES = [*NUMBERS, 10**400, None, True, "", "junk", "long" * 99, [], [[]], [0], {}]
@@ -164,7 +164,7 @@ def assert_usable(log):
     for capture in log.sweeps:
         sweep = capture.load()
         assert all(np.isfinite(column).all() for column in vars(sweep).values())
-        assert len(sweep.rings) <= MAX_POINTS and (sweep.ranges < 1e6).all() and (np.abs(sweep.times) < 2).all()
+        assert len(sweep.rings) <= MAX_RAYS and (sweep.ranges < 1e6).all() and (np.abs(sweep.times) < 2).all()
         assert ((sweep.intensities >= 0) & (sweep.intensities <= 1)).all()
         assert ((sweep.rings >= 0) & (sweep.rings < len(capture.sensor.elevations))).all()
     # Every command runs these two on a log before anything else.

@@ -6,7 +6,7 @@ import numpy as np
 from hall import pose
 from hypothesis import strategies as st
 
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
 
 
 def within(reach):

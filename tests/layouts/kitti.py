@@ -13,8 +13,7 @@ from layouts.kitti_hall import CAMERA_FROM_LIDAR, RECTIFICATION, numbers
 from splatad_ns.dataparsers import hdl64e
 from splatad_ns.drive.builtin import cast_rays
 from splatad_ns.drive.log import Origin, SweepCapture
-from splatad_ns.drive.sensors import Camera, Lidar
-from splatad_ns.drive.sweep import Sweep
+from splatad_ns.sensors import Camera, Lidar, Sweep
 
 PERIOD, FRAMES, LISTED = 0.1035, 2, 4
 DELAYS = {"image_02": 0.0105, "image_03": 0.01, "oxts": 0.017, "velodyne_points": 0.0}

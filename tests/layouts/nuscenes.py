@@ -7,8 +7,9 @@ from PIL import Image
 
 from layouts import street
 from splatad_ns.drive.log import Origin
-from splatad_ns.drive.motion import compensate, to_child
-from splatad_ns.drive.sensors import Lidar
+from splatad_ns.drive.motion import compensate
+from splatad_ns.geometry import to_child
+from splatad_ns.sensors import Lidar
 
 ORIGIN = Origin(1532402927_000000_000, (400.0, 1100.0, 0.0))
 COLUMNS, SWEEPS, IMAGES = 1084, 4, 2

@@ -14,7 +14,7 @@ from layouts import street
 from splatad_ns.dataparsers.pandar64 import ELEVATIONS, FRONT_CAMERA_FROM_LIDAR
 from splatad_ns.drive.log import Origin
 from splatad_ns.drive.motion import compensate
-from splatad_ns.drive.sensors import Camera, Lidar
+from splatad_ns.sensors import Camera, Lidar
 
 EPOCH = 1557539924
 FRAMES, LISTED = 2, np.arange(4) * 0.1

@@ -13,8 +13,8 @@ from stage import FACING_FORWARD
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.builtin import cast_camera, cast_lidar
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
-from splatad_ns.drive.motion import to_child
-from splatad_ns.drive.sensors import Camera
+from splatad_ns.geometry import to_child
+from splatad_ns.sensors import Camera
 
 DRIVE = Demo(frames=3).drive()
 EGO = DRIVE.ego

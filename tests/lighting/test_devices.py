@@ -34,18 +34,18 @@ def test_the_emulated_cuda_kernels_light_it_as_the_cpu_does(yard):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
-def test_a_card_lights_it_as_the_cpu_does(yard):
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_a_gpu_lights_it_as_the_cpu_does(yard):
     assert_alike(picture(truth.yard().scene.cuda()), picture(yard.scene))
 
 
 @pytest.mark.parametrize("normals", ["filtered", "learned"])
 def test_no_tensor_is_made_on_the_default_device(yard, normals):
-    """Such a one would stay on the CPU beside a scene on a card. Here it would be a meta tensor, and raise."""
+    """Such a one would stay on the CPU beside a scene on a GPU. Here it would be a meta tensor, and raise."""
     settings = {"normals": normals, "street_lamps": True}
     simulator = lit(yard.scene, **settings)
-    viewpoint, staging, view = simulator.viewpoint(SMALL, 1.0), simulator.staging(1.0), yard.scene.camera_view(SMALL)
-    image = yard.scene.render_camera(SMALL, viewpoint, staging=staging)
+    viewpoint, state, view = simulator.viewpoint(SMALL, 1.0), simulator.state_at(1.0), yard.scene.camera_view(SMALL)
+    image = yard.scene.render_camera(SMALL, viewpoint, state=state)
     with mock.patch.object(yard.scene, "camera_view", return_value=view), torch.device("meta"):
-        relit = simulator.relight(simulator.gbuffer(image, SMALL, viewpoint, staging), 1.0, staging)
+        relit = simulator.relight(simulator.gbuffer(image, SMALL, viewpoint, state), 1.0, state)
     np.testing.assert_allclose(255 * relit, picture(yard.scene, **settings).rgb, atol=0.51)

@@ -58,7 +58,7 @@ def test_any_lighting_comes_back_from_a_scenario(tmp_path_factory, given, body):
 def view(yard):
     """A small G-buffer, and what casts shadows on it."""
     lens = replace(truth.LENS, width=24, height=16, fx=20.0, fy=20.0, cx=12.0, cy=6.0)
-    return gbuffer_at(yard, lens, 1.0), yard.casters(yard.staging(1.0))
+    return gbuffer_at(yard, lens, 1.0), yard.casters(yard.state_at(1.0))
 
 
 @for_all(LIGHTINGS, examples=15)

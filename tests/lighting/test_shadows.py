@@ -13,8 +13,8 @@ from yard import LENS, seen_by, true_shadow
 from splatad_ns.lighting.casters import SplatCaster
 from splatad_ns.lighting.frustum import Frustum
 from splatad_ns.lighting.lights import Directional, Point, Spot
-from splatad_ns.lighting.pages import layout_of
-from splatad_ns.lighting.shadows import Kept
+from splatad_ns.lighting.shadow_pages import layout_of
+from splatad_ns.lighting.shadows import CachedCaster
 from splatad_ns.simulation import Simulator
 
 SUN = Directional(azimuth_deg=100, elevation_deg=40)
@@ -83,7 +83,7 @@ def test_an_actors_shadow_moves_with_it_and_nothing_else_is_rendered_twice(monke
     simulator, rendered, render = truth.yard(roof_speed=1.0), Counter(), SplatCaster.__call__
 
     def counted(caster, view):
-        rendered[view] += caster.cloud.body_ids is None
+        rendered[view] += caster.gaussians.body_ids is None
         return render(caster, view)
 
     monkeypatch.setattr(SplatCaster, "__call__", counted)
@@ -96,13 +96,13 @@ def test_an_actors_shadow_moves_with_it_and_nothing_else_is_rendered_twice(monke
 @pytest.mark.parametrize(("count", "expected"), [(1, 1), (4, 0)])
 def test_one_vague_gaussian_casts_no_shadow_and_several_do(count, expected):
     blobs = Simulator(stage([(8, 0, 6 + k) for k in range(count)], 0.3))
-    (caster,), view = blobs.casters(blobs.staging(1.0)), replace(VIEW, position=(8, 0, 0))
+    (caster,), view = blobs.casters(blobs.state_at(1.0)), replace(VIEW, position=(8, 0, 0))
     assert caster(view).isinf().float().mean() == expected
 
 
 def test_the_maps_longest_unused_make_room():
     rendered, (a, b, c) = [], (replace(VIEW, cx=cx) for cx in range(3))
-    kept = Kept(lambda view: rendered.append(view) or torch.zeros(10, 10), most_bytes=800)
+    kept = CachedCaster(lambda view: rendered.append(view) or torch.zeros(10, 10), most_bytes=800)
     for view in (a, b, a, c, a, b):
         kept(view)
     assert rendered == [a, b, c, b]

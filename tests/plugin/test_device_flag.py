@@ -32,6 +32,6 @@ def test_a_stored_cuda_is_refused_until_the_cpu_is_asked_for(ns, old_driver, tmp
     assert "Training on cpu" in capsys.readouterr().out
 
 
-def test_scoring_names_the_wheel_for_a_card_that_pytorch_has_no_code_for(ns, trained, monkeypatch, tmp_path):
+def test_scoring_names_the_wheel_for_a_gpu_that_pytorch_has_no_code_for(ns, trained, monkeypatch, tmp_path):
     pretend_host(monkeypatch, tmp_path, "V100")
     assert "Install the cu126 wheels" in ns.refusal(ns.score, trained)

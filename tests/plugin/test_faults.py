@@ -120,11 +120,11 @@ def test_a_diverged_run_ends_long_before_its_next_save(ns, tmp_path, after_step)
     assert "by step 11" in ns.refusal("ns-train", *ns.training(tmp_path, steps=900))
 
 
-def fill_the_card(_):
+def fill_the_gpu(_):
     raise torch.OutOfMemoryError("CUDA out of memory.")
 
 
-@pytest.mark.parametrize("exhaust", [lambda _: torch.empty(2**58), lambda _: np.empty(2**57), fill_the_card])
+@pytest.mark.parametrize("exhaust", [lambda _: torch.empty(2**58), lambda _: np.empty(2**57), fill_the_gpu])
 def test_running_out_of_memory_names_the_flag(ns, tmp_path, after_step, exhaust):
     after_step(0, exhaust)
     assert "max-gaussians" in ns.refusal("ns-train", *ns.training(tmp_path))

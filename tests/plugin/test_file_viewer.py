@@ -11,9 +11,9 @@ from splat_files import ball, write_ply
 from viewing import Page, free_port, icon, no_tunnel, resembles, small, status, websocket_status
 
 from splatad_ns.cli.main import main
-from splatad_ns.plugin.file_viewer.server import FileViewer
-from splatad_ns.plugin.viewer_panel.page import SCALE
 from splatad_ns.simulation import Scenario, Simulator
+from splatad_ns.viewer.app import FileViewer
+from splatad_ns.viewer.page import SCALE
 
 HANDLE = "/lights/point-0/handle"
 LEFT, RIGHT = np.s_[14:18, 18:22, 1], np.s_[14:18, 26:30, 1]

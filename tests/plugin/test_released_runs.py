@@ -11,7 +11,7 @@ import yaml
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.evaluation.scoring import score_sweep
 from splatad_ns.plugin import checkpoint
-from splatad_ns.scene.file import FORMAT_VERSION, load_scene
+from splatad_ns.scene.file import FORMAT, load_scene
 from splatad_ns.simulation import Simulator
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -34,7 +34,7 @@ def resuming(stored, *flags):
 
 
 def test_a_run_of_the_current_format_is_among_them():
-    assert (STORED / f"run-{FORMAT_VERSION}").is_dir()
+    assert (STORED / f"run-{FORMAT.version}").is_dir()
 
 
 def test_it_scores_as_it_did(ns, stored):

@@ -14,8 +14,8 @@ from viewing import Page, serving
 from splatad_ns.cli.evaluate import evaluate
 from splatad_ns.cli.export import export
 from splatad_ns.drive import parser
-from splatad_ns.drive.trajectory import Trajectory
 from splatad_ns.errors import InputError
+from splatad_ns.geometry import Trajectory
 from splatad_ns.plugin.config_file import read_data_config
 from splatad_ns.plugin.run_data import check_same
 from splatad_ns.plugin.runs import data_of

@@ -95,8 +95,8 @@ def test_a_lidar_alone_with_nothing_held_out_is_scored_on_what_it_has(ns, tmp_pa
     assert "Use splatad render" in ns.refusal("ns-render", *rendering)
 
 
-def test_a_run_from_a_card_is_scored_and_resumed_on_a_cpu(ns, trained, run, tmp_path, monkeypatch):
-    """A card's checkpoint differs only in the device that is written beside each tensor."""
+def test_a_run_from_a_gpu_is_scored_and_resumed_on_a_cpu(ns, trained, run, tmp_path, monkeypatch):
+    """A GPU's checkpoint differs only in the device that is written beside each tensor."""
     (run / LAST).unlink()
     last, config = run / "nerfstudio_models" / checkpoint.name_of(40), run / "config.yml"
     with monkeypatch.context() as patch:
@@ -113,7 +113,7 @@ def test_a_run_from_a_card_is_scored_and_resumed_on_a_cpu(ns, trained, run, tmp_
 @pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_a_run_from_a_cpu_resumes_with_all_its_state_on_another_device(trained, device):
     if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a CUDA card")
+        pytest.skip("needs a CUDA GPU")
     config = yaml.load((trained / "config.yml").read_text(), Loader=yaml.Loader)
     log, _ = config.pipeline.datamanager.setup().parts
     training = Training(load_scene(trained / "scene.safetensors"), log, config.pipeline.model.training, 60)

@@ -15,7 +15,7 @@ from splatad_ns.plugin.dataparsers import Auto, concrete
 from splatad_ns.plugin.methods import splatad, splatad_small
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.file import load_scene
-from splatad_ns.training import presets
+from splatad_ns.training.presets import preset
 
 ABLATIONS = {
     "scene.camera-rolling-shutter": False,
@@ -35,10 +35,13 @@ def stored_config(run):
 
 def test_the_methods_take_the_presets():
     full, small = splatad.config, splatad_small.config
-    assert (full.pipeline.model.scene, full.pipeline.model.training) == (presets.full_scene(), presets.full_training())
-    assert small.pipeline.model.scene == presets.small_scene()
-    assert small.pipeline.model.training == presets.small_training()
-    assert (full.max_num_iterations, small.max_num_iterations) == (30_000, presets.SMALL_STEPS)
+    assert (full.pipeline.model.scene, full.pipeline.model.training) == (
+        preset("default").scene,
+        preset("default").training,
+    )
+    assert small.pipeline.model.scene == preset("small").scene
+    assert small.pipeline.model.training == preset("small").training
+    assert (full.max_num_iterations, small.max_num_iterations) == (30_000, 2000)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +94,7 @@ def test_every_ablation_is_a_documented_flag_that_reaches_the_run(ns, tmp_path):
 
 def test_schedules_end_with_the_run(trained):
     state = torch.load(trained / "nerfstudio_models/step-000000059.ckpt", weights_only=True)
-    means = presets.small_training().rates.means
+    means = preset("small").training.rates.means
     rate = state["training"]["optimizers"]["means"]["param_groups"][0]["lr"]
     assert rate == pytest.approx(means.peak * means.decay, rel=0.2)
 

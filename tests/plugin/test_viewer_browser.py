@@ -20,7 +20,7 @@ FLAGS = [
     "--disable-sync",
     "--no-first-run",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--enable-unsafe-swiftshader",  # WebGL without a card
+    "--enable-unsafe-swiftshader",  # WebGL without a GPU
 ]
 
 

@@ -14,8 +14,8 @@ from nerfstudio.utils import install_checks
 from PIL import Image
 from viewing import CAR, CAR_LABEL, SHARED_HOST, Page, free_port, no_tunnel, serving, status, websocket_status
 
-from splatad_ns.plugin.viewer_server import GuardedServer
 from splatad_ns.simulation import Simulator
+from splatad_ns.viewer.server import GuardedServer
 
 
 @pytest.fixture(scope="module")

@@ -17,10 +17,10 @@ from splatad_ns.drive.drive_json.reader import read_drive
 from splatad_ns.drive.motion import compensate
 from splatad_ns.plugin.viewer_panel.clouds import PLAIN
 from splatad_ns.plugin.viewer_panel.controls import DriveControls
-from splatad_ns.plugin.viewer_panel.events import Events
-from splatad_ns.plugin.viewer_panel.stage import Edit, Stage
 from splatad_ns.simulation import SimulationError, Simulator, lidar_model
 from splatad_ns.simulation.scenario import Scenario
+from splatad_ns.viewer.events import Events
+from splatad_ns.viewer.session import Edit, EditSession
 
 TIME = 0.21
 
@@ -172,14 +172,14 @@ def test_a_refused_edit_is_explained_and_loses_nothing(page, run):
 
 def test_edits_are_made_anew_when_training_changes_the_scene(simulator):
     scene, told, steps = simulator.scene, [], [0]
-    stage = Stage(scene, nullcontext(), lambda: steps[0], told.append)
-    stage.edit("007", Edit(hidden=True))
-    stage.edit(CAR, Edit(left=1))
+    session = EditSession(scene, nullcontext(), lambda: steps[0], told.append)
+    session.edit("007", Edit(hidden=True))
+    session.edit(CAR, Edit(left=1))
     for name, values in scene.gaussians.params.items():
         scene.gaussians.params[name] = torch.nn.Parameter(values[scene.gaussians.body_ids > 0])
     scene.gaussians.body_ids, steps[0] = scene.gaussians.body_ids[scene.gaussians.body_ids > 0], 1
-    np.testing.assert_array_equal(cloud_of(stage.edited()), cloud_of(Simulator(scene).move_actor(CAR, left=1)))
-    assert list(stage.edits) == [CAR] and len(told) == 1 and "'007'" in told[0]
+    np.testing.assert_array_equal(cloud_of(session.edited()), cloud_of(Simulator(scene).move_actor(CAR, left=1)))
+    assert list(session.edits) == [CAR] and len(told) == 1 and "'007'" in told[0]
 
 
 def test_the_lighting_is_switched_on_and_off_and_saved_with_the_edits(page, simulator, run):
@@ -196,19 +196,19 @@ def test_the_lighting_is_switched_on_and_off_and_saved_with_the_edits(page, simu
 
 
 def test_a_hidden_actor_keeps_its_shift_and_takes_no_bad_one(simulator):
-    stage = Stage(simulator.scene, nullcontext(), lambda: 0, print)
-    stage.edit(CAR, Edit(hidden=True, left=1))
+    session = EditSession(simulator.scene, nullcontext(), lambda: 0, print)
+    session.edit(CAR, Edit(hidden=True, left=1))
     with pytest.raises(SimulationError, match="left"):
-        stage.edit(CAR, Edit(hidden=True, left=math.inf))
-    assert CAR not in stage.edited().actors and stage.edits == {CAR: Edit(hidden=True, left=1)}
+        session.edit(CAR, Edit(hidden=True, left=math.inf))
+    assert CAR not in session.edited().actors and session.edits == {CAR: Edit(hidden=True, left=1)}
 
 
 def test_a_render_is_not_interrupted_while_it_applies_the_edits(simulator):
     controls, entered = DriveControls(), set()
-    controls._stage = Stage(simulator.scene, nullcontext(), lambda: 0, print)
+    controls._session = EditSession(simulator.scene, nullcontext(), lambda: 0, print)
     controls.viewer = SimpleNamespace(control_panel=SimpleNamespace(output_render="relit", split=False))
     edited, lens, end = simulator.remove_actor(CAR), simulator.cameras["front"], simulator.span[1]
-    controls._stage.edit(CAR, Edit(hidden=True))
+    controls._session.edit(CAR, Edit(hidden=True))
     viewpoint = replace(simulator.viewpoint(lens, end), time=99.0)
     before, trace = sys.gettrace(), lambda frame, *_: entered.add(frame.f_code.co_name)
     sys.settrace(trace)

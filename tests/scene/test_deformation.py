@@ -43,7 +43,7 @@ def test_both_sensors_see_a_deformation_as_they_would_the_same_rigid_motion(shut
 def test_velocities_are_the_slope_of_the_offsets():
     scene = swaying(0, np.random.default_rng(0).uniform(-0.4, 0.4, (20, 3)))
     scene.deformation.offsets.data.normal_(0, 0.1)
-    before, now, after = (scene.staging(time).cloud for time in (0.729, 0.73, 0.731))
+    before, now, after = (scene.state_at(time).gaussians for time in (0.729, 0.73, 0.731))
     assert now.velocities.abs().max() > 0.1
     torch.testing.assert_close(now.velocities, (after.means - before.means) / 0.002, atol=2e-3, rtol=0)
 
@@ -53,7 +53,7 @@ def test_a_foot_moves_without_the_head_and_a_car_does_not_deform():
     means = [[0, 0, -0.9], [0, 0, 0.9], [0, 0, -0.7], [0, 0, 0.85], [5, 5, 5]]
     scene = stage(means, [0.1], [3, 3, 1, 2, 0], actors=[CAR, rider, WALKER], deformation=True)
     scene.deformation.offsets.data[:, 0, 1, 0] = 0.25
-    moved = scene.staging(1.0).cloud.means - scene.gaussians.params["means"]
+    moved = scene.state_at(1.0).gaussians.means - scene.gaussians.params["means"]
     assert moved[:, 0].tolist() == pytest.approx([0.25, 0, 0, 0, 0], abs=1e-5)
     assert scene.deformation.rows.tolist() == [0, 1, 3]
 

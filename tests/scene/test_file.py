@@ -7,16 +7,8 @@ import torch
 from hall import cast, pose
 from stage import LIDAR, PARKED, actor, photograph, stage
 
-from splatad_ns.scene.file import (
-    FORMAT_VERSION,
-    HEADER_KEY,
-    SceneFileError,
-    load_scene,
-    pack,
-    replacing,
-    save_scene,
-    unpack,
-)
+from splatad_ns.formats.atomic import replacing
+from splatad_ns.scene.file import FORMAT, HEADER_KEY, SceneFileError, load_scene, pack, save_scene, unpack
 from splatad_ns.scene.rays import LidarRays
 
 
@@ -49,9 +41,9 @@ def test_a_scene_file_can_be_shared_like_any_other(scene, tmp_path):
 
 def test_a_newer_format_is_refused_by_name(scene, tmp_path):
     header, tensors = pack(scene)
-    newer = json.dumps(json.loads(header) | {"version": FORMAT_VERSION + 1})
+    newer = json.dumps(json.loads(header) | {"version": FORMAT.version + 1})
     safetensors.torch.save_file(tensors, tmp_path / "new", {HEADER_KEY: newer})
-    with pytest.raises(SceneFileError, match=f"new has scene format version {FORMAT_VERSION + 1}.*Upgrade"):
+    with pytest.raises(SceneFileError, match=f"new has scene format version {FORMAT.version + 1}.*Upgrade"):
         load_scene(tmp_path / "new")
 
 

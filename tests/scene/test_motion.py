@@ -3,22 +3,22 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from splatad_ns.scene.motion import Motion, rotation_matrix
+from splatad_ns.geometry.motion import Motion, rotvec_to_matrix
 
 
 def random_motion(seed, *batch):
     turn, *rest = torch.randn(4, *batch, 3, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
-    return Motion(rotation_matrix(turn), *rest)
+    return Motion(rotvec_to_matrix(turn), *rest)
 
 
 @pytest.mark.parametrize("size", [0, 1e-6, 1, 3])
 def test_rotation_vectors_follow_scipy(size):
     turns = size * np.random.default_rng(0).normal(size=(5, 3))
-    assert rotation_matrix(torch.tensor(turns)).numpy() == pytest.approx(Rotation.from_rotvec(turns).as_matrix())
+    assert rotvec_to_matrix(torch.tensor(turns)).numpy() == pytest.approx(Rotation.from_rotvec(turns).as_matrix())
 
 
 def test_a_correction_can_be_learned_from_zero():
-    assert torch.autograd.gradcheck(rotation_matrix, torch.zeros(3, dtype=torch.float64, requires_grad=True))
+    assert torch.autograd.gradcheck(rotvec_to_matrix, torch.zeros(3, dtype=torch.float64, requires_grad=True))
 
 
 def test_relative_velocity_is_the_change_of_relative_position():
@@ -35,5 +35,5 @@ def test_relative_velocity_is_the_change_of_relative_position():
 
 def test_a_mounted_sensor_swings_about_the_vehicle():
     vehicle, mounting = random_motion(3), Motion.at_rest(random_motion(4).matrix())
-    ahead, behind = (vehicle.after(seconds).carrying(mounting).position for seconds in (1e-5, -1e-5))
-    torch.testing.assert_close(vehicle.carrying(mounting).linear, (ahead - behind) / 2e-5, atol=1e-5, rtol=1e-5)
+    ahead, behind = (vehicle.after(seconds).compose(mounting).position for seconds in (1e-5, -1e-5))
+    torch.testing.assert_close(vehicle.compose(mounting).linear, (ahead - behind) / 2e-5, atol=1e-5, rtol=1e-5)

@@ -24,8 +24,8 @@ def test_without_corrections_a_sensor_is_where_it_was_recorded(rig, time):
 
 def test_a_held_out_capture_inherits_the_trajectory_and_the_mounting(rig):
     before = place(rig, 0.3, frame=99)
-    rig.trajectory_shifts[:, 2] = 0.25
-    rig.mounting_shifts[1, 2] = 0.5
+    rig.trajectory_translations[:, 2] = 0.25
+    rig.extrinsic_translations[1, 2] = 0.5
     assert place(rig, 0.3, frame=99) - before == pytest.approx([0, 0, 0.75], abs=1e-5)
 
 
@@ -37,7 +37,7 @@ def test_a_capture_keeps_its_own_correction_to_itself(rig):
 
 
 def test_the_trajectory_correction_has_no_kink(rig):
-    rig.trajectory_shifts[4, 2] = 1.0
+    rig.trajectory_translations[4, 2] = 1.0
     heights = np.array([float(rig.ego(time).position[2]) for time in np.linspace(0, 2, 201)])
     assert heights.max() == pytest.approx(2 / 3, abs=1e-3)
     assert np.abs(np.diff(heights, 2)).max() < 2.05 * (0.01 / rig.knot_spacing) ** 2

@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 from stage import photograph, stage
 
-from splatad_ns.kernels.descent import descend
+from splatad_ns.kernels.fused_adam import adam_step
 from splatad_ns.scene import decoders
 from splatad_ns.scene import scene as scene_module
 from splatad_ns.scene.file import HEADER_KEY, load_scene, pack
@@ -17,7 +17,7 @@ def behind_the_camera():
     scene = stage([[-10.0, 0, 0]], [0.5])
     scene.gaussians.prepare_culling()
     with torch.no_grad():
-        assert scene.gaussians.cloud().chunks is not None
+        assert scene.gaussians.tensors().chunks is not None
         assert not photograph(scene, 1.0).alpha.any()
     return scene
 
@@ -37,7 +37,7 @@ def load_other_values(scene):
 def take_a_step(scene):
     params = scene.gaussians.params
     params["means"].grad = torch.tensor([[-1.0, 0, 0]])
-    descend(params, {"means": torch.optim.Adam([params["means"]], lr=20)})
+    adam_step(params, {"means": torch.optim.Adam([params["means"]], lr=20)})
 
 
 @pytest.mark.parametrize("change", [move_in_place, replace_the_parameter, load_other_values, take_a_step])

@@ -7,7 +7,7 @@ from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.scene.file import save_scene
 from splatad_ns.simulation import Scenario, Simulator
 from splatad_ns.simulation.channels import channels
-from splatad_ns.training import presets
+from splatad_ns.training.presets import preset
 from splatad_ns.training.training import seed_scene
 
 
@@ -19,9 +19,9 @@ def example(page, language):
 
 def test_the_examples_run_on_the_built_in_drive(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    log, config = Demo(width=32, height=18, cameras=1, beams=8, columns=90).read(), presets.small_training()
+    log, config = Demo(width=32, height=18, cameras=1, beams=8, columns=90).read(), preset("small").training
     config.densification.max_gaussians, config.seeding.stereo_points = 5000, 0
-    save_scene(seed_scene(log, log.span, presets.small_scene(), config), Path("RUN"))
+    save_scene(seed_scene(log, log.span, preset("small").scene, config), Path("RUN"))
     exec(example("simulator.md", "python"), names := {})
     assert names["photo"].rgb.shape == (480, 640, 3) and len(names["sweep"].ranges) == 64 * 1800
 

@@ -38,7 +38,7 @@ def load(tmp_path):
 
 def test_without_lighting_the_picture_is_the_scenes_own_to_the_bit(street):
     camera, night = street.cameras["front"], street.with_lighting("night")
-    own = street.scene.render_camera(camera, street.viewpoint(camera, 0.4), staging=street.staging(0.4))
+    own = street.scene.render_camera(camera, street.viewpoint(camera, 0.4), state=street.state_at(0.4))
     own = (255 * own.rgb).round().byte().numpy()
     assert night.render_camera("front", 0.4).rgb.mean() < own.mean() / 2
     for simulator in (street, night.with_lighting(None), street.with_lighting(Lighting())):

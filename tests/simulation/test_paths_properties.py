@@ -30,7 +30,7 @@ def test_a_pose_is_rigid_and_yaws_left_pitches_down_and_rolls_right(position, ya
 @for_all(poses, poses, st.floats(0, 4))
 def test_a_shift_is_in_the_bodys_own_frame(start, offset, time):
     path = straight(start, 9)
-    np.testing.assert_allclose(paths.shifted(path, offset).at(time), path.at(time) @ offset, atol=1e-9)
+    np.testing.assert_allclose(path.offset_by(offset).at(time), path.at(time) @ offset, atol=1e-9)
 
 
 @for_all(poses, st.floats(5, 30), st.booleans(), st.floats(-4, 4), st.floats(0, 4))
@@ -55,8 +55,8 @@ def test_an_even_motions_velocities_are_found_in_the_worlds_frame(start, velocit
 
 @for_all(poses, st.tuples(*[st.floats(-1, 1)] * 6))
 def test_a_nudge_is_that_of_training(start, change):
-    motion = paths.as_motion(start, np.zeros(3), np.zeros(3), torch.device("cpu")).nudged(torch.tensor(change))
-    nudged = paths.nudged(Trajectory(np.zeros(1), start[None]), np.array([change]))
+    motion = paths.as_motion(start, np.zeros(3), np.zeros(3), torch.device("cpu")).retract(torch.tensor(change))
+    nudged = paths.retract(Trajectory(np.zeros(1), start[None]), np.array([change]))
     np.testing.assert_allclose(nudged.world_from_body[0], motion.matrix(), atol=1e-4)
 
 

@@ -76,7 +76,7 @@ def test_the_sensors_are_those_asked_for(street, load):
     )
     assert (len(roof.sensor.elevations), len(roof.times), own.sensor.azimuth_step) == (32, 4, math.radians(2))
     np.testing.assert_allclose(
-        np.degrees([flash.sensor.rays.azimuths, flash.sensor.rays.elevations]), [[0, 90], [-10, 5]], 1e-6
+        np.degrees([flash.sensor.listed.azimuths, flash.sensor.listed.elevations]), [[0, 90], [-10, 5]], 1e-6
     )
     assert [channel.sensor.name for channel in channels(load("lidars: []"), street)] == ["front", "front_left"]
 
@@ -110,7 +110,7 @@ def test_rays_as_a_spreadsheet_saves_them_read_the_same(street, load, separator)
         "lidars: [{name: f, rays: rays.csv}]",
         '\ufeff"Time", Elevation_deg,azimuth_deg,note\r\n,,\r\n"0.01", 5,90,left\r\n'.replace(",", separator),
     )
-    rays = channels(scenario, street)[-1].sensor.rays
+    rays = channels(scenario, street)[-1].sensor.listed
     np.testing.assert_allclose(
         [rays.azimuths, rays.elevations, rays.times], [[math.pi / 2], [math.radians(5)], [0.01]], 1e-6
     )

@@ -9,11 +9,10 @@ from splat_files import ball, write_ply, write_splat
 from spoiled import garbled, unless_refused
 from stage import FACING_FORWARD
 
+from splatad_ns.formats.splat_columns import HARMONIC
+from splatad_ns.formats.splat_file import Snapshot, read_splats, write_splats
 from splatad_ns.lighting.frustum import Frustum
-from splatad_ns.scene.snapshot import Snapshot
 from splatad_ns.simulation import pose
-from splatad_ns.simulation.splat_columns import HARMONIC
-from splatad_ns.simulation.splat_file import read_splats, write_splats
 from splatad_ns.simulation.splat_scene import SplatScene
 
 ENCODINGS = [{}, {"text": True}, {"byte_order": ">"}, {"dtype": "f8"}]

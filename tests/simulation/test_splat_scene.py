@@ -7,11 +7,11 @@ from splat_files import HARMONIC, ball, write_ply, write_splat
 from stage import FACING_FORWARD
 
 from splatad_ns.drive.clouds import write_ply as write_cloud
+from splatad_ns.formats.splat_file import read_splats, write_splats
 from splatad_ns.kernels import rasterization
 from splatad_ns.lighting.frustum import Frustum
 from splatad_ns.scene.snapshot import snapshot
 from splatad_ns.simulation import Lighting, Point, SimulationError, pose
-from splatad_ns.simulation.splat_file import read_splats, write_splats
 from splatad_ns.simulation.splat_scene import SplatScene
 
 LENS = 64, 64, 80, 80, 32, 32

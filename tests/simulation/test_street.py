@@ -11,11 +11,11 @@ import pytest
 import torch
 
 from splatad_ns.evaluation.edits import score_edits
+from splatad_ns.formats.splat_file import write_splats
 from splatad_ns.kernels import rasterization
 from splatad_ns.scene.rays import intrinsics
 from splatad_ns.simulation import Simulator, paths
 from splatad_ns.simulation.baking import Baked, bake
-from splatad_ns.simulation.splat_file import write_splats
 
 
 def test_each_edit_brings_both_sensors_closer_to_the_edited_truth(street, small_run):
@@ -52,7 +52,7 @@ def test_an_actor_from_another_scene_keeps_its_looks(street):
 
 def test_an_actor_from_a_vehicle_with_a_higher_origin_stands_on_the_road(street):
     scene = copy.deepcopy(street.scene)
-    scene.recording = replace(scene.recording, ego=paths.shifted(scene.recording.ego, paths.pose(z=0.9)))
+    scene.recording = replace(scene.recording, ego=scene.recording.ego.offset_by(paths.pose(z=0.9)))
     guest = street.clone_actor("walker-0", "guest", source=Simulator(scene)).actor("guest")
     np.testing.assert_allclose(guest.trajectory.at(0.3), street.actor("walker-0").trajectory.at(0.3), atol=0.05)
 

@@ -1,7 +1,7 @@
 import av
 import numpy as np
 
-from splatad_ns.simulation.video import video
+from splatad_ns.formats.video import video
 
 
 def test_colours_are_stored_and_tagged_as_bt709(tmp_path):

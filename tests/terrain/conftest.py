@@ -1,7 +1,7 @@
 import pytest
 
+from splatad_ns.terrain.build.build import build_terrain
 from splatad_ns.terrain.file import save_terrain
-from splatad_ns.terrain.making.build import build_terrain
 from splatad_ns.terrain.placed import Placed
 from terrain import village
 

@@ -5,7 +5,7 @@ import safetensors.torch
 import torch
 
 from splatad_ns.terrain.errors import TerrainError
-from splatad_ns.terrain.file import FORMAT_VERSION, HEADER_KEY, holds_terrain, load_terrain
+from splatad_ns.terrain.file import FORMAT, HEADER_KEY, holds_terrain, load_terrain
 
 
 def test_a_terrain_comes_back_as_it_was(placed, terrain_file):
@@ -17,7 +17,7 @@ def test_a_terrain_comes_back_as_it_was(placed, terrain_file):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header, _: header.update(version=FORMAT_VERSION + 1), f"format version {FORMAT_VERSION + 1}.*Upgrade"),
+        (lambda header, _: header.update(version=FORMAT.version + 1), f"format version {FORMAT.version + 1}.*Upgrade"),
         (lambda header, _: header.pop("middle"), "damaged"),
         (lambda header, _: header.update(drawn=10**9), "damaged"),
         (lambda header, _: header.clear(), "no terrain"),

@@ -16,14 +16,14 @@ from splatad_ns.cli.main import main
 from splatad_ns.drive.builtin import SUN, cast_camera, cast_lidar
 from splatad_ns.drive.builtin.aerial import scan_from_above
 from splatad_ns.drive.motion import compensate
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
 from splatad_ns.lighting.frustum import Frustum
 from splatad_ns.simulation import Scenario, SimulationError, Simulator, pose
 from splatad_ns.simulation.sensors import RayList
+from splatad_ns.terrain.build.build import build_terrain
+from splatad_ns.terrain.build.tiles import write_tile
+from splatad_ns.terrain.composite.moving_rays import camera_rays, lidar_rays
 from splatad_ns.terrain.file import save_terrain
-from splatad_ns.terrain.joining.moving_rays import camera_rays, lidar_rays
-from splatad_ns.terrain.making.build import build_terrain
-from splatad_ns.terrain.making.tiles import write_tile
 from splatad_ns.terrain.picture import render
 from splatad_ns.terrain.tour import Lens, Route, open_walk
 
@@ -118,7 +118,7 @@ def test_headlights_light_the_terrain(joined):
 
 def test_the_terrain_casts_shadows_only_where_the_log_did_not_look(joined):
     above = Frustum((0, 0, 40), ((1, 0, 0), (0, -1, 0), (0, 0, -1)), 100, 100, 1, 1, 50, 50, parallel=True)
-    depths = joined.casters(joined.staging(TIME))[-1](above)
+    depths = joined.casters(joined.state_at(TIME))[-1](above)
     assert depths[52:56, 22:30].isinf().all(), "the road by the path"
     assert (depths[5:15, 61:66] < 35).all(), "the roofs along the side street"
 

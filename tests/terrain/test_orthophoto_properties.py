@@ -9,9 +9,9 @@ from pyproj import CRS, Transformer
 from rasterio import Affine
 from spoiled import JUNK_FLOATS, cut, unless_refused, with_a_wrong_byte
 
+from splatad_ns.terrain.build.orthophoto import Orthophoto
 from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.frame import Frame
-from splatad_ns.terrain.making.orthophoto import Orthophoto
 from terrain import village
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::PendingDeprecationWarning")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from properties import for_all
 from shapely import affinity
 
-from splatad_ns.terrain.making.outlines import outlines
+from splatad_ns.terrain.build.outlines import outlines
 
 SPACINGS, SEEDS, SIDES = st.sampled_from([0.25, 1.0, 3.0]), st.integers(0, 2**32), st.floats(12, 30)
 PLACES = st.tuples(st.floats(-2000, 2000), st.floats(-2000, 2000))

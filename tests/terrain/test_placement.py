@@ -10,13 +10,13 @@ from pyproj import Geod, Transformer
 
 from splatad_ns.dataparsers.kitti_rig import oxts_positions
 from splatad_ns.drive.log import Origin
-from splatad_ns.drive.motion import to_child
+from splatad_ns.geometry import to_child
 from splatad_ns.simulation import pose
 from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.frame import Frame
-from splatad_ns.terrain.joining.alignment import align
-from splatad_ns.terrain.joining.placement import terrain_from_world
-from splatad_ns.terrain.joining.settings import checked
+from splatad_ns.terrain.georeference.alignment import align
+from splatad_ns.terrain.georeference.placement import terrain_from_world
+from splatad_ns.terrain.georeference.settings import checked
 from terrain import village
 
 START, ROAD = (-12.0, 2.0), np.array([[0.0, 0, -0.9]])

@@ -12,11 +12,11 @@ from spoiled import JUNK_FLOATS, unless_refused
 
 from splatad_ns.dataparsers.kitti_rig import oxts_positions
 from splatad_ns.drive.log import Origin
-from splatad_ns.drive.motion import to_child
+from splatad_ns.geometry import to_child
 from splatad_ns.simulation import pose
 from splatad_ns.terrain.frame import Frame
-from splatad_ns.terrain.joining.placement import terrain_from_world
-from splatad_ns.terrain.joining.settings import TerrainSettings, checked
+from splatad_ns.terrain.georeference.placement import terrain_from_world
+from splatad_ns.terrain.georeference.settings import TerrainSettings, checked
 from splatad_ns.terrain.tour import EYE, Lens, Route
 from terrain import village
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from splatad_ns.kernels.packets import KIND, POSITION, Template
-from splatad_ns.terrain.making.build import build_terrain
+from splatad_ns.terrain.build.build import build_terrain
 from splatad_ns.terrain.placed import Placed
 from terrain import village
 from terrain.village import cast, from_above

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from splatad_ns.dataparsers.demo import Demo
-from splatad_ns.training.presets import small_training
+from splatad_ns.training.presets import preset
 
 
 @pytest.fixture(scope="session")
@@ -19,7 +19,7 @@ def drive():
 
 @pytest.fixture
 def config():
-    config = small_training()
+    config = preset("small").training
     config.seeding = replace(config.seeding, lidar_points=5000, stereo_points=600, near_points=100, far_points=100)
     config.seeding.actor_points, config.densification.max_gaussians = 20, 6500
     config.correct_trajectory = False

@@ -8,7 +8,7 @@ import pytest
 
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.scene.rays import SECTORS
-from splatad_ns.training.presets import small_scene
+from splatad_ns.training.presets import preset
 from splatad_ns.training.training import seed_scene
 
 
@@ -20,7 +20,7 @@ def fine():
 
 
 def blind_cells(log, config):
-    (table,) = seed_scene(log, log.span, small_scene(), config).blind_spots.detach().numpy()
+    (table,) = seed_scene(log, log.span, preset("small").scene, config).blind_spots.detach().numpy()
     rings, sectors = np.divmod(np.flatnonzero(table > 0), SECTORS)
     return np.array(log.lidars[0].elevations)[rings], sectors * 360 / SECTORS
 

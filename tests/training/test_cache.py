@@ -7,7 +7,7 @@ import torch
 
 from splatad_ns.drive.log import LogError
 from splatad_ns.training.cache import MOST_AHEAD, CaptureCache
-from splatad_ns.training.presets import small_scene
+from splatad_ns.training.presets import preset
 from splatad_ns.training.training import Training, seed_scene
 
 CPU, IMAGE_BYTES = torch.device("cpu"), 64 * 36 * 3
@@ -67,7 +67,7 @@ def test_a_file_that_fails_in_the_background_is_reported_when_its_turn_comes(dri
 
 def test_the_budget_does_not_change_the_result(drive, config):
     def train(gigabytes):
-        scene = seed_scene(drive, drive.span, small_scene(), config)
+        scene = seed_scene(drive, drive.span, preset("small").scene, config)
         training = Training(scene, drive, replace(config, cache_gigabytes=gigabytes), 20)
         return [float(sum(training.step(step).values())) for step in range(20)]
 

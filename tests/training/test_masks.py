@@ -6,7 +6,7 @@ import torch
 
 from splatad_ns.evaluation.metrics import image_metrics
 from splatad_ns.evaluation.scoring import score
-from splatad_ns.training.presets import small_scene
+from splatad_ns.training.presets import preset
 from splatad_ns.training.training import Training, seed_scene
 
 
@@ -18,7 +18,7 @@ def test_masked_pixels_change_neither_the_seeds_nor_the_training_nor_the_scores(
             return replace(image, mask=mask, load=lambda: np.where(mask[..., None], image.load(), np.uint8(paint)))
 
         log = replace(drive, images=tuple(map(painted, drive.images)))
-        scene = seed_scene(log, log.span, small_scene(), config)
+        scene = seed_scene(log, log.span, preset("small").scene, config)
         training = Training(scene, log, config, 12)
         losses = [float(sum(training.step(step).values())) for step in range(12)]
         return losses, [score(scene, log.images[3]).metrics[name] for name in ("psnr", "ssim")]

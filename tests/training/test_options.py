@@ -11,18 +11,17 @@ import torch
 
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.file import pack, unpack
-from splatad_ns.training.anchors import SHARES, Anchors
 from splatad_ns.training.boxes import MARGIN, keep_in_boxes
 from splatad_ns.training.config import TrainingConfig
 from splatad_ns.training.losses import overshoot
-from splatad_ns.training.presets import full_scene, full_training, small_scene, small_training
-from splatad_ns.training.recipes import PAPER, follow_paper
+from splatad_ns.training.planar import SHARES, PlanarRegulariser
+from splatad_ns.training.presets import PAPER, follow_paper, preset
 from splatad_ns.training.seeding import _fair_share
 from splatad_ns.training.training import Training, seed_scene
 
 
 def with_everything(log, config, steps):
-    scene = replace(small_scene(), deformation=True, lidar_opacity=True, exposure_drift=True, sky_map=True)
+    scene = replace(preset("small").scene, deformation=True, lidar_opacity=True, exposure_drift=True, sky_map=True)
     config.find_movers = config.keep_in_boxes = config.losses.clipped_pixels = True
     config.losses.normals, config.losses.planes, config.densification.stop = 0.1, 0.5, 1.0
     return Training(seed_scene(log, log.span, scene, config), log, config, steps)
@@ -62,8 +61,8 @@ def test_no_option_waits_for_the_device(drive, config, kind):
 
 
 def test_the_ties_measure_a_tilt_and_a_lift_from_the_road(drive, config):
-    scene = seed_scene(drive, drive.span, small_scene(), config)
-    anchors, params = Anchors(drive, scene.recording), scene.gaussians.params
+    scene = seed_scene(drive, drive.span, preset("small").scene, config)
+    anchors, params = PlanarRegulariser(drive, scene.recording), scene.gaussians.params
     anchors.tie(scene.gaussians)
     level = anchors.planes[:, 2].abs() > 0.9999
     anchors.rows, anchors.planes = anchors.rows[level], anchors.planes[level]
@@ -81,7 +80,7 @@ def test_the_ties_measure_a_tilt_and_a_lift_from_the_road(drive, config):
 
 
 def test_only_the_actors_strays_are_put_back(drive, config):
-    scene = seed_scene(drive, drive.span, small_scene(), config)
+    scene = seed_scene(drive, drive.span, preset("small").scene, config)
     means, ids = scene.gaussians.params["means"].data, scene.gaussians.body_ids
     stray = int((ids == 1).nonzero()[0])
     means[stray, 0] = 100
@@ -94,7 +93,7 @@ def test_only_the_actors_strays_are_put_back(drive, config):
 @pytest.mark.parametrize("corrected", [False, True])
 def test_a_pixel_beyond_white_is_pulled_back_only_on_request(drive, config, corrected):
     config.losses.clipped_pixels = corrected
-    scene = seed_scene(drive, drive.span, small_scene(), config)
+    scene = seed_scene(drive, drive.span, preset("small").scene, config)
     biases = scene.camera_decoder.last.bias
     biases.data[3:] = 5
     sum(Training(scene, drive, config, 10).losses(drive.images[0], 0.5)[0].values()).backward()
@@ -118,9 +117,9 @@ def test_small_actors_leave_their_spare_seeds_to_large_ones(wishes, room):
 
 
 def test_the_papers_recipe_keeps_the_size_of_a_run_and_what_was_asked_for():
-    model = SimpleNamespace(scene=replace(small_scene(), sky_map=True), training=small_training())
+    model = SimpleNamespace(scene=replace(preset("small").scene, sky_map=True), training=preset("small").training)
     follow_paper(model, kept=["scene.sky_map"])
-    ours, theirs = small_training(), model.training
+    ours, theirs = preset("small").training, model.training
     assert model.scene.sky_map and not model.scene.blind_spots
     assert theirs.losses == TrainingConfig().losses
     assert (theirs.densification, theirs.rates) == (ours.densification, ours.rates)
@@ -135,7 +134,7 @@ def test_the_recipe_names_every_switch_that_is_off_in_the_paper():
 
 
 def test_the_papers_recipe_undoes_all_that_the_full_method_adds():
-    model = SimpleNamespace(scene=full_scene(), training=full_training())
+    model = SimpleNamespace(scene=preset("default").scene, training=preset("default").training)
     assert model.training != TrainingConfig()
     follow_paper(model)
     assert (model.scene, model.training) == (SceneConfig(blind_spots=False), TrainingConfig())

@@ -10,12 +10,12 @@ from splatad_ns.evaluation.scoring import score_image, score_sweep
 from splatad_ns.scene.file import pack, unpack
 from splatad_ns.training.config import Rate
 from splatad_ns.training.optimizers import rate_at
-from splatad_ns.training.presets import small_scene
+from splatad_ns.training.presets import preset
 from splatad_ns.training.training import Training, seed_scene
 
 
 def begin(log, config, steps, seed=0):
-    return Training(seed_scene(log, log.span, small_scene(), config, seed), log, config, steps, seed)
+    return Training(seed_scene(log, log.span, preset("small").scene, config, seed), log, config, steps, seed)
 
 
 def run(training, steps):
@@ -81,7 +81,12 @@ def test_images_grow_with_the_share_of_the_run_that_is_done(drive, config):
 
 
 VELOCITIES = {"actors.velocities", "rig.capture_linear", "rig.capture_angular", "rig.delays"}
-TRAJECTORY = {"rig.trajectory_shifts", "rig.trajectory_turns", "rig.mounting_shifts", "rig.mounting_turns"}
+TRAJECTORY = {
+    "rig.trajectory_translations",
+    "rig.trajectory_rotvecs",
+    "rig.extrinsic_translations",
+    "rig.extrinsic_rotvecs",
+}
 
 
 @pytest.mark.parametrize(
@@ -115,7 +120,7 @@ def test_a_rate_rises_along_a_sine_then_falls_geometrically():
     ],
 )
 def test_the_least_settings_train(drive, config, least):
-    scene_config = small_scene()
+    scene_config = preset("small").scene
     for part in (scene_config, config.seeding, config.densification):
         vars(part).update({name: value for name, value in least.items() if name in vars(part)})
     scene = run(Training(seed_scene(drive, drive.span, scene_config, config), drive, config, 15), range(15))

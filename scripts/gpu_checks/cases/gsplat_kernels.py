@@ -18,10 +18,10 @@ import pytest
 from torch.utils import cpp_extension
 
 from gpu_checks.cases import REHEARSAL, WORK, timing
-from gpu_checks.cases.card import CARD, Record
+from gpu_checks.cases.gpu import GPU, Record
 from splatad_ns import kernels
-from splatad_ns.evaluation.benchmark import suite
-from splatad_ns.evaluation.benchmark.workloads import Case, cloud_cases, splat_cases
+from splatad_ns.benchmark import suite
+from splatad_ns.benchmark.workloads import Case, cloud_cases, splat_cases
 from splatad_ns.kernels.nvrtc import gsplat_sources
 
 BUILD, MODULE = WORK / "gsplat", "gsplat_rasterization"
@@ -35,7 +35,7 @@ def test_it_builds(monkeypatch: pytest.MonkeyPatch) -> None:
     if REHEARSAL:
         monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "9.0")
     else:
-        monkeypatch.delenv("TORCH_CUDA_ARCH_LIST", raising=False)  # so that it is built for this card alone
+        monkeypatch.delenv("TORCH_CUDA_ARCH_LIST", raising=False)  # so that it is built for this GPU alone
     BUILD.mkdir(exist_ok=True)
     (BUILD / "lock").unlink(missing_ok=True)  # a build that was cut off leaves it
     cpp_extension.load(
@@ -67,7 +67,7 @@ def theirs() -> Callable[..., Any]:
     if not REHEARSAL:
         return gsplat.rasterization
     with pytest.raises(RuntimeError, match="non-CUDA DeviceType"):
-        suite.seconds_with_gsplat(next(cloud_cases(CARD, timing.SHRINK)), gsplat.rasterization, CARD, 1)
+        suite.seconds_with_gsplat(next(cloud_cases(GPU, timing.SHRINK)), gsplat.rasterization, GPU, 1)
     return kernels.rasterization
 
 
@@ -75,11 +75,11 @@ def theirs() -> Callable[..., Any]:
 @pytest.mark.parametrize("workload", [*timing.GAUSSIANS, "cloud"])
 def test_time(workload: str, backward: bool, theirs: Callable[..., Any], record_property: Record) -> None:
     def make() -> Case:
-        cases = cloud_cases(CARD, timing.SHRINK) if workload == "cloud" else splat_cases(*timing.fresh_street(workload))
+        cases = cloud_cases(GPU, timing.SHRINK) if workload == "cloud" else splat_cases(*timing.fresh_street(workload))
         return next(itertools.islice(cases, backward, None))
 
     case = timing.measure(record_property, make)
-    seconds = suite.seconds_with_gsplat(case, theirs, CARD, timing.REPEATS)
+    seconds = suite.seconds_with_gsplat(case, theirs, GPU, timing.REPEATS)
     record_property("stand-in seconds" if REHEARSAL else "gsplat seconds", seconds)
 
     assert case.run_with

@@ -21,11 +21,11 @@ def test_it_has_the_packages_that_are_not_packed(record_property: Callable[[str,
     assert not missing, f"the host lacks {', '.join(missing)}"
 
 
-def test_it_has_a_card_unless_this_is_a_rehearsal(record_property: Callable[[str, object], None]) -> None:
+def test_it_has_a_gpu_unless_this_is_a_rehearsal(record_property: Callable[[str, object], None]) -> None:
     if REHEARSAL:
-        assert not torch.cuda.is_available(), "the emulator cannot run beside a card. Leave out --rehearse"
+        assert not torch.cuda.is_available(), "the emulator cannot run beside a GPU. Leave out --rehearse"
         return
-    assert torch.cuda.is_available(), f"PyTorch {torch.__version__} finds no CUDA card"
-    record_property("card", torch.cuda.get_device_name())
+    assert torch.cuda.is_available(), f"PyTorch {torch.__version__} finds no CUDA GPU"
+    record_property("GPU", torch.cuda.get_device_name())
     record_property("capability", torch.cuda.get_device_capability())
     assert torch.ones(8, device="cuda").sum().item() == 8

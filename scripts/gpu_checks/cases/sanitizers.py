@@ -16,7 +16,7 @@ from splatad_ns.kernels.backend import SOURCES
 KERNEL_NAME = re.compile(r"__global__ void (?:__launch_bounds__\(.*?\) )?(\w+)\(")
 TESTS = {
     "splats": "(reference and (long or around or 257 or pixel)) or each_body or any_bits",
-    "others": "test_ssim or test_descent or terrain_on_a_card",
+    "others": "test_ssim or test_descent or terrain_on_a_gpu",
 }
 FOUND_ERRORS = 86
 REFUSAL = "Device not supported"
@@ -52,7 +52,7 @@ def options(tool: str) -> list[str]:
 def sanitized(tool: str, command: list[str]) -> tuple[int, str]:
     """Its exit code and its output, which also goes to the log."""
     if REHEARSAL:
-        pytest.skip("needs a card")
+        pytest.skip("needs a GPU")
     if shutil.which("compute-sanitizer") is None:
         pytest.skip("compute-sanitizer is not on the PATH")
     # PyTorch's cache would hide an overrun inside one of its large blocks.

@@ -1,4 +1,4 @@
-"""`Simulator`, lighting, terrain and export give on the card what they give on the CPU."""
+"""`Simulator`, lighting, terrain and export give on the GPU what they give on the CPU."""
 
 import functools
 import math
@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 import torch
 
-from gpu_checks.cases.card import CPU, Record, on_both
+from gpu_checks.cases.gpu import CPU, Record, on_both
 from gpu_checks.pack import SCENE, TERRAIN
+from splatad_ns.formats.splat_file import write_splats
 from splatad_ns.lighting import settings
 from splatad_ns.lighting.frustum import Frustum
 from splatad_ns.simulation import Simulator, Trajectory, baking, lidar_model, pose, transfer
-from splatad_ns.simulation.splat_file import write_splats
 from splatad_ns.simulation.splat_scene import SplatScene
 from splatad_ns.terrain import picture
 from splatad_ns.terrain.file import load_terrain
@@ -148,7 +148,7 @@ def test_baking_and_the_exported_splats(tmp_path: Path, record_property: Record)
         return baked.fidelity()
 
     found, expected = on_both(export)
-    record_property("psnr", {"card": found, "cpu": expected})
+    record_property("psnr", {"GPU": found, "cpu": expected})
     assert found == pytest.approx(expected, abs=0.5)
 
     simulator = Simulator.load(SCENE, CPU)

@@ -1,4 +1,4 @@
-"""The real training step on the card: its gradients, its options, and resuming."""
+"""The real training step on the GPU: its gradients, its options, and resuming."""
 
 import functools
 import io
@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from gpu_checks.cases import REHEARSAL
-from gpu_checks.cases.card import CARD, CPU, Record, on_both
+from gpu_checks.cases.gpu import CPU, GPU, Record, on_both
 from gpu_checks.pack import DRIVE, SCENE
+from splatad_ns.benchmark.workloads import autotuned
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.log import DriveLog
-from splatad_ns.evaluation.benchmark.workloads import autotuned
 from splatad_ns.scene.file import load_scene, save_scene
-from splatad_ns.training import presets
+from splatad_ns.training.presets import preset
 from splatad_ns.training.training import Training, seed_scene
 
 MOST_GRADIENT_ERROR = {"float32": 0.03, "bfloat16": 0.1}
@@ -47,11 +47,11 @@ def test_a_step_has_the_cpus_losses_and_gradients(
     def step(device: torch.device) -> dict[str, Tensor]:
         scene = load_scene(SCENE, device)
         scene.config.half_precision = precision == "bfloat16"
-        training = Training(scene, part, presets.full_training(), 1000)
+        training = Training(scene, part, preset("default").training, 1000)
         # The image's background is random, and each device draws other numbers.
         with mock.patch("torch.rand", lambda *size, device: torch.full(size, 0.5, device=device)):
             values = {"losses": torch.stack(list(training.step(750).values()))}
-        for name, optimizer in training.optimizers.items():
+        for name, optimizer in training.optimizers.by_name.items():
             if moments := [state["exp_avg"].flatten() for state in optimizer.state.values()]:
                 values[name] = torch.cat(moments)
         return {name: each.cpu() for name, each in values.items()}
@@ -66,7 +66,7 @@ def test_a_step_has_the_cpus_losses_and_gradients(
 
 @pytest.mark.parametrize("variant", ["mcmc", "adaptive"])
 def test_a_run_with_every_option_learns_and_densifies(log: DriveLog, variant: str, record_property: Record) -> None:
-    scene_config, config = replace(presets.full_scene(), lidar_opacity=True, sky_map=True), presets.small_training()
+    scene_config, config = replace(preset("default").scene, lidar_opacity=True, sky_map=True), preset("small").training
     config.seeding = replace(config.seeding, lidar_points=10_000, stereo_points=1000)
     config.losses = replace(config.losses, range=0.1, line_of_sight=0.1, normals=0.01, planes=0.01)
     config.densification.strategy = "mcmc" if variant == "mcmc" else "adaptive"
@@ -74,7 +74,7 @@ def test_a_run_with_every_option_learns_and_densifies(log: DriveLog, variant: st
     config.cache_gigabytes = 0.001  # so that most captures are uploaded just before their step
     masks = {image.sensor.name: image.load()[..., 2] < 250 for image in log.images}
     log = replace(log, images=tuple(replace(image, mask=masks[image.sensor.name]) for image in log.images))
-    scene = seed_scene(log, log.span, scene_config, config).to(CARD)
+    scene = seed_scene(log, log.span, scene_config, config).to(GPU)
     training, seeds, epoch = Training(scene, log, config, STEPS), len(scene.gaussians), len(log.captures)
 
     with autotuned():
@@ -86,12 +86,12 @@ def test_a_run_with_every_option_learns_and_densifies(log: DriveLog, variant: st
     assert all(parameter.isfinite().all() for parameter in scene.parameters())
 
 
-@pytest.mark.parametrize(("first", "second"), [(CPU, CARD), (CARD, CPU)], ids=["to the card", "from the card"])
+@pytest.mark.parametrize(("first", "second"), [(CPU, GPU), (GPU, CPU)], ids=["to the GPU", "from the GPU"])
 def test_a_run_resumes_on_another_device(
     log: DriveLog, first: torch.device, second: torch.device, tmp_path: Path, record_property: Record
 ) -> None:
     """On sweeps and without MCMC's noise, so that no step draws random numbers."""
-    log, config, stored = replace(log, images=()), presets.full_training(), io.BytesIO()
+    log, config, stored = replace(log, images=()), preset("default").training, io.BytesIO()
     config.densification.noise = 0
     training = Training(load_scene(SCENE, first), log, config, 1000)
     total_losses(training, range(700, 705))

@@ -3,10 +3,10 @@
 import pytest
 
 from gpu_checks.cases import timing
-from gpu_checks.cases.card import CARD, Record
+from gpu_checks.cases.gpu import GPU, Record
 from gpu_checks.pack import TERRAIN
-from splatad_ns.evaluation.benchmark import measures
-from splatad_ns.evaluation.benchmark.lit import driving, lit_case
+from splatad_ns.benchmark import measures
+from splatad_ns.benchmark.lit import driving, lit_case
 from splatad_ns.simulation import Simulator
 from splatad_ns.terrain import picture
 from splatad_ns.terrain.file import load_terrain
@@ -23,21 +23,21 @@ def test_simulator(sensor: str, record_property: Record) -> None:
         "camera": driving(simulator, image.sensor.name, image.time),
         "lidar": lambda: simulator.render_lidar(sweep.sensor.name, sweep.time),
     }
-    record_property("seconds", measures.seconds(renders[sensor], CARD, timing.REPEATS))
+    record_property("seconds", measures.seconds(renders[sensor], GPU, timing.REPEATS))
 
 
 def test_terrain(record_property: Record) -> None:
-    placed = Placed(load_terrain(TERRAIN, CARD))
+    placed = Placed(load_terrain(TERRAIN, GPU))
     camera = Lens(1280 // timing.SHRINK, 720 // timing.SHRINK).at((-20, 0, 1.7), yaw_deg=10)
     record_property("size", (camera.width, camera.height))
-    record_property("seconds", measures.seconds(lambda: picture.render(placed, camera), CARD, timing.REPEATS))
+    record_property("seconds", measures.seconds(lambda: picture.render(placed, camera), GPU, timing.REPEATS))
 
 
 @pytest.mark.parametrize("size", ["500k", "5M"])
 def test_lighting(size: str, record_property: Record) -> None:
     case = timing.measure(record_property, lambda: lit_case(*timing.fresh_street(size)))
     assert case.unlit
-    record_property("unlit seconds", measures.seconds(case.unlit, CARD, timing.REPEATS))
+    record_property("unlit seconds", measures.seconds(case.unlit, GPU, timing.REPEATS))
 
 
 def test_profile_of_lighting(record_property: Record) -> None:

@@ -3,8 +3,8 @@
 import pytest
 
 from gpu_checks.cases import timing
-from gpu_checks.cases.card import Record
-from splatad_ns.evaluation.benchmark.workloads import camera_case, lidar_case
+from gpu_checks.cases.gpu import Record
+from splatad_ns.benchmark.workloads import camera_case, lidar_case
 
 SENSORS = {"camera": camera_case, "lidar": lidar_case}
 

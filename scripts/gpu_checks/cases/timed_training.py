@@ -6,10 +6,10 @@ The profiles come last, since a profiler can slow a process for good.
 import pytest
 
 from gpu_checks.cases import REHEARSAL, timing
-from gpu_checks.cases.card import CARD, Record
-from splatad_ns.evaluation.benchmark import measures
-from splatad_ns.evaluation.benchmark.workloads import Case, step_case, stepping, work_of
-from splatad_ns.training.presets import PAPER_STEPS
+from gpu_checks.cases.gpu import GPU, Record
+from splatad_ns.benchmark import measures
+from splatad_ns.benchmark.workloads import Case, step_case, stepping, work_of
+from splatad_ns.training.presets import Preset
 
 KINDS = ("image", "sweep")
 SUSTAINED_STEPS = 10 if REHEARSAL else 300
@@ -18,7 +18,7 @@ SUSTAINED_STEPS = 10 if REHEARSAL else 300
 def case_of(size: str, kind: str) -> Case:
     scene, log = timing.fresh_street(size)
     capture = log.images[0] if kind == "image" else log.sweeps[0]
-    return step_case(scene, log, capture, work_of(scene, capture), "splatad")
+    return step_case(scene, log, capture, work_of(scene, capture))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -29,9 +29,9 @@ def test_time(size: str, kind: str, record_property: Record) -> None:
 
 def test_time_of_many_steps(record_property: Record) -> None:
     """Images and sweeps alike, with a round of densification every 100 steps, and no wait between steps."""
-    step = stepping(*timing.fresh_street("5M"), PAPER_STEPS // 4, "splatad")
-    measures.seconds(step, CARD, repeats=4)
-    seconds = measures.seconds(lambda: [step() for _ in range(SUSTAINED_STEPS)], CARD, repeats=1, warm_ups=0)
+    step = stepping(*timing.fresh_street("5M"), Preset.steps // 4, "default")
+    measures.seconds(step, GPU, repeats=4)
+    seconds = measures.seconds(lambda: [step() for _ in range(SUSTAINED_STEPS)], GPU, repeats=1, warm_ups=0)
     record_property("steps", SUSTAINED_STEPS)
     record_property("seconds", seconds / SUSTAINED_STEPS)
 

@@ -11,11 +11,11 @@ from rich.console import Console
 from torch.autograd import DeviceType
 
 from gpu_checks.cases import REHEARSAL
-from gpu_checks.cases.card import CARD, Record
+from gpu_checks.cases.gpu import GPU, Record
+from splatad_ns.benchmark import measures, report, suite
+from splatad_ns.benchmark.street import street
+from splatad_ns.benchmark.workloads import Case
 from splatad_ns.drive.log import DriveLog
-from splatad_ns.evaluation.benchmark import measures, report, suite
-from splatad_ns.evaluation.benchmark.street import street
-from splatad_ns.evaluation.benchmark.workloads import Case
 from splatad_ns.scene.scene import Scene
 
 GAUSSIANS = {"5M": 4000, "500k": 3000} if REHEARSAL else {"5M": 5_000_000, "500k": 500_000}
@@ -25,19 +25,19 @@ PROFILED_CALLS, PROFILE_ROWS = 3, 30
 
 @functools.cache
 def machine() -> measures.Machine:
-    return measures.Machine.measure(CARD, REPEATS, SHRINK)
+    return measures.Machine.measure(GPU, REPEATS, SHRINK)
 
 
 def fresh_street(size: str) -> tuple[Scene, DriveLog]:
     scene, log = _street(size)
-    return copy.deepcopy(scene).to(CARD), log
+    return copy.deepcopy(scene).to(GPU), log
 
 
 def measure(record: Record, make: Callable[[], Case]) -> Case:
-    """Records the figures that `splatad bench` gives for a case. Its memory includes what `make` puts on the card."""
+    """Records the figures that `splatad bench` gives for a case. Its memory includes what `make` puts on the GPU."""
     record("machine", asdict(machine()))
-    before = measures.bytes_in_use(CARD)
-    figures = suite.measure(case := make(), CARD, machine(), REPEATS, before)
+    before = measures.bytes_in_use(GPU)
+    figures = suite.measure(case := make(), GPU, machine(), REPEATS, before)
     for name, value in figures.items():
         record(name, value)
     if figures["stages"]:
@@ -46,15 +46,15 @@ def measure(record: Record, make: Callable[[], Case]) -> Case:
 
 
 def profile(record: Record, work: Callable[[], object]) -> None:
-    """Records where one call spends its time, by kernel on the card and by operator on the host."""
-    measures.seconds(work, CARD, repeats=1)
+    """Records where one call spends its time, by kernel on the GPU and by operator on the host."""
+    measures.seconds(work, GPU, repeats=1)
     with torch.profiler.profile() as profiler:
-        record("profiled seconds", measures.seconds(work, CARD, PROFILED_CALLS, warm_ups=0))
+        record("profiled seconds", measures.seconds(work, GPU, PROFILED_CALLS, warm_ups=0))
     events = profiler.key_averages()
-    # A range that PyTorch annotates, such as an optimiser's step, also appears on the card, around its kernels.
+    # A range that PyTorch annotates, such as an optimiser's step, also appears on the GPU, around its kernels.
     kernels = [each for each in events if each.device_type == DeviceType.CUDA and not each.is_user_annotation]
     operators = [each for each in events if each.device_type == DeviceType.CPU]
-    record("card", _rows(kernels, "self_device_time_total"))
+    record("GPU", _rows(kernels, "self_device_time_total"))
     record("host", _rows(operators, "self_cpu_time_total"))
     assert operators if REHEARSAL else kernels, "the profiler recorded nothing"
 
@@ -72,4 +72,4 @@ def _rows(events: list[Any], microseconds: str) -> dict[str, Any]:
 
 @functools.cache
 def _street(size: str) -> tuple[Scene, DriveLog]:
-    return street(GAUSSIANS[size], SHRINK, "splatad")
+    return street(GAUSSIANS[size], SHRINK)

@@ -13,9 +13,9 @@ from PIL import Image
 from splatad_ns.drive.body.edges import steady_edges
 from splatad_ns.drive.body.region import body_region
 from splatad_ns.drive.files import reading
-from splatad_ns.drive.lens import Model, pixel_rays
 from splatad_ns.drive.selection import spread
-from splatad_ns.drive.sensors import Camera
+from splatad_ns.sensors import Camera
+from splatad_ns.sensors.distortion import Model, pixel_rays
 
 WORKING_PIXELS = 64_000
 FEWEST_IMAGES, MOST_IMAGES = 8, 16

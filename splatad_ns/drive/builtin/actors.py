@@ -9,7 +9,7 @@ from jaxtyping import Float64
 from splatad_ns.drive.builtin.poses import level_pose, pitched
 from splatad_ns.drive.builtin.shapes import Shapes, Vector
 from splatad_ns.drive.log import Track
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
 
 STRIDE_TIME = 1.1
 """Seconds in which a limb swings forth and back."""

@@ -41,11 +41,11 @@ def scan_from_above(
     directions = np.stack([0 * slants, slants, -np.ones(count)]) / np.hypot(slants, 1)
     origins = aims.T + directions * (_CEILING / directions[2])
     rays = Rays(origins.astype(np.float32), directions.astype(np.float32), np.zeros(count, int))
-    stage = set_stage(World(seed), middle, np.zeros(1), spread=(high[0] - low[0]) / 2)
-    hits = trace(stage, rays)
+    posed = set_stage(World(seed), middle, np.zeros(1), spread=(high[0] - low[0]) / 2)
+    hits = trace(posed, rays)
 
-    light = radiance(stage, rays, hits, sunlit(stage, hits), np.full(count, 0.2 / _CEILING, np.float32))
-    positions, materials = hits.points.T + middle, stage.shapes.materials[hits.shapes]
+    light = radiance(posed, rays, hits, sunlit(posed, hits), np.full(count, 0.2 / _CEILING, np.float32))
+    positions, materials = hits.points.T + middle, posed.shapes.materials[hits.shapes]
     built = np.isin(materials, (Material.FACADE, Material.TILES, Material.STONE)) & (positions[:, 2] > 3)
     kinds = {
         ROAD: np.isin(materials, (Material.ROAD, Material.SIDE_ROAD)),

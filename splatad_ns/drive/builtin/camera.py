@@ -12,9 +12,9 @@ from splatad_ns.drive.builtin.intersect import dot
 from splatad_ns.drive.builtin.poses import poses_at
 from splatad_ns.drive.builtin.rig import colour_gain
 from splatad_ns.drive.builtin.tracing import Rays, gather
-from splatad_ns.drive.builtin.world import Stage, World, set_stage
-from splatad_ns.drive.sensors import Camera
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.drive.builtin.world import PosedWorld, World, set_stage
+from splatad_ns.geometry import Trajectory
+from splatad_ns.sensors import Camera
 
 # No two of the eight share a row or a column, so near-upright and near-level edges get eight shades.
 _EDGE_SAMPLES = (np.array([[0, 1, 2, 3, 4, 5, 6, 7], [3, 6, 1, 4, 7, 0, 5, 2]], np.float32) + 0.5) / 8
@@ -40,7 +40,7 @@ class View:
 @dataclass(frozen=True, eq=False)
 class _Exposure:
     camera: Camera
-    stage: Stage
+    posed: PosedWorld
     stage_from_camera: Float32[np.ndarray, "3 4 lines"]
     """For each row or column, whichever is read out at once."""
 
@@ -52,7 +52,7 @@ def cast_camera(world: World, camera: Camera, ego: Trajectory, time: float) -> V
     bands = np.array_split(rows, min(-(-camera.height * camera.width // _BAND), camera.height))
     layers = zip(*(_cast_band(exposure, band) for band in bands), strict=True)
     colours, depth, normals, shapes, lit = (np.concatenate(layer, -2) for layer in layers)
-    actors = np.where(shapes >= 0, exposure.stage.actors[shapes], -1)
+    actors = np.where(shapes >= 0, exposure.posed.actors[shapes], -1)
     return View(_develop(colours, camera), depth, np.moveaxis(normals, 0, -1), actors, lit)
 
 
@@ -67,15 +67,15 @@ def _expose(world: World, camera: Camera, ego: Trajectory, time: float) -> _Expo
 
 def _cast_band(exposure: _Exposure, rows: Float32[np.ndarray, " rows"]) -> tuple[np.ndarray, ...]:
     """Radiance, depth, normal, shape and sunlight in some adjoining rows, with the pixels on the last two axes."""
-    stage, height, width = exposure.stage, len(rows), exposure.camera.width
+    posed, height, width = exposure.posed, len(rows), exposure.camera.width
     corner_y, corner_x = np.indices((height + 1, width + 1), np.float32)
     corner_y += rows[0]
     x, y = corner_x[:-1, :-1], corner_y[:-1, :-1]
     rays, forward, cones = _rays(exposure, np.append(x + 0.5, corner_x), np.append(y + 0.5, corner_y))
-    hits = trace(stage, rays)
-    sunlight = sunlit(stage, hits)
+    hits = trace(posed, rays)
+    sunlight = sunlit(posed, hits)
     centres = hits.among_first(x.size)
-    colours = radiance(stage, rays.first(x.size), centres, sunlight[: len(centres.indices)], cones[: x.size])
+    colours = radiance(posed, rays.first(x.size), centres, sunlight[: len(centres.indices)], cones[: x.size])
     colours = colours.reshape(3, height, width)
     depth = (centres.spread(centres.distances, x.size, np.inf) * forward[: x.size]).reshape(x.shape)
 
@@ -102,8 +102,8 @@ def _supersample(
     """The mean radiance of the pixels whose top left corners are given."""
     across, down = _EDGE_SAMPLES[:, :, None]
     rays, _, cones = _rays(exposure, (x + across).ravel(), (y + down).ravel())
-    hits = trace(exposure.stage, rays)
-    colours = radiance(exposure.stage, rays, hits, sunlit(exposure.stage, hits), cones / 2)
+    hits = trace(exposure.posed, rays)
+    colours = radiance(exposure.posed, rays, hits, sunlit(exposure.posed, hits), cones / 2)
     return colours.reshape(3, len(across), len(x)).mean(1)
 
 

@@ -9,7 +9,7 @@ from splatad_ns.drive.builtin.layout import REACH
 from splatad_ns.drive.builtin.patterns import Axis, noise
 from splatad_ns.drive.builtin.surfaces import surface
 from splatad_ns.drive.builtin.tracing import Rays, first_hits, gather
-from splatad_ns.drive.builtin.world import Stage
+from splatad_ns.drive.builtin.world import PosedWorld
 
 SUN = normalise(np.array([-0.52, 0.38, 0.77], np.float32))
 """The direction towards the sun, in the world's frame."""
@@ -21,20 +21,20 @@ _ZENITH = np.array([[0.13], [0.31], [0.78]], np.float32)
 _HORIZON = np.array([[0.72], [0.82], [0.95]], np.float32)
 
 
-def sunlit(stage: Stage, hits: Hits) -> Bool[np.ndarray, " H"]:
+def sunlit(posed: PosedWorld, hits: Hits) -> Bool[np.ndarray, " H"]:
     lit = SUN @ hits.normals > 0
     facing = np.flatnonzero(lit)
     origins = gather(hits.points + 0.005 * hits.normals, facing)
     towards_sun = Rays(origins, np.repeat(SUN[:, None], len(facing), 1), hits.rays.moments[facing])
-    lit[facing] = first_hits(stage, towards_sun)[1] < 0
+    lit[facing] = first_hits(posed, towards_sun)[1] < 0
     return lit
 
 
 def radiance(
-    stage: Stage, rays: Rays, hits: Hits, lit: Bool[np.ndarray, " H"], cones: Float32[np.ndarray, " R"]
+    posed: PosedWorld, rays: Rays, hits: Hits, lit: Bool[np.ndarray, " H"], cones: Float32[np.ndarray, " R"]
 ) -> Float32[np.ndarray, "3 R"]:
     """For rays that are `cones` radians wide."""
-    albedo, glass = surface(stage.shapes, hits, cones[hits.indices])
+    albedo, glass = surface(posed.shapes, hits, cones[hits.indices])
     ambient = _GROUNDLIGHT + (_SKYLIGHT - _GROUNDLIGHT) * (0.5 + 0.5 * hits.normals[2])
     colours = albedo * (ambient + _SUNLIGHT * (lit * (SUN @ hits.normals)))
     incidence = hits.incidence

@@ -12,8 +12,8 @@ from splatad_ns.drive.builtin.lidar import cast_lidar
 from splatad_ns.drive.builtin.traffic import ego_trajectory, traffic
 from splatad_ns.drive.builtin.world import World
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
-from splatad_ns.drive.sensors import Camera, Lidar
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
+from splatad_ns.sensors import Camera, Lidar
 
 
 @dataclass(frozen=True, eq=False)

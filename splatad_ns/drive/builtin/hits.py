@@ -9,7 +9,7 @@ from splatad_ns.drive.builtin import intersect
 from splatad_ns.drive.builtin.intersect import dot, normalise
 from splatad_ns.drive.builtin.shapes import Kind
 from splatad_ns.drive.builtin.tracing import Rays, first_hits, gather, to_unit
-from splatad_ns.drive.builtin.world import Stage
+from splatad_ns.drive.builtin.world import PosedWorld
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,19 +48,19 @@ class Hits:
         return full
 
 
-def trace(stage: Stage, rays: Rays) -> Hits:
-    distances, shapes = first_hits(stage, rays)
+def trace(posed: PosedWorld, rays: Rays) -> Hits:
+    distances, shapes = first_hits(posed, rays)
     indices = np.flatnonzero(shapes >= 0)
     rays, distances, shapes = rays.take(indices), distances[indices], shapes[indices]
-    poses = stage.first_poses[shapes] + (stage.actors[shapes] >= 0) * rays.moments
-    unit_from_stage = gather(stage.unit_from_stage, poses)
+    poses = posed.first_poses[shapes] + (posed.actors[shapes] >= 0) * rays.moments
+    unit_from_stage = gather(posed.unit_from_stage, poses)
     points = to_unit(unit_from_stage, rays.origins + distances * rays.directions) + unit_from_stage[:, 3]
 
-    normals, kinds = np.empty_like(points), stage.shapes.kinds[shapes]
+    normals, kinds = np.empty_like(points), posed.shapes.kinds[shapes]
     for kind in Kind:
         chosen = np.flatnonzero(kinds == kind)
         normals[:, chosen] = intersect.normals(
-            kind, gather(points, chosen), gather(stage.shapes.tops.T, shapes[chosen])
+            kind, gather(points, chosen), gather(posed.shapes.tops.T, shapes[chosen])
         )
     return Hits(
         indices=indices,

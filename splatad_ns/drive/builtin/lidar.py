@@ -10,9 +10,8 @@ from splatad_ns.drive.builtin.poses import poses_at
 from splatad_ns.drive.builtin.surfaces import surface
 from splatad_ns.drive.builtin.tracing import Rays
 from splatad_ns.drive.builtin.world import World, set_stage
-from splatad_ns.drive.sensors import Lidar
-from splatad_ns.drive.sweep import Sweep
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
+from splatad_ns.sensors import Lidar, Sweep
 
 RANGE_NOISE = 0.002
 """Standard deviation in metres."""
@@ -40,10 +39,10 @@ def cast_lidar(world: World, lidar: Lidar, ego: Trajectory, time: float) -> Swee
     beam = np.stack([flat * np.cos(azimuths), flat * np.sin(azimuths), np.sin(elevations)])
     starts = (poses[moments, :3, 3] - origin).T + rotations[:, :, 2].T * heights
     rays = Rays(starts.astype(np.float32), np.einsum("rij,jr->ir", rotations, beam).astype(np.float32), moments)
-    stage = set_stage(world, origin, time + firings)
-    hits = trace(stage, rays)
+    posed = set_stage(world, origin, time + firings)
+    hits = trace(posed, rays)
 
-    albedo, glass = surface(stage.shapes, hits, float(max(lidar.divergence)))
+    albedo, glass = surface(posed.shapes, hits, float(max(lidar.divergence)))
     incidence = hits.incidence
     intensities = np.clip(np.sqrt(_REFLECTANCE @ albedo) * (0.3 + 0.7 * incidence), 0, 1)
     # Noise is drawn for every ray, hit or not, so that editing an actor changes only the rays that it touches.

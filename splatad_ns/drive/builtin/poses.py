@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Float64
 from numpy.typing import ArrayLike
 
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
 
 
 def level_pose(x: ArrayLike, y: ArrayLike, z: ArrayLike, yaw: ArrayLike = 0.0) -> Float64[np.ndarray, "*batch 4 4"]:

@@ -19,10 +19,10 @@ def cast_rays(
     if not origins.size:
         return np.empty(batch, np.float32)
     centre = (origins.min(0) + origins.max(0)) / 2
-    stage = set_stage(world, centre, np.array([time]), spread=float(np.ptp(origins[:, 0])) / 2)
+    posed = set_stage(world, centre, np.array([time]), spread=float(np.ptp(origins[:, 0])) / 2)
     directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
     rays = Rays((origins - centre).T.astype(np.float32), directions.T.astype(np.float32), np.zeros(len(origins), int))
-    return first_hits(stage, rays)[0].reshape(batch)
+    return first_hits(posed, rays)[0].reshape(batch)
 
 
 def survey(
@@ -30,13 +30,13 @@ def survey(
 ) -> tuple[Float[np.ndarray, "N 3"], Float[np.ndarray, "N 3"]]:
     """Points about `spacing` apart on every surface in a box, those that no sensor could see too, and their normals."""
     centre, half, points, normals = (low + high) / 2, (high - low) / 2, [], []
-    stage = set_stage(world, centre, np.array([time]), spread=float(half[0]))
+    posed = set_stage(world, centre, np.array([time]), spread=float(half[0]))
     for axis, sign in itertools.product(range(3), (1, -1)):
         steps = [[-sign * side] if k == axis else np.arange(-side, side, spacing) for k, side in enumerate(half)]
         origins = np.stack(np.meshgrid(*steps)).reshape(3, -1).astype(np.float32)
         direction = sign * np.eye(3, dtype=np.float32)[:, axis, None]
         while count := origins.shape[1]:  # each ray goes on through what it hits
-            hits = trace(stage, Rays(origins, direction.repeat(count, axis=1), np.zeros(count, int)))
+            hits = trace(posed, Rays(origins, direction.repeat(count, axis=1), np.zeros(count, int)))
             inside = np.abs(hits.points[axis]) < half[axis]
             kept = inside & (np.abs(hits.normals).argmax(axis=0) == axis)
             points.append(hits.points[:, kept])

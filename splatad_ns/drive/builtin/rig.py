@@ -6,7 +6,7 @@ import numpy as np
 
 from splatad_ns.drive.builtin.poses import level_pose
 from splatad_ns.drive.builtin.shapes import Vector
-from splatad_ns.drive.sensors import Camera, Lidar, Readout
+from splatad_ns.sensors import Camera, Lidar, Readout
 
 FRAME_TIME = 0.1
 _READOUT_TIME = 0.03

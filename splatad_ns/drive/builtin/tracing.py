@@ -12,7 +12,7 @@ from jaxtyping import Float32, Int64
 from splatad_ns.drive.builtin.intersect import Vectors, span
 from splatad_ns.drive.builtin.layout import REACH
 from splatad_ns.drive.builtin.shapes import Kind
-from splatad_ns.drive.builtin.world import Stage
+from splatad_ns.drive.builtin.world import PosedWorld
 
 _PACKET = 16
 _BRANCHING = 4
@@ -23,13 +23,13 @@ _SPREAD_BITS = np.sum([((np.arange(1 << 14) >> bit) & 1) << 3 * bit for bit in r
 
 @dataclass(frozen=True, eq=False)
 class Rays:
-    """In a stage's frame."""
+    """In a `PosedWorld`'s frame."""
 
     origins: Float32[np.ndarray, "3 R"]
     directions: Float32[np.ndarray, "3 R"]
     """Of unit length."""
     moments: Int64[np.ndarray, " R"]
-    """When each is cast, as an index into the stage's times."""
+    """When each is cast, as an index into the `PosedWorld`'s times."""
 
     def take(self, indices: Int64[np.ndarray, "..."]) -> "Rays":
         return Rays(gather(self.origins, indices), gather(self.directions, indices), self.moments[indices])
@@ -43,7 +43,7 @@ def gather(array: np.ndarray, indices: Int64[np.ndarray, "..."]) -> np.ndarray:
     return array.take(indices, -1, mode="clip")
 
 
-def first_hits(stage: Stage, rays: Rays) -> tuple[Float32[np.ndarray, " R"], Int64[np.ndarray, " R"]]:
+def first_hits(posed: PosedWorld, rays: Rays) -> tuple[Float32[np.ndarray, " R"], Int64[np.ndarray, " R"]]:
     """The distance to the first shape that each ray enters and that shape's index, or infinity and −1."""
     count = len(rays.moments)
     # A positive float's bits sort as it does, so one integer minimum finds both the distance and the shape.
@@ -51,13 +51,13 @@ def first_hits(stage: Stage, rays: Rays) -> tuple[Float32[np.ndarray, " R"], Int
     if count:
         members = np.pad(_neighbourly_order(rays), (0, -count % _PACKET), "edge").reshape(-1, _PACKET).T.copy()
         packed = rays.take(members)
-        packets, shapes = _candidates(stage, packed)
-        groups = (2 * stage.shapes.kinds + (stage.actors >= 0))[shapes]
+        packets, shapes = _candidates(posed, packed)
+        groups = (2 * posed.shapes.kinds + (posed.actors >= 0))[shapes]
         for group in np.flatnonzero(np.bincount(groups)):
             pairs = np.flatnonzero(groups == group)
             for start in range(0, len(pairs), _BATCH):
                 packet, shape = packets[pairs[start : start + _BATCH]], shapes[pairs[start : start + _BATCH]]
-                enter, leave = _spans(stage, packed, packet, shape)
+                enter, leave = _spans(posed, packed, packet, shape)
                 hit = np.flatnonzero((enter <= leave) & (enter > 0) & (enter < REACH))
                 keys = (enter.take(hit).view(np.int32).astype(np.int64) << 32) | np.tile(shape, _PACKET).take(hit)
                 np.minimum.at(nearest, gather(members, packet).take(hit), keys)
@@ -73,16 +73,16 @@ def to_unit(unit_from_stage: Float32[np.ndarray, "3 4 ..."], vectors: Vectors) -
 
 
 def _spans(
-    stage: Stage, packed: Rays, packets: Int64[np.ndarray, " P"], shapes: Int64[np.ndarray, " P"]
+    posed: PosedWorld, packed: Rays, packets: Int64[np.ndarray, " P"], shapes: Int64[np.ndarray, " P"]
 ) -> tuple[Float32[np.ndarray, "K P"], Float32[np.ndarray, "K P"]]:
     """The shapes are all of one kind, and either all move or all stand still."""
-    poses = stage.first_poses[None, shapes]
-    if stage.actors[shapes[0]] >= 0:
+    poses = posed.first_poses[None, shapes]
+    if posed.actors[shapes[0]] >= 0:
         poses = poses + gather(packed.moments, packets)
-    unit_from_stage = gather(stage.unit_from_stage, poses)
+    unit_from_stage = gather(posed.unit_from_stage, poses)
     origins = to_unit(unit_from_stage, gather(packed.origins, packets)) + unit_from_stage[:, 3]
     directions = to_unit(unit_from_stage, gather(packed.directions, packets))
-    return span(Kind(stage.shapes.kinds[shapes[0]]), origins, directions, stage.shapes.tops[shapes].T[:, None])
+    return span(Kind(posed.shapes.kinds[shapes[0]]), origins, directions, posed.shapes.tops[shapes].T[:, None])
 
 
 def _neighbourly_order(rays: Rays) -> Int64[np.ndarray, " R"]:
@@ -92,7 +92,7 @@ def _neighbourly_order(rays: Rays) -> Int64[np.ndarray, " R"]:
     return np.argsort(x << 2 | y << 1 | z)
 
 
-def _candidates(stage: Stage, packed: Rays) -> tuple[Int64[np.ndarray, " P"], Int64[np.ndarray, " P"]]:
+def _candidates(posed: PosedWorld, packed: Rays) -> tuple[Int64[np.ndarray, " P"], Int64[np.ndarray, " P"]]:
     """The pairs of packet and shape that may meet.
 
     Along each of ±x, ±y and ±z, a packet's rays are no further back than (least origin) + t (least direction). Each
@@ -103,9 +103,9 @@ def _candidates(stage: Stage, packed: Rays) -> tuple[Int64[np.ndarray, " P"], In
     levels = [np.concatenate([starts, rates])]
     while levels[-1].shape[1] > 1:
         levels.append(np.minimum.reduceat(levels[-1], np.arange(0, levels[-1].shape[1], _BRANCHING), axis=1))
-    faces = np.ascontiguousarray(np.concatenate([stage.highs, -stage.lows])) + 1e-3
+    faces = np.ascontiguousarray(np.concatenate([posed.highs, -posed.lows])) + 1e-3
 
-    shapes = np.arange(len(stage.shapes))
+    shapes = np.arange(len(posed.shapes))
     packets = np.zeros_like(shapes)
     for level in reversed(levels):
         starts, slowness = level[:6], 1 / np.where(level[6:] == 0, np.float32(1e-20), level[6:])

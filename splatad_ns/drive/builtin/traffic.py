@@ -10,7 +10,7 @@ from splatad_ns.drive.builtin import layout, models
 from splatad_ns.drive.builtin.actors import Actor, Part, boxed_actor
 from splatad_ns.drive.builtin.layout import BLOCK_LENGTH, REACH
 from splatad_ns.drive.builtin.poses import level_pose, pitched
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
 
 Leg = tuple[float, float]
 """A stretch of a route: its length, and its curvature to the left in radians per metre."""

@@ -36,7 +36,7 @@ class World:
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class PosedWorld:
     """The shapes around a sensor, posed at each moment of a capture.
 
     Its frame is the world's, moved to the sensor, so that float32 is as exact far down the street as at its start.
@@ -55,8 +55,8 @@ class Stage:
 
 def set_stage(
     world: World, origin: Float64[np.ndarray, " 3"], times: Float64[np.ndarray, " T"], spread: float = 0.0
-) -> Stage:
-    """The stage for rays that start within `spread` metres of `origin` along the street."""
+) -> PosedWorld:
+    """The posed world for rays that start within `spread` metres of `origin` along the street."""
     street = street_between(world.seed, origin[0] - spread - REACH, origin[0] + spread + REACH)
     centres, halves = street.bounds()
     unit_from_stage = street.unit_from_parent.copy()
@@ -84,7 +84,7 @@ def set_stage(
 
     owners = np.concatenate(actors)
     counts = np.where(owners < 0, 1, len(times))
-    return Stage(
+    return PosedWorld(
         shapes=join(tables),
         actors=owners,
         lows=np.concatenate(lows, dtype=np.float32).T,

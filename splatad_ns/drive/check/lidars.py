@@ -14,16 +14,13 @@ from scipy.spatial.transform import Rotation
 from splatad_ns.drive.beams import fit_beams
 from splatad_ns.drive.check.plausibility import Finding, sampled, step_lengths
 from splatad_ns.drive.log import DriveLog, SweepCapture
-from splatad_ns.drive.motion import to_parent
-from splatad_ns.drive.poses import rigid
 from splatad_ns.drive.provenance import values_of
 from splatad_ns.drive.selection import spread
-from splatad_ns.drive.sensors import Lidar
 from splatad_ns.drive.spin import azimuth_step, spin_rate
 from splatad_ns.drive.surfels import find_surfels
-from splatad_ns.drive.sweep import Sweep
 from splatad_ns.drive.tracks import extend, moving_tracks
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory, rigid, to_parent
+from splatad_ns.sensors import Lidar, Sweep
 
 PAIRS = 3
 MOST_RESIDUAL, MOST_TABLE_ERROR = 0.08, 0.25

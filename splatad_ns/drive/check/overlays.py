@@ -11,7 +11,8 @@ from scipy import ndimage
 
 from splatad_ns.drive.check.plausibility import sampled
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture, Track
-from splatad_ns.drive.motion import compensate, to_child, to_parent
+from splatad_ns.drive.motion import compensate
+from splatad_ns.geometry import to_child, to_parent
 
 WIDTH = 1200
 NEAR = 0.3

@@ -9,9 +9,9 @@ from jaxtyping import Float64
 from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
-from splatad_ns.drive.poses import TOP_SPEED
-from splatad_ns.drive.sensors import Camera, Lidar
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.drive.trajectory import TOP_SPEED
+from splatad_ns.geometry import Trajectory
+from splatad_ns.sensors import Camera, Lidar
 
 RATES = (0.4, 300.0)
 """Frames a second that a sensor may have."""

@@ -10,8 +10,8 @@ from splatad_ns.drive.check.lidars import LidarCheck, check_lidar
 from splatad_ns.drive.check.plausibility import Finding, captures_of, quick_findings, rate, sampled, step_lengths
 from splatad_ns.drive.log import DriveLog, Track
 from splatad_ns.drive.provenance import values_of
-from splatad_ns.drive.sensors import Camera, Lidar
 from splatad_ns.drive.tracks import moving_tracks
+from splatad_ns.sensors import Camera, Lidar
 
 FORMAT_VERSION = 1
 

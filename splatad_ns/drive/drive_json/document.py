@@ -19,9 +19,10 @@ from scipy.spatial.transform import Rotation
 from splatad_ns.drive.drive_json import CURE, schema
 from splatad_ns.drive.files import any_case, reading
 from splatad_ns.drive.log import LogError, Origin
-from splatad_ns.drive.poses import from_quaternions, rigid, trajectory_from
-from splatad_ns.drive.trajectory import Trajectory
-from splatad_ns.drive.validation import explain
+from splatad_ns.drive.trajectory import from_quaternions, trajectory_from
+from splatad_ns.formats.validation import explain
+from splatad_ns.formats.versions import Format
+from splatad_ns.geometry import Trajectory, rigid
 
 MAX_BYTES = 256 * 2**20
 
@@ -108,11 +109,8 @@ def _parse(path: Path) -> schema.DriveEntry:
         if path.stat().st_size > MAX_BYTES:
             raise LogError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB. Cut the drive into parts.")
         content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
-    if isinstance(content, dict) and isinstance(v := content.get("version"), int) and v > schema.FORMAT_VERSION:
-        raise LogError(
-            f"{path} has format version {v}, and this splatad-ns reads up to {schema.FORMAT_VERSION}. "
-            "Upgrade splatad-ns."
-        )
+    if isinstance(content, dict) and isinstance(version := content.get("version"), int):
+        Format("drive.json", schema.FORMAT_VERSION, LogError).upgrade(path, version)
     try:
         return schema.DriveEntry.model_validate(content)
     except ValidationError as error:

@@ -14,13 +14,13 @@ from splatad_ns.drive.drive_json.points import Clouds
 from splatad_ns.drive.drive_json.ring_fit import fit_rings
 from splatad_ns.drive.drive_json.timing_fit import fit_timing, timing_values, valuer, with_seams
 from splatad_ns.drive.ego_returns import ego_extent
-from splatad_ns.drive.limits import LONGEST_TURN
-from splatad_ns.drive.motion import to_parent
 from splatad_ns.drive.provenance import Value, model_values
 from splatad_ns.drive.selection import spread
-from splatad_ns.drive.sensors import Lidar
 from splatad_ns.drive.spin import azimuth_step, spin_rate
 from splatad_ns.drive.timing import Cloud, Timing
+from splatad_ns.geometry import to_parent
+from splatad_ns.sensors import Lidar
+from splatad_ns.sensors.lidar import LONGEST_SWEEP
 
 MOVING_SWEEPS, STANDING_SWEEPS = 4, 2
 STANDING, MOVING = 0.005, 0.05
@@ -86,7 +86,7 @@ def _model(clouds: Clouds, timing: Timing, beams: Beams, fired: Sequence[Cloud])
         rate = spin_rate([(p, np.asarray(c.offsets), rings) for c, (p, rings) in zip(fired, ringed, strict=True)])
         period, clockwise = entry.period or math.tau / abs(rate), rate < 0 if clockwise is None else clockwise
     step = math.radians(entry.azimuth_step_deg) if entry.azimuth_step_deg else azimuth_step(ringed)
-    if step < FINEST_STEP or period > LONGEST_TURN:
+    if step < FINEST_STEP or period > LONGEST_SWEEP:
         raise ValueError(f"it would turn in {period:.3g} s, by steps of {math.degrees(step):.3g}°")
     table = tuple(beams.elevations.tolist()), tuple(beams.heights.tolist())
     return Lidar(entry.name, clouds.mount, *table, step, period, bool(clockwise), entry.divergence)

@@ -16,15 +16,15 @@ from splatad_ns.drive.drive_json import BAD_FILE, schema
 from splatad_ns.drive.drive_json.document import Document, Frame, matrices
 from splatad_ns.drive.drops import in_range
 from splatad_ns.drive.files import reading
-from splatad_ns.drive.limits import LONGEST_TURN, MAX_RANGE, PERIODS
+from splatad_ns.drive.limits import MAX_RANGE, PERIODS
 from splatad_ns.drive.log import LogError
-from splatad_ns.drive.motion import to_child
 from splatad_ns.drive.point_times import period_in, scans_without_spinning
 from splatad_ns.drive.provenance import Source, Value
 from splatad_ns.drive.ring_order import runs_of
 from splatad_ns.drive.selection import spread
 from splatad_ns.drive.timing import MOMENTS, Cloud, Poses
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory, to_child
+from splatad_ns.sensors.lidar import LONGEST_SWEEP
 
 RING_NAMES = ("ring", "laser_number", "laser_id", "channel")
 TIME_NAMES = ("time", "t", "timestamp", "time_stamp", "offset_time", "offset_ns", "gps_time")
@@ -163,7 +163,7 @@ class Clouds:
             return max((np.abs(self._on(clock, times, frame.time)).max() for frame, times in timed), default=0.0)
 
         nearest = min(("offset", "absolute"), key=distance)
-        self.clock = entry.point_times or (nearest if distance(nearest) <= LONGEST_TURN or self.lists_drops else "own")
+        self.clock = entry.point_times or (nearest if distance(nearest) <= LONGEST_SWEEP or self.lists_drops else "own")
         self._note("point_times", "a clock of their own" if self.clock == "own" else self.clock, entry.point_times)
 
     def _set_times_aside(self, sweeps: Sequence[tuple[np.ndarray, np.ndarray]], period: float) -> None:
@@ -188,12 +188,12 @@ class Clouds:
 
     def _offsets(self, path: Path, stored: Float64[np.ndarray, " N"], time: float) -> Float64[np.ndarray, " N"]:
         offsets = self._on(self.clock, stored, time)
-        if len(offsets) and np.ptp(offsets) > LONGEST_TURN:
+        if len(offsets) and np.ptp(offsets) > LONGEST_SWEEP:
             raise LogError(
                 f"{path}: the times of its points span {np.ptp(offsets):.3g} s, which is not a lidar's turn. "
                 f'Check the file, and "point_time_unit" of {self.entry.name} in drive.json.'
             )
-        if np.abs(offsets).max(initial=0) > LONGEST_TURN:
+        if np.abs(offsets).max(initial=0) > LONGEST_SWEEP:
             other = "offset" if self.clock == "absolute" else "absolute"
             raise LogError(
                 f'{path}: its points are dated {np.median(offsets):.4g} s from the sweep\'s time. Set "point_times" of '

@@ -16,12 +16,12 @@ from splatad_ns.drive.drive_json import BAD_FILE, CURE, schema
 from splatad_ns.drive.drive_json.document import Document, Frame, matrices
 from splatad_ns.drive.drive_json.sweeps import read_sweeps, with_dated_boxes
 from splatad_ns.drive.files import image_size, read_image, reading
-from splatad_ns.drive.lens import Undistortion
 from splatad_ns.drive.limits import check_pixels
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Track
-from splatad_ns.drive.poses import POSE_REACH, within_poses
-from splatad_ns.drive.sensors import Camera, opencv_camera
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.drive.trajectory import POSE_REACH, within_poses
+from splatad_ns.geometry import Trajectory
+from splatad_ns.sensors import Camera, opencv_camera
+from splatad_ns.sensors.distortion import Undistortion
 
 LEAST_KEPT = 0.75
 """A camera gets a note if less than this share of its pixels is left after undistortion."""

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from splatad_ns.drive.beams import MAX_RINGS
 from splatad_ns.drive.box_times import BoxDating
 from splatad_ns.drive.limits import MAX_FRAMES, MAX_POSITION, MAX_RANGE
-from splatad_ns.drive.sensors import Readout
+from splatad_ns.sensors import Readout
 
 FORMAT_VERSION = 1
 LONGEST_NAME = 80

@@ -16,12 +16,11 @@ from splatad_ns.drive.drive_json.lidar_fit import LidarFit, fit_lidar
 from splatad_ns.drive.drive_json.points import DOES_NOT_SPIN, Clouds
 from splatad_ns.drive.drops import sweep_from_points
 from splatad_ns.drive.firings import firing_times, single_returns
-from splatad_ns.drive.limits import MAX_POINTS
 from splatad_ns.drive.log import DriveLog, LogError, SweepCapture
 from splatad_ns.drive.provenance import Value
-from splatad_ns.drive.sensors import Lidar
-from splatad_ns.drive.sweep import Sweep
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
+from splatad_ns.sensors import Lidar, Sweep
+from splatad_ns.sensors.lidar import MAX_RAYS
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,10 +101,10 @@ def _check_firings(clouds: Clouds, lidar: Lidar, survey: _Survey) -> None:
     """Every firing without a return becomes a ray, so a wrong model could ask for any amount of memory."""
     seconds = max([lidar.period, *(end - start for start, end in filter(None, survey.spans))])
     firings = len(lidar.elevations) * math.tau / lidar.azimuth_step * seconds / lidar.period
-    if firings > MAX_POINTS:
+    if firings > MAX_RAYS:
         raise LogError(
             f"{clouds.document.path}: {lidar.name} would fire {firings:.3g} rays in a sweep, and the limit is "
-            f"{MAX_POINTS:,}. Check its period and azimuth_step_deg."
+            f"{MAX_RAYS:,}. Check its period and azimuth_step_deg."
         )
 
 

@@ -17,9 +17,8 @@ from scipy.spatial.transform import Rotation
 from splatad_ns.drive.clouds import write_pcd, write_ply
 from splatad_ns.drive.drive_json import FILE_NAME, schema
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture
-from splatad_ns.drive.sensors import Camera, Lidar
-from splatad_ns.drive.sweep import Sweep
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
+from splatad_ns.sensors import Camera, Lidar, Sweep
 
 SCHEMA_NAME = "drive.schema.json"
 BIN_POSE_NAME = "ego_from_bin.txt"
@@ -117,7 +116,7 @@ def _columns(sweep: Sweep) -> dict[str, np.ndarray]:
 
 
 def _poses(matrices: Float64[np.ndarray, "T 4 4"]) -> list[Json]:
-    turns = np.roll(Rotation.from_matrix(matrices[:, :3, :3]).as_quat(canonical=True), 1, axis=1)
+    turns = Rotation.from_matrix(matrices[:, :3, :3]).as_quat(canonical=True, scalar_first=True)
     rows = zip(matrices[:, :3, 3].tolist(), turns.tolist(), strict=True)
     return [{"position": position, "quaternion_wxyz": turn} for position, turn in rows]
 

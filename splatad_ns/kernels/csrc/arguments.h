@@ -24,7 +24,7 @@ struct View {
     int antialiased;          // whether opacity falls to make up for the blur
 };
 
-struct Cloud {
+struct Gaussians {
     const float* means;       // [N, 3] in the frame of each Gaussian's body
     const float* quats;       // [N, 4] w first, any length
     const float* scales;      // [N, 3]
@@ -39,7 +39,7 @@ struct Cloud {
 
 struct CullArgs {
     View view;
-    Cloud cloud;
+    Gaussians gaussians;
     const float* features;  // [N, channels]
     const float* chunks;    // a Chunk for each 256 Gaussians, or null
     bool* seen;             // CUDA: [N, Sensor::kTurns]
@@ -48,7 +48,7 @@ struct CullArgs {
 
 struct ProjectArgs {
     View view;
-    Cloud cloud;
+    Gaussians gaussians;
     const int* ids;         // [M, 2] Gaussian and turn, in rising order
     float* splats;          // [M, Sensor::kFloats]; an input to the backward pass
     const float* v_splats;  // From here on, for the backward pass. Its outputs start at zero.
@@ -121,7 +121,7 @@ struct AdamGroup {
     int width;
 };
 
-struct DescentArgs {
+struct FusedAdamArgs {
     AdamGroup means;
     AdamGroup quats;
     AdamGroup scales;        // logarithms

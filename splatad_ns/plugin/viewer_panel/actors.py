@@ -7,22 +7,22 @@ from typing import Any
 
 import viser
 
+from splatad_ns.geometry import Pose
 from splatad_ns.lighting.lights import angles_of
 from splatad_ns.plugin.viewer_panel.boxes import HIDDEN, MOVING, PARKED, SELECTED, Box, caption, offset
-from splatad_ns.plugin.viewer_panel.events import Events, set_value
-from splatad_ns.plugin.viewer_panel.page import place, pose_of
-from splatad_ns.plugin.viewer_panel.stage import Edit, Stage
 from splatad_ns.plugin.viewer_panel.timeline import Timeline
-from splatad_ns.simulation.paths import Matrix
+from splatad_ns.viewer.events import Events, set_value
+from splatad_ns.viewer.page import place, pose_of
+from splatad_ns.viewer.session import Edit, EditSession
 
 NOBODY = "none"
 FIELDS = {"forward": "Forward (m)", "left": "Left (m)", "yaw_deg": "Turn left (°)"}
 
 
 class Actors:
-    def __init__(self, server: viser.ViserServer, events: Events, stage: Stage, timeline: Timeline) -> None:
-        self._events, self._stage, self._timeline = events, stage, timeline
-        recording, gui = stage.scene.recording, server.gui
+    def __init__(self, server: viser.ViserServer, events: Events, session: EditSession, timeline: Timeline) -> None:
+        self._events, self._session, self._timeline = events, session, timeline
+        recording, gui = session.scene.recording, server.gui
         tracks = (*recording.actors, *recording.parked)
         self._ids = {caption(track): track.id for track in tracks}
         self._parked = {track.id for track in recording.parked}
@@ -40,7 +40,7 @@ class Actors:
         for name, field in self._fields.items():
             field.on_update(partial(self._typed, name))
         events.on(self._undo, lambda: self._change(self._selected, **vars(Edit())))
-        events.on(gui.add_button("Reset all actors", icon=viser.Icon.RESTORE), stage.reset)
+        events.on(gui.add_button("Reset all actors", icon=viser.Icon.RESTORE), session.reset)
 
         def select(option: str) -> None:
             events.post(lambda: set_value(self._choice, option))
@@ -60,11 +60,11 @@ class Actors:
 
     def show(self) -> None:
         time = self._timeline.time
-        with self._stage.held() as (recorded, _):
+        with self._session.held() as (recorded, _):
             tracks, vehicle = recorded.actors, recorded.ego.at(time)[:3, 3]
         paths = {actor: track.trajectory for actor, track in tracks.items() if self._outlined.value}
         poses = {actor: path.at(time) for actor, path in paths.items() if path.times[0] <= time <= path.times[-1]}
-        selected, edits = self._selected, self._stage.edits
+        selected, edits = self._selected, self._session.edits
         for actor, box in self._boxes.items():
             if actor not in poses:
                 box.hide()
@@ -75,7 +75,7 @@ class Actors:
             box.show(pose, HIDDEN if edit.hidden else SELECTED if actor == selected else usual, labelled)
         self._show_editor(edits.get(selected or "", Edit()), poses.get(selected or ""))
 
-    def _show_editor(self, edit: Edit, world_from_box: Matrix | None) -> None:
+    def _show_editor(self, edit: Edit, world_from_box: Pose | None) -> None:
         self._hide.visible = self._undo.visible = self._selected is not None
         for field in self._fields.values():
             field.visible = self._hide.visible
@@ -104,12 +104,12 @@ class Actors:
 
     def _drop(self, actor: str | None, shift: dict[str, Any]) -> None:
         if actor is not None:
-            self._handled = replace(self._stage.edits.get(actor, Edit()), **shift)
-            self._stage.edit(actor, self._handled)
+            self._handled = replace(self._session.edits.get(actor, Edit()), **shift)
+            self._session.edit(actor, self._handled)
 
     def _change(self, actor: str | None, **changes: Any) -> None:
         if actor is not None:
-            self._stage.edit(actor, replace(self._stage.edits.get(actor, Edit()), **changes))
+            self._session.edit(actor, replace(self._session.edits.get(actor, Edit()), **changes))
 
 
 def _number(text: str) -> float | str:

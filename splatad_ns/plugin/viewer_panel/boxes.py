@@ -8,10 +8,10 @@ import trimesh.creation
 import viser
 
 from splatad_ns.drive.log import Track
-from splatad_ns.plugin.viewer_panel.page import SCALE, place
-from splatad_ns.plugin.viewer_panel.stage import Edit
+from splatad_ns.geometry import Pose
 from splatad_ns.simulation import pose
-from splatad_ns.simulation.paths import Matrix
+from splatad_ns.viewer.page import SCALE, place
+from splatad_ns.viewer.session import Edit
 
 Colour = tuple[int, int, int]
 MOVING, PARKED, HIDDEN, SELECTED = (255, 160, 40), (70, 180, 255), (130, 130, 130), (255, 255, 255)
@@ -26,7 +26,7 @@ def caption(track: Track) -> str:
     return f"{track.id} ({track.label})"
 
 
-def offset(edit: Edit) -> Matrix:
+def offset(edit: Edit) -> Pose:
     return pose(edit.forward, edit.left, yaw=math.radians(edit.yaw_deg))
 
 
@@ -46,7 +46,7 @@ class Box:
     def hide(self) -> None:
         self._frame.visible = False
 
-    def show(self, world_from_box: Matrix, colour: Colour, labelled: bool) -> None:
+    def show(self, world_from_box: Pose, colour: Colour, labelled: bool) -> None:
         place(self._frame, world_from_box)
         self._frame.visible, self._label.visible = True, labelled
         self._faces.visible = colour != SELECTED  # or they would catch the pointer before the handles inside

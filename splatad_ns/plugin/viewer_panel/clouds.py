@@ -8,15 +8,15 @@ import numpy as np
 import viser
 from jaxtyping import Float, UInt8
 
-from splatad_ns.drive.lidar_models import LIDAR_MODELS
 from splatad_ns.drive.log import SweepCapture
 from splatad_ns.drive.motion import compensate
-from splatad_ns.drive.sweep import Sweep
-from splatad_ns.plugin.viewer_panel.events import Events
-from splatad_ns.plugin.viewer_panel.page import SCALE
-from splatad_ns.plugin.viewer_panel.stage import Stage
 from splatad_ns.plugin.viewer_panel.timeline import Timeline
+from splatad_ns.sensors import Sweep
+from splatad_ns.sensors.lidar_models import LIDAR_MODELS
 from splatad_ns.simulation import Lidar, Trajectory, lidar_model
+from splatad_ns.viewer.events import Events
+from splatad_ns.viewer.page import SCALE
+from splatad_ns.viewer.session import EditSession
 
 COLOURINGS = {"intensity": ("viridis", 0.0, 1.0), "range": ("turbo", 0.0, 60.0), "height": ("turbo", -3.0, 2.0)}
 """The colour map and the values at its ends. Ranges and heights are in metres from the lidar."""
@@ -49,12 +49,12 @@ class Clouds:
         self,
         server: viser.ViserServer,
         events: Events,
-        stage: Stage,
+        session: EditSession,
         timeline: Timeline,
         sweeps: Sequence[SweepCapture],
     ) -> None:
-        self._server, self._stage, self._timeline, self._sweeps = server, stage, timeline, sweeps
-        recording, gui = stage.scene.recording, server.gui
+        self._server, self._session, self._timeline, self._sweeps = server, session, timeline, sweeps
+        recording, gui = session.scene.recording, server.gui
         names = [lidar.name for lidar in recording.lidars]
         self._choices: dict[str, list[tuple[str, str | None]]] = {
             **({"All of the rig's": [(name, None) for name in names]} if len(names) > 1 else {}),
@@ -76,7 +76,7 @@ class Clouds:
     def show(self) -> None:
         time, chosen = self._timeline.time, self._choices[self._lidar.value]
         settings = [control.value for control in self._controls]
-        with self._stage.held() as (_, simulator):
+        with self._session.held() as (_, simulator):
             rig, ego, fired = simulator.lidars, simulator.ego, []
             if stale := self._is_stale("simulated", self._simulated.value and (settings, time, simulator)):
                 for name, model in chosen if self._simulated.value else ():

@@ -16,9 +16,9 @@ from nerfstudio.viewer.viewer import Viewer
 
 from splatad_ns.plugin.camera_path import EDITS_KEY
 from splatad_ns.plugin.messages import RunError
-from splatad_ns.plugin.viewer_panel.events import Events
 from splatad_ns.plugin.viewer_panel.stock import stock_control, stock_tab
 from splatad_ns.simulation import Scenario
+from splatad_ns.viewer.events import Events
 
 PLAIN_NAME = re.compile(r"\w[\w .-]{0,59}")
 EXPORTS = {"Gaussians": "gaussian-splat", "Point cloud": "pointcloud", "Camera poses": "cameras"}

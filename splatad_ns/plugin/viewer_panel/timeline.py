@@ -6,8 +6,8 @@ from time import monotonic
 import viser
 from nerfstudio.viewer.viewer import Viewer
 
-from splatad_ns.plugin.viewer_panel.events import Events, set_value
 from splatad_ns.scene.recording import Recording
+from splatad_ns.viewer.events import Events, set_value
 
 STEP = 0.01
 """Seconds."""

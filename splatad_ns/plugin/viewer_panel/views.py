@@ -7,12 +7,11 @@ import numpy as np
 import viser
 from nerfstudio.viewer.viewer import Viewer
 
-from splatad_ns.plugin.viewer import LOOK_AHEAD
-from splatad_ns.plugin.viewer_panel.events import Events
-from splatad_ns.plugin.viewer_panel.page import look
-from splatad_ns.plugin.viewer_panel.stage import Stage
 from splatad_ns.plugin.viewer_panel.timeline import Timeline
 from splatad_ns.simulation import pinhole, pose
+from splatad_ns.viewer.events import Events
+from splatad_ns.viewer.page import LOOK_AHEAD, look
+from splatad_ns.viewer.session import EditSession
 
 OUTSIDE = {
     "Behind the vehicle": (pinhole("", pose(-12, 0, 6, pitch=math.radians(18)), 4, 3, math.radians(75)), 20.0),
@@ -22,9 +21,9 @@ OUTSIDE = {
 
 
 class Views:
-    def __init__(self, viewer: Viewer, events: Events, stage: Stage, timeline: Timeline) -> None:
-        self._viewer, self._stage, self._timeline = viewer, stage, timeline
-        self._cameras = {f"{camera.name} (camera)": camera.name for camera in stage.scene.recording.cameras}
+    def __init__(self, viewer: Viewer, events: Events, session: EditSession, timeline: Timeline) -> None:
+        self._viewer, self._session, self._timeline = viewer, session, timeline
+        self._cameras = {f"{camera.name} (camera)": camera.name for camera in session.scene.recording.cameras}
         self._followed = timeline.time
         gui = viewer.viser_server.gui
         self._choice = gui.add_dropdown("View from", [*self._cameras, *OUTSIDE])
@@ -48,11 +47,11 @@ class Views:
 
     def _jump(self, clients: Iterable[viser.ClientHandle] | None = None) -> None:
         name = self._cameras.get(self._choice.value)
-        with self._stage.held() as (simulator, _):
+        with self._session.held() as (simulator, _):
             camera, distance = OUTSIDE[self._choice.value] if name is None else (simulator.cameras[name], LOOK_AHEAD)
             world_from_camera = simulator.ego.at(self._timeline.time) @ camera.ego_from_sensor
         if name is not None:  # The picture takes the appearance of this training image's camera.
-            captures = self._stage.scene.recording.captures
+            captures = self._session.scene.recording.captures
             self._viewer.current_camera_idx = int(np.argmax([capture.sensor == name for capture in captures]))
         for client in clients or self._viewer.viser_server.get_clients().values():
             look(client, camera, world_from_camera, distance)

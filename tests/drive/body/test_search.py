@@ -10,7 +10,7 @@ from splatad_ns.drive.drive_json.reader import read_drive
 from splatad_ns.drive.log import LogError
 from splatad_ns.drive.parser import recognise
 from splatad_ns.drive.selection import downscale, select
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
 
 CANNOT_TELL = "The vehicle's body cannot be looked for in front, so nothing is masked"
 pytestmark = pytest.mark.filterwarnings("error:The vehicle")

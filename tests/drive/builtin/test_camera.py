@@ -10,7 +10,7 @@ from splatad_ns.drive.builtin.actors import Part, boxed_actor
 from splatad_ns.drive.builtin.camera import LENS_BLUR
 from splatad_ns.drive.builtin.poses import level_pose
 from splatad_ns.drive.builtin.shapes import Kind, Shape, tabulate
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
 
 DRIVE = Demo(width=96, height=54).drive()
 FRONT = replace(DRIVE.cameras[0], readout_time=0.0)

@@ -12,7 +12,7 @@ from splatad_ns.drive.builtin.patterns import Axis
 from splatad_ns.drive.builtin.poses import level_pose
 from splatad_ns.drive.builtin.shapes import Kind, Shape, tabulate
 from splatad_ns.drive.builtin.world import set_stage
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory
 
 ALOFT = np.array([0.0, 0.0, 500.0])
 WHITE = (1.0, 1.0, 1.0)

@@ -9,9 +9,9 @@ from own_rig import street
 
 from splatad_ns.drive.check.plausibility import quick_findings
 from splatad_ns.drive.check.summary import Check
-from splatad_ns.drive.motion import compensate, to_child
+from splatad_ns.drive.motion import compensate
 from splatad_ns.drive.selection import select
-from splatad_ns.drive.trajectory import Trajectory
+from splatad_ns.geometry import Trajectory, to_child
 
 LONG = street(frames=20)
 DENSE = street(frames=2, beams=32, columns=900)

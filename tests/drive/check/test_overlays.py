@@ -7,7 +7,7 @@ from own_rig import street
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.builtin import cast_camera
 from splatad_ns.drive.check.overlays import ACTOR, MASKED, overlay, project
-from splatad_ns.drive.motion import to_parent
+from splatad_ns.geometry import to_parent
 
 
 @pytest.mark.parametrize("direction", ["top_to_bottom", "bottom_to_top", "left_to_right", "right_to_left"])

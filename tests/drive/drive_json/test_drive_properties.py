@@ -17,8 +17,7 @@ from same_drive import assert_same_captures, assert_same_images, assert_same_tra
 from splatad_ns.drive.drive_json.reader import read_drive
 from splatad_ns.drive.drive_json.writer import write_capture, write_index
 from splatad_ns.drive.log import DriveLog, ImageCapture, Origin, SweepCapture, Track
-from splatad_ns.drive.sensors import Camera
-from splatad_ns.drive.sweep import Sweep
+from splatad_ns.sensors import Camera, Sweep
 
 names = st.text(st.characters(codec="utf-8"), min_size=1, max_size=80) | st.sampled_from(["..", "a/b", "前" * 80])
 

@@ -5,10 +5,10 @@ import pytest
 from PIL import Image
 from scipy.interpolate import griddata
 
-from splatad_ns.drive.lens import pixel_rays
 from splatad_ns.drive.log import LogError
 from splatad_ns.drive.selection import downscale
-from splatad_ns.drive.sensors import opencv_camera
+from splatad_ns.sensors import opencv_camera
+from splatad_ns.sensors.distortion import pixel_rays
 
 WIDTH, HEIGHT, FOCAL, CENTRE = 120, 80, 70.0, (61.0, 38.5)
 

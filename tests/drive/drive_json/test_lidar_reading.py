@@ -16,7 +16,8 @@ from splatad_ns.drive.check.summary import Check
 from splatad_ns.drive.clouds import read_cloud
 from splatad_ns.drive.drive_json.reader import read_drive
 from splatad_ns.drive.log import LogError
-from splatad_ns.drive.motion import compensate, to_child
+from splatad_ns.drive.motion import compensate
+from splatad_ns.geometry import to_child
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*no intensities")
 

@@ -16,7 +16,8 @@ from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.builtin import cast_lidar
 from splatad_ns.drive.check.summary import Check
 from splatad_ns.drive.log import LogError
-from splatad_ns.drive.motion import compensate, to_child
+from splatad_ns.drive.motion import compensate
+from splatad_ns.geometry import to_child
 
 
 def columns(sweep):

@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.drive_json.writer import write_capture
 from splatad_ns.drive.log import SweepCapture
-from splatad_ns.drive.poses import rigid
-from splatad_ns.drive.sweep import Sweep
+from splatad_ns.geometry import rigid
+from splatad_ns.sensors import Sweep
 
 
 def write(folder, clouds, turn_deg=(0, 0, 0), azimuth=0.0):

@@ -1,4 +1,4 @@
-// A stand-in for the CUDA driver, with two cards of compute capability 9.0. It refuses what a driver refuses.
+// A stand-in for the CUDA driver, with two GPUs of compute capability 9.0. It refuses what a driver refuses.
 // A module's image is the path of a folder that holds a shared library for each kernel.
 #include <dlfcn.h>
 #include <link.h>
@@ -26,7 +26,7 @@ enum Status {
 };
 constexpr int kCapabilityMajor = 75, kCapabilityMinor = 76, kMaxDynamicSharedBytes = 8;
 
-constexpr int kCards = 2;
+constexpr int kGpus = 2;
 constexpr size_t kSharedLimit = 48 << 10, kOptInSharedLimit = 227 << 10;
 
 struct Context {};
@@ -45,7 +45,7 @@ struct Function {
 
 std::atomic<bool> initialized;
 std::atomic<emulator::Order> order;
-Context primary_contexts[kCards];
+Context primary_contexts[kGpus];
 thread_local std::vector<Context*> context_stack;
 thread_local std::string last_error;
 thread_local void* last_stream;
@@ -59,9 +59,9 @@ Status refuse(Status status, const std::string& reason) {
 Context* current_context() { return context_stack.empty() ? nullptr : context_stack.back(); }
 Status no_context() { return refuse(kInvalidContext, "this thread has no current context"); }
 
-Status check_card(int card) {
+Status check_gpu(int gpu) {
     if (!initialized) return refuse(kNotInitialized, "cuInit has not been called");
-    return card >= 0 && card < kCards ? kSuccess : refuse(kInvalidDevice, "there is no such card");
+    return gpu >= 0 && gpu < kGpus ? kSuccess : refuse(kInvalidDevice, "there is no such GPU");
 }
 
 // The library's thread-local segment holds the kernel's __shared__ variables.
@@ -127,21 +127,21 @@ Status cuGetErrorString(Status, const char** text) {
     return kSuccess;
 }
 
-Status cuDeviceGet(int* card, int ordinal) {
-    *card = ordinal;
-    return check_card(ordinal);
+Status cuDeviceGet(int* gpu, int ordinal) {
+    *gpu = ordinal;
+    return check_gpu(ordinal);
 }
 
-Status cuDeviceGetAttribute(int* value, int attribute, int card) {
+Status cuDeviceGetAttribute(int* value, int attribute, int gpu) {
     if (attribute != kCapabilityMajor && attribute != kCapabilityMinor)
         return refuse(kInvalidValue, "the emulator lacks this attribute");
     *value = attribute == kCapabilityMajor ? 9 : 0;
-    return check_card(card);
+    return check_gpu(gpu);
 }
 
-Status cuDevicePrimaryCtxRetain(Context** context, int card) {
-    if (const Status status = check_card(card)) return status;
-    *context = &primary_contexts[card];
+Status cuDevicePrimaryCtxRetain(Context** context, int gpu) {
+    if (const Status status = check_gpu(gpu)) return status;
+    *context = &primary_contexts[gpu];
     return kSuccess;
 }
 
@@ -182,7 +182,7 @@ Status cuModuleGetFunction(Function** function, Module* module, const char* name
 Status cuFuncSetAttribute(Function* function, int attribute, int value) {
     if (attribute != kMaxDynamicSharedBytes) return refuse(kInvalidValue, "the emulator lacks this attribute");
     if (value < 0 || function->static_shared_bytes + value > kOptInSharedLimit)
-        return refuse(kInvalidValue, "the card does not have that much shared memory");
+        return refuse(kInvalidValue, "the GPU does not have that much shared memory");
     function->dynamic_shared_limit = value;
     return kSuccess;
 }

@@ -107,7 +107,7 @@ void thread_main() {
 }
 
 // Completes the warp operation that `lanes[first]` waits at, if all the lanes in its mask have arrived. As on a
-// card, they may arrive from different lines.
+// GPU, they may arrive from different lines.
 bool complete_warp_operation(Thread* lanes, unsigned lane_count, unsigned first) {
     const Operation operation = lanes[first].operation;
     const unsigned mask = lanes[first].mask, members = mask & (~0u >> (kLanes - lane_count));

@@ -24,7 +24,7 @@ struct Launch {
     Order order;
 };
 
-// A kernel did something that is undefined on a card.
+// A kernel did something that is undefined on a GPU.
 struct Fault : std::runtime_error {
     using std::runtime_error::runtime_error;
 };

@@ -15,20 +15,20 @@ struct Batch {
 
     // Each lane takes Gaussian id(lane). Neighbours mostly share a body, which is then kept from the last call.
     template <class Id>
-    SPLAT_FN void load(const Cloud& cloud, Id id) {
-        gaussians.mean = gather<Vec3>(cloud.means, id);
-        gaussians.quat = gather<Quat>(cloud.quats, id);
-        gaussians.scale = gather<Vec3>(cloud.scales, id);
-        load_rows<1>(&gaussians.opacity, [&](int lane) { return cloud.opacities + id(lane); });
-        if (cloud.velocities) gaussians.velocity = gather<Vec3>(cloud.velocities, id);
+    SPLAT_FN void load(const Gaussians& all, Id id) {
+        gaussians.mean = gather<Vec3>(all.means, id);
+        gaussians.quat = gather<Quat>(all.quats, id);
+        gaussians.scale = gather<Vec3>(all.scales, id);
+        load_rows<1>(&gaussians.opacity, [&](int lane) { return all.opacities + id(lane); });
+        if (all.velocities) gaussians.velocity = gather<Vec3>(all.velocities, id);
 
         bool kept = one_body;
-        for (int lane = 0; lane < kLanes && cloud.body_ids && one_body; ++lane)
-            kept &= cloud.body_ids[id(lane)] == body_ids[0];
+        for (int lane = 0; lane < kLanes && all.body_ids && one_body; ++lane)
+            kept &= all.body_ids[id(lane)] == body_ids[0];
         if (kept) return;
         Body<float> each[kLanes];
         for (int lane = 0; lane < kLanes; ++lane)
-            each[lane] = load_body(cloud, body_ids[lane] = body_id(cloud, id(lane)));
+            each[lane] = load_body(all, body_ids[lane] = body_id(all, id(lane)));
         bodies = gather(each);
         one_body = std::count(body_ids, body_ids + kLanes, body_ids[0]) == kLanes;
     }
@@ -42,7 +42,7 @@ struct Batch {
             ids[lane] = args.ids[2ll * splat(lane)];
             turns[lane] = float(args.ids[2ll * splat(lane) + 1]);
         }
-        load(args.cloud, [&](int lane) { return ids[lane]; });
+        load(args.gaussians, [&](int lane) { return ids[lane]; });
         return load_first(turns);
     }
 };

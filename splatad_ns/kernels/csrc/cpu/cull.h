@@ -28,7 +28,7 @@ SPLAT_FN uint64_t finite_rows(const float* rows, int count, int channels) {
 template <class Sensor>
 Integers cull(const CullArgs& args, int threads) {
     const Sensor sensor(args.view);
-    const int count = args.cloud.count, chunks = (count + kChunk - 1) / kChunk;
+    const int count = args.gaussians.count, chunks = (count + kChunk - 1) / kChunk;
     struct Turns {
         uint16_t lanes[Sensor::kTurns];
     };
@@ -42,9 +42,9 @@ Integers cull(const CullArgs& args, int threads) {
             if (misses_chunk(sensor, args, chunk)) continue;
             for (int first = chunk * kChunk; first < std::min(count, (chunk + 1) * kChunk); first += kLanes) {
                 const int lanes = std::min(kLanes, count - first);
-                batch.load(args.cloud, [&](int lane) { return first + std::min(lane, lanes - 1); });
+                batch.load(args.gaussians, [&](int lane) { return first + std::min(lane, lanes - 1); });
                 Mask seen[Sensor::kTurns];
-                find_turns(sensor, batch.gaussians, batch.bodies, args.cloud.raw, seen);
+                find_turns(sensor, batch.gaussians, batch.bodies, args.gaussians.raw, seen);
                 const float* features = args.features + (long long)first * args.channels;
                 const bool some = std::any_of(seen, seen + Sensor::kTurns, [](Mask turn) { return any(turn); });
                 const uint64_t usable = some ? finite_rows(features, lanes, args.channels) : 0;

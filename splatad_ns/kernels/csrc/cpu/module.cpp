@@ -9,7 +9,7 @@
 #include "blend.h"
 #include "blend_backward.h"
 #include "cull.h"
-#include "descent.h"
+#include "fused_adam.h"
 #include "layer.h"
 #include "project.h"
 #include "ssim.h"
@@ -79,7 +79,7 @@ SPLATAD_MODULE(SPLATAD_NAME, module) {
     define(module, "ssim_value", ssim_value);
     define(module, "ssim_gradient", filter<SsimGradient>);
     define(module, "sort_groups", sort_groups);
-    define(module, "descend", descend);
+    define(module, "adam_step", adam_step);
     define(module, "trace_terrain", terrain::trace_terrain);
     module.def("prefer_huge_pages", prefer_huge_pages);
     module.def("widest_build", [] {

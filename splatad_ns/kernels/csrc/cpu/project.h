@@ -17,7 +17,7 @@ void project_forward(const ProjectArgs& args, int threads) {
         for (long long first = 0; first < args.count; first += kLanes) {
             const auto splat = [&](int lane) { return std::min(first + lane, args.count - 1ll); };
             const Lanes turns = batch.load(args, splat);
-            const Splat<Lanes> splats = project(sensor, batch.gaussians, batch.bodies, args.cloud.raw, turns);
+            const Splat<Lanes> splats = project(sensor, batch.gaussians, batch.bodies, args.gaussians.raw, turns);
             store_rows<Sensor::kFloats>(fields(splats),
                                         [&](int lane) { return args.splats + splat(lane) * Sensor::kFloats; });
         }
@@ -44,7 +44,7 @@ template <class Sensor>
 void project_backward(const ProjectArgs& args, int threads) {
     const Sensor sensor(args.view);
     // Each slice sums the bodies' gradients by itself, a cache line away from the next.
-    const size_t body_floats = size_t(args.cloud.body_count) * kFields<Body>, stride = body_floats + 8;
+    const size_t body_floats = size_t(args.gaussians.body_count) * kFields<Body>, stride = body_floats + 8;
     std::vector<double> v_bodies(threads * stride);
     // The appearances of one Gaussian stay in one slice, since they add to the same gradient.
     const auto boundary = [&](int slice) {
@@ -68,7 +68,7 @@ void project_backward(const ProjectArgs& args, int threads) {
             const Lanes turns = batch.load(args, splat);
             Gaussian<Lanes> v_gaussians;
             Body<Lanes> v_body;
-            project_vjp(sensor, batch.gaussians, batch.bodies, args.cloud.raw, turns,
+            project_vjp(sensor, batch.gaussians, batch.bodies, args.gaussians.raw, turns,
                         gather<Splat, Sensor::kFloats>(args.v_splats, splat), v_gaussians, v_body);
             for (int lane = 0; lane < lanes; ++lane)
                 add_gradient(args, args.ids[2ll * splats[lane]], get_lane(v_gaussians, lane), add);

@@ -24,7 +24,7 @@ struct Room {
 
 SPLAT_FN int area(const TileRange& range) { return (range.right - range.left + 1) * (range.bottom - range.top + 1); }
 
-// A splat of the sky or the near road may cover thousands of tiles, and one thread would keep the whole card waiting.
+// A splat of the sky or the near road may cover thousands of tiles, and one thread would keep the whole GPU waiting.
 // So the warp takes its large splats together, one after another. Every lane must make the call.
 SPLAT_FN void find_tiles(const Camera& camera, const BinArgs& args, const Splat<float>& own, Room& room) {
     const TileRange range = camera.tiles_around(own);

@@ -11,12 +11,12 @@ static_assert(kBlock == kChunk);
 
 extern "C" __global__ void __launch_bounds__(kBlock) cull(const CullArgs args) {
     const long long id = blockIdx.x * kBlock + threadIdx.x;
-    if (id >= args.cloud.count) return;
+    if (id >= args.gaussians.count) return;
     const Sensor sensor(args.view);
     bool seen[Sensor::kTurns] = {}, some = false;
     if (!misses_chunk(sensor, args, blockIdx.x)) {
-        const Body<float> body = load_body(args.cloud, body_id(args.cloud, id));
-        find_turns(sensor, load_gaussian(args.cloud, id), body, args.cloud.raw, seen);
+        const Body<float> body = load_body(args.gaussians, body_id(args.gaussians, id));
+        find_turns(sensor, load_gaussian(args.gaussians, id), body, args.gaussians.raw, seen);
     }
     SPLAT_UNROLL
     for (int turn = 0; turn < Sensor::kTurns; ++turn) some |= seen[turn];
@@ -29,9 +29,9 @@ extern "C" __global__ void __launch_bounds__(kBlock) project_forward(const Proje
     const long long splat = blockIdx.x * kBlock + threadIdx.x;
     if (splat >= args.count) return;
     const int id = args.ids[2 * splat];
-    const Body<float> body = load_body(args.cloud, body_id(args.cloud, id));
-    const Splat<float> s =
-        project(Sensor(args.view), load_gaussian(args.cloud, id), body, args.cloud.raw, float(args.ids[2 * splat + 1]));
+    const Body<float> body = load_body(args.gaussians, body_id(args.gaussians, id));
+    const Splat<float> s = project(Sensor(args.view), load_gaussian(args.gaussians, id), body, args.gaussians.raw,
+                                   float(args.ids[2 * splat + 1]));
     store_wide<Splat, Sensor::kFloats>(args.splats, splat, s);
 }
 
@@ -44,11 +44,11 @@ extern "C" __global__ void __launch_bounds__(kBlock) project_backward(const Proj
     Body<float> v_body{};
     if (splat < args.count && load<Splat, Sensor::kFloats>(args.splats, splat).cutoff >= 0.f) {
         const int id = args.ids[2 * splat];
-        body = body_id(args.cloud, id);
+        body = body_id(args.gaussians, id);
         const Splat<float> v_splat = load_wide<Splat, Sensor::kFloats>(args.v_splats, splat);
         Gaussian<float> v_gaussian;
-        project_vjp(Sensor(args.view), load_gaussian(args.cloud, id), load_body(args.cloud, body), args.cloud.raw,
-                    float(args.ids[2 * splat + 1]), v_splat, v_gaussian, v_body);
+        project_vjp(Sensor(args.view), load_gaussian(args.gaussians, id), load_body(args.gaussians, body),
+                    args.gaussians.raw, float(args.ids[2 * splat + 1]), v_splat, v_gaussian, v_body);
         add_gradient(args, id, v_gaussian, [](float* to, float value) {
             if constexpr (Sensor::kTurns > 1) atomicAdd(to, value);
             else *to = value;

@@ -19,7 +19,7 @@ SPLAT_FN bool misses_chunk(const Sensor& sensor, const CullArgs& args, long long
     if (!args.chunks) return false;
     const Chunk<float> chunk = load<Chunk>(args.chunks, index);
     if (chunk.body < 0.f) return false;
-    const Body<float> body = load_body(args.cloud, int(chunk.body));
+    const Body<float> body = load_body(args.gaussians, int(chunk.body));
     const float factor = stretch(body.rotation);
     const Vec3<float> centre = body.rotation * chunk.centre + body.translation;
     const float radius = 1.001f * factor * chunk.radius + 1e-5f * (factor * length(chunk.centre) + length(centre));

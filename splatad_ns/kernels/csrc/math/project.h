@@ -6,16 +6,16 @@
 
 namespace splatad {
 
-SPLAT_FN Gaussian<float> load_gaussian(const Cloud& cloud, int id) {
-    return {load<Vec3>(cloud.means, id), load<Quat>(cloud.quats, id), load<Vec3>(cloud.scales, id), cloud.opacities[id],
-            cloud.velocities ? load<Vec3>(cloud.velocities, id) : Vec3<float>{}};
+SPLAT_FN Gaussian<float> load_gaussian(const Gaussians& gaussians, int id) {
+    return {load<Vec3>(gaussians.means, id), load<Quat>(gaussians.quats, id), load<Vec3>(gaussians.scales, id),
+            gaussians.opacities[id], gaussians.velocities ? load<Vec3>(gaussians.velocities, id) : Vec3<float>{}};
 }
 
-SPLAT_FN int body_id(const Cloud& cloud, int id) { return cloud.body_ids ? cloud.body_ids[id] : 0; }
+SPLAT_FN int body_id(const Gaussians& gaussians, int id) { return gaussians.body_ids ? gaussians.body_ids[id] : 0; }
 
 // A body that does not exist is not present.
-SPLAT_FN Body<float> load_body(const Cloud& cloud, int body) {
-    return body >= 0 && body < cloud.body_count ? load<Body>(cloud.bodies, body) : Body<float>{};
+SPLAT_FN Body<float> load_body(const Gaussians& gaussians, int body) {
+    return body >= 0 && body < gaussians.body_count ? load<Body>(gaussians.bodies, body) : Body<float>{};
 }
 
 // 0 x is 0 for a finite x and NaN for any other. x − x would not do: a compiler may fuse it with the product that

@@ -27,7 +27,7 @@ template <class T>
 SPLAT_FN void march_blades(const TerrainArgs& args, const Packet<float>& packet, const Sheet& sheet, const Sheet& lawn,
                            float pitch, const Beam<T>& ray, const Span<T>& span, T limit, MaskOf<T> active, Hit<T>& hit,
                            T& steps) {
-    // The 0.01 keeps a spacing such as 0.25 off a tie, which a card's approximate division might break the other way.
+    // The 0.01 keeps a spacing such as 0.25 off a tie, which a GPU's approximate division might break the other way.
     const float cells = max(round(2.f * packet.radius / pitch + 0.01f), 1.f), side = 2.f * packet.radius / cells;
     const float tallest = kGrassHeight * (0.45f + 0.55f * pitch / kCoarsestBlades);
     const Vec3<float> lean = wind_of(args) * (0.2f * side * (0.5f + gust_at(args, packet.position)));

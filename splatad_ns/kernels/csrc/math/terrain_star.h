@@ -23,7 +23,7 @@ struct Star {
     float radius;
 };
 
-// Foliage has no taper, which leaves a card the registers for its leaves.
+// Foliage has no taper, which leaves a GPU the registers for its leaves.
 template <bool kLeafy>
 SPLAT_FN Star star_of(const TerrainArgs& args, int id, const Packet<float>& packet) {
     Star star;

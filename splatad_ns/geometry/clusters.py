@@ -1,0 +1,28 @@
+"""Euclidean clustering: which points are near each other, and the groups that they form."""
+
+import numpy as np
+from jaxtyping import Float, Int64
+from scipy import sparse
+from scipy.spatial import KDTree
+
+
+def nearest(positions: Float[np.ndarray, "N 3"], reach: float, count: int) -> Int64[np.ndarray, "N K"]:
+    """The rows of each point's `count` nearest others within `reach`, filled up with −1."""
+    found = KDTree(positions).query(positions, count + 1, distance_upper_bound=reach)[1][:, 1:]
+    return np.where(found < len(positions), found, -1)
+
+
+def labelled(count: int, pairs: Int64[np.ndarray, "P 2"]) -> Int64[np.ndarray, " N"]:
+    """For each of `count` points, the number of the connected component that these pairs put it in."""
+    graph = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
+    return sparse.csgraph.connected_components(graph, directed=False)[1].astype(np.int64)
+
+
+def grouped(labels: Int64[np.ndarray, " N"]) -> list[Int64[np.ndarray, " M"]]:
+    """The rows that have each label, from 0 up."""
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1]) if len(labels) else []
+
+
+def cluster_labels(positions: Float[np.ndarray, "N D"], reach: float) -> Int64[np.ndarray, " N"]:
+    """The number of each point's cluster. Points within `reach` of each other are in the same one."""
+    return labelled(len(positions), KDTree(positions).query_pairs(reach, output_type="ndarray"))

@@ -1,0 +1,52 @@
+"""Rigid transforms as 4×4 matrices. One named `a_from_b` takes points in frame b to frame a."""
+
+import numpy as np
+from jaxtyping import Float, Float64
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+LARGEST = 1e12
+"""No length or time is larger, and its square still fits a float32."""
+
+Pose = Float64[np.ndarray, "4 4"]
+Poses = Float64[np.ndarray, "*batch 4 4"]
+
+
+def rigid(rotation: Rotation, translation: ArrayLike) -> Poses:
+    """The transforms that rotate and then translate."""
+    translation = np.asarray(translation, dtype=np.float64)
+    matrix = np.tile(np.eye(4), (*translation.shape[:-1], 1, 1))
+    matrix[..., :3, :3], matrix[..., :3, 3] = rotation.as_matrix(), translation
+    return matrix
+
+
+def are_rigid(poses: Poses) -> bool:
+    """Whether every matrix is a rotation and a translation, as nearly as a file's rounding allows."""
+    rotations = poses[..., :3, :3]
+    return bool(
+        (np.abs(poses) < LARGEST).all()
+        and np.abs(rotations @ rotations.swapaxes(-1, -2) - np.eye(3)).max() <= 0.01
+        and (np.linalg.det(rotations) > 0).all()
+        and np.abs(poses[..., 3, :] - (0, 0, 0, 1)).max() <= 1e-6
+    )
+
+
+def mean_pose(poses: Poses) -> Pose:
+    """The mean rotation with the mean translation."""
+    return rigid(Rotation.from_matrix(poses[:, :3, :3]).mean(), poses[:, :3, 3].mean(axis=0))
+
+
+def rotvecs_between(start: Poses, end: Poses) -> Float64[np.ndarray, "*batch 3"]:
+    """The rotation vectors, in the parent frame, that lead from one set of poses to the other."""
+    steps = end[..., :3, :3] @ start[..., :3, :3].swapaxes(-1, -2)
+    return Rotation.from_matrix(steps.reshape(-1, 3, 3)).as_rotvec().reshape(*steps.shape[:-2], 3)
+
+
+def to_parent(parent_from_child: Poses, points: Float[np.ndarray, "*#N 3"]) -> Float64[np.ndarray, "*N 3"]:
+    """Applies one rigid transform to all points, or one to each."""
+    return np.einsum("...ij,...j->...i", parent_from_child[..., :3, :3], points) + parent_from_child[..., :3, 3]
+
+
+def to_child(parent_from_child: Poses, points: Float[np.ndarray, "*#N 3"]) -> Float64[np.ndarray, "*N 3"]:
+    """Takes points from the parent's frame to the child's, which undoes `to_parent`."""
+    return np.einsum("...ji,...j->...i", parent_from_child[..., :3, :3], points - parent_from_child[..., :3, 3])

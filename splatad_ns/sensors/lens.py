@@ -1,0 +1,81 @@
+"""The lens: where a point falls in an image, and which ray a pixel sees.
+
+The camera's frame has x right, y down and z forward. The first pixel's centre is at (0.5, 0.5). Coordinates may be
+numbers, arrays or tensors, and are broadcast against each other.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float64
+
+
+@dataclass(frozen=True)
+class Pinhole:
+    """A lens without distortion, and the size of its image."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+
+    @staticmethod
+    def spanning(width: int, height: int, field_of_view: float) -> "Pinhole":
+        """A centred lens with square pixels that spans `field_of_view` radians from left to right."""
+        focal = width / 2 / math.tan(field_of_view / 2)
+        return Pinhole(width, height, focal, focal, width / 2, height / 2)
+
+    def project(self, x: Any, y: Any, z: Any) -> tuple[Any, Any]:
+        """The column and the row at which points in front of the camera fall."""
+        return self.fx * x / z + self.cx, self.fy * y / z + self.cy
+
+    def unproject(self, columns: Any, rows: Any) -> tuple[Any, Any]:
+        """The x and the y, where z is 1, of the rays through these places in the image."""
+        return (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
+
+    def contains(self, columns: Any, rows: Any) -> Any:
+        """Which of these places lie in the image."""
+        return (columns >= 0) & (columns < self.width) & (rows >= 0) & (rows < self.height)
+
+    def rays(self) -> Float64[np.ndarray, "H W 3"]:
+        """The ray through the centre of each pixel, with z = 1."""
+        x, y = self.unproject(np.arange(self.width) + 0.5, np.arange(self.height)[:, None] + 0.5)
+        return np.stack(np.broadcast_arrays(x, y, 1.0), axis=-1)
+
+    def resized(self, width: int, height: int) -> "Pinhole":
+        """The same view with another number of pixels."""
+        x, y = width / self.width, height / self.height
+        return Pinhole(width, height, x * self.fx, y * self.fy, x * self.cx, y * self.cy)
+
+    def binned(self, factor: int) -> "Pinhole":
+        """The lens of an image averaged over square blocks. What is left at the right and the bottom is cut off."""
+        scaled = (value / factor for value in (self.fx, self.fy, self.cx, self.cy))
+        return Pinhole(self.width // factor, self.height // factor, *scaled)
+
+    def zoomed(self, factor: float) -> "Pinhole":
+        """The same image with a focal length that is `factor` times as long."""
+        return replace(self, fx=factor * self.fx, fy=factor * self.fy)
+
+    @property
+    def pixels_per_radian(self) -> float:
+        """The lens's resolution from left to right, at its axis."""
+        return self.fx
+
+    @property
+    def rows_per_radian(self) -> float:
+        """Its resolution from top to bottom."""
+        return self.fy
+
+    @property
+    def field_of_view(self) -> tuple[float, float]:
+        """Radians from left to right and from top to bottom, if the axis were in the middle."""
+        return 2 * math.atan(self.width / 2 / self.fx), 2 * math.atan(self.height / 2 / self.fy)
+
+    @property
+    def matrix(self) -> Float64[np.ndarray, "3 3"]:
+        """The intrinsic matrix K."""
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])

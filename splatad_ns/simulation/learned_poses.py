@@ -1,0 +1,71 @@
+"""The recorded vehicle, sensors and actors with the corrections that training found, on the host."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float64
+
+from splatad_ns.drive.log import Track
+from splatad_ns.geometry import Pose, Trajectory, to_child
+from splatad_ns.geometry.motion import Motion, on_host
+from splatad_ns.scene.recording import TRACK_MARGIN
+from splatad_ns.scene.rig import Viewpoint
+from splatad_ns.scene.scene import Scene
+from splatad_ns.sensors import Camera, Lidar
+from splatad_ns.simulation.paths import STEP, pose
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedPoses:
+    """Samples the scene's own `Rig` and `Actors`, each part when it is first asked for."""
+
+    scene: Scene
+
+    @cached_property
+    def ego(self) -> Trajectory:
+        start, end = self.scene.recording.span
+        return self.scene.rig.trajectory(np.arange(start - TRACK_MARGIN, end + TRACK_MARGIN, STEP))
+
+    @cached_property
+    def sensors(self) -> dict[str, Camera | Lidar]:
+        return {
+            sensor.name: replace(sensor, ego_from_sensor=self.scene.rig.extrinsics(index))
+            for index, sensor in enumerate(self.scene.recording.sensors)
+        }
+
+    @cached_property
+    def delays(self) -> dict[str, float]:
+        """By camera: the seconds from an image's stamp to its exposure."""
+        names = [camera.name for camera in self.scene.recording.cameras]
+        return dict(zip(names, self.scene.rig.delays.tolist(), strict=True))
+
+    @cached_property
+    def tracks(self) -> dict[str, Track]:
+        """By track id, with those that move first."""
+        recording, actors = self.scene.recording, self.scene.actors
+        moving = [replace(track, trajectory=actors.trajectory(index)) for index, track in enumerate(recording.actors)]
+        return {track.id: track for track in (*moving, *recording.parked)}
+
+    @cached_property
+    def ego_from_road(self) -> Pose:
+        """From the road under the vehicle's origin, which datasets put at different heights."""
+        gaussians = self.scene.gaussians
+        solid = on_host(gaussians.params["means"][(gaussians.body_ids == 0) & (gaussians.params["opacities"] > -2)])
+        x, y, z = to_child(self.ego.at(self.scene.recording.span[0]), solid.numpy()).T
+        lane = z[(np.abs(x) < 12) & (np.abs(y) < 1.2) & (z > -3) & (z < 0.3)]
+        return pose(z=float(np.median(lane)) if len(lane) else 0)
+
+    def on_road(self, times: float | np.ndarray) -> Float64[np.ndarray, "*T 4 4"]:
+        """The vehicle's poses, lowered to the road."""
+        return self.ego.at(times) @ self.ego_from_road
+
+    def viewpoint(
+        self, sensor: Camera | Lidar, like: str, time: float, ego: Pose, velocities: np.ndarray, delayed: bool
+    ) -> Viewpoint:
+        """Where a sensor is on a vehicle with that pose, and those linear and angular velocities in the world. It has
+        the appearance of the recorded sensor `like`, and if `delayed` that camera's delay."""
+        world_from_sensor, index = ego @ sensor.ego_from_sensor, self.scene.rig.sensors[like]
+        linear = velocities[:3] + np.cross(velocities[3:], (world_from_sensor - ego)[:3, 3])
+        motion = Motion.of(world_from_sensor, np.append(linear, velocities[3:]), self.scene.device)
+        return Viewpoint(motion, time, index, self.scene.rig.delays[index].detach() if delayed else None)

@@ -1,0 +1,166 @@
+"""The actors of a scene after any edits, and the Gaussians that each one carries."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+
+from splatad_ns.drive.log import Track
+from splatad_ns.errors import SimulationError
+from splatad_ns.geometry import in_box
+from splatad_ns.geometry.motion import Motion, quaternion_product
+from splatad_ns.lighting.scenery import Scenery
+from splatad_ns.render.splats import SplatLayer, scenery_of
+from splatad_ns.scene.deformation import Skinning
+from splatad_ns.scene.gaussians import GaussianParameters
+from splatad_ns.scene.rig import Viewpoint
+from splatad_ns.scene.scene import Scene, SceneState
+
+PADDING = 0.2
+"""Metres around and above a parked object's box within which Gaussians belong to it."""
+CLEARANCE = 0.12
+"""Metres at the bottom of the box, whose Gaussians belong to the road."""
+
+Params = dict[str, Tensor]
+
+
+@dataclass(frozen=True, eq=False)
+class BodyShapes:
+    """The Gaussians of all bodies. Clones are joined to the rest only once, for the first render."""
+
+    scene: Scene
+    own: GaussianParameters
+    """The scene's, of which some parked objects may have become bodies."""
+    clones: Mapping[int, Params] = field(default_factory=dict)
+    originals: tuple[int, ...] = ()
+    """For each body beyond the scene's own, the one that it deforms like; 0 for none."""
+
+    @property
+    def count(self) -> int:
+        return 1 + len(self.scene.recording.actors) + len(self.originals)
+
+    @cached_property
+    def joined(self) -> GaussianParameters:
+        if self.own is self.scene.gaussians and not self.clones:
+            return self.own
+        params = {
+            name: torch.cat([values.detach(), *(shape[name] for shape in self.clones.values())])
+            for name, values in self.own.params.items()
+        }
+        ids = [self.own.body_ids.new_full((len(shape["means"]),), body) for body, shape in self.clones.items()]
+        joined = GaussianParameters(params, torch.cat([self.own.body_ids, *ids]))
+        joined.prepare_culling()
+        return joined
+
+    @cached_property
+    def skinning(self) -> Skinning | None:
+        deformation = self.scene.deformation
+        return deformation.bind(self.joined.body_ids, self.originals) if deformation and self.originals else None
+
+    @cached_property
+    def scenery(self) -> Scenery:
+        """For lighting, with the shadow maps of all that stands still."""
+        return scenery_of(self.scene, self.joined.tensors())
+
+    def of_body(self, body: int) -> Params:
+        """A body's Gaussians, in its own frame."""
+        if body in self.clones:
+            return self.clones[body]
+        rows = (self.own.body_ids == body).nonzero()[:, 0]
+        return {name: values.detach()[rows] for name, values in self.own.params.items()}
+
+    def with_clone(self, shape: Params, like: int) -> "BodyShapes":
+        """Adds a body that has this shape, and deforms as the body `like` does."""
+        recorded = self.count - len(self.originals)
+        original = like if like < recorded else self.originals[like - recorded]
+        return replace(self, clones={**self.clones, self.count: shape}, originals=(*self.originals, original))
+
+    def with_cut_out(self, parked: Track) -> "BodyShapes":
+        """Adds a body made of the static Gaussians in a parked object's box."""
+        params = {name: values.detach() for name, values in self.own.params.items()}
+        means, quats, box = params["means"], params["quats"].clone(), parked.trajectory.world_from_body[0]
+        local = (means - means.new_tensor(box[:3, 3])) @ means.new_tensor(box[:3, :3])
+        above_road = local[:, 2] > CLEARANCE - parked.size[2] / 2
+        inside = in_box(local, parked.size, PADDING) & above_road & (self.own.body_ids == 0)
+        box_from_world = quats.new_tensor(Rotation.from_matrix(box[:3, :3].T).as_quat(scalar_first=True))
+        quats[inside] = quaternion_product(box_from_world[None], quats[inside])
+        params |= {"means": local.where(inside[:, None], means), "quats": quats}
+        own = GaussianParameters(params, self.own.body_ids.masked_fill(inside, self.count))
+        return replace(self, own=own, originals=(*self.originals, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class SceneGraph:
+    """Which body each track is, and where the edited ones go. An edit returns a new graph."""
+
+    shapes: BodyShapes
+    bodies: Mapping[str, int]
+    """By track id. A parked object has none until its first edit."""
+    edited: Mapping[int, Track | None] = field(default_factory=dict)
+    """The bodies that do not follow the recording. `None` is one that was removed."""
+
+    @staticmethod
+    def of(scene: Scene) -> "SceneGraph":
+        """The scene as it was recorded."""
+        bodies = {track.id: body for body, track in enumerate(scene.recording.actors, 1)}
+        return SceneGraph(BodyShapes(scene, scene.gaussians), bodies)
+
+    def state_at(self, time: float) -> SceneState:
+        """What stands where at a time."""
+        shapes = self.shapes
+        state = shapes.scene.state_at(time, shapes.joined, shapes.skinning)
+        if not self.edited:
+            return state
+        poses, velocities, shown = np.tile(np.eye(4), (shapes.count, 1, 1)), np.zeros((shapes.count, 6)), set()
+        for body, track in self.edited.items():
+            if track and track.trajectory.covers(time):
+                poses[body], velocities[body] = track.trajectory.at(time), track.trajectory.velocities_at(time)
+                shown.add(body)
+
+        # The edited bodies' rows are put after the recorded ones, and each body then picks its own.
+        device, recorded = state.present.device, len(state.present)
+        rows = [recorded + body if body in self.edited else body for body in range(shapes.count)]
+        order = torch.tensor(rows).to(device, non_blocking=True)
+        pairs = zip(vars(state.bodies).values(), vars(Motion.of(poses, velocities, device)).values(), strict=True)
+        present = torch.tensor([body in shown for body in range(shapes.count)]).to(device, non_blocking=True)
+        bodies = Motion(*(torch.cat(pair)[order] for pair in pairs))
+        return replace(state, bodies=bodies, present=torch.cat([state.present, present])[order])
+
+    @torch.no_grad()
+    def layer(self, viewpoint: Viewpoint) -> tuple[SplatLayer, Viewpoint]:
+        """The scene's layer and the viewpoint, both moved on by its delay so that all layers show one moment."""
+        state = self.state_at(viewpoint.time)
+        if (delay := viewpoint.delay) is not None:
+            state = replace(state, bodies=state.bodies.after(delay))
+            stamp, motion = viewpoint.time, viewpoint.motion.after(delay)
+            viewpoint = replace(viewpoint, motion=motion, time=stamp + float(delay), delay=None, stamp=stamp)
+        return SplatLayer(self.shapes.scene, state, lambda: self.shapes.scenery), viewpoint
+
+    def edit(self, actor: Track, becomes: Track | None) -> "SceneGraph":
+        """Gives an actor another track, or removes it."""
+        graph = self._with_body(actor)
+        if graph is not self and not (graph.shapes.own.body_ids == graph.bodies[actor.id]).any():
+            raise SimulationError(f"The sensors saw nothing of the parked actor '{actor.id}', so it cannot be edited.")
+        return replace(graph, edited={**graph.edited, graph.bodies[actor.id]: becomes})
+
+    def shape_of(self, actor: Track) -> Params:
+        """An actor's Gaussians, in the frame of its box."""
+        graph = self._with_body(actor)
+        if not len((shape := graph.shapes.of_body(graph.bodies[actor.id]))["means"]):
+            raise SimulationError(f"The sensors saw nothing of the actor '{actor.id}', so it cannot be copied.")
+        return shape
+
+    def add(self, track: Track, shape: Params, like: str = "") -> "SceneGraph":
+        """Adds an actor. `like` names the one in this graph whose changes of shape it shares."""
+        return self._with_last(self.shapes.with_clone(shape, self.bodies.get(like, 0)), track)
+
+    def _with_body(self, actor: Track) -> "SceneGraph":
+        return self if actor.id in self.bodies else self._with_last(self.shapes.with_cut_out(actor), actor)
+
+    def _with_last(self, shapes: BodyShapes, track: Track) -> "SceneGraph":
+        body = shapes.count - 1
+        return SceneGraph(shapes, {**self.bodies, track.id: body}, {**self.edited, body: track})

@@ -1,0 +1,1 @@
+"""Fills in the world around a trained scene with a terrain."""

@@ -1,0 +1,36 @@
+"""The rays of a sensor that moves while it captures, to first order in time as the splats have it."""
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from splatad_ns.geometry.motion import Motion
+from splatad_ns.lighting.frustum import Frustum, on_device, unit
+from splatad_ns.sensors import Camera, Sweep
+from splatad_ns.terrain.placed import rays_of
+
+Rays = Float[Tensor, "3 H W"]
+
+
+def camera_rays(view: Frustum, camera: Camera, motion: Motion) -> tuple[Rays, Rays, Float[Tensor, "H W"]]:
+    """As `rays_of` this view of the camera, which may have other pixels."""
+    device = motion.position.device
+    origin, directions, forward = rays_of(view, device)
+    lines, seconds = view.height if camera.reads_rows else view.width, camera.readout_sign * camera.readout_time
+    times = ((torch.arange(lines, device=device) + 0.5) / lines - 0.5) * seconds
+    return *_moved(origin, directions, times[:, None] if camera.reads_rows else times, motion), forward
+
+
+def lidar_rays(fired: Sweep, motion: Motion) -> tuple[Rays, Rays]:
+    """In one row."""
+    flat, device = np.cos(fired.elevations), motion.position.device
+    own = np.stack([flat * np.cos(fired.azimuths), flat * np.sin(fired.azimuths), np.sin(fired.elevations)])
+    origins = motion.position[:, None] + motion.rotation[:, 2:] * on_device(fired.heights, device)
+    directions = motion.rotation @ on_device(own, device)
+    return _moved(origins[:, None], directions[:, None], on_device(fired.times, device), motion)
+
+
+def _moved(origins: Rays, directions: Rays, times: Tensor, motion: Motion) -> tuple[Rays, Rays]:
+    turning = torch.linalg.cross(motion.angular[:, None, None], directions, dim=0)
+    return origins + motion.linear[:, None, None] * times, unit(directions.addcmul(turning, times))

@@ -1,0 +1,1 @@
+"""Finds where a drive lies in a terrain."""

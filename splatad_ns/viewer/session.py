@@ -1,0 +1,92 @@
+"""The page's edits as data, and the simulator that they make of a scene that may still be training."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import torch
+
+from splatad_ns.lighting.settings import Lighting
+from splatad_ns.scene.scene import Scene
+from splatad_ns.simulation import SimulationError, Simulator
+from splatad_ns.simulation.scenario import Scenario
+
+
+@dataclass(frozen=True)
+class Edit:
+    """In the frame of the actor's recorded box, at every time. A hidden actor keeps its shift for when it is shown."""
+
+    hidden: bool = False
+    forward: float = 0.0
+    left: float = 0.0
+    yaw_deg: float = 0.0
+
+
+def scenario_of(edits: Mapping[str, Edit]) -> Scenario:
+    def entry(actor: str, hidden: bool, **shift: float) -> dict[str, Any]:
+        return {"id": actor, "remove": True} if hidden else {"id": actor, "shift": shift}
+
+    return Scenario.of({"actors": [entry(actor, **asdict(edit)) for actor, edit in edits.items()]})
+
+
+class EditSession:
+    """Whatever is shown comes from applying the scenario that would be saved, so the two cannot differ.
+
+    Args:
+        lock: Training holds it while it changes the scene.
+        steps: Counts those changes.
+        tell: Hears of an edit that training has made impossible, and that was therefore undone.
+    """
+
+    def __init__(
+        self, scene: Scene, lock: AbstractContextManager[Any], steps: Callable[[], int], tell: Callable[[str], None]
+    ) -> None:
+        self.scene, self.steps, self._lock, self._tell = scene, steps, lock, tell
+        self.edits: Mapping[str, Edit] = {}
+        self.lighting: Lighting | None = None
+        self._built = steps()
+        self._recorded = self._edited = Simulator(scene)
+
+    def scenario(self) -> Scenario:
+        return scenario_of(self.edits).with_lighting(self.lighting)
+
+    def shown(self) -> Simulator:
+        with self.held() as (_, edited):
+            return edited
+
+    @contextmanager
+    def held(self) -> Iterator[tuple[Simulator, Simulator]]:
+        """The scene as recorded and as edited. Training waits meanwhile."""
+        with self._lock, torch.no_grad():
+            edited = self.edited()
+            yield self._recorded, edited
+
+    def edit(self, actor: str, edit: Edit) -> None:
+        """An edit that is refused leaves everything as it was."""
+        scenario_of({actor: replace(edit, hidden=False)})  # checks the shift of a hidden actor too
+        edits = {name: each for name, each in {**self.edits, actor: edit}.items() if each != Edit()}
+        if edits != self.edits:
+            with self.held() as (recorded, _):
+                self._edited, self.edits = scenario_of(edits).with_lighting(self.lighting).apply(recorded), edits
+
+    def light(self, lighting: Lighting | None) -> None:
+        with self.held() as (_, edited):
+            self._edited, self.lighting = edited.with_lighting(lighting), lighting
+
+    def reset(self) -> None:
+        with self.held() as (recorded, _):
+            self._edited, self.edits = recorded.with_lighting(self.lighting), {}
+
+    def edited(self) -> Simulator:
+        """For a caller that holds the lock already."""
+        if self._built != self.steps():
+            recorded = Simulator(self.scene)
+            edited, kept = recorded.with_lighting(self.lighting), {}
+            for actor, edit in self.edits.items():
+                try:
+                    edited, kept[actor] = scenario_of({actor: edit}).apply(edited), edit
+                except SimulationError as error:
+                    self._tell(f"An edit was undone. {error}")
+            self._recorded, self._edited, self.edits, self._built = recorded, edited, kept, self.steps()
+        return self._edited
