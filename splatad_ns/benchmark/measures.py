@@ -12,8 +12,9 @@ from statistics import median
 
 import torch
 
-from splatad_ns.kernels import backend, stages
+from splatad_ns.kernels import backend
 from splatad_ns.kernels.layer import decoder_dtype
+from splatad_ns.kernels.profiling import now
 
 UNIT_SIDE, WARM_UPS = 2048, 2
 UNIT_ROUNDS = 4
@@ -22,26 +23,17 @@ COPIED_FLOATS = 2**26
 
 
 def seconds(work: Callable[[], object], device: torch.device, repeats: int, warm_ups: int = WARM_UPS) -> float:
-    """The median."""
+    """The median wall time of a piece of work, after its warm-ups."""
     times = []
     for _ in range(warm_ups + repeats):
-        start = stages.now(device)
+        start = now(device)
         work()
-        times.append(stages.now(device) - start)
+        times.append(now(device) - start)
     return median(times[warm_ups:])
 
 
-def seconds_by_stage(work: Callable[[], object], device: torch.device, repeats: int) -> dict[str, float]:
-    runs = []
-    for _ in range(repeats):
-        with stages.recording(device) as run:
-            work()
-        runs.append(run)
-    return {stage: median(run[stage] for run in runs) for stage in runs[0]}
-
-
 def bytes_in_use(device: torch.device) -> int | None:
-    """Also starts a new peak. On a CPU this is the process's resident memory, which only Linux tells in this way."""
+    """Starts a new peak, and returns the memory in use. On a CPU that is the resident set, which needs Linux."""
     gc.collect()
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
@@ -57,12 +49,14 @@ def bytes_in_use(device: torch.device) -> int | None:
 
 
 def peak_bytes(device: torch.device) -> int:
+    """The most memory in use since `bytes_in_use` was last called."""
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def device_name(device: torch.device) -> str:
+    """The model name of the GPU or the processor."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
@@ -84,6 +78,8 @@ class Machine:
 
     @staticmethod
     def measure(device: torch.device, repeats: int, shrink: int = 1) -> "Machine":
+        """Times matrix products and a copy, which `shrink` makes smaller."""
+
         def product_rate(dtype: torch.dtype) -> float:
             side = UNIT_SIDE // shrink
             a, b, product = torch.rand(3, side, side, device=device).to(dtype)

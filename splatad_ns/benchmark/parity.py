@@ -1,4 +1,4 @@
-"""One small image and one small sweep with their gradients, on a device and in the plainest CPU build."""
+"""The parity check: a small image and sweep with their gradients, on a device and in the plainest CPU build."""
 
 import math
 
@@ -12,15 +12,15 @@ TOLERANCE = 2e-3
 COUNT, WIDTH, HEIGHT, BEAMS, COLUMNS, PERIOD = 400, 64, 48, 8, 200, 0.1
 
 
-def disagreements(device: torch.device) -> dict[str, float]:
-    """The relative error of each result. It is NaN if a result is not finite."""
-    found = results(device)
+def relative_errors(device: torch.device) -> dict[str, float]:
+    """How far each result on a device lies from the scalar build's. It is NaN if a result is not finite."""
+    found = _results(device)
     with backend.cpu_build("scalar"):
-        expected = results(torch.device("cpu"))
+        expected = _results(torch.device("cpu"))
     return {name: float((found[name] - value).norm() / value.norm()) for name, value in expected.items()}
 
 
-def results(device: torch.device) -> dict[str, Tensor]:
+def _results(device: torch.device) -> dict[str, Tensor]:
     generator = torch.Generator().manual_seed(0)
 
     def uniform(low: float, high: float, *shape: int) -> Tensor:

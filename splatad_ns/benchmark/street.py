@@ -66,7 +66,7 @@ def _seeded(count: int, shrink: int) -> tuple[DriveLog, Recording, GaussianParam
     # Casting the image at full size would take longer than the benchmark, and its sharpness changes no timing.
     image, sweep = whole.images[FRAME], whole.sweeps[FRAME]
     camera = image.sensor
-    small = replace(camera, **{key: getattr(camera, key) // 6 for key in ("width", "height", "fx", "fy", "cx", "cy")})
+    small = camera.with_lens(camera.lens.binned(6))
     cast = Image.fromarray(cast_camera(drive.world, small, drive.ego, image.time).image)
     pixels, returns = np.array(cast.resize((camera.width, camera.height))), sweep.load()
     images, sweeps = (replace(image, load=lambda: pixels),), (replace(sweep, load=lambda: returns),)

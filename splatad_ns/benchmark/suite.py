@@ -2,16 +2,18 @@
 
 import functools
 import importlib
+import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import torch
 
 from splatad_ns.benchmark import measures
 from splatad_ns.benchmark.lit import lit_case
 from splatad_ns.benchmark.measures import Machine
+from splatad_ns.benchmark.stages import seconds_by_stage
 from splatad_ns.benchmark.street import street
 from splatad_ns.benchmark.workloads import Case, cloud_cases, step_cases, street_cases
 from splatad_ns.kernels import backend
@@ -19,7 +21,6 @@ from splatad_ns.training import presets
 
 FORMAT_VERSION = 1
 Workload = Literal["cloud", "street", "step", "lighting"]
-WORKLOADS: tuple[Workload, ...] = get_args(Workload)
 STREET_GAUSSIANS = (500_000, 5_000_000)
 MOST_FOR_ONE_THREAD = 500_000
 """Gaussians beyond which the single-thread baselines would take too long."""
@@ -29,13 +30,15 @@ Json = dict[str, Any]
 
 def run_suite(
     device: torch.device,
-    workloads: Collection[Workload] = WORKLOADS,
-    gaussians: Sequence[int] = STREET_GAUSSIANS,
-    repeats: int = 5,
-    shrink: int = 1,
-    preset: presets.PresetName = "default",
-) -> Iterator[Json]:
-    """Yields the results so far after each case. `shrink` divides the sensors' sizes, for a quick trial."""
+    workloads: Collection[Workload],
+    gaussians: Sequence[int],
+    repeats: int,
+    shrink: int,
+    preset: presets.PresetName,
+) -> Iterator[tuple[Json, Json]]:
+    """Times every case, and then profiles each, since a profiler can slow a process for good.
+
+    Yields the results so far, and the case that has just gained figures. `shrink` divides the sensors' sizes."""
     machine = Machine.measure(device, repeats, shrink)
     results: Json = {"version": FORMAT_VERSION, "preset": preset, "shrink": shrink, "machine": asdict(machine)}
     results |= {"cases": [], "notes": []}
@@ -52,44 +55,58 @@ def run_suite(
         scene, log = street(count, shrink, preset)
         yield from make(scene.to(device), log)
 
+    def groups() -> Iterator[Iterator[Case]]:
+        if "cloud" in workloads:
+            yield cloud_cases(device, shrink)
+        yield from (street_of(count, make) for name, make in makers.items() if name in workloads for count in gaussians)
+
     makers: dict[Workload, Callable[..., Iterable[Case]]] = {
         "street": street_cases,
         "step": functools.partial(step_cases, preset=preset),
         "lighting": lambda scene, log: [lit_case(scene, log)],
     }
-    groups = [cloud_cases(device, shrink)] if "cloud" in workloads else []
-    groups += [street_of(count, make) for name, make in makers.items() if name in workloads for count in gaussians]
-    for group in groups:
+    for group in groups():
         before = measures.bytes_in_use(device)
         for case in group:
             figures = measure(case, device, machine, repeats, before)
-            results["cases"].append(figures | {"baselines": _baselines(case, device, repeats, gsplat)})
+            figures |= {"baselines": _baselines(case, device, repeats, gsplat), "stages": {}}
+            results["cases"].append(figures)
             del case  # or its tensors would count towards the next one's memory
-            yield results
+            yield results, figures
+    for figures, case in zip(results["cases"], itertools.chain.from_iterable(groups()), strict=True):
+        if not case.unlit:  # a lit frame is many renders, whose stages would be lumped together
+            figures["stages"] = measure_stages(case, device, machine, repeats)
+            if not figures["stages"]["blend"]["seconds"]:
+                results["notes"].append(f"The profiler saw no kernels in {case.name}. Check that CUPTI works here.")
+            yield results, figures
 
 
 def measure(case: Case, device: torch.device, machine: Machine, repeats: int, bytes_before: int | None) -> Json:
-    """The case's time, whole and by stage, and its peak memory above `bytes_before`."""
+    """Times a case as a whole, and takes its peak memory above `bytes_before`."""
     measures.bytes_in_use(device)
     seconds = measures.seconds(case.run, device, repeats)
-    peak = None if bytes_before is None else measures.peak_bytes(device) - bytes_before
-    costs, stages = case.work.costs(), {}
-    # A lit frame is many renders, whose stages would be lumped together.
-    for stage, taken in ({} if case.unlit else measures.seconds_by_stage(case.run, device, repeats)).items():
+    return {
+        "name": case.name,
+        "seconds": seconds,
+        "units": seconds / machine.unit_seconds,
+        "peak_bytes": None if bytes_before is None else measures.peak_bytes(device) - bytes_before,
+        "rays_per_second": case.work.rays / seconds,
+        **asdict(case.work),
+    }
+
+
+def measure_stages(case: Case, device: torch.device, machine: Machine, repeats: int) -> Json:
+    """Profiles a case after a warm-up, and sets each stage's time beside the least that the machine could take."""
+    case.run()
+    costs, stages = case.work.costs(), Json()
+    for stage, taken in seconds_by_stage(case.run, device, repeats).items():
         stages[stage] = {"seconds": taken, "floor_seconds": None}
         if cost := costs.get(stage):
             in_cnn = stage.startswith("decode") and not case.work.is_lidar
             rate = machine.decoder_operations_per_second if in_cnn else machine.operations_per_second
             floor = max(cost.operations / rate, cost.bytes / machine.bytes_per_second)
-            stages[stage] |= cost._asdict() | {"floor_seconds": floor}  # type: ignore[assignment]
-    figures = {"seconds": seconds, "units": seconds / machine.unit_seconds, "peak_bytes": peak}
-    return {
-        "name": case.name,
-        **figures,
-        "rays_per_second": case.work.rays / seconds,
-        **asdict(case.work),
-        "stages": stages,
-    }
+            stages[stage] |= cost._asdict() | {"floor_seconds": floor}
+    return stages
 
 
 def _baselines(case: Case, device: torch.device, repeats: int, gsplat: Callable[[], Any]) -> dict[str, float]:
@@ -109,7 +126,7 @@ def _baselines(case: Case, device: torch.device, repeats: int, gsplat: Callable[
 
 
 def seconds_with_gsplat(case: Case, gsplat: Callable[..., Any], device: torch.device, repeats: int) -> float:
-    """In the faster of its two modes, which depends on the scene."""
+    """Times a case through gsplat, packed or not: whichever is faster on this scene."""
     assert case.run_with
     runs = (functools.partial(case.run_with, functools.partial(gsplat, packed=mode)) for mode in (True, False))
     return min(measures.seconds(run, device, repeats) for run in runs)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from splatad_ns.kernels import ops
 from splatad_ns.kernels.pipeline import Splats
+from splatad_ns.kernels.records import CENTRE, CONIC, OPACITY, SPLAT_FLOATS, VELOCITY, Y_PER_HEIGHT
 from splatad_ns.kernels.views import TILE_SIDE, View
 
 SAMPLED_TILES = 100
@@ -37,6 +38,7 @@ class Work:
     @staticmethod
     @torch.no_grad()
     def of(splats: Splats, view: View, channels: int, decoder_weights: int = 0) -> "Work":
+        """Bins the splats, and counts the contributions to the rays of a sample of tiles."""
         offsets, lists = ops.bin_splats(*view.operands(), splats.records)
         tiles = torch.randperm(len(offsets) - 1, generator=torch.Generator().manual_seed(0))[:SAMPLED_TILES].tolist()
         counts = [
@@ -47,8 +49,8 @@ class Work:
         return Work(*sizes, float(torch.cat(counts).mean()), channels, view.sensor == "Lidar", decoder_weights)
 
     def costs(self) -> dict[str, Cost]:
-        """Each input is read once and each output written once. Operations are those of the formulas, roughly."""
-        record = 4 * ops.SPLAT_FLOATS["Lidar" if self.is_lidar else "Camera"]
+        """By stage: the formulas' operations, roughly, and the bytes of reading and writing each array once."""
+        record = 4 * SPLAT_FLOATS["Lidar" if self.is_lidar else "Camera"]
         gaussian, features, projection = 4 * GAUSSIAN_FLOATS, 4 * self.channels, 400 if self.is_lidar else 250
         met, rays, splats = self.contributions_per_ray * self.rays, self.rays, self.splats
         blending = (35 if self.is_lidar else 20) + 2 * self.channels
@@ -71,9 +73,10 @@ class Work:
 
 
 def _rays(view: View, tile: int) -> Tensor:
-    """[R, 4]: x, y, time and height."""
+    """The x, y, time and height of each ray in a tile."""
     if view.sensor == "Lidar":
-        return view.arrays[0][tile][view.arrays[1][tile] >= 0]
+        rays, ray_ids, *_ = view.arrays
+        return rays[tile][ray_ids[tile] >= 0]
     steps, (row, column) = torch.arange(TILE_SIDE, device=view.arrays[0].device) + 0.5, divmod(tile, view.columns)
     x, y = torch.cartesian_prod(steps + column * TILE_SIDE, steps + row * TILE_SIDE).unbind(dim=1)
     times = (x - view.width / 2) * view.seconds_per_x + (y - view.height / 2) * view.seconds_per_y
@@ -81,9 +84,12 @@ def _rays(view: View, tile: int) -> Tensor:
 
 
 def _contributions(records: Tensor, rays: Tensor) -> Tensor:
-    """For each ray. The columns are those of `Splat` in csrc/math/records.h."""
-    (x, y, time, height), s = rays[:, :, None].unbind(dim=1), records.T
-    dx, dy = x - s[0] - s[6] * time, y - s[1] - s[7] * time - (s[14] * height if len(s) > 14 else 0)
-    alpha = (s[5] * (-0.5 * (s[2] * dx * dx + s[4] * dy * dy) - s[3] * dx * dy).exp()).clamp(max=0.999)
+    """How many of a tile's splats each of its rays blends."""
+    x, y, time, height = rays[:, :, None].unbind(dim=1)
+    offsets = torch.stack([x, y], dim=2) - records[:, CENTRE] - records[:, VELOCITY] * time[..., None]
+    (dx, dy), (xx, xy, yy) = offsets.unbind(dim=2), records[:, CONIC].T
+    if records.shape[1] == SPLAT_FLOATS["Lidar"]:
+        dy = dy - records[:, Y_PER_HEIGHT] * height
+    alpha = (records[:, OPACITY] * (-0.5 * (xx * dx * dx + yy * dy * dy) - xy * dx * dy).exp()).clamp(max=0.999)
     alpha = alpha * (alpha >= 1 / 255)
     return ((alpha > 0) & ((1 - alpha).cumprod(dim=1) > 1e-4)).sum(dim=1).float()

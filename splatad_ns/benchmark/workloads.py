@@ -50,34 +50,24 @@ def cloud_cases(device: torch.device, shrink: int = 1) -> Iterator[Case]:
 
 
 def street_cases(scene: Scene, log: DriveLog) -> Iterator[Case]:
-    yield camera_case(scene, log)
-    yield lidar_case(scene, log)
+    """The street's image and its sweep through the scene, and then its Gaussians through `rasterization` alone."""
+    yield from (render_case(scene, capture) for capture in log.captures)
     yield from splat_cases(scene, log)
 
 
-def camera_case(scene: Scene, log: DriveLog) -> Case:
-    """The scene's own render, with its decoder."""
-    (image,) = log.images
+def render_case(scene: Scene, capture: ImageCapture | SweepCapture) -> Case:
+    """The scene's own render of a capture, with its decoder and, for a sweep, the tiling of the rays."""
     scene.gaussians.prepare_culling()
 
     @torch.no_grad()
-    def camera() -> object:
-        return scene.render_camera(image.sensor, scene.rig.viewpoint(image.sensor.name, image.time))
+    def render() -> object:
+        viewpoint = scene.rig.viewpoint(capture.sensor.name, capture.time)
+        if isinstance(capture, ImageCapture):
+            return scene.render_camera(capture.sensor, viewpoint)
+        return scene.render_lidar(LidarRays.of(capture.sensor, capture.load(), scene.device), viewpoint)
 
-    return Case("street camera", camera, work_of(scene, image))
-
-
-def lidar_case(scene: Scene, log: DriveLog) -> Case:
-    """The scene's own render, with the tiling of the rays and its decoder."""
-    (sweep,) = log.sweeps
-    scene.gaussians.prepare_culling()
-
-    @torch.no_grad()
-    def lidar() -> object:
-        rays = LidarRays.of(sweep.sensor, sweep.load(), scene.device)
-        return scene.render_lidar(rays, scene.rig.viewpoint(sweep.sensor.name, sweep.time))
-
-    return Case("street lidar", lidar, work_of(scene, sweep))
+    name = "street camera" if isinstance(capture, ImageCapture) else "street lidar"
+    return Case(name, render, work_of(scene, capture))
 
 
 def splat_cases(scene: Scene, log: DriveLog) -> Iterator[Case]:
@@ -92,43 +82,23 @@ def splat_cases(scene: Scene, log: DriveLog) -> Iterator[Case]:
 
 
 def step_cases(scene: Scene, log: DriveLog, preset: presets.PresetName = "default") -> Iterator[Case]:
-    works = [work_of(scene, capture) for capture in log.captures]  # before a step changes the scene
-    for capture, work in zip(log.captures, works, strict=True):
-        yield step_case(scene, log, capture, work, preset)
-
-
-def step_case(
-    scene: Scene,
-    log: DriveLog,
-    capture: ImageCapture | SweepCapture,
-    work: Work,
-    preset: presets.PresetName = "default",
-) -> Case:
-    """Steps on one capture from the second half of a run: at full size, and with no densification."""
-    if isinstance(capture, ImageCapture):
-        name, part = "step on an image", replace(log, images=(capture,), sweeps=())
-    else:
-        name, part = "step on a sweep", replace(log, images=(), sweeps=(capture,))
-    return Case(name, stepping(scene, part, presets.Preset.steps * 3 // 4, preset), work)
+    """A training step on the image and one on the sweep, late in a run: at full size, and with no densification."""
+    parts = {"step on an image": replace(log, sweeps=()), "step on a sweep": replace(log, images=())}
+    works = {name: work_of(scene, part.captures[0]) for name, part in parts.items()}  # before a step changes the scene
+    for name, part in parts.items():
+        yield Case(name, stepping(scene, part, presets.Preset.steps * 3 // 4, preset), works[name])
 
 
 def stepping(scene: Scene, log: DriveLog, first: int, preset: presets.PresetName = "default") -> Callable[[], object]:
-    """Each call takes the next step of a run of the paper's length."""
-    training, steps = (
-        Training(scene, log, presets.preset(preset).training, presets.Preset.steps),
-        itertools.count(first),
-    )
-
-    def step() -> object:
-        with autotuned():
-            return training.step(next(steps))
-
-    return step
+    """A function that takes the next step of a run of the paper's length, each time that it is called."""
+    training = Training(scene, log, presets.preset(preset).training, presets.Preset.steps)
+    steps = itertools.count(first)
+    return autotuned()(lambda: training.step(next(steps)))
 
 
 @contextmanager
 def autotuned() -> Iterator[None]:
-    """cuDNN tries its algorithms on each new shape and keeps the fastest, as it does under ns-train."""
+    """Lets cuDNN try its algorithms on each new shape and keep the fastest, as it does under ns-train."""
     before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
     try:
         yield
@@ -139,15 +109,7 @@ def autotuned() -> Iterator[None]:
 def _rasterizations(name: str, tensors: list[Tensor], width: int, height: int, near: float = 0.01) -> Iterator[Case]:
     """`tensors` are the first seven arguments of `rasterization`."""
     means, quats, scales, opacities, colours, viewmats, matrices = tensors
-    view = camera_view(
-        matrices[0],
-        width,
-        height,
-        readout_time=0,
-        readout_direction="top_to_bottom",
-        near_plane=near,
-        antialiased=False,
-    )
+    view = camera_view(matrices[0], width, height, near_plane=near, antialiased=False)
     still = means.new_zeros(1, 3)
     splats = project(Gaussians(means, quats, scales, opacities, colours), Bodies(viewmats, still, still), view)
     work = Work.of(splats, view, colours.shape[1])
@@ -159,9 +121,8 @@ def _rasterizations(name: str, tensors: list[Tensor], width: int, height: int, n
         return render(*tensors, width, height, near_plane=near)
 
     def both_ways(render: Callable[..., Any]) -> object:
-        return torch.autograd.grad(
-            render(*leaves, viewmats, matrices, width, height, near_plane=near)[0], leaves, gradient
-        )
+        image, _, _ = render(*leaves, viewmats, matrices, width, height, near_plane=near)
+        return torch.autograd.grad(image, leaves, gradient)
 
     yield Case(name, functools.partial(forward, rasterization), work, forward)
     yield Case(f"{name} and backward", functools.partial(both_ways, rasterization), work, both_ways)
@@ -169,12 +130,14 @@ def _rasterizations(name: str, tensors: list[Tensor], width: int, height: int, n
 
 @torch.no_grad()
 def work_of(scene: Scene, capture: ImageCapture | SweepCapture) -> Work:
+    """Counts what the scene's render of a capture has to do."""
     viewpoint = scene.rig.viewpoint(capture.sensor.name, capture.time)
     if isinstance(capture, ImageCapture):
         view = scene.camera_view(capture.sensor)
     else:
         view = scene.lidar_view(LidarRays.of(capture.sensor, capture.load(), scene.device))
     decoder = scene.camera_decoder if isinstance(capture, ImageCapture) else scene.lidar_decoder
-    cloud = scene.gaussians.tensors()
+    gaussians = scene.gaussians.tensors()
     weights = sum(layer.weight.numel() for layer in decoder.modules() if isinstance(layer, nn.Conv2d))
-    return Work.of(project(cloud, scene.pose(viewpoint, moving=True)[1], view), view, cloud.features.shape[1], weights)
+    _, bodies = scene.pose(viewpoint, moving=True)
+    return Work.of(project(gaussians, bodies, view), view, gaussians.features.shape[1], weights)

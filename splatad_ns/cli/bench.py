@@ -1,6 +1,7 @@
 """`splatad bench`."""
 
 import json as json_library
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -39,13 +40,16 @@ def bench(
     if json:  # a path that cannot be written fails now, and not after minutes
         json.parent.mkdir(parents=True, exist_ok=True)
         json.open("a").close()
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler logs each start and stop
     from splatad_ns.benchmark import report, suite  # PyTorch would slow the other verbs
 
-    for results in suite.run_suite(choose_device(device), workloads, gaussians, repeats, shrink, preset):
+    for results, case in suite.run_suite(choose_device(device), workloads, gaussians, repeats, shrink, preset):
         if json:
             json.write_text(json_library.dumps(results, indent=2) + "\n")
-        if (case := results["cases"][-1])["stages"]:
+        if case["stages"]:
             CONSOLE.print(report.stage_table(case))
+        else:
+            say(f"Timed {case['name']}, with {case['gaussians']:,} Gaussians.")
     CONSOLE.print(report.summary_table(results))
     say(report.machine_line(results))
     for note in results["notes"]:

@@ -24,7 +24,7 @@ def doctor(device: Literal["cpu", "cuda"] | None = None) -> None:
     chosen = choose_device(device)
     show_table("Installation", ("Part", "Found"), _facts(chosen))
     try:
-        errors = parity.disagreements(chosen)
+        errors = parity.relative_errors(chosen)
     except (ImportError, RuntimeError) as error:
         raise CommandError(f"The kernels did not run on {chosen}: {error}") from error
     rows = [(name, f"{error:.1e}") for name, error in errors.items()]
@@ -51,7 +51,7 @@ def _facts(device: "torch.device") -> list[tuple[str, str]]:
     if not backend.uses_cuda(device):
         obstacle = devices.cuda_obstacle()
         gpu = f"none. {obstacle.message}" if obstacle else "not used, as asked"
-        return [*facts, ("Threads", str(torch.get_num_threads())), ("Gpu", gpu)]
+        return [*facts, ("Threads", str(torch.get_num_threads())), ("GPU", gpu)]
     for name, find in (("Driver", driver.version), ("NVRTC", nvrtc.version)):
         try:
             facts.append((name, f"CUDA {find()}"))

@@ -25,6 +25,7 @@ _ASSERTIONS = layout_assertions()
 
 
 def uses_cuda(device: torch.device) -> bool:
+    """Whether tensors on this device go to the CUDA kernels. The tests' emulator replaces it."""
     return device.type == "cuda"
 
 
@@ -38,7 +39,7 @@ def cpu_kernels() -> ModuleType:
 
 @contextmanager
 def cpu_build(name: str) -> Iterator[None]:
-    """Use a narrower build meanwhile: `scalar`, `portable` or `avx2`."""
+    """Runs the CPU kernels inside it in a narrower build: `scalar`, `portable` or `avx2`."""
     _chosen_builds.append(name)
     try:
         yield
@@ -47,7 +48,7 @@ def cpu_build(name: str) -> Iterator[None]:
 
 
 def name(device: torch.device) -> str:
-    """Of the kernels that run on a device."""
+    """The name of the build that runs on a device, such as `cuda` or `avx2`."""
     return "cuda" if uses_cuda(device) else cpu_kernels().__name__.rpartition("_")[2]
 
 
@@ -69,7 +70,7 @@ def paged(fresh: Tensor) -> Tensor:
 
 
 def aligned(array: Tensor) -> Tensor:
-    """The CUDA kernels read some rows 16 bytes at a time, and a slice may start anywhere."""
+    """Copies an array unless it starts on a multiple of 16 bytes, as the CUDA kernels' wide reads need."""
     return array.clone() if array.data_ptr() % 16 else array
 
 
@@ -86,15 +87,15 @@ def operator(name: str, fake: Callable[..., Any], mutates: Collection[str] = ())
     return register
 
 
+def cuda_program(file: str, sensor: str | None = None, channels: int | None = None, tile_rays: int = BLOCK) -> Program:
+    """The program of csrc/cuda/`file`.cu. Only blending is compiled for its channels and the size of its tiles."""
+    return _program(SOURCES, file, SENSOR=sensor, CHANNELS=channels, TILE_RAYS=channels and tile_rays)
+
+
 @functools.cache
-def _program(source: Path, stage: str, **defines: object) -> Program:
+def _program(sources: Path, file: str, **defines: object) -> Program:
     given = tuple((name, str(value)) for name, value in defines.items() if value is not None)
-    return Program(source / "cuda" / f"{stage}.cu", given, _ASSERTIONS)
-
-
-def cuda_program(stage: str, sensor: str | None = None, channels: int | None = None, tile_rays: int = BLOCK) -> Program:
-    """Only blending is compiled for its channels and the size of its tiles."""
-    return _program(SOURCES, stage, SENSOR=sensor, CHANNELS=channels, TILE_RAYS=channels and tile_rays)
+    return Program(sources / "cuda" / f"{file}.cu", given, _ASSERTIONS)
 
 
 def run(
@@ -102,13 +103,16 @@ def run(
 ) -> None:
     """Launch a CUDA kernel with a thread for each of `items`, or call its CPU twin of the same name."""
     defines = dict(program.defines)
-    if uses_cuda(device):
-        threads = int(defines.get("TILE_RAYS", block))
-        driver.launch(program, kernel, arguments, blocks=-(-items // threads), threads=threads, device=device)
-    else:
+    if not uses_cuda(device):
         run_on_cpu(defines.get("SENSOR"), kernel, arguments)
+    elif items:  # the driver refuses an empty grid
+        threads = int(defines.get("TILE_RAYS", block))
+        driver.launch(
+            program, kernel, arguments, grid=(-(-items // threads), 1, 1), block=(threads, 1, 1), device=device
+        )
 
 
 def run_on_cpu(sensor: str | None, kernel: str, arguments: ctypes.Structure) -> object:
+    """Calls a CPU kernel on as many threads as PyTorch uses, and returns what it allocated, if anything."""
     kernels = getattr(cpu_kernels(), sensor) if sensor else cpu_kernels()
     return getattr(kernels, kernel)(bytes(arguments), torch.get_num_threads())

@@ -10,8 +10,8 @@ from torch import Tensor
 from splatad_ns.kernels import checks
 from splatad_ns.kernels.meta import describe
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, blend, project
-from splatad_ns.kernels.stages import lap
-from splatad_ns.kernels.views import READOUT_AXES, TILE_SIDE, Readout, camera_view
+from splatad_ns.kernels.views import READOUT_AXES, TILE_SIDE, camera_view
+from splatad_ns.sensors import Readout
 
 MAX_SIDE = 2**14
 
@@ -62,8 +62,8 @@ def rasterization(
         readout_direction: the order in which rows or columns are exposed.
     """
     lacking = {"sparse_grad": sparse_grad, "absgrad": absgrad, "distributed": distributed, "covars": covars is not None}
-    lacking |= {f"camera_model={camera_model!r}": camera_model != "pinhole"}
-    lacking |= {f"tile_size={tile_size!r}": tile_size != TILE_SIDE}
+    lacking[f"camera_model={camera_model!r}"] = camera_model != "pinhole"
+    lacking[f"tile_size={tile_size!r}"] = tile_size != TILE_SIDE
     if any(lacking.values()):
         raise NotImplementedError(f"rasterization does not support {', '.join(k for k in lacking if lacking[k])}")
     tensors = checks.Tensors()
@@ -86,7 +86,7 @@ def rasterization(
 
     still = viewmats.new_zeros(len(viewmats), 3)
     linear, angular = (still if rate is None else -rate for rate in (linear_velocity, angular_velocity))
-    cloud = Gaussians(means, quats, scales, opacities, palettes[0], velocities)
+    gaussians = Gaussians(means, quats, scales, opacities, palettes[0], velocities)
     views, projected = [], []
     for c, palette in enumerate(palettes):
         view = camera_view(
@@ -102,9 +102,8 @@ def rasterization(
         )
         world = Bodies(viewmats[c, None], linear[c, None], angular[c, None])
         views.append(view)
-        projected.append(project(replace(cloud, features=palette), world, view))
+        projected.append(project(replace(gaussians, features=palette), world, view))
     meta, projected = describe(projected, views[0], len(means), radius_clip, packed)
-    lap("meta")
 
     images, alphas = [], []
     for c, (splats, palette, view) in enumerate(zip(projected, palettes, views, strict=True)):

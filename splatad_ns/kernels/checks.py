@@ -20,6 +20,7 @@ class Tensors:
         self.first: tuple[str, torch.device] | None = None
 
     def place(self, name: str, value: Tensor) -> None:
+        """Refuses a tensor on another device than the first one checked, or on one that has no kernels."""
         self.first = self.first or (name, value.device)
         if value.device != self.first[1]:
             raise ValueError(f"{name} is on {value.device}, but {self.first[0]} is on {self.first[1]}")
@@ -27,6 +28,7 @@ class Tensors:
             raise ValueError(f"{name} is on {value.device}; only cpu and cuda are supported")
 
     def require(self, name: str, value: object, *shape: int | str, dtype: torch.dtype = torch.float32) -> None:
+        """Refuses all but a tensor of this dtype and shape. A letter is a length that all tensors must share."""
         if not isinstance(value, Tensor) or value.layout != torch.strided:
             raise TypeError(f"{name} must be a dense tensor, not {type(value).__name__}")
         if value.dtype != dtype:
@@ -44,10 +46,12 @@ class Tensors:
         self.sources = dict.fromkeys(self.lengths, name) | self.sources
 
     def allow(self, name: str, value: object, *shape: int | str, dtype: torch.dtype = torch.float32) -> None:
+        """Checks an optional tensor, as `require` does."""
         if value is not None:
             self.require(name, value, *shape, dtype=dtype)
 
     def gaussians(self, means: object, quats: object, scales: object, opacities: object, velocities: object) -> None:
+        """Checks the arrays of N Gaussians."""
         self.require("means", means, "N", 3)
         self.require("quats", quats, "N", 4)
         self.require("scales", scales, "N", 3)
@@ -56,6 +60,7 @@ class Tensors:
 
 
 def number(name: str, value: object, at_least: float = -math.inf, finite: bool = True) -> None:
+    """Refuses all but a real number from `at_least` up, which must fit a float32 if `finite`."""
     if not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
     if not float(value) >= at_least or (finite and abs(float(value)) > torch.finfo(torch.float32).max):
@@ -64,6 +69,7 @@ def number(name: str, value: object, at_least: float = -math.inf, finite: bool =
 
 
 def integer(name: str, value: object, low: int, high: int) -> None:
+    """Refuses all but an integer from `low` to `high`."""
     if not isinstance(value, Integral):
         raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
     if not low <= int(value) <= high:
@@ -71,10 +77,12 @@ def integer(name: str, value: object, low: int, high: int) -> None:
 
 
 def choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuses all but one of `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def planes(near_plane: float, far_plane: float) -> None:
+    """Refuses clipping planes that are negative or out of order. The far one may be infinite."""
     number("near_plane", near_plane, at_least=0)
     number("far_plane", far_plane, at_least=near_plane, finite=False)

@@ -14,8 +14,8 @@ CHUNK = 256
 def bound_chunks(
     means: Float[Tensor, "N 3"], log_scales: Float[Tensor, "N 3"], body_ids: Int32[Tensor, " N"]
 ) -> Float[Tensor, "chunks 7"]:
-    """A `Chunk` of csrc/math/records.h for each run, for opacities up to 1. The bounds hold in any order, but save
-    time only if neighbours in memory are neighbours in space. A run that is not finite is never skipped."""
+    """Bounds each run by a `Chunk` of csrc/math/records.h, for opacities up to 1. The bounds hold in any order, but
+    save time only if neighbours in memory are neighbours in space. A run that is not finite is never skipped."""
     rows = torch.arange(math.ceil(len(means) / CHUNK) * CHUNK, device=means.device).clamp(max=len(means) - 1)
     points, bodies = means[rows].view(-1, CHUNK, 3), body_ids[rows].view(-1, CHUNK)
     centres = (points.amin(dim=1) + points.amax(dim=1)) / 2

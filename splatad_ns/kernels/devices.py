@@ -42,14 +42,14 @@ class Obstacle(NamedTuple):
     has_gpu: bool
 
 
-def choose_device(name: str | None, warn: Callable[[str], None] = warnings.warn) -> torch.device:
-    """`cuda` is refused if it cannot be used. Without a name, it is chosen if it can be; otherwise the CPU is, and a
-    GPU that stays idle is reported to `warn`."""
-    if name is not None and torch.device(name).type != "cuda":
-        return torch.device(name)
+def choose_device(device: torch.device | str | None, warn: Callable[[str], None] = warnings.warn) -> torch.device:
+    """The given device, or by default a GPU if one can be used and else the CPU. An unusable GPU raises `DeviceError`
+    if it was asked for, and is otherwise reported to `warn`."""
+    if device and torch.device(device).type != "cuda":
+        return torch.device(device)
     if (obstacle := cuda_obstacle()) is None:
-        return torch.device(name or "cuda")
-    if name is not None:
+        return torch.device(device or "cuda")
+    if device:
         raise DeviceError(f"{obstacle.message} To do without a GPU, give cpu as the device.")
     if obstacle.has_gpu:
         warn(f"The CPU is used. {obstacle.message}")

@@ -19,14 +19,6 @@ class CudaError(RuntimeError):
 
 
 def launch(
-    program: Program, kernel: str, arguments: ctypes.Structure, *, blocks: int, threads: int, device: torch.device
-) -> None:
-    """Queue `kernel(arguments)` on a 1-D grid, compiling it on first use. The struct is copied before this returns."""
-    if blocks != 0:
-        launch_grid(program, kernel, arguments, grid=(blocks, 1, 1), block=(threads, 1, 1), device=device)
-
-
-def launch_grid(
     program: Program,
     kernel: str,
     arguments: ctypes.Structure,
@@ -36,7 +28,7 @@ def launch_grid(
     device: torch.device,
     shared_bytes: int = 0,
 ) -> None:
-    """The general form of `launch`, with dynamic shared memory."""
+    """Queues `kernel(arguments)`, compiling it on first use. The struct is copied before this returns."""
     cuda = _bindings()
     index = device_index(device)
     stream = current_stream(index) or _LEGACY_STREAM

@@ -40,8 +40,8 @@ def adam_step(
     weight decay. The loss gains the mean opacity and the mean scale, times `penalty_weights`; both terms are returned.
     """
     values, tensors = [params[name] for name in GROUPS], checks.Tensors()
-    tensors.gaussians(*values[:4], None)  # type: ignore[call-arg]
-    tensors.require("features", values[4], "N", "D")
+    tensors.gaussians(params["means"], params["quats"], params["scales"], params["opacities"], velocities=None)
+    tensors.require("features", params["features"], "N", "D")
     stepping = {name: params[name] for name in optimizers if params[name].grad is not None}
     states = {name: _adam_state(optimizers[name], value, name, tensors) for name, value in stepping.items()}
     settings = {name: optimizers[name].param_groups[0] for name in stepping}

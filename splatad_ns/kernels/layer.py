@@ -30,7 +30,7 @@ def layer(
 
 
 def decoder_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 where the hardware multiplies in it. Unlike float16, it holds a pixel's tiny gradient unscaled."""
+    """The decoder's precision: bfloat16 where it is native. Unlike float16, it holds tiny gradients unscaled."""
     if device.type == "cuda":
         native = torch.cuda.is_available() and torch.cuda.get_device_capability(device) >= (8, 0)
     else:

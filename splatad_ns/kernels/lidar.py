@@ -86,7 +86,8 @@ def lidar_rasterization(
     antialiased = rasterize_mode == "antialiased"
     view = lidar_view(rays, divergence=divergence, near_plane=near_plane, far_plane=far_plane, antialiased=antialiased)
     linear, angular = (viewmat.new_zeros(3) if rate is None else -rate for rate in (linear_velocity, angular_velocity))
-    cloud = Gaussians(means, quats, scales, opacities, features, velocities)
-    out = blend(project(cloud, Bodies(viewmat[None], linear[None], angular[None]), view), features, view, **known)
+    gaussians = Gaussians(means, quats, scales, opacities, features, velocities)
+    splats = project(gaussians, Bodies(viewmat[None], linear[None], angular[None]), view)
+    out = blend(splats, features, view, **known)
     meta = {"expected_range": out.expected_depth, "median_range": out.median_depth, "line_of_sight": out.line_of_sight}
     return out.features, out.alpha[:, None], meta | {"agreement": out.agreement}

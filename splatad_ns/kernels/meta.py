@@ -3,26 +3,15 @@
 from typing import Any
 
 import torch
-from jaxtyping import Float, Int32
 from torch import Tensor
 
 from splatad_ns.kernels.pipeline import Splats
+from splatad_ns.kernels.profiling import profiled
+from splatad_ns.kernels.records import CENTRE, CONIC, DEPTH, OPACITY, RADIUS
 from splatad_ns.kernels.views import TILE_SIDE, View
 
-RADIUS = 10
-"""The column in which a camera's splats hold what `radii` gives, before it is rounded up."""
 
-
-@torch.no_grad()
-def radii(conics: Float[Tensor, "M 3"]) -> Int32[Tensor, " M"]:
-    """Three standard deviations along the longer axis, in whole pixels, with gsplat's floor on the root."""
-    xx, xy, yy = conics.unbind(dim=1)
-    determinant = 1 / (xx * yy - xy * xy)
-    half_trace = 0.5 * (xx + yy) * determinant
-    longest = half_trace + (half_trace**2 - determinant).clamp(min=0.01).sqrt()
-    return (3 * longest.sqrt()).ceil().nan_to_num(0).clamp(max=2**30).int()
-
-
+@profiled("meta")
 def describe(
     cameras: list[Splats], view: View, count: int, radius_clip: float, packed: bool
 ) -> tuple[dict[str, Any], list[Splats]]:
@@ -34,11 +23,11 @@ def describe(
     if radius_clip > 0:
         cameras = [_wider_than(radius_clip, splats) for splats in cameras]
     records = _joined([splats.records for splats in cameras])
-    gaussian_ids = _joined([splats.ids[:, 0] for splats in cameras]).long()
+    gaussian_ids = _joined([splats.gaussian_ids for splats in cameras]).long()
     camera_ids = _joined([gaussian_ids.new_full(splats.ids.shape[:1], c) for c, splats in enumerate(cameras)])
-    centres, rest = records.split([2, records.shape[1] - 2], dim=1)
-    meta: dict[str, Any] = {"means2d": centres, "conics": records[:, 2:5], "opacities": records[:, 5]}
-    meta |= {"depths": records[:, 8], "radii": records.detach()[:, RADIUS].ceil().int()}
+    centres, rest = records.split([CENTRE.stop, records.shape[1] - CENTRE.stop], dim=1)
+    meta: dict[str, Any] = {"means2d": centres, "conics": records[:, CONIC], "opacities": records[:, OPACITY]}
+    meta |= {"depths": records[:, DEPTH], "radii": records.detach()[:, RADIUS].ceil().int()}
     if packed:
         meta |= {"camera_ids": camera_ids, "gaussian_ids": gaussian_ids}
     else:

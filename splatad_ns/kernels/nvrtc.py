@@ -96,6 +96,7 @@ def kernel_resources(program: Program, architecture: int) -> dict[str, Resources
 
 
 def version() -> str:
+    """The CUDA release of the installed NVRTC, such as 13.0."""
     return "{}.{}".format(*_call("nvrtcVersion"))
 
 

@@ -13,9 +13,9 @@ from torch import Tensor
 
 from splatad_ns.kernels import backend
 from splatad_ns.kernels.arguments import pack
+from splatad_ns.kernels.records import DEPTH, SPLAT_FLOATS, SUM_FLOATS, TRANSMITTANCE
 
-SPLAT_FLOATS = {"Camera": 12, "Lidar": 16}
-TURNS = {"Camera": 1, "Lidar": 3}
+REVOLUTIONS = {"Camera": 1, "Lidar": 3}
 VIEW_ARRAYS = {"Camera": ("intrinsics",), "Lidar": ("rays", "ray_ids", "boxes", "phase")}
 VIEW_INTEGERS = ("width", "height", "columns", "rows", "antialiased")
 VIEW_NUMBERS = (*VIEW_INTEGERS, "seconds_per_x", "seconds_per_y", "near_plane", "far_plane", "blur")
@@ -57,12 +57,12 @@ def cull(
     features: Tensor,
     chunks: Tensor | None = None,
 ) -> Tensor:
-    """The [M, 2] Gaussians and turns that the view draws."""
+    """Finds what the view draws, as [M, 2] pairs of a Gaussian and a revolution of the lidar."""
     values = {"view": _view(sensor, arrays, numbers), "gaussians": _gaussians(gaussians, raw), "chunks": chunks}
     values |= {"features": features, "channels": features.shape[1]}
     if not backend.uses_cuda(features.device):
         return torch.from_numpy(backend.run_on_cpu(sensor, "cull", pack("CullArgs", **values))).view(-1, 2)
-    seen = features.new_empty((len(features), TURNS[sensor]), dtype=torch.bool)
+    seen = features.new_empty((len(features), REVOLUTIONS[sensor]), dtype=torch.bool)
     arguments = pack("CullArgs", seen=seen, **values)
     backend.run(backend.cuda_program("project", sensor), "cull", arguments, len(seen), seen.device)
     return seen.nonzero().to(torch.int32, memory_format=torch.contiguous_format)
@@ -81,7 +81,7 @@ def _new_splats(sensor: str, ids: Tensor) -> Tensor:
 def project_forward(
     sensor: str, arrays: list[Tensor], numbers: list[float], gaussians: list[Tensor | None], raw: bool, ids: Tensor
 ) -> Tensor:
-    """A `Splat` of csrc/math/records.h for each of `ids`."""
+    """Projects each of `ids` to a `Splat` of csrc/math/records.h."""
     splats, view = backend.paged(_new_splats(sensor, ids)), _view(sensor, arrays, numbers)
     _run_projection("project_forward", sensor, ids, view=view, gaussians=_gaussians(gaussians, raw), splats=splats)
     return splats
@@ -133,7 +133,7 @@ def bin_splats(sensor: str, arrays: list[Tensor], numbers: list[float], splats: 
 
     # One sort of the splats by depth, then a stable sort of the pairs by tile alone: two bytes, where those will do.
     program, device = backend.cuda_program("bin", sensor), splats.device
-    shared["order"] = order = splats[:, 8].argsort(stable=True)
+    shared["order"] = order = splats[:, DEPTH].argsort(stable=True)
     shared["ends"] = ends = torch.empty_like(order)
     backend.run(program, "bin", pack("BinArgs", **shared), len(order), device)
     pairs = int(ends.cumsum_(0)[-1]) if len(ends) else 0
@@ -160,18 +160,19 @@ def _run_blending(
 
 
 def _new_outputs(features: Any, rays: int) -> tuple[Tensor, Tensor, Tensor]:
-    return features.new_empty((rays, features.shape[1])), features.new_empty((rays, 5)), features.new_empty(rays)
+    blended = features.new_empty((rays, features.shape[1]))
+    return blended, features.new_empty((rays, SUM_FLOATS)), features.new_empty(rays)
 
 
 @backend.operator("blend_forward", lambda sensor, arrays, numbers, inputs, rays: _new_outputs(inputs[1], rays))
 def blend_forward(
     sensor: str, arrays: list[Tensor], numbers: list[float], inputs: list[Tensor | None], rays: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """From splats, features, ids, offsets, lists, clear and measured ranges: each ray's features, `Sums` and stop."""
+    """Blends each ray's features, `Sums` and stop. `inputs` are splats, features, ids, offsets, lists and ranges."""
     blended, sums, stops = map(backend.paged, _new_outputs(inputs[1], rays))
     if sensor == "Lidar":  # a ray that is not finite is in no tile
         blended.zero_()
-        sums.zero_()[:, 0].fill_(1)
+        sums.zero_()[:, TRANSMITTANCE].fill_(1)
     _run_blending("blend_forward", sensor, arrays, numbers, inputs, blended=blended, sums=sums, stops=stops)
     return blended, sums, stops
 

@@ -14,7 +14,8 @@ from torch.autograd.function import once_differentiable
 
 from splatad_ns.kernels import checks, ops
 from splatad_ns.kernels.chunks import CHUNK
-from splatad_ns.kernels.stages import lap
+from splatad_ns.kernels.profiling import profiled
+from splatad_ns.kernels.records import CUTOFF
 from splatad_ns.kernels.views import View
 
 MAX_CHANNELS = 16
@@ -56,15 +57,19 @@ class Splats:
     """The Gaussians that a view shows, projected. A lidar can show one Gaussian twice."""
 
     ids: Int32[Tensor, "M 2"]
-    """The Gaussian, and the turn of the lidar."""
+    """The Gaussian, and the revolution of the lidar."""
     records: Float[Tensor, "M floats"]
-    """See `Splat` in csrc/math/records.h."""
+    """`records.py` names the columns."""
     gaussian_count: int
     """How many Gaussians were projected."""
 
     @property
+    def gaussian_ids(self) -> Int32[Tensor, " M"]:
+        return self.ids[:, 0]
+
+    @property
     def drawn(self) -> Bool[Tensor, " M"]:
-        return self.records[:, 9] >= 0
+        return self.records[:, CUTOFF] >= 0
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,7 @@ class Blended:
 
 
 def project(gaussians: Gaussians, bodies: Bodies, view: View) -> Splats:
+    """Poses the Gaussians, culls those that the view cannot show, and projects the rest to splats."""
     tensors = checks.Tensors()
     tensors.gaussians(gaussians.means, gaussians.quats, gaussians.scales, gaussians.opacities, gaussians.velocities)
     tensors.require("features", gaussians.features, "N", "D")
@@ -104,21 +110,24 @@ def project(gaussians: Gaussians, bodies: Bodies, view: View) -> Splats:
     for array in view.arrays:
         tensors.place("view", array)
 
+    table = _body_table(bodies, view)
+    arrays = [table if name == "bodies" else _contiguous(getattr(gaussians, name)) for name in ops.GAUSSIAN_ARRAYS]
+    with profiled("cull"), torch.no_grad():
+        ids = ops.cull(*view.operands(), arrays, gaussians.raw, gaussians.features.contiguous(), _contiguous(chunks))
+    with profiled("project"):
+        return Splats(ids, _Project.apply(view, gaussians.raw, ids, *arrays), gaussians.means.shape[0])
+
+
+@profiled("pose")
+def _body_table(bodies: Bodies, view: View) -> Float[Tensor, "B 19"]:
+    """A `Body` of csrc/math/records.h for each, as seen from where the view's rays leave."""
     rotations, translations = bodies.sensor_from_body[:, :3, :3], bodies.sensor_from_body[:, :3, 3]
     linear = bodies.linear
     if view.origin_height is not None:
         origin = torch.nn.functional.pad(view.origin_height.view(1, 1), (2, 0))
         translations, linear = translations - origin, linear + torch.linalg.cross(bodies.angular, origin)
     present = torch.ones_like(linear[:, :1]) if bodies.present is None else bodies.present[:, None].to(linear.dtype)
-    table = torch.cat([rotations.flatten(1), translations, linear, bodies.angular, present], dim=1)
-    arrays = [table if name == "bodies" else _contiguous(getattr(gaussians, name)) for name in ops.GAUSSIAN_ARRAYS]
-    lap("pose", table)
-    with torch.no_grad():
-        ids = ops.cull(*view.operands(), arrays, gaussians.raw, gaussians.features.contiguous(), _contiguous(chunks))
-    lap("cull")
-    records = _Project.apply(view, gaussians.raw, ids, *arrays)
-    lap("project", records)
-    return Splats(ids, records, gaussians.means.shape[0])
+    return torch.cat([rotations.flatten(1), translations, linear, bodies.angular, present], dim=1)
 
 
 def blend(
@@ -128,7 +137,7 @@ def blend(
     clear_ranges: Float[Tensor, " R"] | None = None,
     measured_ranges: Float[Tensor, " R"] | None = None,
 ) -> Blended:
-    """`features` has a row for each Gaussian that was projected."""
+    """Bins splats into tiles and alpha-blends them along each ray. `features` has a row for each Gaussian."""
     tensors = checks.Tensors()
     tensors.place("splats", splats.records)
     tensors.require("features", features, splats.gaussian_count, "D")
@@ -136,19 +145,24 @@ def blend(
     tensors.allow("measured_ranges", measured_ranges, view.ray_count)
 
     records = splats.records.contiguous()
-    offsets, lists = ops.bin_splats(*view.operands(), records.detach())
-    lap("bin")
-    chunks = features.split(MAX_CHANNELS, dim=1) if features.shape[1] > MAX_CHANNELS else (features,)
-    known = _contiguous(clear_ranges), _contiguous(measured_ranges)
-    passes = [_Blend.apply(view, records, chunk.contiguous(), splats.ids, offsets, lists, *known) for chunk in chunks]
-    blended = passes[0][0] if len(passes) == 1 else torch.cat([channels for channels, _ in passes], dim=1)
-    lap("blend", blended)
-    transmittance, expected, crossing, line_of_sight, agreement = passes[0][1].unbind(dim=1)
+    with profiled("bin"):
+        offsets, lists = ops.bin_splats(*view.operands(), records.detach())
+    with profiled("blend"):
+        shared = splats.ids, offsets, lists, _contiguous(clear_ranges), _contiguous(measured_ranges)
+        parts = features.split(MAX_CHANNELS, dim=1) if features.shape[1] > MAX_CHANNELS else (features,)
+        channels, sums = zip(*(_Blend.apply(view, records, part.contiguous(), *shared) for part in parts), strict=True)
+        blended = channels[0] if len(channels) == 1 else torch.cat(channels, dim=1)
+    transmittance, expected, crossing, line_of_sight, agreement = sums[0].unbind(dim=1)
     return Blended(blended, 1 - transmittance, expected, crossing, line_of_sight, agreement)
 
 
 def _contiguous(array: Tensor | None) -> Tensor | None:
     return None if array is None else array.contiguous()
+
+
+def _padded(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+    """The gradients of a function's first inputs, and `None` for each of the others."""
+    return gradients + (None,) * (len(ctx.needs_input_grad) - len(gradients))
 
 
 class _Project(torch.autograd.Function):
@@ -164,7 +178,7 @@ class _Project(torch.autograd.Function):
     def backward(ctx: Any, v_splats: Tensor) -> tuple[Tensor | None, ...]:
         ids, splats, *arrays = ctx.saved_tensors
         gradients = ops.project_backward(*ctx.view.operands(), arrays, ctx.raw, ids, splats, v_splats.contiguous())
-        return None, None, None, *gradients, *[None] * (len(arrays) - len(gradients))
+        return _padded(ctx, None, None, None, *gradients)
 
 
 class _Blend(torch.autograd.Function):
@@ -180,4 +194,4 @@ class _Blend(torch.autograd.Function):
     def backward(ctx: Any, v_blended: Tensor, v_sums: Tensor) -> tuple[Tensor | None, ...]:
         sums, stops, *inputs = ctx.saved_tensors
         outputs = [sums, stops, v_blended.contiguous(), v_sums.contiguous()]
-        return None, *ops.blend_backward(*ctx.view.operands(), inputs, outputs), *[None] * 5
+        return _padded(ctx, None, *ops.blend_backward(*ctx.view.operands(), inputs, outputs))

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from splatad_ns.kernels import backend
 from splatad_ns.kernels.arguments import pack
-from splatad_ns.kernels.stages import lap
+from splatad_ns.kernels.profiling import profiled
 
 GPU_TILE = 64
 """A sweep has few rays for a GPU. Tiles this small give every multiprocessor many blocks, with short lists."""
@@ -35,10 +35,12 @@ class TiledRays:
     columns: int
 
     def to(self, device: torch.device | str) -> "TiledRays":
+        """The same tiles on another device."""
         return replace(self, **{k: v.to(device) for k, v in vars(self).items() if isinstance(v, Tensor)})  # type: ignore[arg-type]
 
 
 @torch.no_grad()
+@profiled("rays")
 def tile_rays(
     azimuths: Float[Tensor, " R"],
     elevations: Float[Tensor, " R"],
@@ -82,12 +84,11 @@ def tile_rays(
 
     tiles = rays.gather(1, members.expand(4, -1)).view(4, -1, size)
     extremes = torch.cat([tiles.amax(dim=2), -tiles.amin(dim=2)])
-    high, low = torch.cat([extremes.view(8, n, -1).amax(dim=2) for n in (1, rows, rows * columns)], dim=1).T.chunk(2, 1)
-    boxes, tiles = torch.cat([high - low, high + low], dim=1) / 2, tiles.permute(1, 2, 0).contiguous()
-    lap("rays")
-    return TiledRays(
-        tiles, ids.view(-1, size), boxes.contiguous(), phase[None], origin_height, spin_rate, count, rows, columns
-    )
+    by_box = torch.cat([extremes.view(8, n, -1).amax(dim=2) for n in (1, rows, rows * columns)], dim=1)
+    high, negated_low = by_box.T.chunk(2, dim=1)
+    boxes = (torch.cat([high - negated_low, high + negated_low], dim=1) / 2).contiguous()
+    tiles = tiles.permute(1, 2, 0).contiguous()
+    return TiledRays(tiles, ids.view(-1, size), boxes, phase[None], origin_height, spin_rate, count, rows, columns)
 
 
 def _sorting(keys: Float[Tensor, " R"], group: int) -> Int64[Tensor, " R"]:

@@ -15,7 +15,7 @@ _MARGIN, _PATCH = WINDOW - 1, (16, 64)
 
 
 def mean_ssim(x: Float[Tensor, "H W 3"], y: Float[Tensor, "H W 3"]) -> Float[Tensor, ""]:
-    """Over all 11 × 11 Gaussian windows of σ = 1.5 that fit, for colours from 0 to 1."""
+    """The mean SSIM over all 11 × 11 Gaussian windows of σ = 1.5 that fit, for colours from 0 to 1."""
     tensors = checks.Tensors()
     tensors.require("x", x, "H", "W", 3)
     tensors.require("y", y, "H", "W", 3)

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from splatad_ns.kernels.ops import VIEW_NUMBERS
 from splatad_ns.kernels.rays import TiledRays
+from splatad_ns.sensors import Readout
 
 TILE_SIDE = 16
-Readout = Literal["top_to_bottom", "bottom_to_top", "left_to_right", "right_to_left"]
 READOUT_AXES = {"top_to_bottom": (0, 1), "bottom_to_top": (0, -1), "left_to_right": (1, 0), "right_to_left": (-1, 0)}
 
 
@@ -36,6 +36,7 @@ class View:
     """How far up its z axis a lidar's rays leave, on average."""
 
     def operands(self) -> tuple[str, list[Tensor], list[float]]:
+        """The view as the first three arguments of an operator."""
         return self.sensor, self.arrays, [float(getattr(self, name)) for name in VIEW_NUMBERS]
 
 
@@ -44,13 +45,14 @@ def camera_view(
     width: int,
     height: int,
     *,
-    readout_time: float,
-    readout_direction: Readout,
+    readout_time: float = 0.0,
+    readout_direction: Readout = "top_to_bottom",
     near_plane: float,
     far_plane: float = 1e10,
     blur: float = 0.3,
     antialiased: bool = True,
 ) -> View:
+    """A pinhole camera's view, in tiles of 16 × 16 pixels. `blur` is a variance in pixels²."""
     along_x, along_y = READOUT_AXES[readout_direction]
     return View(
         sensor="Camera",
@@ -77,7 +79,7 @@ def lidar_view(
     far_plane: float = 300.0,
     antialiased: bool = True,
 ) -> View:
-    """The blur's standard deviation is the geometric mean of the two beam divergences."""
+    """A lidar's view of its tiled rays, blurred by the geometric mean of the two beam divergences."""
     return View(
         sensor="Lidar",
         arrays=[rays.rays, rays.ids, rays.boxes, rays.phase],

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from splatad_ns.geometry.motion import Motion
 from splatad_ns.kernels.layer import decoder_dtype
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, Splats, blend, project
-from splatad_ns.kernels.stages import lap
+from splatad_ns.kernels.profiling import profiled
 from splatad_ns.kernels.views import View, camera_view, lidar_view
 from splatad_ns.scene.actors import Actors
 from splatad_ns.scene.config import SceneConfig
@@ -110,23 +110,22 @@ class Scene(Part):
         splats = project(gaussians, bodies, view)
         blended = blend(splats, gaussians.features, view)
 
-        size = (camera.height, camera.width)
-        base, features = blended.features.view(*size, -1).split([3, self.config.feature_channels], dim=-1)
-        directions = pixel_directions(camera, sensor.rotation.detach())
-        dtype = decoder_dtype(self.device) if self.config.half_precision else torch.float32
-        inputs = torch.cat([features.to(dtype), directions.to(dtype)], dim=-1)
-        alpha = blended.alpha.view(size)
-        clear = 1 - alpha[..., None]
-        if self.sky is not None:
-            colours, share = self.sky(directions)
-            base, clear = base + clear * share * colours, clear * (1 - share)
-        rgb = self.camera_decoder(base, inputs, self._embedding(viewpoint, self.exposure))
-        rgb = rgb + clear * (self.background if background is None else background)
-        if self.glare is not None and camera.name == self.recording.sensors[viewpoint.sensor].name:
-            rgb = rgb + self.glare(viewpoint.sensor, viewpoint.appearance_time, *size)
-        image = RenderedImage(rgb.clamp(0, 1), blended.crossing_depth.view(size), alpha, splats, rgb)
-        lap("decode", image.rgb)
-        return image
+        with profiled("decode"):
+            size = (camera.height, camera.width)
+            base, features = blended.features.view(*size, -1).split([3, self.config.feature_channels], dim=-1)
+            directions = pixel_directions(camera, sensor.rotation.detach())
+            dtype = decoder_dtype(self.device) if self.config.half_precision else torch.float32
+            inputs = torch.cat([features.to(dtype), directions.to(dtype)], dim=-1)
+            alpha = blended.alpha.view(size)
+            clear = 1 - alpha[..., None]
+            if self.sky is not None:
+                colours, share = self.sky(directions)
+                base, clear = base + clear * share * colours, clear * (1 - share)
+            rgb = self.camera_decoder(base, inputs, self._embedding(viewpoint, self.exposure))
+            rgb = rgb + clear * (self.background if background is None else background)
+            if self.glare is not None and camera.name == self.recording.sensors[viewpoint.sensor].name:
+                rgb = rgb + self.glare(viewpoint.sensor, viewpoint.appearance_time, *size)
+            return RenderedImage(rgb.clamp(0, 1), blended.crossing_depth.view(size), alpha, splats, rgb)
 
     def render_lidar(
         self,
@@ -145,14 +144,16 @@ class Scene(Part):
             gaussians = replace(gaussians, opacities=gaussians.opacities + state.lidar_biases)
         blended = blend(project(gaussians, bodies, view), gaussians.features, view, clear_ranges, measured_ranges)
 
-        directions = rays.directions @ sensor.rotation.detach().T
-        inputs = torch.cat([blended.features[:, 3:], directions], dim=1)
-        intensities, drops = self.lidar_decoder(inputs, self._embedding(viewpoint))
-        if self.config.blind_spots and self._has_blind_spots(rays.lidar):
-            drops = drops + self.blind_spots[viewpoint.sensor - len(self.recording.cameras)].index_select(0, rays.cells)
-        ranges = blended.median_depth if self.config.lidar_range == "median" else blended.expected_depth
-        returned = (drops <= 0) & (ranges > 0) & (ranges < rays.lidar.max_range)
-        lap("decode", drops)
+        with profiled("decode"):
+            directions = rays.directions @ sensor.rotation.detach().T
+            inputs = torch.cat([blended.features[:, 3:], directions], dim=1)
+            intensities, drops = self.lidar_decoder(inputs, self._embedding(viewpoint))
+            if self.config.blind_spots and self._has_blind_spots(rays.lidar):
+                drops = drops + self.blind_spots[viewpoint.sensor - len(self.recording.cameras)].index_select(
+                    0, rays.cells
+                )
+            ranges = blended.median_depth if self.config.lidar_range == "median" else blended.expected_depth
+            returned = (drops <= 0) & (ranges > 0) & (ranges < rays.lidar.max_range)
         return RenderedSweep(
             ranges, blended.expected_depth, intensities, drops, returned, blended.line_of_sight, blended.agreement
         )
@@ -174,6 +175,7 @@ class Scene(Part):
         lidar, antialiased = rays.lidar, self.config.antialiasing
         return lidar_view(rays.tiles, divergence=lidar.divergence, far_plane=lidar.max_range, antialiased=antialiased)
 
+    @profiled("pose")
     def state_at(
         self, time: float, parameters: GaussianParameters | None = None, skinning: Skinning | None = None
     ) -> SceneState:
@@ -184,6 +186,7 @@ class Scene(Part):
             gaussians = self.deformation(gaussians, time, skinning)
         return SceneState(gaussians, self.actors.motion(time), self.actors.present(time), parameters.lidar_biases)
 
+    @profiled("pose")
     def pose(self, viewpoint: Viewpoint, moving: bool, state: SceneState | None = None) -> tuple[Motion, Bodies]:
         """The sensor in the world, and the world and the actors as the sensor sees them. Unless `moving`, everything
         stands still for the length of a capture."""

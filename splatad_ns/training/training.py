@@ -14,7 +14,7 @@ from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
 from splatad_ns.drive.movers import find_movers
 from splatad_ns.drive.registration import register
 from splatad_ns.drive.selection import downscale
-from splatad_ns.kernels.stages import lap
+from splatad_ns.kernels.profiling import profiled
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.scene import RenderedImage, Scene
@@ -81,16 +81,13 @@ class Training:
         _seed_device(self.scene.device, self.seed * 2**32 + step)
         losses, image = self._forward(self.capture(step), step)
         self.cache.expect(map(self.capture, range(step + 1, self.steps)))
-        total = torch.stack(list(losses.values())).sum()
-        lap("loss", total)
-        total.backward()
-        lap("backward")
-        losses |= self.optimizers.step(step / self.steps, self.densification.noise)
-        if self.densification.update(self.optimizers.by_name, step, image):
-            self._follow_gaussians()
-        if self.config.keep_in_boxes and (self.steps - 1 - step) % BOX_STEPS == 0:
-            keep_in_boxes(self.scene.gaussians, self.scene.recording.actors)
-        lap("optimise")
+        torch.stack(list(losses.values())).sum().backward()
+        with profiled("optimise"):
+            losses |= self.optimizers.step(step / self.steps, self.densification.noise)
+            if self.densification.update(self.optimizers.by_name, step, image):
+                self._follow_gaussians()
+            if self.config.keep_in_boxes and (self.steps - 1 - step) % BOX_STEPS == 0:
+                keep_in_boxes(self.scene.gaussians, self.scene.recording.actors)
         return {name: value.detach() for name, value in losses.items()}
 
     def capture(self, step: int) -> ImageCapture | SweepCapture:
@@ -127,13 +124,16 @@ class Training:
             # Against a random background, only an opaque render can match.
             image = scene.render_camera(target.camera, viewpoint, torch.rand(3, device=scene.device))
             self.densification.watch(image)
-            parts = [term.of_image(image, target) for term in self.terms]
+            with profiled("loss"):
+                parts = [term.of_image(image, target) for term in self.terms]
         else:
             truth = self.cache.get(capture, scene.device)
             clear_ranges = truth.ranges - self.config.losses.clear_margin
             sweep = scene.render_lidar(truth.rays, viewpoint, clear_ranges, truth.ranges)
-            parts = [term.of_sweep(sweep, truth) for term in self.terms]
-        parts += [term.of_scene(scene, viewpoint, step) for term in self.terms]
+            with profiled("loss"):
+                parts = [term.of_sweep(sweep, truth) for term in self.terms]
+        with profiled("loss"):
+            parts += [term.of_scene(scene, viewpoint, step) for term in self.terms]
         return {name: value for part in parts for name, value in part.items()}, image
 
     def _image_target(self, capture: ImageCapture, progress: float) -> ImageTarget:

@@ -10,8 +10,10 @@ import torch
 
 from splatad_ns.benchmark import suite
 from splatad_ns.benchmark.lit import lit_case
+from splatad_ns.benchmark.stages import attribute
 from splatad_ns.benchmark.street import street
 from splatad_ns.benchmark.workloads import cloud_cases, stepping
+from splatad_ns.kernels.profiling import profiled
 from splatad_ns.training.presets import preset
 
 QUICK = ("--device", "cpu", "--shrink", 16, "--repeats", 1, "--gaussians", 3000)
@@ -45,6 +47,31 @@ def test_the_cases_before_a_fault_are_in_the_file(splatad, monkeypatch):
     results = json.loads(Path("bench.json").read_text())
     assert [case["name"] for case in results["cases"]] == ["cloud", "cloud and backward"]
     assert results["preset"] == "paper"
+
+
+def test_work_goes_to_the_innermost_range_and_its_gradient_to_that_ranges_backward_pass():
+    """Each event is given a GPU time of its own, so that the sums show which were counted."""
+    microseconds = {"aten::sin": 1, "aten::exp": 10, "aten::tanh": 100, "aten::sum": 1000}
+    microseconds |= {"SinBackward0": 2, "ExpBackward0": 20, "TanhBackward0": 200, "SumBackward0": 2000}
+    with torch.profiler.profile() as profile:
+        with profiled("project"):
+            x = torch.ones(3, requires_grad=True).sin()
+            with profiled("blend"):
+                x = x.exp()
+                torch.ones(3).neg()  # it takes the next sequence number, and makes no node
+            x = x.tanh()
+        x.sum().backward()
+    for event in profile.events():
+        event.use_device = "cuda"
+        event.append_kernel("kernel", 0, microseconds.get(event.name, 0))
+    found = {stage: round(1e6 * seconds) for stage, seconds in attribute(profile.events(), on_gpu=True).items()}
+    forward = {"project": 101, "blend": 10, "other": 1000}
+    assert found == forward | {f"{stage} backward": 2 * taken for stage, taken in forward.items()}
+
+
+def test_outside_a_profile_a_range_calls_no_operator(monkeypatch):
+    monkeypatch.delattr(torch.profiler, "record_function")
+    assert profiled("blend")(lambda: "rendered")() == "rendered"
 
 
 def test_the_street_is_trained_with_the_settings_of_ns_train_splatad_or_the_papers():

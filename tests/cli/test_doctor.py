@@ -47,6 +47,6 @@ def test_a_wrong_or_broken_kernel_fails_it(splatad, gpu, new, message):
 @pytest.mark.parametrize(("gpu", "words"), [(None, "finds no CUDA GPU"), ("A100", "driver 580 or later, or the cu126")])
 def test_a_missing_or_unusable_gpu_is_named(splatad, monkeypatch, tmp_path, gpu, words):
     pretend_host(monkeypatch, tmp_path, gpu, driver=550)
-    assert any("Gpu" in line and words in line for line in splatad("doctor").splitlines())
+    assert any(line.split()[:1] == ["GPU"] and words in line for line in splatad("doctor").splitlines())
     with pytest.raises(SystemExit, match=words):
         splatad("doctor", "--device", "cuda")

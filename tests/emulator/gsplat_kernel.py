@@ -44,7 +44,7 @@ def gsplat_blend(means2d, conics, colors, opacities, width, height, tile_offsets
     integers = [tensor.cpu().int().contiguous() for tensor in (tile_offsets, flatten_ids)]
     pointers = tuple(tensor.data_ptr() for tensor in (*floats, *integers, image, alpha, last_ids))
     with emulated():
-        driver.launch_grid(
+        driver.launch(
             _program(channels),
             "blend",
             _BlendArguments(pointers, gaussians, len(flatten_ids), width, height),

@@ -71,7 +71,7 @@ def emulated(order="forward"):
 @contextlib.contextmanager
 def counted():
     """Inside `emulated`: a dict that fills with each kernel's `COUNTS` (see csrc/runtime.h), over all its launches."""
-    totals, launch, taken = {}, driver.launch_grid, (ctypes.c_long * len(COUNTS))()
+    totals, launch, taken = {}, driver.launch, (ctypes.c_long * len(COUNTS))()
 
     def counting_launch(program, kernel, *arguments, **options):
         stand_in().emulator_take_counts(taken)
@@ -79,7 +79,7 @@ def counted():
         stand_in().emulator_take_counts(taken)
         totals.setdefault(kernel, Counter()).update(dict(zip(COUNTS, taken, strict=True)))
 
-    with mock.patch.object(driver, "launch_grid", counting_launch):
+    with mock.patch.object(driver, "launch", counting_launch):
         yield totals
 
 

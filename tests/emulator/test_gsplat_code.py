@@ -20,7 +20,7 @@ def test_projection_matches_gsplats_pytorch_version():
     means2d, covars2d = torch.empty(1, 64, 2), torch.empty(1, 64, 2, 2)
     pointers = tuple(tensor.data_ptr() for tensor in (means, quats, scales, means2d, covars2d))
     arguments = ProjectionArguments(pointers, 100, 80)
-    driver.launch(PROJECTION, "project", arguments, blocks=2, threads=32, device=means.device)
+    driver.launch(PROJECTION, "project", arguments, grid=(2, 1, 1), block=(32, 1, 1), device=means.device)
 
     covars, _ = _torch_impl._quat_scale_to_covar_preci(quats, scales, compute_preci=False)
     intrinsics = torch.tensor([[[100.0, 0, 40], [0, 100, 40], [0, 0, 1]]])

@@ -22,7 +22,7 @@ VALUES = torch.arange(64.0)
 def mirror_on_grid(grid=(1, 1, 1), block=(64, 1, 1), shared_bytes=0, kernel="mirror"):
     output = torch.zeros(64)
     arguments = Arguments(VALUES.data_ptr(), output.data_ptr(), 64)
-    driver.launch_grid(
+    driver.launch(
         COLLECTIVES, kernel, arguments, grid=grid, block=block, shared_bytes=shared_bytes, device=output.device
     )
     return output
@@ -32,8 +32,10 @@ def current_context():
     return int(cuda.cuCtxGetCurrent()[1])
 
 
-def test_no_blocks_launches_nothing():
-    assert not run("twice", VALUES, blocks=0, threads=64).any()
+def test_no_items_launch_nothing():
+    output = torch.zeros(64)
+    backend.run(COLLECTIVES, "twice", Arguments(VALUES.data_ptr(), output.data_ptr(), 64), 0, output.device)
+    assert not output.any()
 
 
 @pytest.mark.parametrize(
@@ -99,7 +101,7 @@ def test_fresh_threads_can_launch_at_once():
     assert torch.equal(torch.stack(outputs), torch.arange(16)[:, None] * VALUES.flip(0))
 
 
-@pytest.mark.parametrize("GPU", [0, 1])
+@pytest.mark.parametrize("gpu", [0, 1])
 def test_a_launch_on_either_gpu_leaves_the_current_context_alone(gpu):
     _, other = cuda.cuDevicePrimaryCtxRetain(1 - gpu)
     cuda.cuCtxPushCurrent(other)

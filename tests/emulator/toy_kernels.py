@@ -21,5 +21,7 @@ def run(kernel, values, *, blocks=1, threads=None, count=None, output=None, prog
     output = values.new_zeros(values.shape) if output is None else output
     arguments = Arguments(values.data_ptr(), output.data_ptr(), len(values) if count is None else count)
     threads = len(values) // blocks if threads is None else threads
-    driver.launch(program, kernel, arguments, blocks=blocks, threads=threads, device=device or values.device)
+    driver.launch(
+        program, kernel, arguments, grid=(blocks, 1, 1), block=(threads, 1, 1), device=device or values.device
+    )
     return output

@@ -10,7 +10,7 @@ from splatad_ns.evaluation import scoring
 from splatad_ns.evaluation.pictures import CAPTION_HEIGHT, WIDTH
 from splatad_ns.evaluation.report import evaluate, stem_of, table
 from splatad_ns.evaluation.scoring import score_captures
-from splatad_ns.kernels import stages
+from splatad_ns.kernels import profiling
 
 
 def test_the_nine_metrics_are_means_over_captures(scene, captures, monkeypatch):
@@ -66,7 +66,7 @@ def test_what_a_first_render_sets_up_is_not_counted_as_rendering(scene, captures
 
     for name in ("render_camera", "render_lidar"):
         monkeypatch.setattr(scene, name, ticking(name, getattr(scene, name)))
-    monkeypatch.setattr(stages, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(profiling, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
     means = evaluate(scene, captures)
     assert means["megapixels_per_sec"] == pytest.approx(96 * 64 / 1e3)
     assert means["megarays_per_sec"] == pytest.approx(len(captures[-1].load().ranges) / 1e3)

@@ -9,7 +9,7 @@ from stage import LIDAR, photograph
 
 from splatad_ns.drive.log import SweepCapture
 from splatad_ns.evaluation.scoring import score_captures, score_image, score_sweep
-from splatad_ns.kernels import stages
+from splatad_ns.kernels import profiling
 from splatad_ns.scene.scene import RenderedSweep
 from splatad_ns.sensors import Sweep
 
@@ -28,7 +28,7 @@ def score_four_rays(scene, monkeypatch, true_ranges, drop_logits):
 
 @pytest.fixture
 def half_second_renders(monkeypatch):
-    monkeypatch.setattr(stages, "time", SimpleNamespace(perf_counter=itertools.count(0, 0.5).__next__))
+    monkeypatch.setattr(profiling, "time", SimpleNamespace(perf_counter=itertools.count(0, 0.5).__next__))
 
 
 def test_a_sweeps_metrics(scene, monkeypatch, half_second_renders):

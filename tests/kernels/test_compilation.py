@@ -20,8 +20,8 @@ ARCHITECTURES = (80, 89, 90, 120)
 TILES = (("Camera", backend.BLOCK), ("Lidar", GPU_TILE))
 # Every number of channels takes too long on every architecture.
 PROGRAMS = [
-    *(((stage,), architecture) for stage in ("ssim", "fused_adam", "terrain") for architecture in ARCHITECTURES),
-    *(((stage, sensor), a) for stage in ("project", "bin") for sensor, _ in TILES for a in ARCHITECTURES),
+    *(((file,), architecture) for file in ("ssim", "fused_adam", "terrain") for architecture in ARCHITECTURES),
+    *(((file, sensor), a) for file in ("project", "bin") for sensor, _ in TILES for a in ARCHITECTURES),
     *((("blend", sensor, n, rays), a) for sensor, rays in TILES for n in (3, MAX_CHANNELS) for a in (80, 89, 120)),
     *((("blend", sensor, n, rays), 90) for sensor, rays in TILES for n in range(1, MAX_CHANNELS + 1)),
     (("blend", "Lidar", MAX_CHANNELS, backend.BLOCK), 90),  # rays that were tiled on the CPU

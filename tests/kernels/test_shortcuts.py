@@ -8,7 +8,6 @@ from kernels.rendering import Oracle, on_device, relative_errors, render
 from kernels.scenes import camera_scene, lidar_scene, rigid, sweep
 from splatad_ns.kernels import ops, rasterization
 from splatad_ns.kernels.chunks import CHUNK, bound_chunks
-from splatad_ns.kernels.meta import radii
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, blend, project
 from splatad_ns.kernels.rays import _sorting, tile_rays
 from splatad_ns.kernels.views import camera_view, lidar_view
@@ -95,6 +94,15 @@ def test_features_may_start_anywhere_in_memory(make_scene, name, device):
     shifted = torch.cat([scene[name].new_zeros(1), scene[name].flatten()])[1:].view_as(scene[name])
     assert shifted.data_ptr() % 16
     assert torch.equal(render(scene | {name: shifted})["features"], render(scene)["features"])
+
+
+def radii(conics):
+    """Three standard deviations along the longer axis, in whole pixels, with gsplat's floor on the root."""
+    xx, xy, yy = conics.detach().unbind(dim=1)
+    determinant = 1 / (xx * yy - xy * xy)
+    half_trace = 0.5 * (xx + yy) * determinant
+    longest = half_trace + (half_trace**2 - determinant).clamp(min=0.01).sqrt()
+    return (3 * longest.sqrt()).ceil().nan_to_num(0).clamp(max=2**30).int()
 
 
 def test_the_kernels_radii_are_those_of_the_conics(device):

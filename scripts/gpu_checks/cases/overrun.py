@@ -24,7 +24,9 @@ def write_ones_after_the_first(values: torch.Tensor) -> None:
     with tempfile.TemporaryDirectory() as folder:
         (source := Path(folder) / "overrun.cu").write_text(SOURCE)
         arguments = Arguments(values.data_ptr())
-        driver.launch(Program(source), "blend_forward", arguments, blocks=1, threads=COUNT, device=values.device)
+        driver.launch(
+            Program(source), "blend_forward", arguments, grid=(1, 1, 1), block=(COUNT, 1, 1), device=values.device
+        )
 
 
 if __name__ == "__main__":

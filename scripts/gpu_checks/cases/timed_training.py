@@ -8,7 +8,7 @@ import pytest
 from gpu_checks.cases import REHEARSAL, timing
 from gpu_checks.cases.gpu import GPU, Record
 from splatad_ns.benchmark import measures
-from splatad_ns.benchmark.workloads import Case, step_case, stepping, work_of
+from splatad_ns.benchmark.workloads import Case, step_cases, stepping
 from splatad_ns.training.presets import Preset
 
 KINDS = ("image", "sweep")
@@ -16,9 +16,8 @@ SUSTAINED_STEPS = 10 if REHEARSAL else 300
 
 
 def case_of(size: str, kind: str) -> Case:
-    scene, log = timing.fresh_street(size)
-    capture = log.images[0] if kind == "image" else log.sweeps[0]
-    return step_case(scene, log, capture, work_of(scene, capture))
+    """A step on a fresh street's image or sweep."""
+    return next(case for case in step_cases(*timing.fresh_street(size)) if case.name.endswith(kind))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -34,6 +33,12 @@ def test_time_of_many_steps(record_property: Record) -> None:
     seconds = measures.seconds(lambda: [step() for _ in range(SUSTAINED_STEPS)], GPU, repeats=1, warm_ups=0)
     record_property("steps", SUSTAINED_STEPS)
     record_property("seconds", seconds / SUSTAINED_STEPS)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("size", timing.GAUSSIANS)
+def test_stages(size: str, kind: str, record_property: Record) -> None:
+    timing.measure_stages(record_property, case_of(size, kind))
 
 
 @pytest.mark.parametrize("kind", KINDS)

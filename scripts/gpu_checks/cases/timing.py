@@ -25,24 +25,31 @@ PROFILED_CALLS, PROFILE_ROWS = 3, 30
 
 @functools.cache
 def machine() -> measures.Machine:
+    """The GPU's own rates, measured once in a process."""
     return measures.Machine.measure(GPU, REPEATS, SHRINK)
 
 
 def fresh_street(size: str) -> tuple[Scene, DriveLog]:
+    """A copy of the street on the GPU, which a case may change."""
     scene, log = _street(size)
     return copy.deepcopy(scene).to(GPU), log
 
 
 def measure(record: Record, make: Callable[[], Case]) -> Case:
-    """Records the figures that `splatad bench` gives for a case. Its memory includes what `make` puts on the GPU."""
+    """Records a case's time as `splatad bench` takes it. Its memory includes what `make` puts on the GPU."""
     record("machine", asdict(machine()))
     before = measures.bytes_in_use(GPU)
     figures = suite.measure(case := make(), GPU, machine(), REPEATS, before)
     for name, value in figures.items():
         record(name, value)
-    if figures["stages"]:
-        Console(width=120).print(report.stage_table(figures))
     return case
+
+
+def measure_stages(record: Record, case: Case) -> None:
+    """Records a case's time by stage. Call it after all timings, since a profiler can slow a process for good."""
+    record("stages", stages := suite.measure_stages(case, GPU, machine(), PROFILED_CALLS))
+    Console(width=120).print(report.stage_table({"name": case.name, "stages": stages} | asdict(case.work)))
+    assert stages["blend"]["seconds"] > 0, "the profiler did not see the kernels"
 
 
 def profile(record: Record, work: Callable[[], object]) -> None:
