@@ -45,7 +45,7 @@ def cameras_of(log: DriveLog, span: tuple[float, float], pose_of: Callable[[Imag
 
 @torch.no_grad()
 def learned_pose(scene: Scene, image: ImageCapture) -> Float[np.ndarray, "4 4"]:
-    """From where the scene renders this image: with the corrections to the trajectory, the mounting and the clock."""
+    """From where the scene renders this image: with the corrections to the trajectory, the extrinsics and the clock."""
     sensor, _ = scene.pose(scene.rig.viewpoint(image.sensor.name, image.time, image.frame), moving=False)
     return sensor.poses()
 

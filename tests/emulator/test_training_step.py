@@ -1,4 +1,4 @@
-"""The scene's rendering and losses, through the CUDA kernels. No ray is left out, so the tolerance is loose."""
+"""The real training step, through the CUDA kernels. No ray is left out, so the tolerance is loose."""
 
 import copy
 from dataclasses import replace
@@ -22,18 +22,20 @@ def seeded():
     return seed_scene(log, log.span, preset("small").scene, config), log, config
 
 
-@pytest.mark.parametrize("kind", ["images", "sweeps"])
-def test_the_cuda_kernels_give_the_cpus_gradients(seeded, kind):
+@pytest.mark.parametrize("left_out", ["images", "sweeps"])
+def test_a_step_on_the_cuda_kernels_has_the_cpus_losses_and_gradients(seeded, left_out):
     untouched, log, config = seeded
 
-    def gradients():
+    def step():
+        """After one step, Adam's first moment is a tenth of the gradient."""
         scene = copy.deepcopy(untouched)
-        torch.manual_seed(0)
-        losses, _ = Training(scene, log, config, steps=10).losses(getattr(log, kind)[1], progress=1.0)
-        sum(losses.values()).backward()
-        return {name: values.grad for name, values in scene.named_parameters() if values.grad is not None}
+        training = Training(scene, replace(log, **{left_out: ()}), config, steps=10)
+        losses = torch.stack(list(training.step(9).values()))
+        states = {value: state for each in training.optimizers.by_name.values() for value, state in each.state.items()}
+        moments = {name: states[value]["exp_avg"] for name, value in scene.named_parameters() if states.get(value)}
+        return moments | {"losses": losses}
 
     with mock.patch.object(backend, "uses_cuda", lambda device: False):
-        expected = gradients()
+        expected = step()
     assert expected["gaussians.params.means"].any()
-    assert_small(relative_errors(gradients(), expected), 1e-2)
+    assert_small(relative_errors(step(), expected), 1e-2)

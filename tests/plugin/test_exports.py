@@ -9,7 +9,7 @@ from hall import pose
 from nerfstudio.scripts.exporter import ExportPointCloud
 from own_rig import street as street_log
 from plyfile import PlyData
-from session import actor, session
+from stage import actor, stage
 
 from splatad_ns.plugin.point_cloud import export_point_cloud
 from splatad_ns.scene.file import load_scene
@@ -43,7 +43,7 @@ def test_the_cameras_are_where_the_scene_renders_them_from(ns, run, tmp_path):
 
 def test_the_point_cloud_lies_on_the_static_surfaces_and_faces_the_camera(tmp_path):
     wall = [[12, y, z] for y in np.arange(-3, 3, 0.1) for z in np.arange(-2, 2, 0.1)]
-    scene = session([*wall, [0, 0, 0]], 0.08, bodies=[0] * len(wall) + [1], actors=[actor(lambda _: pose((3, 0, 0)))])
+    scene = stage([*wall, [0, 0, 0]], 0.08, bodies=[0] * len(wall) + [1], actors=[actor(lambda _: pose((3, 0, 0)))])
     export_point_cloud(scene, ExportPointCloud(tmp_path, tmp_path))
     points, normals = read_cloud(tmp_path)
     assert len(points) > 1000

@@ -16,7 +16,7 @@ from nerfstudio.utils import install_checks
 from nerfstudio.utils.eval_utils import eval_setup
 from PIL import Image
 from scipy.spatial.transform import Rotation
-from session import actor, session
+from stage import actor, stage
 
 from splatad_ns.cli.export import export
 from splatad_ns.dataparsers.demo import Demo
@@ -73,7 +73,7 @@ def test_the_lit_outputs_are_written_when_they_or_a_lighting_are_named(ns, train
 
 
 def test_depth_is_0_where_there_is_nothing():
-    scene = session([[10, 0, 0]], 0.5)
+    scene = stage([[10, 0, 0]], 0.5)
     camera = next(iter(Simulator(scene).cameras.values()))
     outputs = outputs_of(scene, 0, camera, scene.rig.viewpoint(camera.name, 0.0), None)
     empty, solid = outputs["accumulation"] == 0, outputs["accumulation"] > 0.9
@@ -218,7 +218,7 @@ def test_export_needs_no_dataset_and_one_bad_gaussian_spares_the_others(ns, run,
 
 def test_a_snapshot_puts_actors_in_the_world_and_hides_absent_ones():
     here, later = actor(lambda time: pose((10, 2, 0), yaw=np.pi / 2)), actor(lambda time: pose(), [1, 2])
-    scene = session([[1, 0, 0]] * 3, 0.1, bodies=[0, 1, 2], actors=[here, later])
+    scene = stage([[1, 0, 0]] * 3, 0.1, bodies=[0, 1, 2], actors=[here, later])
     rolled = Rotation.from_euler("x", 0.5)
     scene.gaussians.params["quats"].data[:] = torch.tensor(np.roll(rolled.as_quat(), 1))
     plain = snapshot(scene)

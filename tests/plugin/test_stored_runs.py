@@ -10,8 +10,7 @@ from run_folders import assert_same_scene
 
 from splatad_ns.plugin import checkpoint, trainer
 from splatad_ns.scene.file import load_scene
-from splatad_ns.training.config import RatesConfig
-from splatad_ns.training.optimizers import make_optimizers
+from splatad_ns.training.optimizers import Optimizers
 from splatad_ns.training.training import Training
 
 LAST = "nerfstudio_models/step-000000059.ckpt"
@@ -25,7 +24,7 @@ def rewrite(path, change):
 
 def test_the_scene_file_is_the_last_checkpoints_scene(trained):
     state = torch.load(trained / LAST, weights_only=True)
-    assert state["splatad_checkpoint"] == 1
+    assert state["splatad_checkpoint"] == checkpoint.FORMAT.version
     scene = load_scene(trained / "scene.safetensors").state_dict()
     torch.testing.assert_close(scene, {name: state["pipeline"]["tensors"][name] for name in scene}, rtol=0, atol=0)
 
@@ -40,13 +39,16 @@ def test_the_class_names_in_config_yml_do_not_change(trained):
     }
 
 
-def test_a_config_from_before_a_field_existed_gets_its_default(ns, run):
-    config = yaml.load((run / "config.yml").read_text(), Loader=yaml.Loader)
-    del config.pipeline.model.training.rates.means, config.pipeline.model.scene, config.pipeline.datamanager.sensors
-    (run / "config.yml").write_text(yaml.dump(config))
-    loaded = yaml.load((run / "config.yml").read_text(), Loader=yaml.Loader)
-    assert loaded.pipeline.model.training.rates.means == RatesConfig().means
-    assert ns.score(run)["results"]["psnr"] > 15
+def test_a_config_holds_its_version_and_its_settings_alone(trained):
+    text = (trained / "config.yml").read_text()
+    assert "\nversion: 2\n" in text and "\npreset: small\n" in text
+    assert not re.search("_assigned|given:|settled: (true|false)|named_by_clock", text)
+
+
+def test_a_config_of_a_newer_version_is_refused(ns, run):
+    config = run / "config.yml"
+    config.write_text(config.read_text().replace("\nversion: 2\n", "\nversion: 99\n"))
+    assert "config format version 99" in ns.refusal(ns.score, run)
 
 
 def test_a_moved_run_with_stray_files_is_scored_where_it_is_without_seeding(ns, run, monkeypatch):
@@ -64,7 +66,7 @@ def test_a_moved_run_with_stray_files_is_scored_where_it_is_without_seeding(ns, 
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda path: rewrite(path, lambda state: state.update(splatad_checkpoint=2)), "format version 2"),
+        (lambda path: rewrite(path, lambda state: state.update(splatad_checkpoint=99)), "format version 99"),
         (lambda path: rewrite(path, lambda state: state.pop("splatad_checkpoint")), "not a SplatAD checkpoint"),
         (lambda path: rewrite(path, lambda state: state.update(extra=Path())), "more than tensors"),
         (lambda path: rewrite(path, lambda state: state["pipeline"]["tensors"].pop("embeddings")), "damaged scene"),
@@ -117,7 +119,7 @@ def test_a_run_from_a_cpu_resumes_with_all_its_state_on_another_device(trained, 
     config = yaml.load((trained / "config.yml").read_text(), Loader=yaml.Loader)
     log, _ = config.pipeline.datamanager.setup().parts
     training = Training(load_scene(trained / "scene.safetensors"), log, config.pipeline.model.training, 60)
-    training.optimizers = make_optimizers(training.scene.to(device), training.config)
+    training.optimizers = Optimizers(training.scene.to(device), training.terms, training.config)
     training.load_state_dict(checkpoint.load(trained / LAST)["training"])
-    states = [state for optimizer in training.optimizers.values() for state in optimizer.state.values()]
+    states = [state for optimizer in training.optimizers.by_name.values() for state in optimizer.state.values()]
     assert {value.device.type for state in states for value in state.values()} == {device}

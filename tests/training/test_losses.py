@@ -5,11 +5,13 @@ import torch
 from hall import cast
 from stage import LIDAR, PARKED, stage
 
+from splatad_ns.kernels.fused_adam import Noise
 from splatad_ns.scene.rays import LidarRays
-from splatad_ns.scene.scene import RenderedSweep
-from splatad_ns.training.config import LossConfig
-from splatad_ns.training.losses import gaussian_penalties, image_losses, rig_penalties, sweep_losses
-from splatad_ns.training.targets import SweepTarget, image_target
+from splatad_ns.scene.scene import RenderedImage, RenderedSweep
+from splatad_ns.training.config import LossConfig, TrainingConfig
+from splatad_ns.training.losses import Penalties, Reconstruction
+from splatad_ns.training.optimizers import Optimizers
+from splatad_ns.training.targets import ImageTarget, SweepTarget, image_target
 
 
 def sweep_terms(ranges, weights):
@@ -18,7 +20,7 @@ def sweep_terms(ranges, weights):
     ones = torch.ones_like(ranges)
     render = RenderedSweep(10 * ones, 10 * ones, ones / 2, 0 * ones, ones > 0, 0.2 * ones, 0.475 * ones)
     truth = SweepTarget(None, ranges, 0.8 * (ranges > 0), ranges.nonzero()[:, 0])
-    return {name: value.item() for name, value in sweep_losses(render, truth, weights).items()}
+    return {name: value.item() for name, value in Reconstruction(weights).of_sweep(render, truth).items()}
 
 
 def test_the_worst_returns_are_trimmed_and_dropped_rays_count_for_dropping_alone():
@@ -43,7 +45,9 @@ def test_agreement_tells_a_wall_from_two_layers_with_the_same_expected_range():
 
 
 def test_image_terms_of_two_flat_greys():
-    terms = image_losses(torch.full((16, 16, 3), 0.2), torch.full((16, 16, 3), 0.6), LossConfig())
+    dark, light = torch.full((16, 16, 3), 0.2), torch.full((16, 16, 3), 0.6)
+    image = RenderedImage(dark, None, None, None, dark)
+    terms = Reconstruction(LossConfig()).of_image(image, ImageTarget(None, None, light, None))
     similarity = (2 * 0.2 * 0.6 + 1e-4) / (0.2**2 + 0.6**2 + 1e-4)
     assert [terms["l1"].item(), terms["ssim"].item()] == pytest.approx([0.8 * 0.4, 0.2 * (1 - similarity)], rel=1e-3)
 
@@ -51,8 +55,12 @@ def test_image_terms_of_two_flat_greys():
 def test_penalties_are_means_of_sizes():
     scene = stage([[0, 0, 0]], [[1, 2, 6]])
     scene.rig.capture_linear.data[:] = torch.tensor([3.0, 4.0, 0.0])
-    terms = gaussian_penalties(scene.gaussians, LossConfig()) | rig_penalties(scene.rig, LossConfig())
-    expected = {"opacity": 0.005 / (1 + math.exp(-5)), "scale": 0.003, "velocity": 5e-6, "pose": 0}
+    terms = Penalties(LossConfig()).of_scene(scene, scene.rig.viewpoint(LIDAR.name, 1.0), 0)
+    for values in scene.gaussians.parameters():
+        values.grad = torch.zeros_like(values)
+    terms |= Optimizers(scene, [], TrainingConfig()).step(0.5, lambda _: Noise())
+    expected = {"opacity": 0.005 / (1 + math.exp(-5)), "scale": 0.003, "linear_velocity": 5e-6}
+    expected |= dict.fromkeys(("angular_velocity", "shift", "turn"), 0)
     assert {name: value.item() for name, value in terms.items()} == pytest.approx(expected)
 
 

@@ -3,9 +3,10 @@ import pytest
 import torch
 from stage import stage
 
-from splatad_ns.training.config import DensificationConfig
+from splatad_ns.training.config import DensificationConfig, Rate, RatesConfig, TrainingConfig
 from splatad_ns.training.densification import Densification
 from splatad_ns.training.mcmc import split_into
+from splatad_ns.training.optimizers import Optimizers
 
 
 @pytest.mark.parametrize("copies", [1, 2, 7, 51])
@@ -17,7 +18,7 @@ def test_copies_keep_the_peak_and_the_area_of_their_source(opacity, copies):
     assert (together.max(), together.sum()) == pytest.approx((opacity, opacity * np.exp(-0.5 * x**2).sum()), rel=1e-4)
 
 
-def densify(opacities, step, cap, noise=0.0):
+def densify(opacities, step, cap):
     """Gaussian n has body n and the feature n."""
     count = len(opacities)
     gaussians = stage(np.zeros((count, 3)), [[1.0, 0.1, 0.1]], list(range(count))).gaussians
@@ -27,9 +28,7 @@ def densify(opacities, step, cap, noise=0.0):
         optimizers[name].step()
     gaussians.params["opacities"].data = torch.tensor(opacities).logit()
     gaussians.params["features"].data[:, 0] = torch.arange(count)
-    Densification(gaussians, DensificationConfig(max_gaussians=cap, noise=noise), 1000, 100).update(
-        optimizers, step, None
-    )
+    Densification(gaussians, DensificationConfig(max_gaussians=cap), 1000, 100).update(optimizers, step, None)
     return gaussians, optimizers
 
 
@@ -55,6 +54,10 @@ def test_nothing_is_added_outside_the_rounds(step):
 
 
 def test_noise_moves_faint_gaussians_along_their_covariance():
-    means = densify([0.005, 0.5] * 4000, step=1, cap=8000, noise=2e3)[0].params["means"]
+    scene, config = stage(np.zeros((8000, 3)), [[1.0, 0.1, 0.1]]), TrainingConfig(rates=RatesConfig(means=Rate(1e-3)))
+    scene.gaussians.params["opacities"].data = torch.tensor([0.005, 0.5] * 4000).logit()
+    noise = Densification(scene.gaussians, DensificationConfig(noise=2e3), 1000, 100).noise
+    Optimizers(scene, [], config).step(0.5, noise)
+    means = scene.gaussians.params["means"]
     assert means[::2].std(dim=0).tolist() == pytest.approx([1, 0.01, 0.01], rel=0.05)
     assert not means[1::2].any()

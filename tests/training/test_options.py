@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 import torch
 
+from splatad_ns.formats.settings import flattened
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.file import pack, unpack
 from splatad_ns.training.boxes import MARGIN, keep_in_boxes
-from splatad_ns.training.config import TrainingConfig
+from splatad_ns.training.config import LossConfig, TrainingConfig
 from splatad_ns.training.losses import overshoot
 from splatad_ns.training.planar import SHARES, PlanarRegulariser
 from splatad_ns.training.presets import PAPER, follow_paper, preset
@@ -47,31 +48,18 @@ def test_every_option_is_learned_stored_and_resumed(drive, config):
         assert not torch.equal(learned[name], seeded[name])
 
 
-@pytest.mark.parametrize("kind", ["images", "sweeps"])
-def test_no_option_waits_for_the_device(drive, config, kind):
-    training = with_everything(drive, config, 10)
-    training.scene.to("meta")
-    anchors = training._anchors
-    anchors.rows, anchors.planes = anchors.rows.to("meta"), anchors.planes.to("meta")
-    losses, _ = training.losses(getattr(drive, kind)[1], progress=0.5)
-    torch.stack(list(losses.values())).sum().backward()
-    keep_in_boxes(training.scene.gaussians, training.scene.recording.actors)
-    assert {"normals", "planes", "deformation"} < set(losses)
-    assert training.scene.deformation.offsets.grad.is_meta
-
-
-def test_the_ties_measure_a_tilt_and_a_lift_from_the_road(drive, config):
+def test_the_planar_regulariser_measures_a_tilt_and_a_lift_from_the_road(drive, config):
     scene = seed_scene(drive, drive.span, preset("small").scene, config)
-    anchors, params = PlanarRegulariser(drive, scene.recording), scene.gaussians.params
-    anchors.tie(scene.gaussians)
-    level = anchors.planes[:, 2].abs() > 0.9999
-    anchors.rows, anchors.planes = anchors.rows[level], anchors.planes[level]
-    tied = SHARES * len(anchors.rows[::SHARES]) / len(scene.gaussians)
+    planar, params = PlanarRegulariser(drive, scene.recording, LossConfig(normals=1, planes=1)), scene.gaussians.params
+    planar.follow(scene)
+    level = planar.planes[:, 2].abs() > 0.9999
+    planar.rows, planar.planes = planar.rows[level], planar.planes[level]
+    tied = SHARES * len(planar.rows[::SHARES]) / len(scene.gaussians)
     assert tied > 0.02
 
     def errors(quat):
         params["quats"].data[:], params["scales"].data[:] = torch.tensor(quat), torch.tensor([1, 1e-3, 1e-3]).log()
-        return [error.item() / tied for error in anchors.errors(scene.gaussians, 0)]
+        return [error.item() / tied for error in planar.of_scene(scene, None, 0).values()]
 
     half = np.radians(15).item()
     assert errors([1.0, 0, 0, 0]) == pytest.approx([0.03, 0], abs=0.02)
@@ -96,8 +84,10 @@ def test_a_pixel_beyond_white_is_pulled_back_only_on_request(drive, config, corr
     scene = seed_scene(drive, drive.span, preset("small").scene, config)
     biases = scene.camera_decoder.last.bias
     biases.data[3:] = 5
-    sum(Training(scene, drive, config, 10).losses(drive.images[0], 0.5)[0].values()).backward()
-    assert (biases.grad[3:] > 0).tolist() == [corrected] * 3
+    training = Training(scene, replace(drive, sweeps=()), config, 10)
+    training.step(5)
+    moments = training.optimizers.by_name["decoders"].state[biases]["exp_avg"]
+    assert (moments[3:] > 1e-3).tolist() == [corrected] * 3
 
 
 def test_a_clipped_colour_is_free_where_the_truth_is_clipped_too():
@@ -121,20 +111,22 @@ def test_the_papers_recipe_keeps_the_size_of_a_run_and_what_was_asked_for():
     follow_paper(model, kept=["scene.sky_map"])
     ours, theirs = preset("small").training, model.training
     assert model.scene.sky_map and not model.scene.blind_spots
-    assert theirs.losses == TrainingConfig().losses
+    assert theirs.losses == preset("paper").training.losses
     assert (theirs.densification, theirs.rates) == (ours.densification, ours.rates)
     seeds = [sum(n for name, n in asdict(c.seeding).items() if name.endswith("_points")) for c in (ours, theirs)]
     assert seeds[0] == seeds[1] and theirs.seeding.stereo_points == 0
 
 
-def test_the_recipe_names_every_switch_that_is_off_in_the_paper():
-    parts = {"scene": SceneConfig(), "training": TrainingConfig(), "training.losses": TrainingConfig().losses}
-    off = {f"{part}.{name}" for part, config in parts.items() for name, value in vars(config).items() if not value}
-    assert off - set(PAPER) == {"training.optimize_capture_poses"}
+def test_the_recipe_decides_every_switch_that_is_not_the_papers_own():
+    """A new switch fails this until it is either turned off by the recipe or listed here."""
+    papers = {"camera_rolling_shutter", "lidar_rolling_shutter", "antialiasing", "sensor_embeddings", "mirror_actors"}
+    papers |= {"optimize_velocities", "optimize_capture_poses"}
+    of_the_data_or_the_device = {"correct_trajectory", "half_precision"}
+    switches = {path for path, value in flattened(preset("default")).items() if isinstance(value, bool)}
+    assert {path.rpartition(".")[2] for path in switches - PAPER.keys()} == papers | of_the_data_or_the_device
 
 
-def test_the_papers_recipe_undoes_all_that_the_full_method_adds():
-    model = SimpleNamespace(scene=preset("default").scene, training=preset("default").training)
-    assert model.training != TrainingConfig()
-    follow_paper(model)
-    assert (model.scene, model.training) == (SceneConfig(blind_spots=False), TrainingConfig())
+def test_a_preset_is_the_callers_own_copy():
+    preset("paper").training.rates.means.peak = 1
+    assert preset("paper").training.rates.means.peak == TrainingConfig().rates.means.peak
+    assert preset("default").scene == SceneConfig() != preset("paper").scene

@@ -9,6 +9,7 @@ from splatad_ns.drive.selection import split
 from splatad_ns.evaluation.scoring import score_image, score_sweep
 from splatad_ns.scene.file import pack, unpack
 from splatad_ns.training.config import Rate
+from splatad_ns.training.losses import LossTerm
 from splatad_ns.training.optimizers import rate_at
 from splatad_ns.training.presets import preset
 from splatad_ns.training.training import Training, seed_scene
@@ -76,8 +77,35 @@ def test_images_grow_with_the_share_of_the_run_that_is_done(drive, config):
     camera = replace(drive.cameras[0], width=128, height=64)
     image = replace(drive.images[0], sensor=camera, load=lambda: torch.zeros(64, 128, 3, dtype=torch.uint8).numpy())
     config.quarter_size_until, config.half_size_until = 0.1, 0.2
-    training = begin(replace(drive, cameras=(camera,), images=(image,)), config, 100)
-    assert [training.losses(image, done)[1].rgb.shape[1] for done in (0.09, 0.1, 0.19, 0.2)] == [32, 64, 64, 128]
+    log, widths = replace(drive, cameras=(camera,), images=(image,)), []
+
+    class Watching(LossTerm):
+        def of_image(self, image, target):
+            widths.append(image.rgb.shape[1])
+            return {}
+
+    scene = seed_scene(log, log.span, preset("small").scene, config)
+    run(Training(scene, replace(log, sweeps=()), config, 100, extra_losses=[Watching()]), (9, 10, 19, 20))
+    assert widths == [32, 64, 64, 128]
+
+
+def test_a_loss_terms_own_parameters_are_learned_and_resumed(drive, config):
+    class Brightness(LossTerm):
+        rate = Rate(0.05)
+
+        def __init__(self):
+            super().__init__()
+            self.mean = torch.nn.Parameter(torch.zeros(()))
+
+        def of_image(self, image, target):
+            return {"brightness": (self.mean - target.rgb.mean()).square()}
+
+    scene = seed_scene(drive, drive.span, preset("small").scene, config)
+    first, second = (Training(scene, drive, config, 30, extra_losses=[Brightness()]) for _ in range(2))
+    run(first, range(30))
+    second.load_state_dict(first.state_dict())
+    brightness = sum(image.load().mean() for image in drive.images) / len(drive.images) / 255
+    assert second.terms[-1].mean.item() == pytest.approx(brightness, abs=0.15)
 
 
 VELOCITIES = {"actors.velocities", "rig.capture_linear", "rig.capture_angular", "rig.delays"}
