@@ -17,8 +17,7 @@ class ClaimError(InputError):
 
 @contextmanager
 def claim_folder(folder: Path) -> Iterator[None]:
-    """Makes the folder, and takes it away again if nothing is written. Look at what it holds only inside the claim.
-    The lock is a hidden file in it."""
+    """Locks a folder by a hidden file in it. One that had to be made is taken away again if nothing is written."""
     if folder.exists() and not folder.is_dir():
         raise ClaimError(
             f"{folder} is a file, and not an empty folder. Give a new one, so that nothing is overwritten."
@@ -29,7 +28,7 @@ def claim_folder(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def claim_file(path: Path) -> Iterator[None]:
-    """Makes the file's folder. Look whether the file exists only inside the claim."""
+    """Locks a file's name, and makes its folder. Look whether the file exists only inside the claim."""
     with _folder_made(path.parent), _locked(path.with_name(f".{path.name}.lock"), path):
         yield
 

@@ -27,7 +27,7 @@ OTHER_METHODS = {
 
 
 def check_names(path: Path, elements: Collection[str], properties: Collection[str]) -> None:
-    """From the header alone, so that a large file of another kind is refused unread."""
+    """Refuses a PLY that holds no Gaussians by its header alone, so that a large one is not read."""
     for name, what in OTHER_METHODS.items():
         if name in elements or name in properties:
             raise SimulationError(f"{path} {what}. Export it as a plain PLY.")
@@ -47,7 +47,8 @@ def check_names(path: Path, elements: Collection[str], properties: Collection[st
 
 
 def table_of(vertices: np.ndarray) -> Float32[np.ndarray, "N C"]:
-    """Means, the opacity's logit, three logarithmic scales, a quaternion, and the harmonics as the PLY orders them."""
+    """A PLY's vertices as rows of a mean, the opacity's logit, three logarithmic scales, a quaternion, and the
+    harmonics in the file's order."""
     names = vertices.dtype.names or ()
     scale_names, colour_names = _scale_names(names), _colour_names(names)
     chosen = [*MEANS, "opacity", *scale_names, *QUATS, *colour_names, *_higher_names(names)]

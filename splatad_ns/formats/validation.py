@@ -18,11 +18,8 @@ def explain(failure: ValidationError, schema: ModuleType | None = None, mapping:
     place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
     match error["type"]:
         case "extra_forbidden":
-            keys = {
-                key
-                for each in (vars(schema) if schema else {}).values()
-                for key in getattr(each, "__pydantic_fields__", ())
-            }
+            models = vars(schema).values() if schema else ()
+            keys = {key for model in models for key in getattr(model, "__pydantic_fields__", ())}
             near = difflib.get_close_matches(steps[-1].lower(), keys - {steps[-1]}, n=1)
             return f"{place} is not a known key." + (f" Did you mean {near[0]}?" if near else "")
         case "missing":
@@ -31,9 +28,6 @@ def explain(failure: ValidationError, schema: ModuleType | None = None, mapping:
             return f"{place}{': ' if place else ''}{error['ctx']['error']}."
         case "model_type":
             return f"{place or 'the whole file'} should be {mapping}."
-    shown = (
-        f" is {json.dumps(error['input'], default=str)[:40]}"
-        if not isinstance(error["input"], list | tuple | dict)
-        else ""
-    )
+    given = error["input"]
+    shown = "" if isinstance(given, list | tuple | dict) else f" is {json.dumps(given, default=str)[:40]}"
     return f"{place}{shown}: {error['msg'][0].lower()}{error['msg'][1:]}."

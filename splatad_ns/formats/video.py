@@ -15,7 +15,7 @@ BT709, LIMITED_RANGE = 1, 1
 
 @contextmanager
 def video(path: Path, width: int, height: int, rate: float) -> Iterator[Callable[[UInt8[np.ndarray, "H W 3"]], None]]:
-    """Gives the function that adds a frame. The codec needs even sides, so an odd one repeats its last line."""
+    """Opens an MP4, and gives the function that adds a frame. An odd side repeats its last line for the codec."""
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1000), {"crf": "18"})
         stream.width, stream.height, stream.pix_fmt = width + width % 2, height + height % 2, "yuv420p"

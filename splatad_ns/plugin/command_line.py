@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def command() -> str:
-    """Such as `ns-eval`."""
+    """The name of the running command, such as `ns-eval`."""
     return Path(sys.argv[0]).stem
 
 

@@ -1,6 +1,5 @@
 """Reads the log, and takes from it the parts for training and for scoring."""
 
-import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -98,9 +97,10 @@ class SplatADDataManagerConfig(Settings, FullImageDatamanagerConfig):
         limit = math.inf if self.max_pixels is None else self.max_pixels
         if limit < 1:
             raise RunError(f"--pipeline.datamanager.max-pixels is {limit}. Give 1 or more, or None.")
-        return next(
-            f for f in itertools.count(1) if all((c.width // f) * (c.height // f) <= limit for c in log.cameras)
-        )
+        factor = 1
+        while any((camera.width // factor) * (camera.height // factor) > limit for camera in log.cameras):
+            factor += 1
+        return factor
 
 
 class SplatADDataManager(VanillaDataManager):
@@ -159,7 +159,7 @@ class SplatADDataManager(VanillaDataManager):
         return FixedIndicesEvalDataloader(self.eval_dataset, device=self.device)
 
     def do_without_data(self, recording: Recording) -> None:
-        """From now on the log has the scene's rig and no captures."""
+        """Replaces the log by one with the scene's rig and no captures."""
         self.log = DriveLog(recording.name, recording.ego, recording.cameras, recording.lidars, (), ())
         self.train_dataset = self.eval_dataset = ImageDataset(self.log, recording.span)
 
@@ -172,7 +172,7 @@ class SplatADDataManager(VanillaDataManager):
         return max((camera.width * camera.height for camera in self.log.cameras), default=1)
 
     def get_datapath(self) -> Path:
-        """The viewer asks for it, and `CameraPaths` keeps it from writing there."""
+        """Gives the viewer a folder to name. `CameraPaths` keeps it from writing there."""
         return Path.cwd()
 
     def _dataset(self, part: DriveLog) -> ImageDataset:

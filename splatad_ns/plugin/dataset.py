@@ -15,7 +15,7 @@ from splatad_ns.plugin.cameras import cameras_of
 
 
 class ImageDataset(InputDataset):
-    """Its file names only name what `ns-render dataset` writes; the pixels come from the log."""
+    """The log's images by index. Its file names only name what `ns-render dataset` writes."""
 
     def __init__(
         self,
@@ -25,9 +25,8 @@ class ImageDataset(InputDataset):
         pose_of: Callable[[ImageCapture], np.ndarray] | None = None,
     ) -> None:
         names = [Path(f"{stem_of(image)}.png") for image in log.images]
-        super().__init__(
-            DataparserOutputs(names, cameras_of(log, span, pose_of or log.world_from_sensor)), scale_factor
-        )
+        cameras = cameras_of(log, span, pose_of or log.world_from_sensor)
+        super().__init__(DataparserOutputs(names, cameras), scale_factor)
         self._images = log.images
 
     def __bool__(self) -> bool:
@@ -35,5 +34,6 @@ class ImageDataset(InputDataset):
         return True
 
     def get_numpy_image(self, image_idx: int) -> UInt8[np.ndarray, "H W 3"]:
+        """Loads an image from the log, at the size of its camera in the dataset."""
         size = (int(self.cameras.width[image_idx]), int(self.cameras.height[image_idx]))
         return np.array(Image.fromarray(self._images[image_idx].load()).resize(size, Image.Resampling.BOX))

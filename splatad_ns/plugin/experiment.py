@@ -79,13 +79,14 @@ class SplatADTrainerConfig(TrainerConfig):
     """The dotted names of the settings that the user chose."""
 
     def set_timestamp(self) -> None:
-        """`ns-train --load-config` starts a new run with the old one's settings, and leaves the old one alone."""
+        """Gives the run its timestamp. `ns-train --load-config` gets a new one, and so leaves the old run alone."""
         if self.saved_in is not None:
             self.saved_in, self.timestamp = None, "{timestamp}"
         self.named_by_clock = self.timestamp == "{timestamp}"
         super().set_timestamp()
 
     def set_experiment_name(self) -> None:
+        """Names an unnamed experiment after the data's folder and its sequence."""
         if self.experiment_name is None:
             data = self.pipeline.datamanager.data or self.pipeline.datamanager.dataparser.data
             sequence = self.sequence or getattr(self.pipeline.datamanager.dataparser, "sequence", None)
@@ -93,10 +94,11 @@ class SplatADTrainerConfig(TrainerConfig):
             self.experiment_name = "-".join([folder or "demo", *re.findall(r"[\w-]+", sequence or "")])
 
     def get_base_dir(self) -> Path:
+        """The run's folder, which for a stored config is where that was found."""
         return self.saved_in or super().get_base_dir()
 
     def print_to_terminal(self) -> None:
-        """Hundreds of settings would bury the messages. They are in config.yml."""
+        """Prints nothing: hundreds of settings would bury the messages, and they are in config.yml."""
 
     @reporting_errors()
     def save_config(self) -> None:

@@ -34,6 +34,7 @@ def deferring_stops(on_stop: Callable[[int], None]) -> Iterator[None]:
 
 @contextmanager
 def within_memory() -> Iterator[None]:
+    """Inside, running out of memory raises a `RunError` that names the flags to lower."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:

@@ -64,6 +64,7 @@ class SplatADModel(SplatfactoModel):
     """The names of the only outputs to give. By default, all."""
 
     def populate_modules(self) -> None:
+        """Guards the viewer's server, and makes the controls that the viewer looks for."""
         # With the simulator behind them, these would slow `ns-train --help` and every other method's start.
         from splatad_ns.plugin.viewer import OpeningView, guard_viewer
         from splatad_ns.plugin.viewer_panel.controls import DriveControls
@@ -72,6 +73,7 @@ class SplatADModel(SplatfactoModel):
         self.opening_view, self.drive_controls = OpeningView(), DriveControls()
 
     def get_training_callbacks(self, training_callback_attributes: Any) -> list[Any]:
+        """Gives nerfstudio no callbacks: `Training` densifies by itself."""
         return []
 
     def get_outputs(self, camera: Cameras | RayBundle) -> dict[str, Any]:
@@ -88,12 +90,14 @@ class SplatADModel(SplatfactoModel):
 
     @torch.no_grad()
     def get_outputs_for_camera(self, camera: Cameras, obb_box: OrientedBox | None = None) -> dict[str, Tensor]:
+        """Renders a camera without gradients, and refuses a crop box."""
         if obb_box is not None:
             with exit_on_error():
                 raise RunError("SplatAD renders the whole scene. Leave out the crop box.")
         return self.get_outputs(camera)
 
     def get_rgba_image(self, outputs: dict[str, Tensor], output_name: str = "rgb") -> Float[Tensor, "H W 4"]:
+        """Joins an output to the accumulated opacity."""
         return torch.cat([outputs[output_name], outputs["accumulation"]], dim=-1)
 
     # What `ns-export gaussian-splat` reads.

@@ -51,7 +51,8 @@ def default_names() -> tuple[str, ...]:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """The viewer interrupts a render from a trace function, which could leave a library's lock held for good."""
+    """Inside, the viewer cannot interrupt a render. It does so from a trace function, which could leave a library's
+    lock held for good."""
     interrupter = sys.gettrace()
     sys.settrace(None)
     try:

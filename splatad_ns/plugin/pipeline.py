@@ -51,16 +51,16 @@ class SplatADPipeline(VanillaPipeline):
 
     @reporting_errors()
     def load_pipeline(self, loaded_state: dict[str, Any], step: int) -> None:
-        """The stored scene replaces ours whole, so a missing tensor is an error."""
-        self.model.scene = scene = unpack(loaded_state["header"], loaded_state["tensors"], name_of(step)).to(
-            self.device
-        )
+        """Takes the scene from a checkpoint, whole, and applies the running command's options."""
+        scene = unpack(loaded_state["header"], loaded_state["tensors"], name_of(step)).to(self.device)
+        self.model.scene = scene
         scene.gaussians.prepare_culling()
         self.datamanager.config.trained_on = scene.recording
         self.datamanager.learned_pose = partial(learned_pose, scene)
         follow_options(self.model)
 
     def get_training_callbacks(self, training_callback_attributes: Any) -> list[Any]:
+        """Gives nerfstudio no callbacks: `Training` draws its own captures."""
         return []
 
     def check_data(self) -> None:
@@ -71,7 +71,7 @@ class SplatADPipeline(VanillaPipeline):
     def get_average_eval_image_metrics(
         self, step: int | None = None, output_path: Path | None = None, get_std: bool = False
     ) -> dict[str, float]:
-        """What `ns-eval` writes: the mean of each metric, for images and sweeps."""
+        """Scores images and sweeps for `ns-eval`, and returns each metric's mean."""
         self.check_data()
         log = self.datamanager.scored
         held_out = log is not self.datamanager.parts[0]

@@ -40,6 +40,7 @@ OUTPUTS = {"rgb": ("rgb",), "depth": ("depth",), "normal": ("normals", "normal")
 
 
 def export_point_cloud(scene: Scene, options: ExportPointCloud) -> None:
+    """Writes the PLY of `ns-export pointcloud`, from the depth that the training cameras render."""
     _check(options)
     rows = _sample(scene, options).double().numpy()
     if not len(rows):

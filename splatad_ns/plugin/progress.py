@@ -21,9 +21,11 @@ class ProgressBar:
         self._bar.start()
 
     def update(self, taken: int, gaussians: int) -> None:
+        """Moves the bar on to `taken` steps."""
         self._bar.update(self._task, completed=taken, gaussians=gaussians)
 
     def stop(self) -> None:
+        """Gives the terminal back."""
         self._bar.stop()
 
 
@@ -35,6 +37,7 @@ class ProgressLines:
         self._start, self._last_line = monotonic(), -math.inf
 
     def update(self, taken: int, gaussians: int) -> None:
+        """Prints a line if one is due."""
         now = monotonic()
         if now - self._last_line < INTERVAL and taken < self._steps:
             return
@@ -45,11 +48,11 @@ class ProgressLines:
         say(", ".join(parts))
 
     def stop(self) -> None:
-        """The lines stay as they are."""
+        """Does nothing: the lines stay as they are."""
 
 
 def show_progress(taken: int, steps: int) -> ProgressBar | ProgressLines:
-    """`taken` steps of the `steps` were taken before this process began."""
+    """Starts the display that suits the output, for a run that has `taken` some of its `steps` already."""
     return (ProgressBar if CONSOLE.is_interactive else ProgressLines)(taken, steps)
 
 

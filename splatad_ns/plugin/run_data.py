@@ -17,7 +17,8 @@ SAME_PLACE, SAME_TIME = 5.0, 1.0
 
 
 def place_of(stored: Path | None, given: Path | None) -> Path | None:
-    """`stored` is where training read the data, and `given` a command's --data. The built-in drive has no place."""
+    """Where to read a run's data: a command's --data (`given`), the variable, or where training read it (`stored`). The
+    built-in drive has no place."""
     named = os.environ.get(VARIABLE) if stored else None
     place = given or (Path(named).expanduser() if named else stored)
     if place and not place.exists():
@@ -28,7 +29,7 @@ def place_of(stored: Path | None, given: Path | None) -> Path | None:
 
 
 def check_same(recording: Recording, log: DriveLog) -> None:
-    """`log` is the training part of the data."""
+    """Refuses a `log`, the training part of some data, that the scene was not trained on."""
     trained = [(capture.sensor, capture.frame) for capture in recording.captures]
     given = [(capture.sensor.name, capture.frame) for capture in log.captures]
     if trained != given:

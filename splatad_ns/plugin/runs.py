@@ -9,7 +9,7 @@ from splatad_ns.scene.recording import Recording
 
 
 def data_of(run: Path, recording: Recording, data: Path | None = None) -> SplatADDataManager:
-    """`run` is its folder or a file in it, and `data` the dataset's place if that has moved."""
+    """Opens the data of a run, given its folder or a file in it. `data` is the dataset's place if that has moved."""
     path = run / "config.yml" if run.is_dir() else run.with_name("config.yml")
     if not path.is_file():
         raise RunError(f"Scoring needs the run's data, and there is no {path} that names it.")

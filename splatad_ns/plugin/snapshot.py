@@ -9,8 +9,8 @@ from splatad_ns.scene.scene import Scene
 
 @functools.lru_cache(1)
 def exported(scene: Scene, steps_taken: int) -> Snapshot:
-    """At the start of the drive, with the decoder's colour baked in. The exporter asks once for each column, so
-    the answer is kept until training takes a step."""
+    """The Gaussians at the start of the drive, with the decoder's colour baked in. The exporter asks once for each
+    column, so the answer is kept until training takes a step."""
     from splatad_ns.simulation.baking import bake  # the simulator would slow `ns-train --help`
 
     say("Baking the decoder's colours into the Gaussians")

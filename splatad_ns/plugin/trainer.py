@@ -44,6 +44,7 @@ class SplatADTrainer(Trainer):
     @reporting_errors()
     @within_memory()
     def setup(self, test_mode: Literal["test", "val", "inference"] = "val") -> None:
+        """Reads the data and makes the scene. If that fails, the run's folder is given up."""
         with self._claim:  # which is given up only if this fails
             super().setup(test_mode)
             self._claim = self._claim.pop_all()
@@ -94,6 +95,7 @@ class SplatADTrainer(Trainer):
     @reporting_errors()
     @within_memory()
     def train(self) -> None:
+        """Takes the steps that are left. A signal stops it after a step, with a checkpoint."""
         steps, self._settings = self.training.steps, self.config.flags()
         self._taken, self._saved, self._signal = self._start_step, 0, 0
         self._finite = torch.tensor(True, device=self.device)
@@ -113,6 +115,7 @@ class SplatADTrainer(Trainer):
         self._signal, self.stop_training = signal, True
 
     def train_iteration(self, step: int) -> tuple[Tensor, dict[str, Tensor], dict[str, Any]]:
+        """Takes one step, and returns the loss, its terms and the number of Gaussians."""
         losses, count = self.training.step(step), len(self.training.scene.gaussians)
         self._taken = self.pipeline.model.steps_taken = step + 1
         self._progress.update(self._taken, count)
@@ -136,7 +139,7 @@ class SplatADTrainer(Trainer):
 
     @check_eval_enabled
     def eval_iteration(self, step: int) -> None:
-        """Always the same image and sweep, so that the curves and pictures show progress alone."""
+        """Scores held-out captures if that is due: always the same ones, so that the curves show progress alone."""
         scene, log = self.training.scene, self.pipeline.datamanager.scored
         if step_check(step, self.config.steps_per_eval_image):
             metrics: dict[str, float] = {}

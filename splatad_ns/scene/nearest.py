@@ -14,8 +14,8 @@ path a radian counts as a metre, which tells the way out from the way back and l
 
 
 def nearest(recording: Recording, pose: Float64[np.ndarray, "4 4"]) -> tuple[float, Float64[np.ndarray, " sensors"]]:
-    """A time, and a share for each sensor. Each camera offers the moment at which it came closest to the pose, and
-    the closest count most, so both change smoothly as a view moves from one camera to another."""
+    """A time for a pose, and a share for each sensor. Each camera offers the moment at which it came closest, and the
+    closest count most, so both change smoothly as a view moves from one camera to another."""
     times, paths = _paths(recording)
     starts, steps, place = paths[:, :-1], np.diff(paths, axis=1), _place(pose, recording)
     along = (((place - starts) * steps).sum(axis=2) / np.square(steps).sum(axis=2).clip(min=1e-12)).clip(0, 1)

@@ -53,9 +53,8 @@ class Rig(Part):
         self.recording, self.knot_spacing = recording, knot_spacing
         self.sensors = {sensor.name: index for index, sensor in enumerate(recording.sensors)}
         self.captures = {(capture.sensor, capture.frame): index for index, capture in enumerate(recording.captures)}
-        self.sampled = SampledTrajectories(
-            [recording.ego], np.arange(start - PATH_STEP, end + 2 * PATH_STEP, PATH_STEP)
-        )
+        times = np.arange(start - PATH_STEP, end + 2 * PATH_STEP, PATH_STEP)
+        self.sampled = SampledTrajectories([recording.ego], times)
         extrinsics = torch.tensor(np.stack([s.ego_from_sensor for s in recording.sensors]), dtype=torch.float32)
         self.register_buffer("recorded_extrinsics", extrinsics, persistent=False)
 

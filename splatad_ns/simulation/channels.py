@@ -37,19 +37,19 @@ class Channel:
 
 
 def channels(scenario: Scenario, simulator: Simulator) -> list[Channel]:
-    """A kind of sensor that the scenario does not mention is rendered as it was recorded."""
+    """The sensors to render, with their times. A kind that the scenario does not mention is rendered as recorded."""
     cameras, lidars, found = scenario.entry.cameras, scenario.entry.lidars, []
     kinds: dict[str, Sequence[SensorEntry]] = {
         "cameras": [CameraEntry(name=name) for name in simulator.cameras] if cameras is None else cameras,
         "lidars": [LidarEntry(name=name) for name in simulator.lidars] if lidars is None else lidars,
     }
-    with scenario.blamed("start and end"):
+    with scenario.reporting_at("start and end"):
         span = scenario.span(simulator)
     for kind, entries in kinds.items():
         for index, entry in enumerate(entries):
-            with scenario.blamed(f"{kind}[{index}]"):
+            with scenario.reporting_at(f"{kind}[{index}]"):
                 found.append(_channel(entry, scenario, simulator, *span))
-    with scenario.blamed("start and end"):
+    with scenario.reporting_at("start and end"):
         if not any(len(channel.times) for channel in found):
             raise SimulationError("No sensor captures anything in the time given. Give a sensor, or more time.")
     return [channel for channel in found if len(channel.times)]
@@ -103,9 +103,8 @@ def _extrinsics(entry: SensorEntry, base: Camera | Lidar) -> Float64[np.ndarray,
 
 def _camera(entry: CameraEntry, base: Camera) -> Camera:
     readout = entry.model_dump(include={"readout_time", "readout_direction"}, exclude_none=True)
-    camera = replace(
-        base.with_lens(entry.lens(base.lens)), name=entry.name, ego_from_sensor=_extrinsics(entry, base), **readout
-    )
+    camera = base.with_lens(entry.lens(base.lens))
+    camera = replace(camera, name=entry.name, ego_from_sensor=_extrinsics(entry, base), **readout)
     check_sensor(camera)
     return camera
 

@@ -10,7 +10,7 @@ from splatad_ns.simulation.simulator import scene_file
 
 
 def fingerprint(scene: Scene, scenario: Scenario, flags: object) -> dict[str, str]:
-    """Of a scenario that has proved usable. Files count by what they hold, and `flags` by its `repr`."""
+    """Digests all that a render depends on. Files count by what they hold, and `flags` by its `repr`."""
     return {
         "the scene": _scene_digest(scene),
         "the scenario or the flags": hashlib.sha256(f"{scenario.entry!r} {flags!r}".encode()).hexdigest(),

@@ -14,11 +14,12 @@ DRAFT_NAME = ".draft"
 
 
 def is_unfinished(folder: Path) -> bool:
+    """Whether a folder holds a render that was stopped."""
     return (folder / JOURNAL_NAME).is_file()
 
 
 class Journal:
-    """Its file has a line for the render's inputs, and then one for each finished step, with the sizes of its files.
+    """A render's progress on disk: a line for its inputs, then one for each finished step, with its files' sizes.
 
     Args:
         folder: Claimed by the caller. It must be empty, or hold an unfinished render with the same inputs.
@@ -39,8 +40,8 @@ class Journal:
         self._finished = {step["step"]: step for step in steps}
 
     def once(self, step: str, write: Callable[[Path], Any]) -> Any:
-        """What `write` returns, as JSON can hold it. It is called, with an empty folder for its files, unless the step
-        was finished before and its files are still whole."""
+        """Calls `write` with an empty folder for its files, unless that step was finished and its files are still
+        whole. Returns its result, as JSON can hold it."""
         if (done := self._finished.get(step)) and all(self._has(name, size) for name, size in done["files"].items()):
             return done["result"]
         draft = self._folder / DRAFT_NAME
@@ -58,6 +59,7 @@ class Journal:
         return result
 
     def finish(self) -> None:
+        """Deletes the journal, which marks the render as whole."""
         shutil.rmtree(self._folder / DRAFT_NAME, ignore_errors=True)
         self._path.unlink(missing_ok=True)
 

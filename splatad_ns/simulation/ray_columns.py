@@ -30,7 +30,7 @@ class Column(NamedTuple):
 
 
 def find_columns(names: Sequence[str]) -> list[Column]:
-    """The azimuth's, the elevation's and, if there is one, the time's. Raises `ValueError` with the cause."""
+    """Finds the columns of the azimuth, the elevation and any time. Raises `ValueError` with the cause."""
     found = []
     for usual, spellings in zip(COLUMNS, _SPELLINGS, strict=True):
         places = [place for place, name in enumerate(names) if _bare(name) in spellings]

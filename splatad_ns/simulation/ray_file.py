@@ -17,8 +17,8 @@ CURE = f"Give a CSV file in UTF-8 that starts with {','.join(COLUMNS)}; time may
 
 
 def read_rays(path: Path) -> Float64[np.ndarray, "3 R"]:
-    """Azimuths and elevations in radians, and times in seconds. Other columns are ignored, unless there are no times
-    and one of them may be those."""
+    """Reads azimuths and elevations in radians, and times in seconds. Other columns are ignored, unless there are no
+    times and one of them may be those."""
     with reading(path, CURE), path.open(encoding="utf-8-sig") as file:
         numbered = ((number, line) for number, line in enumerate(file, 1) if line.strip(",; \t\n"))
         lines = list(islice(numbered, MAX_RAYS + 2))

@@ -42,7 +42,7 @@ def record(
     progress: Callable[[Iterator[None], int], Iterable[None]] = lambda steps, total: steps,
     resumable: bool = False,
 ) -> DriveLog:
-    """Into a new or empty folder, in which nothing is written until the whole scenario has proved usable.
+    """Renders a scenario into a new or empty folder. Nothing is written until all of it has proved usable.
 
     `resumable` is for a simulator without edits of its own. The folder may then also hold an unfinished render of the
     same scene, scenario and outputs, which is completed.

@@ -25,6 +25,7 @@ from splatad_ns.simulation.scenario_schema import FORMAT_VERSION, ActorEdit, Sce
 from splatad_ns.simulation.simulator import Simulator
 from splatad_ns.terrain.georeference import settings as terrain_settings
 
+FORMAT = Format("scenario", FORMAT_VERSION, SimulationError)
 MAX_BYTES = 4 * 2**20
 OWN_SCHEMAS: dict[int | str, ModuleType] = {"lighting": settings, "terrain": terrain_settings}
 """Where the cure for a misspelt key under each of these is found."""
@@ -39,19 +40,18 @@ class Scenario:
 
     @staticmethod
     def load(path: Path | str) -> "Scenario":
+        """Reads a scenario file of any released version."""
         path = Path(path)
         if not path.is_file():
             raise SimulationError(f"{path} is not a file. Give a scenario in YAML.")
-        content = YamlFormat(Format("scenario", FORMAT_VERSION, SimulationError), MAX_BYTES, _is_null, NULLABLE).read(
-            path
-        )
+        content = YamlFormat(FORMAT, MAX_BYTES, _is_null, NULLABLE).read(path)
         if content is None:
             raise SimulationError(f"{path} is empty. For no edits, leave it out.")
         return Scenario.of(content, path)
 
     @staticmethod
     def of(content: Any, path: Path | None = None) -> "Scenario":
-        """From what the file would hold, as dicts and lists."""
+        """Makes a scenario of what its file would hold, as dicts and lists."""
         try:
             return Scenario(ScenarioEntry.model_validate(content), path)
         except ValidationError as error:
@@ -61,14 +61,16 @@ class Scenario:
             raise SimulationError(f"{path}: {fault}" if path else fault) from error
 
     def with_lighting(self, lighting: Lighting | None) -> "Scenario":
+        """The same scenario under another lighting."""
         return replace(self, entry=self.entry.model_copy(update={"lighting": lighting}))
 
     def text(self) -> str:
+        """The scenario as YAML, without the keys that have their defaults."""
         content = self.entry.model_dump(mode="json", exclude_defaults=True, exclude={"version"})
         return yaml_text({"version": FORMAT_VERSION} | content)
 
     def save(self, path: Path | str) -> None:
-        """Into a new file."""
+        """Writes the scenario to a file that does not exist yet."""
         try:
             with Path(path).open("x", encoding="utf8") as file:
                 file.write(self.text())
@@ -76,25 +78,27 @@ class Scenario:
             raise SimulationError(f"{path} exists. Give a new name, so that nothing is overwritten.") from error
 
     def apply(self, simulator: Simulator) -> Simulator:
-        """The ego's route, the actors' edits in their order, then the terrain and the lighting."""
+        """Returns the simulator with the vehicle's route, the actors' edits in their order, the terrain and the
+        lighting."""
         route, device = self.entry.ego, simulator.scene.device
         source = functools.cache(lambda name: Simulator.load(self.file(name), device))
-        with self.blamed("ego"):
+        with self.reporting_at("ego"):
             if route.poses:
                 _check_cover(route.poses, self.span(simulator))
                 simulator = simulator.with_ego(_through(route.poses))
             if route.shift:
                 simulator = simulator.with_ego(_shifted(simulator.ego, route.shift))
         for index, edit in enumerate(self.entry.actors):
-            with self.blamed(f"actors[{index}]"):
+            with self.reporting_at(f"actors[{index}]"):
                 simulator = _edited(simulator, edit, source)
         if terrain := self.entry.terrain:
-            with self.blamed("terrain"):
+            with self.reporting_at("terrain"):
                 simulator = simulator.with_terrain(terrain.changed(file=str(self.file(terrain.file))))
-        with self.blamed("lighting"):
+        with self.reporting_at("lighting"):
             return simulator.with_lighting(self.entry.lighting) if self.entry.lighting else simulator
 
     def span(self, simulator: Simulator) -> tuple[float, float]:
+        """The times between which to render: those given, or else the log's."""
         given = zip((self.entry.start, self.entry.end), simulator.span, strict=True)
         start, end = (whole if time is None else simulator.check_time(time) for time, whole in given)
         if start > end:
@@ -102,10 +106,12 @@ class Scenario:
         return start, end
 
     def file(self, name: str) -> Path:
+        """The path of a file that the scenario names, from the scenario's own folder."""
         return (self.path.parent if self.path else Path()) / os.path.expanduser(name.replace("\\", "/"))
 
     @contextmanager
-    def blamed(self, place: str) -> Iterator[None]:
+    def reporting_at(self, place: str) -> Iterator[None]:
+        """Inside, an error in the input is reported with the scenario's file and this `place` in it."""
         try:
             yield
         except (InputError, OSError) as error:

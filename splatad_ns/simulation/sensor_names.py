@@ -13,8 +13,8 @@ SIMILARITY = 0.8
 
 
 def base_name(entry: SensorEntry, recorded: Sequence[str], kind: str) -> str:
-    """That under `like`, or its own. A new sensor starts from the first, unless its name says that another is meant.
-    A name with nothing to change is no new sensor, so it is returned for the caller to refuse."""
+    """The name of the recorded sensor that an entry starts from: that under `like`, or its own. A new sensor starts
+    from the first, unless its name says that another is meant."""
     if entry.like or entry.name in recorded or entry.model_fields_set <= {"name", "rate"}:
         return entry.like or entry.name
     if not _may_be_first(entry, recorded):

@@ -64,6 +64,5 @@ def pinhole(name: str, mount: Pose, width: int, height: int, field_of_view: floa
 
 def lidar_model(model: str, ego_from_sensor: Pose, name: str | None = None) -> Lidar:
     """A well-known lidar, such as `pandar64`, at this place on the vehicle."""
-    return replace(
-        look_up(LIDAR_MODELS, model.lower(), "lidar model"), name=name or model, ego_from_sensor=ego_from_sensor
-    )
+    lidar = look_up(LIDAR_MODELS, model.lower(), "lidar model")
+    return replace(lidar, name=name or model, ego_from_sensor=ego_from_sensor)

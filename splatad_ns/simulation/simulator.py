@@ -156,13 +156,10 @@ class Simulator:
         check_sensor(camera)
         viewpoint = self.viewpoint(camera, time, pose, velocity, angular_velocity, like)
         frame = self.frame(camera, viewpoint, pose)
-        rgb, depth, alpha = (
-            each.cpu().numpy() for each in ((255 * frame.rgb).round().byte(), frame.depth, frame.alpha)
-        )
+        rgb = (255 * frame.rgb).round().byte().cpu().numpy()
         normals = None if frame.normals is None else frame.normals.cpu().numpy()
-        return Photo(
-            rgb, depth, alpha, normals, viewpoint.time + (self.camera_delay(camera, like) if pose is None else 0)
-        )
+        taken = viewpoint.time + (self.camera_delay(camera, like) if pose is None else 0)
+        return Photo(rgb, frame.depth.cpu().numpy(), frame.alpha.cpu().numpy(), normals, taken)
 
     def render_lidar(
         self,

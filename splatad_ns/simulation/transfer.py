@@ -30,22 +30,21 @@ DOWNWARD = math.radians(8)
 
 @torch.inference_mode(False)
 def translate(shape: Params, size: tuple[float, float, float], source: Scene, target: Scene) -> Params:
-    """`shape` with features for `target`, on its device."""
+    """Fits an actor's features to the decoders of `target`, and returns its Gaussians on that scene's device."""
     arrived = {name: values.to(target.device, copy=True) for name, values in shape.items()}
     biases = arrived.pop(LIDAR_BIAS, torch.zeros_like(arrived["opacities"]))
     arrived |= {} if target.gaussians.lidar_biases is None else {LIDAR_BIAS: biases}
     typical = target.gaussians.params["features"].detach()[:, 3:].nanmean(dim=0).expand(len(shape["means"]), -1)
     features = arrived["features"] = torch.cat([arrived["features"][:, :3], typical], dim=1).requires_grad_()
     with torch.no_grad():
-        lessons = [(sensor, _render(source, shape, sensor).to(target.device)) for sensor in _ring(size, source, target)]
+        targets = [(sensor, _render(source, shape, sensor).to(target.device)) for sensor in _ring(size, source, target)]
     optimizer = torch.optim.Adam([features], RATE, eps=1e-15)
     with torch.enable_grad():
         for round_ in range(ROUNDS):
             optimizer.param_groups[0]["lr"] = RATE * (1 - round_ / ROUNDS)
-            for sensor, wanted in lessons:
-                (features.grad,) = torch.autograd.grad(
-                    (_render(target, arrived, sensor) - wanted).square().mean(), features
-                )
+            for sensor, wanted in targets:
+                loss = (_render(target, arrived, sensor) - wanted).square().mean()
+                (features.grad,) = torch.autograd.grad(loss, features)
                 optimizer.step()
     return arrived | {"features": features.detach()}
 

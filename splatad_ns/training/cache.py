@@ -35,7 +35,7 @@ class CaptureCache:
         self._workers = ThreadPoolExecutor(max(1, min(torch.get_num_threads() // 2, 4)), "splatad-decoding")
 
     def expect(self, upcoming: Iterable[Capture]) -> None:
-        """Starts on the first few of the captures that will be asked for next."""
+        """Starts to decode the first few of the captures that will be asked for next."""
         if len(self._kept) == self._total:
             return
         wanted = dict.fromkeys(capture for capture in islice(upcoming, self._ahead) if capture not in self._kept)

@@ -25,6 +25,7 @@ Points = Float64[np.ndarray, "N 3"]
 
 
 def lane_of(log: DriveLog) -> Lane:
+    """The space that the vehicle drove through during a log, and for two seconds before and after."""
     roads = [road for c in spread(log.sweeps, 3) if (road := road_height(c.sensor, c.load())) is not None]
     start, end = np.clip(np.add(log.span, (-2, 2)), log.ego.times[0], log.ego.times[-1])
     return Lane(log.ego, log.sensors, float(np.median(roads)) if roads else None, (start, end))

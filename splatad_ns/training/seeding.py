@@ -49,7 +49,7 @@ def seed_gaussians(
     seed: int,
     sky_map: bool = False,
 ) -> GaussianParameters:
-    """`sky_map` is whether the scene has one. Otherwise the far seeds must show the sky."""
+    """Makes a scene's first Gaussians, at most `cap` of them. Without a `sky_map`, the far ones must show the sky."""
     rng = np.random.default_rng(seed)
     load = functools.lru_cache((NEIGHBOURS + 1) * len(log.cameras))(_usable_pixels)
     static, *on_actors = (_all_coloured(seeds, config, rng) for seeds in _lidar_seeds(log, actors, config, load, rng))
@@ -89,9 +89,8 @@ def seed_gaussians(
         "features": np.concatenate([seeds[:, 3:6], _features(seeds[:, 6], feature_channels, config, rng)], axis=1),
     }
     body_ids = torch.from_numpy(np.repeat(np.arange(len(bodies), dtype=np.int32), [len(body) for body in bodies]))
-    return GaussianParameters(
-        {name: torch.tensor(values, dtype=torch.float32) for name, values in params.items()}, body_ids
-    )
+    tensors = {name: torch.tensor(values, dtype=torch.float32) for name, values in params.items()}
+    return GaussianParameters(tensors, body_ids)
 
 
 def _carved(guessed: Seeds, sky_seeds: int, log: DriveLog, sky: SkyMasks) -> Seeds:
@@ -181,10 +180,8 @@ def _coloured(
     load: Load,
 ) -> tuple[Seeds, Bool[np.ndarray, " N"]]:
     """Each point takes its colour from the first image that it falls in. Also returns which points found one."""
-    seeds, found = (
-        np.column_stack([points, np.full(points.shape, np.nan), intensities]),
-        np.zeros(len(points), dtype=bool),
-    )
+    seeds = np.column_stack([points, np.full(points.shape, np.nan), intensities])
+    found = np.zeros(len(points), dtype=bool)
     for image in reversed(images if len(points) else []):
         world = points if actor is None else to_parent(actor.trajectory.at(image.time), points)
         seen, pixels = pixels_of(world, image, log)

@@ -20,7 +20,7 @@ def masked(
 
 
 def ssim(x: Float[Tensor, "H W 3"], y: Float[Tensor, "H W 3"]) -> Float[Tensor, ""]:
-    """As the paper reports it: a Gaussian window, no padding, colours from 0 to 1."""
+    """The structural similarity as the paper reports it: a Gaussian window, no padding, colours from 0 to 1."""
     if x.dtype == y.dtype == torch.float32 and x.shape[2] == 3 and min(x.shape[:2]) >= WINDOW:
         return mean_ssim(x, y)
     # The library would build the window on the CPU, and copying it over waits for a GPU.

@@ -43,7 +43,7 @@ Rays = tuple[Float64[np.ndarray, "R 3"], Bool[np.ndarray, " R"]]
 
 
 class SkyMasks:
-    """Kept small, and as bits."""
+    """The sky of every image in a log, kept small and as bits."""
 
     def __init__(self, log: DriveLog) -> None:
         rays = functools.lru_cache(2 * len(log.lidars))(lambda sweep: _rays(sweep, log))
@@ -54,14 +54,15 @@ class SkyMasks:
             self._packed[image.sensor.name, image.frame] = np.packbits(mask, axis=1), mask.shape[1]
 
     def of(self, image: ImageCapture, size: tuple[int, int] | None = None) -> Mask:
-        """At a width and height; by default the image's own."""
+        """An image's mask at a width and height, by default the image's own."""
         bits, width = self._packed[image.sensor.name, image.frame]
         size = size or (image.sensor.width, image.sensor.height)
         return cv2.resize(np.unpackbits(bits, axis=1, count=width), size, interpolation=cv2.INTER_NEAREST_EXACT) > 0
 
 
 def find_sky(image: ImageCapture, sweeps: list[Rays], log: DriveLog) -> Mask:
-    """`sweeps` are those nearest in time. The mask may be smaller than the image."""
+    """The pixels of an image that show open sky, given the `sweeps` nearest in time. The mask may be smaller than the
+    image."""
     camera = image.sensor
     scale = min(1.0, max(1 / (PIXEL * camera.lens.rows_per_radian), FEWEST_PIXELS / min(camera.width, camera.height)))
     size = max(round(camera.width * scale), 1), max(round(camera.height * scale), 1)
@@ -83,10 +84,8 @@ def find_sky(image: ImageCapture, sweeps: list[Rays], log: DriveLog) -> Mask:
     returned, dropped = (shrunk(counts) / scale**2 * inner for counts in _ray_counts(image, sweeps, log))
     solid, clear = _votes(returned, dropped, VOTE * camera.lens.rows_per_radian * scale)
     # A plain wall goes on upwards, beyond the highest beam, until an edge or the dropped rays end it.
-    walls = (
-        ndimage.binary_opening(solid, np.ones((1, math.ceil(NARROWEST_WALL * camera.lens.pixels_per_radian * scale))))
-        & smooth
-    )
+    narrowest = math.ceil(NARROWEST_WALL * camera.lens.pixels_per_radian * scale)
+    walls = ndimage.binary_opening(solid, np.ones((1, narrowest))) & smooth
     solid |= ndimage.binary_propagation(walls, np.array([[0, 1, 0]] * 3, bool), smooth & ~clear)
 
     regions, count = ndimage.label(smooth & above)

@@ -20,10 +20,12 @@ class Events:
         self._latest: dict[Hashable, Action] = {}
 
     def post(self, action: Action) -> None:
+        """Queues an action, from any thread."""
         self._waiting.put(action)
 
     def post_latest(self, dragged: Hashable, action: Action) -> None:
-        """Of the actions that wait for one thing only the last is run, so a drag does not lag behind slow renders."""
+        """Queues an action in place of those that wait for the same thing, so a drag does not lag behind slow
+        renders."""
         self._latest[dragged] = action
         self.post(lambda: action() if self._latest[dragged] is action else None)
 
@@ -33,7 +35,7 @@ class Events:
         listen(lambda event: self.post(action) if event.client else None)
 
     def take(self, patience: float | None) -> list[Action]:
-        """All that are waiting, or that come first within `patience` seconds."""
+        """Returns the actions that are waiting, or that come first within `patience` seconds."""
         actions = []
         with suppress(queue.Empty):
             actions.append(self._waiting.get(timeout=patience))
@@ -42,7 +44,8 @@ class Events:
         return actions
 
     def attempt(self, actions: Iterable[Action]) -> None:
-        """One that fails must not stop the rest, or the panel would go dead."""
+        """Runs the actions, and shows each failure in the page. One must not stop the rest, or the panel would go
+        dead."""
         for action in actions:
             try:
                 action()
@@ -57,12 +60,12 @@ class Events:
         return self._waiting.empty()
 
     def tell(self, text: str) -> None:
-        """A notification is plain text, so it may hold users' names for things. Markdown would run them as code."""
+        """Shows a notification in every page. It is plain text, so it may hold users' names for things."""
         for client in self._server.get_clients().values():
             client.add_notification("SplatAD", text, auto_close=15_000)
 
 
 def set_value(control: viser.GuiInputHandle[Any], value: Any) -> None:
-    """Sends nothing if it has that value, so that a user who is typing is left alone."""
+    """Sets a control. Nothing is sent if it has that value, so that a user who is typing is left alone."""
     if control.value != value:
         control.value = value

@@ -16,7 +16,7 @@ from splatad_ns.viewer.page import place, pose_of
 
 
 class LampHandles:
-    """Each hangs from the body that carries its lamp, so its own pose is the lamp's setting.
+    """A handle for each lamp. It hangs from the body that carries the lamp, so its own pose is the lamp's setting.
 
     Args:
         zoom: The page's metres to one unit of the scene.
@@ -31,6 +31,7 @@ class LampHandles:
         self._placed: dict[int, Pose] = {}
 
     def show(self, lights: Sequence[Light], world_from_body: Callable[[str | None], Pose | None]) -> None:
+        """Places a handle on each lamp whose body exists, and removes the others."""
         shown = set()
         for index, lamp in enumerate(lights):
             if isinstance(lamp, Directional) or (body := world_from_body(lamp.fixed_to)) is None:

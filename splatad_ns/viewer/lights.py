@@ -38,7 +38,7 @@ class Setup:
 
 
 class Lights:
-    """The settings are kept while the lighting is off."""
+    """The controls of a `Lighting`. Its settings are kept while it is off."""
 
     def __init__(self, server: viser.ViserServer, events: Events, setup: Setup, given: Lighting | None = None) -> None:
         self._events, self._setup, self._on, gui = events, setup, given is not None, server.gui
@@ -81,6 +81,7 @@ class Lights:
         self.show()
 
     def show(self) -> None:
+        """Brings the controls and the lamps' handles in line with the settings."""
         lights = self._lighting.lights
         self._handles.show(lights if self._on else (), self._body)
         self._list_lights()

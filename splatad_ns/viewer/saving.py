@@ -12,6 +12,8 @@ from splatad_ns.viewer.events import Events
 
 
 def add_saving(server: viser.ViserServer, events: Events, scenario: Callable[[], Scenario], folder: Path) -> None:
+    """Adds the buttons that save the scenario under a new number in `folder`, and that download it."""
+
     def save() -> None:
         numbered = (folder / f"scenario-{number}.yaml" for number in itertools.count(1))
         path = next(path for path in numbered if not os.path.lexists(path))
@@ -23,6 +25,8 @@ def add_saving(server: viser.ViserServer, events: Events, scenario: Callable[[],
 
 
 def add_download(server: viser.ViserServer, events: Events, scenario: Callable[[], Scenario]) -> None:
+    """Adds the button that sends the scenario to the browser."""
+
     def download(client: viser.ClientHandle) -> None:
         client.send_file_download("scenario.yaml", scenario().text().encode())
 

@@ -46,7 +46,7 @@ GESTURES = (
 
 
 class GuardedServer(viser.ViserServer):
-    """The guard is in place before the port opens."""
+    """A viser server whose guard is in place before its port opens."""
 
     def __init__(self, host: str, port: int, verbose: bool = True) -> None:
         self.public_names = set(os.environ.get(HOSTS_VARIABLE, "").lower().replace(",", " ").split())
@@ -60,14 +60,14 @@ class GuardedServer(viser.ViserServer):
             super().__init__(host, port, verbose=verbose)
 
     def request_share_url(self, verbose: bool = True) -> str | None:
-        """No message from a page reaches this, but --viewer.make-share-url does."""
+        """Opens viser's tunnel and admits its host. Only --viewer.make-share-url reaches this."""
         url = super().request_share_url(verbose)
         if url is not None:
             self.public_names.add(urlsplit(url).hostname or url)
         return url
 
     def admits(self, hosts: Collection[str], origins: Collection[str]) -> bool:
-        """Of a request's Host and Origin headers.
+        """Whether a request with these Host and Origin headers is served.
 
         A foreign host is a site whose DNS points here. Its port is free, since `ssh -L` may change that. An origin
         must be the page itself, and programs other than browsers send none.
@@ -85,11 +85,9 @@ class GuardedServer(viser.ViserServer):
         """Whether the page itself could have sent this message."""
         try:
             message = _messages.Message.deserialize(raw)
-            return (
-                self._sets_a_value(message)
-                if isinstance(message, _messages.GuiUpdateMessage)
-                else type(message) in GESTURES
-            )
+            if isinstance(message, _messages.GuiUpdateMessage):
+                return self._sets_a_value(message)
+            return type(message) in GESTURES
         except Exception:  # viser checks nothing, so a malformed message may raise anything
             return False
 

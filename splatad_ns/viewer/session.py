@@ -24,6 +24,8 @@ class Edit:
 
 
 def scenario_of(edits: Mapping[str, Edit]) -> Scenario:
+    """The scenario that makes these edits."""
+
     def entry(actor: str, hidden: bool, **shift: float) -> dict[str, Any]:
         return {"id": actor, "remove": True} if hidden else {"id": actor, "shift": shift}
 
@@ -49,9 +51,11 @@ class EditSession:
         self._recorded = self._edited = Simulator(scene)
 
     def scenario(self) -> Scenario:
+        """The edits and the lighting, as they would be saved."""
         return scenario_of(self.edits).with_lighting(self.lighting)
 
     def shown(self) -> Simulator:
+        """The simulator with the edits, once training has let go of the scene."""
         with self.held() as (_, edited):
             return edited
 
@@ -63,7 +67,7 @@ class EditSession:
             yield self._recorded, edited
 
     def edit(self, actor: str, edit: Edit) -> None:
-        """An edit that is refused leaves everything as it was."""
+        """Replaces an actor's edit. One that is refused leaves everything as it was."""
         scenario_of({actor: replace(edit, hidden=False)})  # checks the shift of a hidden actor too
         edits = {name: each for name, each in {**self.edits, actor: edit}.items() if each != Edit()}
         if edits != self.edits:
@@ -71,15 +75,17 @@ class EditSession:
                 self._edited, self.edits = scenario_of(edits).with_lighting(self.lighting).apply(recorded), edits
 
     def light(self, lighting: Lighting | None) -> None:
+        """Replaces the lighting."""
         with self.held() as (_, edited):
             self._edited, self.lighting = edited.with_lighting(lighting), lighting
 
     def reset(self) -> None:
+        """Undoes the edits of all actors, and keeps the lighting."""
         with self.held() as (recorded, _):
             self._edited, self.edits = recorded.with_lighting(self.lighting), {}
 
     def edited(self) -> Simulator:
-        """For a caller that holds the lock already."""
+        """The simulator with the edits, made anew if training has taken a step. The caller holds the lock."""
         if self._built != self.steps():
             recorded = Simulator(self.scene)
             edited, kept = recorded.with_lighting(self.lighting), {}

@@ -59,11 +59,12 @@ class Actors:
         return self._ids.get(self._choice.value)
 
     def show(self) -> None:
+        """Draws the boxes at the timeline's time, and the editor of the selected actor."""
         time = self._timeline.time
         with self._session.held() as (recorded, _):
             tracks, vehicle = recorded.actors, recorded.ego.at(time)[:3, 3]
         paths = {actor: track.trajectory for actor, track in tracks.items() if self._outlined.value}
-        poses = {actor: path.at(time) for actor, path in paths.items() if path.times[0] <= time <= path.times[-1]}
+        poses = {actor: path.at(time) for actor, path in paths.items() if path.covers(time)}
         selected, edits = self._selected, self._session.edits
         for actor, box in self._boxes.items():
             if actor not in poses:

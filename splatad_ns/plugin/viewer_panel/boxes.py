@@ -23,15 +23,17 @@ LABEL_RISE = 0.8
 
 
 def caption(track: Track) -> str:
+    """A track's name in the page: its id and its class."""
     return f"{track.id} ({track.label})"
 
 
 def offset(edit: Edit) -> Pose:
+    """An edit as a pose in the frame of the recorded box."""
     return pose(edit.forward, edit.left, yaw=math.radians(edit.yaw_deg))
 
 
 class Box:
-    """Its nodes are named by `index`, since a `/` in a track id would nest them."""
+    """An actor's outline and label. Its nodes are named by `index`, since a `/` in a track id would nest them."""
 
     def __init__(self, scene: viser.SceneApi, index: int, track: Track, clicked: Callable[[], None]) -> None:
         self._scene, self._name, self._size = scene, f"/actors/{index}", SCALE * np.array(track.size)
@@ -44,9 +46,11 @@ class Box:
         self._faces.on_click(lambda _: clicked())
 
     def hide(self) -> None:
+        """Takes the box out of sight."""
         self._frame.visible = False
 
     def show(self, world_from_box: Pose, colour: Colour, labelled: bool) -> None:
+        """Draws the box at a pose, in a colour, with or without its label."""
         place(self._frame, world_from_box)
         self._frame.visible, self._label.visible = True, labelled
         self._faces.visible = colour != SELECTED  # or they would catch the pointer before the handles inside

@@ -33,17 +33,19 @@ class Returns(NamedTuple):
 
     @staticmethod
     def of(sweep: Sweep, lidar: Lidar, ego: Trajectory, time: float) -> "Returns":
+        """Deskews the returns of a sweep into the world."""
         sweep = sweep.take(sweep.returned)
         points, level = compensate(sweep, lidar, ego, time), (ego.at(time) @ lidar.ego_from_sensor)[2, 3]
         return Returns(points, sweep.intensities, sweep.ranges, points[:, 2] - level)
 
     def colours(self, colouring: str) -> UInt8[np.ndarray, "N 3"]:
+        """Each point's colour under one of the `COLOURINGS`."""
         name, low, high = COLOURINGS[colouring]
         return matplotlib.colormaps[name]((getattr(self, colouring) - low) / (high - low), bytes=True)[:, :3]
 
 
 class Clouds:
-    """`sweeps` is empty if the dataset has gone."""
+    """The Lidar group of controls. `sweeps` is empty if the dataset has gone."""
 
     def __init__(
         self,
@@ -74,6 +76,7 @@ class Clouds:
         self._shown: dict[str, object] = {"simulated": None, "recorded": None}
 
     def show(self) -> None:
+        """Draws the simulated and the recorded cloud anew, if what they depend on has changed."""
         time, chosen = self._timeline.time, self._choices[self._lidar.value]
         settings = [control.value for control in self._controls]
         with self._session.held() as (_, simulator):

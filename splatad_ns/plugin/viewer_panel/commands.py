@@ -70,7 +70,8 @@ class CameraPaths:
 
 
 def replace_export_tab(viewer: Viewer) -> None:
-    """The stock tab puts a typed folder into Markdown, from where viser loads any image that it names."""
+    """Fills the Export tab with fixed commands. The stock one puts a typed folder into Markdown, from where viser loads
+    any image that it names."""
     gui, run = viewer.viser_server.gui, viewer.log_filename.parent.absolute()
     with stock_tab(viewer.viser_server, "Export") as tab:
         for child in list(tab._children.values()):

@@ -54,9 +54,8 @@ class DriveControls(ViewerControl):
                 shows.append(Actors(server, events, session, timeline).show)
         if recording.cameras:
             with server.gui.add_folder("Lighting", above_the_tabs + 0.4):
-                shows.append(
-                    Lights(server, events, Setup(session.light, lambda: (session.shown(), timeline.time))).show
-                )
+                setup = Setup(session.light, lambda: (session.shown(), timeline.time))
+                shows.append(Lights(server, events, setup).show)
         if recording.cameras or recording.actors or recording.parked:
             with server.gui.add_folder("Scenario", above_the_tabs + 0.5):
                 add_saving(server, events, session.scenario, viewer.log_filename.parent)

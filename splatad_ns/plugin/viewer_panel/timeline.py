@@ -15,7 +15,7 @@ SPEEDS = {"0.1×": 0.1, "0.25×": 0.25, "0.5×": 0.5, "1×": 1.0, "2×": 2.0}
 
 
 class Timeline:
-    """It stands in for nerfstudio's slider, which runs from 0 to 1, and is hidden and kept in step."""
+    """The slider in seconds, with Play. nerfstudio's own, which runs from 0 to 1, is hidden and kept in step."""
 
     def __init__(self, viewer: Viewer, events: Events, recording: Recording) -> None:
         self._viewer, gui = viewer, viewer.viser_server.gui
@@ -38,7 +38,7 @@ class Timeline:
         self.render()
 
     def advance(self) -> bool:
-        """By the time that has passed if it is playing, or to that of the Render tab's preview. Says if it moved."""
+        """Moves the time on if it is playing, or to that of the Render tab's preview. Returns whether it moved."""
         before, preview = self.time, self._viewer.render_tab_state
         if preview.preview_render:
             self._seek(self.start + preview.preview_time * (self.end - self.start))
@@ -51,7 +51,7 @@ class Timeline:
         return self.time != before
 
     def render(self) -> None:
-        """nerfstudio renders every page anew when its slider is set."""
+        """Has nerfstudio render every page anew, by setting its slider."""
         self._viewer.control_panel._time.value = (self.time - self.start) / (self.end - self.start or 1)
 
     def _dragged(self, events: Events, event: viser.GuiEvent) -> None:

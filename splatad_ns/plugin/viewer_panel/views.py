@@ -36,6 +36,7 @@ class Views:
         viewer.viser_server.on_client_connect(lambda client: events.post(lambda: self._welcome(client)))
 
     def show(self) -> None:
+        """Returns to the chosen view if the time has moved and Follow is on."""
         moved, self._followed = self._followed != self._timeline.time, self._timeline.time
         if moved and self._follow.value and not self._viewer.render_tab_state.preview_render:
             self._jump()
