@@ -1,5 +1,7 @@
 """Scenes with a few hand-placed Gaussians, whose renders are known."""
 
+import re
+
 import numpy as np
 import torch
 from hall import make_lidar, pose, trajectory
@@ -39,6 +41,12 @@ def stage(means, scales, bodies=None, ego=PARKED, actors=(), **config):
     recording = Recording("stage", Origin(5, (1, 2, 3)), (0.0, 2.0), ego, (CAMERA,), (LIDAR,), tuple(actors), captures)
     torch.manual_seed(0)
     return Scene(SceneConfig(**PLAIN | config), recording, gaussians)
+
+
+def as_released(tensors):
+    """A packed scene's tensors under the names that they had up to version 3."""
+    names = {"_translations": "_shifts", "_rotvecs": "_turns", "extrinsic": "mounting"}
+    return {re.sub("|".join(names), lambda found: names[found[0]], name): each for name, each in tensors.items()}
 
 
 def photograph(scene, time, frame=None):

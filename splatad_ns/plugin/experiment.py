@@ -20,7 +20,7 @@ from splatad_ns.plugin import checkpoint
 from splatad_ns.plugin.command_line import argument, command
 from splatad_ns.plugin.dataparsers import concrete
 from splatad_ns.plugin.messages import RunError, exit_on_error, reporting_errors, say, warn
-from splatad_ns.plugin.pipeline import SplatADPipelineConfig
+from splatad_ns.plugin.pipeline import SplatADPipelineConfig, check_viewer
 from splatad_ns.plugin.run_folder import check_ended, claimed
 from splatad_ns.plugin.settings import FORMAT, check_limits, compare, flag_of, keep_older_values, migrate
 from splatad_ns.plugin.trainer import SplatADTrainer
@@ -107,6 +107,7 @@ class SplatADTrainerConfig(TrainerConfig):
         if argument("--load-config") is not None:
             self._take_flags()
         self._check_machine()
+        check_viewer(self.vis)
         if self.max_num_iterations < 1:
             raise RunError(f"--max-num-iterations is {self.max_num_iterations}. Give 1 or more.")
         self.follow_recipe()

@@ -21,6 +21,13 @@ from splatad_ns.plugin.options import follow_options
 from splatad_ns.scene.file import unpack
 
 
+@reporting_errors()
+def check_viewer(vis: str | None) -> None:
+    """Refuses nerfstudio's legacy viewer, whose server cannot be guarded."""
+    if vis == "viewer_legacy":
+        raise RunError("The legacy viewer takes commands from any site, so it is not offered. Give --vis viewer.")
+
+
 @dataclass
 class SplatADPipelineConfig(VanillaPipelineConfig):
     """The data and the model."""
@@ -40,11 +47,7 @@ class SplatADPipeline(VanillaPipeline):
 
     def __init__(self, config: SplatADPipelineConfig, device: torch.device | str, **_: Any) -> None:
         Pipeline.__init__(self)
-        if argument("--vis") == "viewer_legacy":
-            with reporting_errors():
-                raise RunError(
-                    "The legacy viewer takes commands from any site, so it is not offered. Give --vis viewer."
-                )
+        check_viewer(argument("--vis"))
         self.config, self.world_size = config, 1
         self.datamanager = config.datamanager.setup(device=device)
         self._model = config.model.setup(scene_box=None, num_train_data=0).to(device)

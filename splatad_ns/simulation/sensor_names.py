@@ -14,7 +14,8 @@ SIMILARITY = 0.8
 
 def base_name(entry: SensorEntry, recorded: Sequence[str], kind: str) -> str:
     """The name of the recorded sensor that an entry starts from: that under `like`, or its own. A new sensor starts
-    from the first, unless its name says that another is meant."""
+    from the first, unless its name says that another is meant. One that changes nothing is no new sensor, and
+    its name is returned for the caller to refuse."""
     if entry.like or entry.name in recorded or entry.model_fields_set <= {"name", "rate"}:
         return entry.like or entry.name
     if not _may_be_first(entry, recorded):

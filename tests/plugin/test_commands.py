@@ -13,7 +13,7 @@ NO_CARD = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
 def test_train_then_score_from_another_folder_without_a_gpu(ns, tmp_path):
     training = ns.apart("ns-train", *ns.training("outputs", steps=12), cwd=tmp_path, env=NO_CARD)
     assert training.returncode == 0, training.stderr
-    assert "Training on cpu" in training.stdout and "12/12" in training.stdout
+    assert "Training on cpu" in training.stdout and "Step 12 of 12" in training.stdout
 
     run = tmp_path / "outputs/drive/splatad-small/run"
     flags = ["--load-config", "config.yml", "--output-path", "scores.json", "--render-output-path", "pictures"]

@@ -24,7 +24,7 @@ from splatad_ns.errors import InputError
 from splatad_ns.evaluation.scoring import score_image
 from splatad_ns.plugin.camera_path import edits_for
 from splatad_ns.plugin.cameras import learned_pose, view_of
-from splatad_ns.plugin.outputs import outputs_of
+from splatad_ns.plugin.outputs import Request, outputs_of
 from splatad_ns.scene.file import load_scene
 from splatad_ns.scene.snapshot import INVISIBLE, snapshot
 from splatad_ns.simulation import Simulator
@@ -75,7 +75,7 @@ def test_the_lit_outputs_are_written_when_they_or_a_lighting_are_named(ns, train
 def test_depth_is_0_where_there_is_nothing():
     scene = stage([[10, 0, 0]], 0.5)
     camera = next(iter(Simulator(scene).cameras.values()))
-    outputs = outputs_of(scene, 0, camera, scene.rig.viewpoint(camera.name, 0.0), None)
+    outputs = outputs_of(scene, 0, camera, scene.rig.viewpoint(camera.name, 0.0), Request())
     empty, solid = outputs["accumulation"] == 0, outputs["accumulation"] > 0.9
     assert empty.any() and solid.any() and (outputs["depth"][empty] == 0).all() and (outputs["depth"][solid] > 5).all()
 

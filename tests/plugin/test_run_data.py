@@ -17,6 +17,7 @@ from splatad_ns.drive import parser
 from splatad_ns.errors import InputError
 from splatad_ns.geometry import Trajectory
 from splatad_ns.plugin.config_file import read_data_config
+from splatad_ns.plugin.messages import RunError
 from splatad_ns.plugin.run_data import check_same
 from splatad_ns.plugin.runs import data_of
 from splatad_ns.scene.file import load_scene
@@ -112,7 +113,8 @@ def test_each_command_says_how_to_name_a_moved_dataset_and_then_finds_it(ns, mov
         (open_data, run),
     ]
     for command in (*commands, (evaluate, run), (lambda: export(run, tmp_path / "s.ply", score=True),)):
-        assert f"is not at {tmp_path / 'old/own.json'}." in (refusal := ns.refusal(*command)) and cure in refusal
+        with pytest.raises((SystemExit, RunError), match=f"is not at {tmp_path / 'old/own.json'}.*{cure}"):
+            command[0](*command[1:])
     with serving(ns, run):
         assert cure in capsys.readouterr().out
 

@@ -8,6 +8,7 @@ import torch
 from own_rig import Rig, street
 
 from splatad_ns.dataparsers.demo import Demo
+from splatad_ns.errors import InputError
 from splatad_ns.plugin import checkpoint
 from splatad_ns.plugin.methods import splatad, splatad_small
 from splatad_ns.scene.file import load_scene
@@ -36,7 +37,7 @@ def test_the_papers_split_holds_out_half_or_none():
     settings = {"dataparser": Demo(frames=6), "paper_split": True}
     assert training_frames(splatad, **settings) == {0, 2, 5}
     assert training_frames(splatad, **settings, hold_out_every=0) == set(range(6))
-    with pytest.raises(SystemExit, match="paper-split holds out half"):
+    with pytest.raises(InputError, match="paper-split holds out half"):
         training_frames(splatad, **settings, hold_out_every=3)
 
 
@@ -47,7 +48,7 @@ def test_a_run_from_before_lost_frames_were_counted_keeps_its_split(ns, tmp_path
     text, removed = re.subn(r" *(count_lost_frames|paper_split): false\n", "", config.read_text())
     state = torch.load(path, weights_only=True)
     del state["settings"][FLAG], state["settings"]["--pipeline.datamanager.paper-split"]
-    config.write_text(text), torch.save(state, path)
+    config.write_text(text.replace("\nversion: 2\n", "\n")), torch.save(state, path)
 
     assert removed == 2 and "psnr" in ns.score(run)["results"]
     resumed = ns.train(tmp_path / "resumed", "--load-dir", run, drive=drive, steps=2)

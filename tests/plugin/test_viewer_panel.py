@@ -15,8 +15,9 @@ from viewing import CAR, CAR_LABEL, Page, resembles, serving, small, train_stree
 
 from splatad_ns.drive.drive_json.reader import read_drive
 from splatad_ns.drive.motion import compensate
+from splatad_ns.plugin import model
+from splatad_ns.plugin.outputs import Request
 from splatad_ns.plugin.viewer_panel.clouds import PLAIN
-from splatad_ns.plugin.viewer_panel.controls import DriveControls
 from splatad_ns.simulation import SimulationError, Simulator, lidar_model
 from splatad_ns.simulation.scenario import Scenario
 from splatad_ns.viewer.events import Events
@@ -203,21 +204,21 @@ def test_a_hidden_actor_keeps_its_shift_and_takes_no_bad_one(simulator):
     assert CAR not in session.edited().actors and session.edits == {CAR: Edit(hidden=True, left=1)}
 
 
-def test_a_render_is_not_interrupted_while_it_applies_the_edits(simulator):
-    controls, entered = DriveControls(), set()
-    controls._session = EditSession(simulator.scene, nullcontext(), lambda: 0, print)
-    controls.viewer = SimpleNamespace(control_panel=SimpleNamespace(output_render="relit", split=False))
+def test_a_render_is_not_interrupted_while_it_applies_the_edits(simulator, monkeypatch):
+    session, entered = EditSession(simulator.scene, nullcontext(), lambda: 0, print), set()
+    session.edit(CAR, Edit(hidden=True))
     edited, lens, end = simulator.remove_actor(CAR), simulator.cameras["front"], simulator.span[1]
-    controls._session.edit(CAR, Edit(hidden=True))
-    viewpoint = replace(simulator.viewpoint(lens, end), time=99.0)
+    monkeypatch.setattr(model, "view_of", lambda *_: (lens, replace(simulator.viewpoint(lens, end), time=99.0)))
+    shown = SimpleNamespace(scene=simulator.scene, steps_taken=0, offered=None)
+    shown.request = lambda: Request(session.edited(), ("relit",))
     before, trace = sys.gettrace(), lambda frame, *_: entered.add(frame.f_code.co_name)
     sys.settrace(trace)
     try:
-        outputs, after = controls.outputs(simulator.scene, 0, lens, viewpoint), sys.gettrace()
+        outputs, after = model.SplatADModel.get_outputs(shown, None), sys.gettrace()
         outputs["relit"]
     finally:
         sys.settrace(before)
-    assert after is trace and not {"edited", "shade"} & entered
+    assert after is trace and "get_outputs" in entered and not {"edited", "shade"} & entered
     np.testing.assert_allclose(255 * outputs["rgb"].detach(), edited.render_camera(lens, end).rgb, atol=1)
 
 

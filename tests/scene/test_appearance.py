@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 from hall import cast
-from stage import CAMERA, LIDAR, PARKED, photograph, stage
+from stage import CAMERA, LIDAR, PARKED, as_released, photograph, stage
 
 from splatad_ns.scene.exposure import SPACING, Exposure
 from splatad_ns.scene.file import pack, unpack
@@ -69,6 +69,6 @@ def test_a_file_from_before_the_options_renders_as_it_did(version):
         del header["config"][name]
     if version == 1:
         del header["config"]["half_precision"]
-    old = unpack(json.dumps(header), tensors, "old")
+    old = unpack(json.dumps(header), as_released(tensors), "old")
     assert old.config == scene.config
     assert torch.equal(photograph(old, 0.5).rgb, photograph(scene, 0.5).rgb)

@@ -65,7 +65,7 @@ def test_what_is_not_a_whole_scene_says_so(scene, tmp_path):
     [
         ('"width": 96', '"width": "wide"', "recording.cameras.0.width: Input should be a valid integer"),
         ('"antialiasing": true', '"antialiasing": null', "config.antialiasing: Input should be a valid boolean"),
-        ('"fx": 80.0', '"fx": NaN', "impossible values in the sensor front"),
+        ('"fx": 80.0', '"fx": NaN', "cameras.0.fx: Input should be"),
         ('"span": [0.0, 2.0]', '"span": [0.0, 1e6]', "impossible values in span"),
     ],
 )

@@ -66,7 +66,7 @@ def path(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def packed():
-    header, tensors = pack(preset("small").scene)
+    header, tensors = pack(small_scene())
     return json.loads(header), tensors
 
 
@@ -89,7 +89,7 @@ def test_a_scene_reads_as_it_was_saved(path, config, name, origin, size):
 
 
 def test_the_scene_that_is_damaged_below_renders(path):
-    save_scene(preset("small").scene, path)
+    save_scene(small_scene(), path)
     assert [each.any() for each in renders(path)] == [True, True]
 
 

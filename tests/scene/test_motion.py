@@ -22,18 +22,18 @@ def test_a_correction_can_be_learned_from_zero():
 
 
 def test_relative_velocity_is_the_change_of_relative_position():
-    bodies, sensor, present = random_motion(1, 2), random_motion(2), torch.ones(2, dtype=torch.bool)
+    bodies, sensor = random_motion(1, 2), random_motion(2)
 
     def point(seconds):
-        moved = bodies.after(seconds).seen_from(sensor.after(seconds), present, moving=True)
-        return (moved.sensor_from_body @ torch.tensor([0.3, -2.0, 1.0, 1.0], dtype=torch.float64))[:, :3]
+        sensor_from_body, _, _ = bodies.after(seconds).seen_from(sensor.after(seconds))
+        return (sensor_from_body @ torch.tensor([0.3, -2.0, 1.0, 1.0], dtype=torch.float64))[:, :3]
 
-    seen = bodies.seen_from(sensor, present, moving=True)
-    velocity = seen.linear + torch.linalg.cross(seen.angular, point(0.0))
+    _, linear, angular = bodies.seen_from(sensor)
+    velocity = linear + torch.linalg.cross(angular, point(0.0))
     torch.testing.assert_close(velocity, (point(1e-5) - point(-1e-5)) / 2e-5, atol=1e-5, rtol=1e-5)
 
 
 def test_a_mounted_sensor_swings_about_the_vehicle():
-    vehicle, mounting = random_motion(3), Motion.at_rest(random_motion(4).matrix())
-    ahead, behind = (vehicle.after(seconds).compose(mounting).position for seconds in (1e-5, -1e-5))
-    torch.testing.assert_close(vehicle.compose(mounting).linear, (ahead - behind) / 2e-5, atol=1e-5, rtol=1e-5)
+    vehicle, extrinsics = random_motion(3), Motion.at_rest(random_motion(4).matrix())
+    ahead, behind = (vehicle.after(seconds).compose(extrinsics).position for seconds in (1e-5, -1e-5))
+    torch.testing.assert_close(vehicle.compose(extrinsics).linear, (ahead - behind) / 2e-5, atol=1e-5, rtol=1e-5)

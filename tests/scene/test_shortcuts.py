@@ -5,7 +5,7 @@ import json
 import pytest
 import safetensors.torch
 import torch
-from stage import photograph, stage
+from stage import as_released, photograph, stage
 
 from splatad_ns.kernels.fused_adam import adam_step
 from splatad_ns.scene import decoders
@@ -88,5 +88,5 @@ def test_a_scene_file_of_version_1_keeps_its_full_precision(tmp_path, monkeypatc
     header, tensors = pack(scene)
     older = json.loads(header) | {"version": 1}
     del older["config"]["half_precision"]
-    safetensors.torch.save_file(tensors, tmp_path / "old", {HEADER_KEY: json.dumps(older)})
+    safetensors.torch.save_file(as_released(tensors), tmp_path / "old", {HEADER_KEY: json.dumps(older)})
     assert torch.equal(photograph(load_scene(tmp_path / "old"), 1.0).rgb, photograph(scene, 1.0).rgb)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from properties import for_all
 from spoiled import spoiled
 
+from splatad_ns.geometry.motion import Motion
 from splatad_ns.simulation import SimulationError, Trajectory, paths
 
 metres, angles, tilts = st.floats(-100, 100), st.floats(-math.pi, math.pi), st.floats(-1.5, 1.5)
@@ -40,24 +41,17 @@ def test_a_steered_body_eases_between_its_shifts_and_never_skids(start, speed, r
     share = np.clip((time - 1) / 2, 0, 1)
     offset = np.linalg.solve(path.at(time), steered.at(time))[:3, 3]
     np.testing.assert_allclose(offset, (0, left * share**2 * (3 - 2 * share), 0), atol=1e-3)
-    pose, velocity, _ = paths.state_at(steered, time)
-    assert abs(pose[:3, 1] @ velocity) < 0.1
+    assert abs(steered.at(time)[:3, 1] @ steered.velocities_at(time)[:3]) < 0.1
 
 
 @for_all(poses, st.tuples(metres, metres, metres), st.floats(-3, 3), st.floats(-1, 5))
 def test_an_even_motions_velocities_are_found_in_the_worlds_frame(start, velocity, turn, time):
     path = Trajectory(TIMES, np.stack([paths.pose(*np.multiply(velocity, t), yaw=turn * t) for t in TIMES]))
-    pose, linear, angular = paths.state_at(Trajectory(TIMES, start @ path.world_from_body), time)
-    np.testing.assert_allclose([linear, angular], [velocity, (0, 0, turn)] @ start[:3, :3].T, atol=1e-6)
-    motion = paths.as_motion(pose, linear, angular, torch.device("cpu"))
+    placed = Trajectory(TIMES, start @ path.world_from_body)
+    pose, velocities = placed.at(time), placed.velocities_at(time)
+    np.testing.assert_allclose(velocities.reshape(2, 3), [velocity, (0, 0, turn)] @ start[:3, :3].T, atol=1e-6)
+    motion = Motion.of(pose, velocities, torch.device("cpu"))
     np.testing.assert_allclose(motion.matrix(), pose, atol=1e-4)
-
-
-@for_all(poses, st.tuples(*[st.floats(-1, 1)] * 6))
-def test_a_nudge_is_that_of_training(start, change):
-    motion = paths.as_motion(start, np.zeros(3), np.zeros(3), torch.device("cpu")).retract(torch.tensor(change))
-    nudged = paths.retract(Trajectory(np.zeros(1), start[None]), np.array([change]))
-    np.testing.assert_allclose(nudged.world_from_body[0], motion.matrix(), atol=1e-4)
 
 
 @for_all(
@@ -70,4 +64,4 @@ def test_a_spoiled_trajectory_is_usable_or_refused(parts):
     except SimulationError as error:
         assert "trajectory" in str(error)
     else:
-        assert all(np.isfinite(each).all() for each in paths.state_at(path, 0.5))
+        assert np.isfinite(path.at(0.5)).all() and np.isfinite(path.velocities_at(0.5)).all()

@@ -61,7 +61,7 @@ def test_a_lane_change_eases_over_and_faces_the_way_it_goes(street, load):
     ego = load(FULL).apply(street).ego
     left = (np.linalg.inv(street.ego.at([0.1, 0.5, 0.8])) @ ego.at([0.1, 0.5, 0.8]))[:, 1, 3]
     np.testing.assert_allclose(left, [0, 0.5, 1], atol=0.01)
-    pose, velocity, _ = paths.state_at(ego, 0.5)
+    pose, velocity = ego.at(0.5), ego.velocities_at(0.5)[:3]
     forward, sideways, _ = pose[:3, :3].T @ velocity
     assert abs(sideways / forward) < 0.03 and velocity[1] > 2
 
@@ -178,7 +178,7 @@ def test_a_quoted_note_may_span_lines_but_must_end(tmp_path):
 
 def test_saving_keeps_everything_and_overwrites_nothing(load, tmp_path):
     load(FULL).save(tmp_path / "again.yaml")
-    assert Scenario.load(tmp_path / "again.yaml").entry == load(FULL).entry
+    assert Scenario.load(tmp_path / "again.yaml").entry == load(FULL).entry.model_copy(update={"version": 3})
     Scenario.of({"cameras": ["côté", "a\x85b"]}).save(tmp_path / "names.yaml")
     assert [camera.name for camera in Scenario.load(tmp_path / "names.yaml").entry.cameras] == ["côté", "a\x85b"]
     with pytest.raises(InputError, match="exists"):

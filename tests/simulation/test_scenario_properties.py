@@ -97,8 +97,7 @@ def test_a_scenario_reads_as_it_was_typed_and_as_it_was_saved(folder, content, f
     assert Scenario.load(path).entry == scenario.entry
     path.unlink()
     scenario.save(path)
-    version = 3 if "terrain" in content else 2
-    assert Scenario.load(path).entry == scenario.entry.model_copy(update={"version": version})
+    assert Scenario.load(path).entry == scenario.entry.model_copy(update={"version": 3})
 
 
 def test_the_scenario_that_is_damaged_below_is_usable(folder, simulator):

@@ -72,7 +72,7 @@ def test_an_edit_moves_the_gaussians_and_the_box_alike(simulator, edit, expected
 def test_a_parked_car_is_cut_out_of_the_world_and_the_road_stays(simulator):
     np.testing.assert_allclose(places(simulator.remove_actor("parked"), 1)[1:], [[20, 5, -0.74]], atol=1e-4)
     np.testing.assert_allclose(places(simulator.move_actor("parked", yaw=math.pi / 2), 1)[1], [19.5, 5, 0], atol=1e-4)
-    quats = snapshot(simulator.scene, state=simulator.move_actor("parked", up=1).state(1)).quats
+    quats = snapshot(simulator.scene, state=simulator.move_actor("parked", up=1).state_at(1)).quats
     np.testing.assert_allclose(quats[1].abs(), [1, 0, 0, 0], atol=1e-5)
     for edit in (simulator.remove_actor, lambda name: simulator.clone_actor(name, "copy")):
         with pytest.raises(SimulationError, match="saw nothing"):

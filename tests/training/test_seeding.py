@@ -98,13 +98,12 @@ def test_no_guess_is_seeded_where_rays_passed_and_no_return_where_the_vehicle_dr
         return replace(capture, load=lambda: replace(sweep, ranges=np.where(bonnet, 2, sweep.ranges)))
 
     def in_the_open(**options):
-        means = seed(replace(log, sweeps=tuple(map(with_a_body, log.sweeps))), near_points=200_000, **options)[0][
-            "means"
-        ]
+        bodied = replace(log, sweeps=tuple(map(with_a_body, log.sweeps)))
+        means = seed(bodied, near_points=200_000, **options)[0]["means"]
         x, y, z = means.T
         return np.count_nonzero((x > 1) & (x < 18) & (np.abs(y + 0.3) < 1) & (np.abs(z - 0.5) < 0.2)), means
 
-    (before, _), (after, means) = in_the_open(), in_the_open(carve=True)
+    (before, _), (after, means) = in_the_open(carve=False), in_the_open(carve=True)
     assert before > 200 and after == 0
     assert np.count_nonzero(distance_to_walls(means) < 1e-3) > 0.98 * sum(len(c.load().rings) for c in log.sweeps)
 

@@ -260,6 +260,7 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
         scale: 0.7
         stereo_points: 40000
         view_preference: 2.0
+preset: small
 project_name: nerfstudio-project
 prompt: null
 relative_model_dir: !!python/object/apply:pathlib.PosixPath
@@ -280,6 +281,7 @@ steps_per_eval_image: 500
 steps_per_save: 500
 timestamp: run
 use_grad_scaler: false
+version: 2
 viewer: !!python/object:nerfstudio.configs.base_config.ViewerConfig
   camera_frustum_scale: 0.1
   default_composite_depth: true
