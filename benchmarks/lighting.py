@@ -1,14 +1,17 @@
 """Prints the figures of docs/lighting.md for scenes of the built-in drive, and for that drive surveyed whole."""
 
+import sys
 from pathlib import Path
 
 import tyro
 
 from splatad_ns.cli.terminal import show_table
 from splatad_ns.dataparsers.demo import Demo
-from splatad_ns.evaluation.lighting import score_lighting
-from splatad_ns.evaluation.surveyed import surveyed_scene
 from splatad_ns.simulation import Simulator
+
+sys.path.append(str(Path(__file__).parents[1] / "scripts"))  # the tests score lighting with the same modules
+from lighting_scores import score_lighting
+from surveyed_scene import surveyed_scene
 
 
 def main(runs: list[Path], /, drive: Demo, times: tuple[float, ...] = (0.3, 0.9, 1.7), surveyed: bool = True) -> None:

@@ -31,8 +31,8 @@ from splatad_ns.terrain.build.points import Points, Role
 from splatad_ns.terrain.build.tiles import open_tiles, write_tile
 from splatad_ns.terrain.file import Terrain, save_terrain
 from splatad_ns.terrain.history import History
-from splatad_ns.terrain.picture import NEAR, SAMPLES, TracedView, render
-from splatad_ns.terrain.placed import Placed, rays_of
+from splatad_ns.terrain.picture import NEAR, SAMPLES, TerrainLayer, render
+from splatad_ns.terrain.placed import Placed
 from splatad_ns.terrain.tour import Lens, Route
 
 Part = Literal["ground", "culling", "cost", "shimmer", "scaling", "drive"]
@@ -74,7 +74,9 @@ def main(aerial: Path, scene: Path | None = None, seed: int = 0, parts: tuple[Pa
 def ground(aerial: Path) -> Iterator[str]:
     for name in ("ign", "autzen"):
         terrain, tiles = build_terrain([aerial / name]), open_tiles([aerial / name], None)
-        every, kept = (Points.joined([t.read(terrain.frame, step) for t in tiles]).thinned(step) for step in (0.01, 1))
+        every, kept = (
+            Points.joined([t.read(terrain.frame, step) for t in tiles]).downsampled(step) for step in (0.01, 1)
+        )
         left_out = every.positions[(every.roles == Role.GROUND) & ~np.isin(every.positions[:, 0], kept.positions[:, 0])]
         errors = np.abs(Placed(terrain).ground_at(left_out[:, :2]) - left_out[:, 2])
         low, high = np.nanpercentile(errors, [50, 95])
@@ -94,12 +96,12 @@ def culling(placed: Placed) -> Iterator[str]:
         before, now = walk(placed, name, 2)
         heading = math.degrees(math.atan2(now.axes[2][1], now.axes[2][0]))
         for motion, camera in {"walking": now, "turning 60°": LENS.at(now.position, heading + 60)}.items():
-            TracedView.of(placed, before, history=(history := History()))
+            TerrainLayer(placed, 0, history=(history := History())).gbuffer(before)
             fine = camera.shrunk(1 / SAMPLES)
-            rays, guesses = rays_of(fine, CPU)[:2], history.guesses(fine)
+            rays, guesses = fine.rays(CPU)[:2], history.guesses(fine)
             ways = [(None, False), (guesses, False), (None, True), (guesses, True)]
             plain, *culled = (
-                placed.trace(*rays, near=NEAR, spread=1 / camera.fx, guesses=g, occlusion=o) for g, o in ways
+                placed.trace(*rays, near=NEAR, spread=camera.lens.pixel_angle, guesses=g, occlusion=o) for g, o in ways
             )
             same = all(
                 torch.equal(plain.distances, x.distances) and torch.equal(plain.surfaces, x.surfaces) for x in culled

@@ -5,18 +5,18 @@ from dataclasses import replace
 import numpy as np
 import torch
 from hall import pose
+from lighting_scores import frame_at, gbuffer_at, visibility
 from stage import CAMERA, actor, stage
 
-from splatad_ns.evaluation.lighting import gbuffer_at
 from splatad_ns.lighting.lights import Directional
-from splatad_ns.lighting.shading import visibility
+from splatad_ns.sensors import Pinhole
 from splatad_ns.simulation import Simulator
 
 GROUND, WALL, HALF = -3.0, 14.0, 1.0
 """The ground's z, the wall's x, and half the roof's side."""
 ROOF = np.array([8.0, 0.0, -1.5])
 SPACING = 0.08
-LENS = replace(CAMERA, width=192, height=128, fx=160.0, fy=160.0, cx=96.0, cy=48.0, readout_time=0.0)
+LENS = replace(CAMERA.with_lens(Pinhole(192, 128, 160.0, 160.0, 96.0, 48.0)), readout_time=0.0)
 
 
 def discs(low, high):
@@ -45,10 +45,9 @@ def roof_at(time, speed):
     return ROOF + np.array([0, speed * (time - 1), 0])
 
 
-def rays(lens=LENS):
+def rays():
     """Each pixel's, where x is 1."""
-    row, column = np.indices((lens.height, lens.width)) + 0.5
-    return np.stack([np.ones_like(row), (lens.cx - column) / lens.fx, (lens.cy - row) / lens.fy], axis=-1)
+    return LENS.lens.rays() @ LENS.ego_from_sensor[:3, :3].T
 
 
 def meets_roof(starts, directions, roof=ROOF, margin=0.0):
@@ -77,4 +76,4 @@ def true_shadow(light, roof=ROOF, margin=0.0):
 
 def seen_by(simulator, light, time=1.0):
     """From 0 in shadow to 1."""
-    return visibility(gbuffer_at(simulator, LENS, time), light, simulator.casters(simulator.state_at(time))).numpy()
+    return visibility(gbuffer_at(simulator, LENS, time), light, frame_at(simulator, LENS, time).casters()).numpy()

@@ -13,6 +13,7 @@ FRAME_TIME = 0.1
 
 
 def lit_case(scene: Scene, log: DriveLog) -> Case:
+    """The benchmark's case of a lit camera that drives through a scene, with its unlit twin."""
     scene.gaussians.prepare_culling()
     simulator, (image,) = Simulator(scene), log.images
     lit, unlit = (
@@ -22,6 +23,6 @@ def lit_case(scene: Scene, log: DriveLog) -> Case:
 
 
 def driving(simulator: Simulator, camera: str, start: float) -> Callable[[], object]:
-    """Each call renders the next frame, since a repeated one would find all its shadow maps kept."""
+    """A function that renders the next frame at each call. A repeated frame would find its shadow maps cached."""
     frames, length = itertools.count(), simulator.span[1] - start
     return lambda: simulator.render_camera(camera, start + next(frames) * FRAME_TIME % length)

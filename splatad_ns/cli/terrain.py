@@ -38,6 +38,7 @@ class Build:
     """The tiles' projection, such as EPSG:2154, in place of their own. `local` stands for plain metres."""
 
     def run(self) -> None:
+        """Builds and saves the terrain, and prints what it holds."""
         from splatad_ns.terrain.file import holds_terrain, save_terrain  # PyTorch would slow the other verbs
 
         if self.output.exists() and not holds_terrain(self.output):
@@ -91,13 +92,14 @@ class Render:
     lighting: str | None = None
     """dusk, night, or a scenario from which to take it. By default, a clear day."""
     beside: tuple[Path, ...] = ()
-    """The tiles from which it was built, to draw their thinned points on the left."""
+    """The tiles from which it was built, to draw their downsampled points on the left."""
     crs: str | None = None
     """The projection of those, if `build` needed it."""
     device: Literal["cpu", "cuda"] | None = None
     """By default, a CUDA GPU if there is one."""
 
     def run(self) -> None:
+        """Checks the flags, and writes the still or the video."""
         self._check()
         from PIL import Image
 
@@ -105,15 +107,14 @@ class Render:
         from splatad_ns.formats.video import video
 
         count, frames = self._frames()
+        suffix = self.output.suffix.lower()
         with replacing(self.output) as draft:
-            if self.output.suffix.lower() == VIDEO:
+            if suffix == VIDEO:
                 with video(draft, self.width * (1 + bool(self.beside)), self.height, self.rate) as add:
                     for frame in track(frames, "Rendering", count, console=CONSOLE, transient=True):
                         add(frame)
             else:
-                Image.fromarray(next(frames)).save(
-                    draft, Image.registered_extensions()[self.output.suffix.lower()], quality=92
-                )
+                Image.fromarray(next(frames)).save(draft, Image.registered_extensions()[suffix], quality=92)
         say(f"Rendered {self.output}")
 
     def _check(self) -> None:
@@ -121,9 +122,8 @@ class Render:
             raise CommandError(f"--output {self.output} must end in .png, .jpg or .mp4.")
         if len(self.route) % 2:
             raise CommandError(f"--route has {len(self.route)} numbers. Give an x and a y for each place.")
-        if not all(
-            abs(value) < 1e7 for value in (*self.route, *self.wind, self.eye, self.yaw_deg or 0, self.pitch_deg)
-        ):
+        numbers = *self.route, *self.wind, self.eye, self.yaw_deg or 0, self.pitch_deg
+        if not all(abs(value) < 1e7 for value in numbers):
             raise CommandError("--route, --wind, --eye and the angles must be finite, and under ten million.")
         if min(self.width, self.height) < 2 or self.width * self.height * self.samples**2 > MOST_SAMPLES:
             raise CommandError(f"--width and --height must be at least 2, and give at most {MOST_SAMPLES:,} samples.")
@@ -181,6 +181,7 @@ class Scan:
     """That of the drive."""
 
     def run(self) -> None:
+        """Scans the street and writes the tile."""
         if self.output.suffix.lower() not in (".las", ".laz") or self.output.exists() or self.seed < 0:
             raise CommandError("--output must be a new .las or .laz file, and --seed must not be negative.")
         from splatad_ns.drive.builtin.aerial import scan_from_above

@@ -19,19 +19,19 @@ class Voxels:
     """Sorted. The last is larger than any voxel's."""
 
     @staticmethod
-    def holding(clouds: Iterable[Float[Tensor, "3 P"]], side: float, device: torch.device) -> "Voxels":
+    def of(clouds: Iterable[Float[Tensor, "3 P"]], side: float, device: torch.device) -> "Voxels":
         """The voxels in which any point of these clouds lies."""
         end = torch.tensor([2**63 - 1], device=device)
         return Voxels(side, torch.cat([*(_keys(cloud, side).unique() for cloud in clouds), end]).unique())
 
-    def grown(self) -> "Voxels":
+    def dilated(self) -> "Voxels":
         """The set with one more voxel on every side."""
         keys = self.keys[:-1]
         for axis in range(3):
             keys = torch.cat([keys + step * 2 ** (axis * BITS) for step in (-1, 0, 1)]).unique()
         return Voxels(self.side, torch.cat([keys, self.keys[-1:]]))
 
-    def hold(self, points: Float[Tensor, "3 *P"]) -> Bool[Tensor, " *P"]:
+    def contains(self, points: Float[Tensor, "3 *P"]) -> Bool[Tensor, " *P"]:
         """Which points lie in a voxel of the set."""
         keys = _keys(points, self.side)
         return self.keys[torch.searchsorted(self.keys, keys)] == keys

@@ -24,7 +24,7 @@ _BATCH = 2**18
 
 
 class Template(IntEnum):
-    """Up to `ROOF` they are sheets, and from `BUSH` to `POLE`, stars of capsules."""
+    """The kinds of packet. Up to `ROOF` they are sheets, and from `BUSH` to `POLE`, stars of capsules."""
 
     GROUND = 0
     GRASS = 1
@@ -52,7 +52,7 @@ class Packets:
 
     @staticmethod
     def bounded(records: Float[Tensor, "N 16"], neighbours: Int32[Tensor, "N 8"], drawn: int) -> "Packets":
-        """Any order gives the same picture. It is quick if each run of 2ᵏ chunks is compact."""
+        """Builds the packets' bounds. Any order gives the same picture, soonest if runs of 2ᵏ chunks are compact."""
         tensors = checks.Tensors()
         tensors.require("records", records, "N", FIELDS)
         tensors.require("neighbours", neighbours, "N", NEIGHBOURS, dtype=torch.int32)
@@ -70,12 +70,13 @@ class Packets:
         return Packets(records.contiguous(), neighbours.contiguous(), spheres, torch.cat([levels[0], *levels]))
 
     def without(self, hidden: Tensor) -> "Packets":
-        """With some of the drawn packets hidden."""
+        """A copy in which the drawn packets that `hidden` marks are never hit."""
         spheres = self.spheres.clone()
         spheres[:, 3].masked_fill_(hidden, 0)
         return replace(self, spheres=spheres)
 
     def to(self, device: torch.device | str) -> "Packets":
+        """A copy on another device."""
         return Packets(*(tensor.to(device) for tensor in vars(self).values()))
 
 

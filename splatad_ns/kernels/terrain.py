@@ -28,7 +28,7 @@ class Traced:
 
     @property
     def albedo(self) -> Float[Tensor, "3 H W"]:
-        """Linear, and darkened where little of the sky is in sight."""
+        """The linear colour, darkened by ambient occlusion."""
         return self.surfaces[:3]
 
     @property
@@ -36,21 +36,13 @@ class Traced:
         return self.surfaces[3:6]
 
     @property
-    def roughness(self) -> Float[Tensor, "H W"]:
-        return self.surfaces[6]
-
-    @property
-    def specular(self) -> Float[Tensor, "H W"]:
-        return self.surfaces[7]
-
-    @property
-    def finish(self) -> Float[Tensor, "2 H W"]:
-        """The last two together."""
+    def material(self) -> Float[Tensor, "2 H W"]:
+        """The roughness and the specular share."""
         return self.surfaces[6:8]
 
     @property
     def templates(self) -> Float[Tensor, "H W"]:
-        """−1 where there is none."""
+        """The `Template` that each ray meets, or −1."""
         return self.surfaces[8]
 
 

@@ -18,7 +18,7 @@ HOT_SPOT = math.radians(3.5)
 
 
 def beam(lamp: Lamp, directions: Float[Tensor, "3 P"]) -> Float[Tensor, " P"]:
-    """The share of its intensity that it sends along unit vectors."""
+    """The share of a lamp's intensity that it sends along unit vectors."""
     if not isinstance(lamp, Spot):
         return torch.ones_like(directions[0])
     x, y, z = on_device(axes_along(lamp.ahead), directions.device) @ directions
@@ -33,7 +33,7 @@ def beam(lamp: Lamp, directions: Float[Tensor, "3 P"]) -> Float[Tensor, " P"]:
 
 
 def falloff(lamp: Lamp, squared_distances: Float[Tensor, " P"], nearest: float) -> Float[Tensor, " P"]:
-    """The inverse square, brought smoothly to 0 at the lamp's range, and held finite within `nearest` of it."""
+    """A lamp's light by the inverse square law, faded to 0 at its range and held finite within `nearest` of it."""
     nearest = THROW if isinstance(lamp, Spot) and lamp.dipped else nearest
     window = (squared_distances / lamp.range**2).square_().neg_().add_(1).clamp_(min=0).square_()
     return window.div_(squared_distances + nearest**2).mul_(lamp.intensity)

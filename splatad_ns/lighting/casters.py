@@ -16,12 +16,12 @@ THICKNESS = 2.0
 """A Gaussian shades only what lies this many of its standard deviations behind its centre, along the ray. From its
 centre on, it would shade the rest of its own surface wherever the light falls at a slant."""
 SURE, VAGUE = 0.5, 1.5
-"""The least scale, in grains, up to which a Gaussian marks a measured surface, and from which it is only paint."""
+"""The least scale, in tolerances, up to which a Gaussian marks a measured surface, and from which it is only paint."""
 DOUBT, MOST_DOUBT = 15.0, 200.0
-"""A thicker one may be misplaced. It spares what lies this many times its excess behind it, up to so many grains."""
+"""A thicker one may be misplaced, so it spares this many times its excess behind it, up to so many tolerances."""
 CLEARANCE = 1.5
 """Standard deviations from a lamp within which a Gaussian casts no shadow."""
-OPACITY, DEPTH, CUTOFF = 5, 8, 9
+CENTRE, OPACITY, DEPTH, CUTOFF = slice(0, 2), 5, 8, 9
 """Columns of a splat's record. It is sorted by its depth, and hidden by a negative cutoff."""
 
 
@@ -30,11 +30,12 @@ class SplatCaster:
     gaussians: Gaussians
     world_from_body: Float64[np.ndarray, "B 4 4"]
     present: Bool[np.ndarray, " B"]
-    grain: float
+    tolerance: float
     radii: Float[np.ndarray, " B"] | None = None
-    """Of balls about the bodies' origins that hold them. With these, a view that shows none costs nothing."""
+    """Of spheres about the bodies' origins that hold them. With these, a view that shows none costs nothing."""
 
     def __call__(self, frustum: Frustum) -> Float[Tensor, "H W"] | None:
+        """Renders the depth at which the Gaussians block the light, as a `Caster`."""
         present = self.present
         if self.radii is not None:
             present = present & frustum.touches(self.world_from_body[:, :3, 3], self.radii)
@@ -59,10 +60,10 @@ class SplatCaster:
             # One that reaches back past the lamp would be smeared over the whole view.
             records[:, CUTOFF].masked_fill_(records[:, DEPTH] < CLEARANCE * shapes.scales.amax(dim=0), -1)
             depths = _far_ends_from_lamp(shapes, means, view_from_body).mul_(records[:, DEPTH])
-        depths += (shapes.scales.amin(dim=0) - SURE * self.grain).mul_(DOUBT).clamp_(0, MOST_DOUBT * self.grain)
+        depths += (shapes.scales.amin(dim=0) - SURE * self.tolerance).mul_(DOUBT).clamp_(0, MOST_DOUBT * self.tolerance)
         start = 2 * depths.amin() - depths.amax() - 1e-3  # the kernels sort positive depths
         records[:, DEPTH] = depths - start
-        crossing = blend(splats, gaussians.features, view).crossing_depth.view(frustum.height, frustum.width)
+        crossing = blend(splats, gaussians.features, view).crossing_depth.view(frustum.shape)
         return (crossing + start).masked_fill_(crossing == 0, torch.inf)
 
 
@@ -80,12 +81,12 @@ def _far_ends_from_lamp(shapes: Ellipsoids, means: Tensor, view_from_body: np.nd
 
 
 def view_of(frustum: Frustum, device: torch.device, antialiased: bool = True) -> View:
-    lens = on_device(np.array([[frustum.fx, 0, frustum.cx], [0, frustum.fy, frustum.cy], [0, 0, 1]]), device)
+    """A frustum as the splatting kernels take it, with a global shutter."""
     near, far = (0.5, 2.0) if frustum.parallel else (frustum.near, frustum.far)
     return camera_view(
-        lens,
-        frustum.width,
-        frustum.height,
+        on_device(frustum.lens.matrix, device),
+        frustum.lens.width,
+        frustum.lens.height,
         readout_time=0,
         readout_direction="top_to_bottom",
         near_plane=near,

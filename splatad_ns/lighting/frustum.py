@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,85 +10,104 @@ from jaxtyping import Bool, Float, Float64
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from splatad_ns.sensors import Camera, Pinhole
+from splatad_ns.geometry import Pose
+from splatad_ns.sensors import Pinhole
 
 Vector = tuple[float, float, float]
 
 
+class PixelRays(NamedTuple):
+    """The ray of each pixel of a view, in the world's frame."""
+
+    origins: Float[Tensor, "3 #H #W"]
+    directions: Float[Tensor, "3 H W"]
+    forward: Float[Tensor, "#H #W"]
+    """The depth that each ray gains in a metre."""
+
+    def points(self, distances: Float[Tensor, "H W"]) -> Float[Tensor, "3 H W"]:
+        """The points at these distances along the rays."""
+        return torch.addcmul(self.origins, self.directions, distances)
+
+
 @dataclass(frozen=True)
 class Frustum:
-    """It has x to the right, y down and z ahead, and pixel centres at halves. Equal views compare equal."""
+    """A lens at a pose, with x to the right, y down and z ahead. Equal views compare equal, and can be keys."""
 
+    lens: Pinhole
     position: Vector
     axes: tuple[Vector, Vector, Vector]
     """Its x, y and z in the world."""
-    width: int
-    height: int
-    fx: float
-    fy: float
-    cx: float
-    cy: float
     near: float = 0.01
     far: float = 1e10
     parallel: bool = False
-    """Whether all rays run along z. Then `fx` and `fy` are pixels to a metre, and it has no `near` and no `far`."""
+    """Whether it is orthographic. Then the lens sees every point at z = 1, and there is no `near` and no `far`."""
 
     @staticmethod
-    def at(world_from_view: Float64[np.ndarray, "4 4"], width: int, height: int, *lens: float) -> "Frustum":
-        """`lens` is fx, fy, cx, cy, and perhaps near and far."""
+    def of(lens: Pinhole, world_from_view: Pose) -> "Frustum":
+        """The view through a lens at a 4×4 pose."""
         x, y, z, position = map(vector, world_from_view[:3].T)
-        return Frustum(position, (x, y, z), width, height, *lens)  # type: ignore[arg-type]
+        return Frustum(lens, position, (x, y, z))
 
     @staticmethod
-    def of(camera: Camera, world_from_view: Float64[np.ndarray, "4 4"]) -> "Frustum":
-        return Frustum.at(world_from_view, camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy)
+    def at(world_from_view: Pose, width: int, height: int, *intrinsics: float) -> "Frustum":
+        """The view through the `Pinhole` that has these fields."""
+        return Frustum.of(Pinhole(width, height, *intrinsics), world_from_view)
 
     @property
-    def lens(self) -> Pinhole:
-        return Pinhole(self.width, self.height, self.fx, self.fy, self.cx, self.cy)
+    def shape(self) -> tuple[int, int]:
+        return self.lens.height, self.lens.width
 
     @property
-    def view_from_world(self) -> Float64[np.ndarray, "4 4"]:
+    def view_from_world(self) -> Pose:
         return np.vstack([np.column_stack([self.axes, self.local((0, 0, 0))]), (0, 0, 0, 1)])
 
     def shrunk(self, factor: float) -> "Frustum":
-        width, height = (max(round(side / factor), 1) for side in (self.width, self.height))
-        x, y = width / self.width, height / self.height
-        return replace(self, width=width, height=height, fx=x * self.fx, fy=y * self.fy, cx=x * self.cx, cy=y * self.cy)
+        """The same view with `factor` times fewer pixels along each side."""
+        height, width = (max(round(side / factor), 1) for side in self.shape)
+        return replace(self, lens=self.lens.resized(width, height))
 
     def touches(self, centres: Float[np.ndarray, "B 3"], radii: Float[np.ndarray, " B"]) -> Bool[np.ndarray, " B"]:
-        """False only for the balls that lie wholly outside."""
+        """Which spheres may reach into the view. It is false only for those that lie wholly outside."""
         x, y, z = self.local(centres).T
         inside = np.ones(len(x), bool) if self.parallel else (z + radii > self.near) & (z - radii < self.far)
-        for along, focal, middle, size in ((x, self.fx, self.cx, self.width), (y, self.fy, self.cy, self.height)):
-            for sign, edge in ((-1, middle / focal), (1, (size - middle) / focal)):
-                outside = sign * along - edge if self.parallel else (sign * along - edge * z) / np.hypot(1, edge)
-                inside &= outside < radii
+        for sign, corner in ((-1, (0, 0)), (1, (self.lens.width, self.lens.height))):
+            for along, edge in zip((x, y), self.lens.unproject(*corner), strict=True):
+                beyond = along - edge if self.parallel else (along - edge * z) / np.hypot(1, edge)
+                inside &= sign * beyond < radii
         return inside
 
     def grid(self, device: torch.device) -> tuple[Float[Tensor, "1 W"], Float[Tensor, "H 1"]]:
-        """The x and y of each pixel's ray where z is 1."""
-        x = (torch.arange(self.width, device=device) + (0.5 - self.cx)) / self.fx
-        y = (torch.arange(self.height, device=device) + (0.5 - self.cy)) / self.fy
-        return x[None], y[:, None]
+        """The x and y of each pixel's ray in the view's frame, where z is 1."""
+        rows, columns = (torch.arange(side, device=device) + 0.5 for side in self.shape)
+        return self.lens.unproject(columns[None], rows[:, None])
+
+    def rays(self, device: torch.device) -> PixelRays:
+        """The ray through the centre of each pixel, with a direction of unit length."""
+        x, y = self.grid(device)
+        origin, right, down, ahead = on_device((self.position, *self.axes), device)[..., None, None]
+        if self.parallel:
+            return PixelRays(origin + right * x + down * y, ahead.expand(3, *self.shape), x.new_ones(1, 1))
+        forward = (x * x + (y * y + 1)).rsqrt_()
+        return PixelRays(origin, (right * x + (down * y + ahead)).mul_(forward), forward)
 
     def local(self, points: ArrayLike) -> Float64[np.ndarray, "*batch 3"]:
-        """From the world."""
+        """Takes points on the host from the world's frame to the view's."""
         return (np.asarray(points) - self.position) @ np.transpose(self.axes)
+
+    def local_tensor(self, points: Float[Tensor, "3 P"]) -> Float[Tensor, "3 P"]:
+        """Takes points on any device from the world's frame to the view's."""
+        return on_device(self.axes, points.device) @ offsets_from(self.position, points)
 
 
 def vector(values: ArrayLike) -> Vector:
+    """Any three numbers as a tuple of floats, which can be hashed."""
     x, y, z = np.asarray(values, dtype=np.float64).tolist()
     return x, y, z
 
 
-def axes_along(ahead: ArrayLike) -> tuple[Vector, Vector, Vector]:
-    """Those of a level view in this direction."""
-    return _axes_along(vector(ahead))
-
-
 @functools.lru_cache(256)
-def _axes_along(ahead: Vector) -> tuple[Vector, Vector, Vector]:
+def axes_along(ahead: Vector) -> tuple[Vector, Vector, Vector]:
+    """The x, y and z axes of a view that looks in this direction without roll."""
     z = np.asarray(ahead) / np.linalg.norm(ahead)
     x = np.cross(z, (0, 0, 1)) if abs(z[2]) < 0.9999 else np.cross(z, (1, 0, 0))
     x /= np.linalg.norm(x)
@@ -95,13 +115,26 @@ def _axes_along(ahead: Vector) -> tuple[Vector, Vector, Vector]:
 
 
 def on_device(values: ArrayLike, device: torch.device) -> Tensor:
+    """Uploads values as float32, without waiting for the device."""
     return torch.from_numpy(np.array(values, dtype=np.float32)).to(device, non_blocking=True)
 
 
+def offsets_from(position: Vector, points: Float[Tensor, "3 P"]) -> Float[Tensor, "3 P"]:
+    """The vectors from a position to points."""
+    return points - on_device(position, points.device)[:, None]
+
+
+def transformed(pose: Pose, points: Float[Tensor, "3 P"]) -> Float[Tensor, "3 P"]:
+    """Applies a rigid transform on the host to points on any device."""
+    rotation, translation = on_device(pose[:3], points.device).split([3, 1], dim=1)
+    return torch.addmm(translation, rotation, points)
+
+
 def dot(a: Float[Tensor, "3 ..."], b: Float[Tensor, "3 ..."]) -> Float[Tensor, "..."]:
-    """Vectors have their components first throughout lighting, since a CPU's loops are fastest along the last axis."""
+    """The dot products of vectors. Lighting puts components first, since a CPU is fastest along the last axis."""
     return (a[0] * b[0]).addcmul_(a[1], b[1]).addcmul_(a[2], b[2])
 
 
 def unit(vectors: Float[Tensor, "3 ..."]) -> Float[Tensor, "3 ..."]:
+    """Scales vectors to unit length. Zero stays zero."""
     return vectors * dot(vectors, vectors).clamp_(min=1e-30).rsqrt_()

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from splatad_ns.lighting.casters import SURE, VAGUE
-from splatad_ns.lighting.frustum import Frustum
+from splatad_ns.sensors import Pinhole
 
 GAP, HOLE = 0.013, 0.05
 """Radians: half the widest that is closed where a pixel is not sure, and where it is vague or all but empty."""
@@ -14,11 +14,11 @@ THIN = 0.4
 
 
 def closed(
-    nearness: Float[Tensor, "H W"], thickness: Float[Tensor, "H W"], cover: Float[Tensor, "H W"], camera: Frustum
+    nearness: Float[Tensor, "H W"], thickness: Float[Tensor, "H W"], cover: Float[Tensor, "H W"], lens: Pinhole
 ) -> Float[Tensor, "H W"]:
-    """Of 1/z. `thickness` is that of the Gaussians shown. A gap that shows sure ones, as under a car, stays."""
-    narrow = nearness.lerp(_closing(nearness, round(GAP * camera.fx)), (thickness > SURE).float())
-    wide = _closing(nearness, round(HOLE * camera.fx))
+    """Closes gaps in an image of 1/z. One that shows Gaussians of little `thickness`, as under a car, stays open."""
+    narrow = nearness.lerp(_closing(nearness, round(GAP * lens.pixels_per_radian)), (thickness > SURE).float())
+    wide = _closing(nearness, round(HOLE * lens.pixels_per_radian))
     return narrow.lerp_(wide, ((cover < THIN) | (thickness > VAGUE)).float())
 
 

@@ -22,9 +22,9 @@ class GBuffer:
     points: Float[Tensor, "3 H W"]
     normals: Float[Tensor, "3 H W"]
     """Like the points, in the world's frame."""
-    grain: float
-    """Metres by which a point may lie off the surface that casts its shadow."""
-    finish: Float[Tensor, "2 H W"] | None = None
+    tolerance: float
+    """Metres by which a point may lie off its true surface. Lighting's small lengths are multiples of it."""
+    material: Float[Tensor, "2 H W"] | None = None
     """Each surface's roughness and specular share. Where they are NaN or missing, the lighting's hold."""
     crisp: bool = False
     """Whether colour and depth have the same edges, as rays give them and splats do not."""
@@ -32,5 +32,5 @@ class GBuffer:
     """About how many of its pixels a texel of a shadow map is to span."""
 
     def normal_image(self) -> Float[Tensor, "H W 3"]:
-        """Zero where there is no surface."""
+        """The normals as an image, which is zero where there is no surface."""
         return (self.normals * (self.depth.sign() * (self.sky < 0.5) * (self.alpha > 0.2))).permute(1, 2, 0)

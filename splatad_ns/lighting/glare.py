@@ -14,34 +14,35 @@ from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.lighting.lights import Directional, Light
 
 BULB = 2.0
-"""A lamp's radius, in grains."""
+"""A lamp's radius, in tolerances."""
 SUNK = 12.0
-"""Grains by which a lamp may lie behind a surface and still show."""
+"""Tolerances by which a lamp may lie behind a surface and still show."""
 VEIL, REACH = 0.004, 14
 """The brightness of the glow beside a lamp's own, and the radii over which it spreads."""
 
 
 def add_glare(picture: Float[Tensor, "3 H W"], gbuffer: GBuffer, lights: Iterable[Light]) -> None:
-    camera, device = gbuffer.camera, picture.device
+    """Adds each visible lamp's bulb and its glow to a picture in linear light, in place."""
+    camera, lens, device = gbuffer.camera, gbuffer.camera.lens, picture.device
     for lamp in lights:
         if isinstance(lamp, Directional) or not lamp.glare:
             continue
         x, y, z = camera.local(lamp.position)
-        if z < SUNK * gbuffer.grain:
+        if z < SUNK * gbuffer.tolerance:
             continue
-        column, row = camera.fx * x / z + camera.cx, camera.fy * y / z + camera.cy
-        if not (0 <= column < camera.width and 0 <= row < camera.height):
+        column, row = lens.project(x, y, z)
+        if not lens.contains(column, row):
             continue
         to_camera = np.subtract(camera.position, lamp.position) / math.hypot(x, y, z)
         sent = lamp.glare * lamp.intensity * float(beam(lamp, torch.tensor(to_camera, device="cpu").float()[:, None]))
-        bulb = BULB * gbuffer.grain
-        radius = math.hypot(camera.fx * bulb / z, 0.7)
+        footprint = z * lens.pixel_angle
+        radius = math.hypot(BULB * gbuffer.tolerance / footprint, 0.7)
         # Its radiance is its intensity over its area, and a lamp smaller than a pixel is spread over that.
-        radiance = sent * (camera.fx / (z * radius)) ** 2
+        radiance = sent / (radius * footprint) ** 2
         if radiance < 1e-3:
             continue
         around = _window(row, column, radius)
-        hidden = (gbuffer.depth[around] < z - SUNK * gbuffer.grain) * gbuffer.depth[around].sign()
+        hidden = (gbuffer.depth[around] < z - SUNK * gbuffer.tolerance) * gbuffer.depth[around].sign()
         hidden *= 1 - gbuffer.sky[around]
         around = _window(row, column, REACH * radius)
         rows, columns = (

@@ -1,7 +1,7 @@
 """The kinds of light. They are also what a scenario file holds, so angles are in degrees and say so."""
 
 import math
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from jaxtyping import Float64
@@ -11,6 +11,8 @@ from splatad_ns.drive.drive_json import schema
 from splatad_ns.lighting.frustum import Vector, vector
 
 EGO = "ego"
+BEHIND = 165.0
+"""The sun's default azimuth from the vehicle's heading: a little aside, so that shadows show beside their casters."""
 
 
 def _grey(value: Any) -> Any:
@@ -31,7 +33,7 @@ class Setting(schema.Entry):
     model_config = ConfigDict(frozen=True)
 
     def changed(self, **changes: Any) -> Self:
-        """A copy, whose new values are checked."""
+        """A copy with other values, which are validated."""
         return self.model_validate(dict(self) | changes)
 
 
@@ -50,8 +52,7 @@ class _Light(Setting):
 
 
 class Directional(_Light):
-    BEHIND: ClassVar[float] = 165.0
-    """Degrees from the vehicle's heading: a little to one side, so that shadows show beside what casts them."""
+    """A light from infinitely far away, such as the sun."""
 
     type: Literal["directional"] = "directional"
     azimuth_deg: float | None = None
@@ -60,12 +61,14 @@ class Directional(_Light):
 
     @property
     def towards_light(self) -> Vector:
-        return _direction(self.BEHIND if self.azimuth_deg is None else self.azimuth_deg, self.elevation_deg)
+        return direction_of(BEHIND if self.azimuth_deg is None else self.azimuth_deg, self.elevation_deg)
 
     def behind(self, world_from_vehicle: Float64[np.ndarray, "4 4"]) -> Self:
-        return self.model_copy(update={"azimuth_deg": angles_of(world_from_vehicle[:3, 0])[0] + self.BEHIND})
+        """A copy that shines from behind a vehicle at this pose."""
+        return self.model_copy(update={"azimuth_deg": angles_of(world_from_vehicle[:3, 0])[0] + BEHIND})
 
     def carried(self, world_from_body: Float64[np.ndarray, "4 4"]) -> Self:
+        """The light in the world's frame, given the pose of the body that it is fixed to."""
         azimuth, elevation = angles_of(world_from_body[:3, :3] @ self.towards_light)
         return self.model_copy(update={"azimuth_deg": azimuth, "elevation_deg": elevation, "fixed_to": None})
 
@@ -79,6 +82,7 @@ class _Lamp(_Light):
     """How brightly the lamp itself shows in the picture."""
 
     def carried(self, world_from_body: Float64[np.ndarray, "4 4"]) -> Self:
+        """The lamp in the world's frame, given the pose of the body that it is fixed to."""
         position = vector(world_from_body[:3] @ (*self.position, 1))
         return self.model_copy(update={"position": position, "fixed_to": None})
 
@@ -103,7 +107,7 @@ class Spot(_Lamp):
 
     @property
     def ahead(self) -> Vector:
-        return _direction(self.yaw_deg, -self.pitch_deg)
+        return direction_of(self.yaw_deg, -self.pitch_deg)
 
     @property
     def slopes(self) -> tuple[float, float]:
@@ -112,6 +116,7 @@ class Spot(_Lamp):
         return math.tan(math.radians(across) / 2), math.tan(math.radians(upright) / 2)
 
     def carried(self, world_from_body: Float64[np.ndarray, "4 4"]) -> Self:
+        """The spot in the world's frame, given the pose of the body that it is fixed to."""
         yaw, elevation = angles_of(world_from_body[:3, :3] @ self.ahead)
         return super().carried(world_from_body).model_copy(update={"yaw_deg": yaw, "pitch_deg": -elevation})
 
@@ -121,11 +126,12 @@ Light = Directional | Point | Spot
 
 
 def angles_of(direction: Any) -> tuple[float, float]:
-    """Its azimuth and elevation, in degrees."""
+    """A direction's azimuth and elevation, in degrees."""
     x, y, z = direction
     return math.degrees(math.atan2(y, x)), math.degrees(math.atan2(z, math.hypot(x, y)))
 
 
-def _direction(azimuth_deg: float, elevation_deg: float) -> Vector:
+def direction_of(azimuth_deg: float, elevation_deg: float) -> Vector:
+    """The unit vector with this azimuth and this elevation."""
     around, up = math.radians(azimuth_deg), math.radians(elevation_deg)
     return math.cos(up) * math.cos(around), math.cos(up) * math.sin(around), math.sin(up)

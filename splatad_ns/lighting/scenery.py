@@ -20,7 +20,7 @@ FAINTEST = -3.0
 FLAT_BONUS, ROUND_PENALTY = 1.6, 3.0
 """Added to the logits with which a camera sees surfaces, and taken from them as far as a Gaussian is round."""
 THICKEST = 5.0
-"""Grains at which `thickness` is cut off."""
+"""Tolerances at which `thickness` is cut off."""
 REACH = 3.4
 """Standard deviations beyond which a Gaussian is too faint to be drawn."""
 LONE = -0.7
@@ -28,37 +28,37 @@ LONE = -0.7
 
 
 class Scenery:
-    """Of Gaussians with logarithmic scales and opacities as logits, whose body 0 never changes.
+    """What lighting keeps of Gaussians with log scales and opacity logits, whose body 0 never changes.
 
     Args:
-        is_air: The Gaussians that paint the sky or haze. They are no surface and cast no shadow.
-        grain: As in `GBuffer`.
+        floaters: The Gaussians that paint the sky or haze. They are no surface and cast no shadow.
+        tolerance: As in `GBuffer`.
     """
 
-    def __init__(self, gaussians: Gaussians, is_air: Bool[Tensor, " N"], grain: float) -> None:
+    def __init__(self, gaussians: Gaussians, floaters: Bool[Tensor, " N"], tolerance: float) -> None:
         logits, scales = gaussians.opacities.detach(), gaussians.scales.detach()
         least = scales.amin(dim=1)
         roundness = (2 * least + scales.amax(dim=1) - scales.sum(dim=1)).exp_()
-        self._logits, self.grain = CONTRAST * logits, grain
+        self._logits, self.tolerance = CONTRAST * logits, tolerance
         firm = (self._logits + FLAT_BONUS).sub_(roundness.clamp_(min=0.2), alpha=ROUND_PENALTY).sigmoid_()
-        self.firmness = firm.div_(logits.sigmoid().clamp_(min=1e-9)).masked_fill_(is_air, 0)
+        self.firmness = firm.div_(logits.sigmoid().clamp_(min=1e-9)).masked_fill_(floaters, 0)
         """Multiplies each Gaussian's opacity in the G-buffer."""
-        self.thickness = least.exp_().div_(grain).clamp_(max=THICKEST)
-        """Its least scale, in grains."""
+        self.thickness = least.exp_().div_(tolerance).clamp_(max=THICKEST)
+        """Its least scale, in tolerances."""
         vagueness = ((self.thickness - SURE) / (VAGUE - SURE)).clamp_(0, 1)
         self._logits.lerp_(self._logits.clamp(max=0).add_(LONE), vagueness)
-        casts = ~is_air & (self._logits > FAINTEST)
+        casts = ~floaters & (self._logits > FAINTEST)
         moves = torch.zeros_like(casts) if gaussians.body_ids is None else gaussians.body_ids != 0
         self._moving = (casts & moves).nonzero()[:, 0]
         still = replace(self._part(gaussians, (casts & ~moves).nonzero()[:, 0]), body_ids=None)
         if len(still.means):
             still = replace(still, chunks=bound_chunks(still.means, still.scales, still.opacities.int().zero_()))
-        self._still = CachedCaster(SplatCaster(still, np.eye(4)[None], np.ones(1, bool), grain))
+        self._still = CachedCaster(SplatCaster(still, np.eye(4)[None], np.ones(1, bool), tolerance))
 
     def casters(
         self, gaussians: Gaussians, world_from_body: Float64[np.ndarray, "B 4 4"], present: Bool[np.ndarray, " B"]
     ) -> Sequence[Caster]:
-        """With the bodies where they are now, and in the shape that they have in `gaussians`."""
+        """The static and the moving shadow casters, with the bodies at these poses and shaped as in `gaussians`."""
         if not len(self._moving):
             return [self._still]
         moving = self._part(gaussians, self._moving)
@@ -66,7 +66,7 @@ class Scenery:
         reaches = moving.means.norm(dim=1).add_(moving.scales.amax(dim=1).exp_(), alpha=REACH).nan_to_num_(0, 0)
         greatest = reaches.new_zeros(len(present)).scatter_reduce_(0, moving.body_ids.long(), reaches, "amax")
         radii = greatest.cpu().numpy()
-        return [self._still, SplatCaster(moving, world_from_body, present & (radii > 0), self.grain, radii)]
+        return [self._still, SplatCaster(moving, world_from_body, present & (radii > 0), self.tolerance, radii)]
 
     def _part(self, gaussians: Gaussians, rows: Int64[Tensor, " M"]) -> Gaussians:
         arrays = gaussians.means, gaussians.quats, gaussians.scales, self._logits

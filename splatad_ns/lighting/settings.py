@@ -80,7 +80,7 @@ class StreetLamps(Setting):
 
 
 class Lighting(Setting):
-    """`Lighting.model_validate` also takes a preset's name, or a dict whose other keys change its `preset`."""
+    """How a picture is relit. `model_validate` also takes a preset's name, or a dict that changes its `preset`."""
 
     recorded: Factor = 1.0
     """How much of the recorded light stays. At 1 the lights add to it, and at 0 they replace it."""
@@ -122,7 +122,7 @@ class Lighting(Setting):
 
 
 def checked(given: object) -> Lighting:
-    """`Lighting.model_validate`, with any fault in one sentence."""
+    """Validates a lighting in any of its forms. Raises `InputError` with the fault in one sentence."""
     try:
         return Lighting.model_validate(given)
     except ValidationError as error:

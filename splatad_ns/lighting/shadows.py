@@ -1,6 +1,7 @@
 """Shadow maps: depth rendered from a light, and how much of that light reaches a point."""
 
 import functools
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -16,34 +17,35 @@ from splatad_ns.lighting.shadow_pages import Places, layout_of
 Caster = Callable[[Frustum], Float[Tensor, "H W"] | None]
 """Anything that can render its depth in a view: z, infinite where a ray passes. `None` stands for an empty view."""
 
-KEPT_BYTES = 2**28
-"""Of the depths that a `CachedCaster` holds."""
+CACHE_BYTES = 2**28
+"""The most memory that the depth maps of one `CachedCaster` take."""
 LIFT_TEXELS, LIFT_GRAZING = 0.4, 2.0
 """A point is tested this far off its surface, so that the surface does not shade itself: in texels, and in as many
-texels and grains more where the light grazes it."""
+texels and tolerances more where the light grazes it."""
 SLACK, SLACK_TEXELS = 2.0, 2.0
-"""A caster must be nearer to the light by so many grains and so many texels."""
+"""A caster must be nearer to the light by so many tolerances and so many texels."""
 
 
 class CachedCaster:
     """A caster that does not change, and so keeps its depth maps. Those longest unused are forgotten first. Threads may
     share it, and a copy starts empty."""
 
-    def __init__(self, caster: Caster, most_bytes: int = KEPT_BYTES) -> None:
+    def __init__(self, caster: Caster, most_bytes: int = CACHE_BYTES) -> None:
         self._caster, self._most_bytes, self._bytes = caster, most_bytes, 0
         self._depths = OrderedDict[Frustum, Tensor | None]()
         self._lock = threading.Lock()
 
     def __call__(self, view: Frustum) -> Tensor | None:
+        """The caster's depth in a view, which is rendered only if it is not in the cache."""
         with self._lock:
             if view not in self._depths:
                 self._depths[view] = self._caster(view)
-                self._bytes += 4 * view.width * view.height
+                self._bytes += 4 * math.prod(view.shape)
             self._depths.move_to_end(view)
             depth = self._depths[view]
             while self._bytes > self._most_bytes:
                 oldest, _ = self._depths.popitem(last=False)
-                self._bytes -= 4 * oldest.width * oldest.height
+                self._bytes -= 4 * math.prod(oldest.shape)
             return depth
 
     def __reduce__(self) -> tuple[type, tuple[Caster, int]]:
@@ -51,10 +53,11 @@ class CachedCaster:
 
 
 class ShadowMap:
-    """Of one light in the world's frame, for one picture."""
+    """The shadows of one light in one picture. Its pages are rendered as points need them."""
 
-    def __init__(self, light: Light, camera: Frustum, grain: float, casters: Sequence[Caster]) -> None:
-        self._layout, self._grain, self._casters = layout_of(light, camera, grain), grain, casters
+    def __init__(self, light: Light, pixels_per_radian: float, tolerance: float, casters: Sequence[Caster]) -> None:
+        self._layout = layout_of(light, pixels_per_radian, tolerance)
+        self._tolerance, self._casters = tolerance, casters
         self._pages: dict[int, Tensor] = {}
 
     def visibility(
@@ -64,12 +67,12 @@ class ShadowMap:
         depths: Float[Tensor, " P"],
         facing: Float[Tensor, " P"],
     ) -> Float[Tensor, " P"]:
-        """From 0 in shadow to 1, for at least one point. `depths` are the points' own in the camera, and
-        `facing` the cosines between their normals and the light."""
+        """How much of the light reaches one or more points, from 0 in shadow to 1. `depths` are the points' own in
+        the camera, and `facing` the cosines between their normals and the light."""
         texels = self._layout.texels(points, depths)
-        lift = (1 - facing.abs()).square_().square_().mul_(texels.add(self._grain).mul_(LIFT_GRAZING))
+        lift = (1 - facing.abs()).square_().square_().mul_(texels.add(self._tolerance).mul_(LIFT_GRAZING))
         places = self._layout.locate(points.addcmul(normals, lift.add_(texels, alpha=LIFT_TEXELS)), texels)
-        limit = places.depth - (texels * SLACK_TEXELS + SLACK * self._grain)
+        limit = places.depth - (texels * SLACK_TEXELS + SLACK * self._tolerance)
         if places.pages is None:
             return _filtered(self._page(0, points.device)[None], None, places, limit)
         runs, run_of = places.pages.unique_consecutive(return_inverse=True)  # far fewer to sort than the points
@@ -81,7 +84,7 @@ class ShadowMap:
         if page not in self._pages:
             view = self._layout.frustum(page)
             layers = [depth for caster in self._casters if (depth := caster(view)) is not None]
-            layers = layers or [torch.full((view.height, view.width), torch.inf, device=device)]
+            layers = layers or [torch.full(view.shape, torch.inf, device=device)]
             self._pages[page] = functools.reduce(torch.minimum, layers)
         return self._pages[page]
 

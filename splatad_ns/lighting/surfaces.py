@@ -8,14 +8,14 @@ from torch import Tensor
 
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, Splats, blend
 from splatad_ns.kernels.views import View
-from splatad_ns.lighting.casters import CUTOFF, OPACITY, SURE
+from splatad_ns.lighting.casters import CENTRE, CUTOFF, OPACITY, SURE
 from splatad_ns.lighting.ellipsoids import Ellipsoids, times
 from splatad_ns.lighting.frustum import Frustum, dot, on_device, unit
 from splatad_ns.lighting.gaps import closed
 from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.lighting.normals import filtered_normals, from_depth
 from splatad_ns.lighting.scenery import Scenery
-from splatad_ns.lighting.settings import Depth, Normals
+from splatad_ns.lighting.settings import Lighting
 from splatad_ns.lighting.sky import sky_share
 
 FAINT = 0.01
@@ -36,48 +36,52 @@ class Rasterized:
     splats: Splats
 
 
-def fill(drawn: Rasterized, scenery: Scenery, normals: Normals, depth: Depth) -> GBuffer:
-    camera, rows, size = drawn.camera, drawn.splats.ids[:, 0].contiguous(), drawn.colour.shape[:2]
+def fill(drawn: Rasterized, scenery: Scenery, lighting: Lighting) -> GBuffer:
+    """The G-buffer of a rasterised picture, with the kind of normals and depth that a lighting names."""
+    camera, size = drawn.camera, drawn.camera.shape
+    rows = drawn.splats.ids[:, 0].contiguous()
     records, thickness = drawn.splats.records.detach().clone(), scenery.thickness.index_select(0, rows)
     features = torch.stack([thickness, (thickness < SURE).float()], dim=1)
     records[:, OPACITY] *= scenery.firmness.index_select(0, rows)
     records[:, CUTOFF] = (255 * records[:, OPACITY]).clamp_(min=0.5).log_().where(drawn.splats.drawn, -1)
-    if normals == "learned":
+    if lighting.normals == "learned":
         features = torch.cat([features, _own_normals(drawn, rows)], dim=1)
     blended = blend(renumbered(replace(drawn.splats, records=records)), features, drawn.view)
 
     channels, cover = blended.features.T.unflatten(1, size), blended.alpha.view(size)
-    centres = blended.mean_depth if depth == "expected" else blended.median_depth
+    centres = blended.mean_depth if lighting.depth == "expected" else blended.median_depth
     raw = centres.view(size).clamp(min=1e-6).reciprocal_().mul_(cover > FAINT)
-    nearness = closed(raw, channels[0] / cover.clamp(min=FAINT), cover, camera)
-    if normals == "learned":
+    nearness = closed(raw, channels[0] / cover.clamp(min=FAINT), cover, camera.lens)
+    if lighting.normals == "learned":
         facing = channels[2:].contiguous()
         facing[2] -= 1e-9  # where no Gaussian has a say, it faces the camera
+    elif lighting.normals == "raw":
+        facing = from_depth(raw, camera)
     else:
-        facing = from_depth(raw, camera) if normals == "raw" else filtered_normals(nearness, camera, scenery.grain)
+        facing = filtered_normals(nearness, camera, scenery.tolerance)
 
     z = nearness.sign().div_(nearness.clamp(min=1e-12))
-    points = _unprojected(z, drawn)
     to_world, position = on_device(camera.axes, z.device).T, on_device(camera.position, z.device)
-    points = torch.addmm(position[:, None], to_world, points.flatten(1)).unflatten(1, size)
+    points = torch.addmm(position[:, None], to_world, _unprojected(z, drawn).flatten(1)).unflatten(1, size)
     facing = unit(to_world @ facing.flatten(1)).unflatten(1, size)
-    sky = sky_share(drawn.colour, drawn.depth, cover, channels[1], camera, scenery.grain)
-    return GBuffer(camera, drawn.colour, drawn.alpha, sky, z, points, facing, scenery.grain)
+    sky = sky_share(drawn.colour, drawn.depth, cover, channels[1], camera, scenery.tolerance)
+    return GBuffer(camera, drawn.colour, drawn.alpha, sky, z, points, facing, scenery.tolerance)
 
 
 def renumbered(splats: Splats) -> Splats:
-    """To be blended with a row of features for each splat, in place of each Gaussian."""
+    """Renumbers splats so that they are blended with a row of features for each splat, and not each Gaussian."""
     places = torch.arange(splats.ids.shape[0], dtype=torch.int32, device=splats.ids.device)
     return Splats(torch.stack([places, 0 * places], dim=1), splats.records, places.shape[0])
 
 
 def _own_normals(drawn: Rasterized, rows: Tensor) -> Float[Tensor, "M 3"]:
     """Each splat's shortest axis, in the camera's frame and facing it. A round one has no say."""
-    camera, shapes, (x, y) = drawn.camera, Ellipsoids.of(drawn.gaussians, rows), drawn.splats.records.detach()[:, :2].T
+    shapes = Ellipsoids.of(drawn.gaussians, rows)
+    x, y = drawn.camera.lens.unproject(*drawn.splats.records.detach()[:, CENTRE].T)
     least, most = shapes.scales.amin(dim=0), shapes.scales.amax(dim=0)
-    turns = shapes.per_body(drawn.bodies.sensor_from_body[:, :3, :3].flatten(1))
-    axes = times(turns, shapes.from_own_axes((shapes.scales == least).float()))
-    rays = torch.stack([(x - camera.cx) / camera.fx, (y - camera.cy) / camera.fy, torch.ones_like(x)])
+    rotations = shapes.per_body(drawn.bodies.sensor_from_body[:, :3, :3].flatten(1))
+    axes = times(rotations, shapes.from_own_axes((shapes.scales == least).float()))
+    rays = torch.stack([x, y, torch.ones_like(x)])
     flatness = (1 - least / (shapes.scales.sum(dim=0) - least - most)).square_().square_()
     return axes.mul_(dot(axes, rays).sign_().neg_().mul_(flatness)).nan_to_num_(0, 0, 0).T.contiguous()
 

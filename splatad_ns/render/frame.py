@@ -37,7 +37,7 @@ class Shot:
     @cached_property
     def frustum(self) -> Frustum:
         """The view at the middle of the readout. Reading it waits for the device."""
-        return self.fixed or Frustum.of(self.camera, self.viewpoint.motion.poses())
+        return self.fixed or Frustum.of(self.camera.lens, self.viewpoint.motion.poses())
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ class Relight:
     lights: Sequence[Light]
 
     def __call__(self, frame: Frame) -> Frame:
+        """The frame with its colours relit, and with its normals."""
         gbuffer = frame.gbuffer(self.lighting)
         rgb = shade(gbuffer, self.lighting, self.lights, frame.casters())
         return replace(frame, rgb=rgb, normals=gbuffer.normal_image())

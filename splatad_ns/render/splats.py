@@ -18,7 +18,7 @@ from splatad_ns.lighting.surfaces import Rasterized, fill
 from splatad_ns.render.frame import Frame, Returns, Scan, Shot
 from splatad_ns.scene.scene import Scene, SceneState
 
-GRAIN = 0.04
+TOLERANCE = 0.04
 """Metres by which a trained Gaussian may lie off its surface."""
 SKY_DISTANCE, PATH_STEP = 250.0, 10.0
 """Metres from the vehicle's path beyond which all is sky, and between the places from which that is measured."""
@@ -51,7 +51,7 @@ class SplatLayer:
             drawn = Rasterized(
                 image.rgb, image.depth, image.alpha, shot.frustum, view, state.gaussians, bodies, image.splats
             )
-            return fill(drawn, self.scenery(), lighting.normals, lighting.depth)
+            return fill(drawn, self.scenery(), lighting)
 
         return Frame(image.rgb, image.depth, image.alpha, gbuffer, self._casters)
 
@@ -68,7 +68,7 @@ class SplatLayer:
 @torch.no_grad()
 def scenery_of(scene: Scene, gaussians: Gaussians) -> Scenery:
     """Sorts a scene's Gaussians for lighting."""
-    return Scenery(gaussians, _floaters(scene, gaussians), GRAIN)
+    return Scenery(gaussians, _floaters(scene, gaussians), TOLERANCE)
 
 
 def _floaters(scene: Scene, gaussians: Gaussians) -> Bool[Tensor, " N"]:

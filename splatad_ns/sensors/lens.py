@@ -24,10 +24,14 @@ class Pinhole:
     cy: float
 
     @staticmethod
+    def centred(width: int, height: int, pixels_per_radian: float) -> "Pinhole":
+        """A lens with square pixels, whose axis is in the middle of the image."""
+        return Pinhole(width, height, pixels_per_radian, pixels_per_radian, width / 2, height / 2)
+
+    @staticmethod
     def spanning(width: int, height: int, field_of_view: float) -> "Pinhole":
         """A centred lens with square pixels that spans `field_of_view` radians from left to right."""
-        focal = width / 2 / math.tan(field_of_view / 2)
-        return Pinhole(width, height, focal, focal, width / 2, height / 2)
+        return Pinhole.centred(width, height, width / 2 / math.tan(field_of_view / 2))
 
     def project(self, x: Any, y: Any, z: Any) -> tuple[Any, Any]:
         """The column and the row at which points in front of the camera fall."""
@@ -37,9 +41,15 @@ class Pinhole:
         """The x and the y, where z is 1, of the rays through these places in the image."""
         return (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
 
-    def contains(self, columns: Any, rows: Any) -> Any:
-        """Which of these places lie in the image."""
-        return (columns >= 0) & (columns < self.width) & (rows >= 0) & (rows < self.height)
+    def contains(self, columns: Any, rows: Any, margin: float = 0) -> Any:
+        """Which of these places lie in the image, or within `margin` pixels of it."""
+        return (
+            (columns >= -margin) & (columns < self.width + margin) & (rows >= -margin) & (rows < self.height + margin)
+        )
+
+    def ray_gradient(self, per_column: Any, per_row: Any) -> tuple[Any, Any]:
+        """Turns an image's gradient per pixel into its gradient in the x and the y that `unproject` gives."""
+        return per_column * self.fx, per_row * self.fy
 
     def rays(self) -> Float64[np.ndarray, "H W 3"]:
         """The ray through the centre of each pixel, with z = 1."""
@@ -59,6 +69,11 @@ class Pinhole:
     def zoomed(self, factor: float) -> "Pinhole":
         """The same image with a focal length that is `factor` times as long."""
         return replace(self, fx=factor * self.fx, fy=factor * self.fy)
+
+    @property
+    def pixel_angle(self) -> float:
+        """Radians that a pixel spans at the axis: how fast the footprint of its ray grows."""
+        return 1 / self.fx
 
     @property
     def pixels_per_radian(self) -> float:

@@ -55,9 +55,9 @@ class Street:
 
 
 def lights_at(lighting: Lighting, time: float, street: Street, ego: Pose, actors: Mapping[str, Track]) -> list[Light]:
-    """In the world's frame. One that is fixed to an actor is out while that actor is absent."""
-    present = {name: t for name, t in actors.items() if t.trajectory.times[0] <= time <= t.trajectory.times[-1]}
-    carried = [*([lighting.sun] if lighting.sun else ()), *lighting.lights]
+    """All lights that shine at a time, in the world's frame. One on an actor is out while that actor is absent."""
+    present = {name: track for name, track in actors.items() if track.trajectory.covers(time)}
+    carried = list(lighting.given_lights)
     if lighting.headlights != "none":
         front = (street.nose + BONNET, EGO_HALF_TRACK, street.road_height + LAMP_HEIGHT)
         carried += _pair(HEADLIGHT, front, EGO)

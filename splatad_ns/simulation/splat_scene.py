@@ -1,6 +1,7 @@
 """`SplatScene`: the Gaussians of any 3DGS file, rendered and relit."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -31,17 +32,17 @@ SKY_RADII = 12.0
 
 
 class SplatScene:
-    """Its world is the file's, in the file's unit, turned so that z is up.
+    """A 3DGS file as a layer. Its world is the file's, in the file's unit, rotated so that z is up.
 
-    `centre` and `radius` give the ball that holds most of the Gaussians.
+    `centre` and `radius` give the sphere that holds most of the Gaussians.
     """
 
     def __init__(self, splats: StoredSplats, up: Up | None = None, device: torch.device | str = "cpu") -> None:
         self._splats, self.up = splats, cast(Up, up or splats.up or _likely_up(splats))
-        turn = Rotation.from_rotvec(look_up(TURNS, self.up, "axis"), degrees=True)
+        rotation = Rotation.from_rotvec(look_up(TURNS, self.up, "axis"), degrees=True)
         means, quats, scales, opacities, self._harmonics = (each.to(device) for each in splats[:5])
-        self._world_from_file = on_device(turn.as_matrix(), means.device)
-        quats = quaternion_product(on_device(turn.as_quat(scalar_first=True), means.device)[None], quats)
+        self._world_from_file = on_device(rotation.as_matrix(), means.device)
+        quats = quaternion_product(on_device(rotation.as_quat(scalar_first=True), means.device)[None], quats)
         means = means @ self._world_from_file.T
         self._gaussians = Gaussians(means, quats, scales, opacities, opacities[:, None], raw=True)
 
@@ -65,43 +66,26 @@ class SplatScene:
         return len(self._harmonics)
 
     def render(self, camera: Frustum, lighting: Lighting | None = None) -> Float[Tensor, "H W 3"]:
-        """A picture on black, in sRGB from 0 to 1."""
+        """Renders the file on black, relit if a lighting is given, in sRGB from 0 to 1."""
         return render_frame(Shot.still(camera), [self], passes_without_vehicle(lighting, "A splat file")).rgb
 
     def draw(self, shot: Shot, below: Frame | None) -> Frame:
         """Rasterises the file, as a first layer."""
-        drawn = self._rasterize(shot.frustum)
-        return Frame(
-            drawn.colour,
-            drawn.depth,
-            drawn.alpha,
-            lambda lighting: fill(drawn, self._scenery, lighting.normals, lighting.depth),
-            lambda: self._scenery.casters(self._gaussians, np.eye(4)[None], np.ones(1, bool)),
-        )
-
-    def _rasterize(self, camera: Frustum) -> Rasterized:
-        device, size = self._harmonics.device, (camera.height, camera.width)
+        camera, gaussians, device = shot.frustum, self._gaussians, self._harmonics.device
         still, view = torch.zeros(1, 3, device=device), view_of(camera, device, antialiased=False)
         bodies = Bodies(on_device(camera.view_from_world, device)[None], still, still)
-        splats = project(self._gaussians, bodies, view)
-        rows = splats.ids[:, 0].contiguous()
-        rays = (
-            self._gaussians.means.index_select(0, rows) - on_device(camera.position, device)
-        ) @ self._world_from_file
-        degree = round(self._harmonics.shape[1] ** 0.5) - 1
-        colours = (_spherical_harmonics(degree, rays, self._harmonics.index_select(0, rows)) + 0.5).clamp_(min=0)
-        blended = blend(renumbered(splats), colours, view)
-        colour = blended.features.view(*size, 3).clamp(0, 1)
-        return Rasterized(
-            colour,
-            blended.median_depth.view(size),
-            blended.alpha.view(size),
-            camera,
-            view,
-            self._gaussians,
-            bodies,
-            splats,
-        )
+        splats = project(gaussians, bodies, view)
+        blended = blend(renumbered(splats), self._colours(splats.ids[:, 0].contiguous(), camera), view)
+        colour = blended.features.view(*camera.shape, 3).clamp(0, 1)
+        depth, alpha = blended.median_depth.view(camera.shape), blended.alpha.view(camera.shape)
+        drawn = Rasterized(colour, depth, alpha, camera, view, gaussians, bodies, splats)
+        casters = partial(self._scenery.casters, gaussians, np.eye(4)[None], np.ones(1, bool))
+        return Frame(colour, depth, alpha, partial(fill, drawn, self._scenery), casters)
+
+    def _colours(self, rows: Tensor, camera: Frustum) -> Float[Tensor, "M 3"]:
+        rays = self._gaussians.means.index_select(0, rows) - on_device(camera.position, rows.device)
+        degree, harmonics = round(self._harmonics.shape[1] ** 0.5) - 1, self._harmonics.index_select(0, rows)
+        return (_spherical_harmonics(degree, rays @ self._world_from_file, harmonics) + 0.5).clamp_(min=0)
 
 
 def _likely_up(splats: StoredSplats) -> Up:

@@ -16,13 +16,13 @@ from splatad_ns.sensors import Camera, Lidar
 from splatad_ns.simulation.learned_poses import LearnedPoses
 from splatad_ns.simulation.scene_graph import SceneGraph
 from splatad_ns.terrain.composite.moving_rays import camera_rays, lidar_rays
-from splatad_ns.terrain.composite.survey import Keyframe, StaticReturns, VisibilityMap, on_actors
+from splatad_ns.terrain.composite.visibility import Keyframe, StaticReturns, VisibilityMap, on_actors
 
 SWEEP_SPACING, IMAGE_SPACING = 1.0, 3.0
 """Metres between the captures that are rendered. A radian of turning counts as `LEVER` metres."""
 LEVER = 10.0
 KEYFRAME_SIDE = 320
-"""Pixels."""
+"""The most pixels along a keyframe's longer side."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +73,8 @@ class Surveyor:
         layer, viewpoint = self._posed(camera, time)
         shot = Shot(camera.with_lens(camera.lens.resized(*size)), viewpoint)
         frame = render_frame(shot, [layer])
-        origins, directions, forward = camera_rays(shot.frustum, shot.camera, viewpoint.motion)
-        points, sky = torch.addcmul(origins, directions, frame.depth / forward), frame.gbuffer(Lighting()).sky > 0.5
+        rays = camera_rays(shot.frustum, shot.camera, viewpoint.motion)
+        points, sky = rays.points(frame.depth / rays.forward), frame.gbuffer(Lighting()).sky > 0.5
         static = ~sky & (frame.alpha > 0.5) & ~on_actors(points, self._movers, viewpoint.time)
-        return Keyframe(
-            shot.frustum, frame.rgb.permute(2, 0, 1), frame.depth.masked_fill(sky, torch.inf), points, static
-        )
+        depth = frame.depth.masked_fill(sky, torch.inf)
+        return Keyframe(shot.frustum, frame.rgb.permute(2, 0, 1), depth, points, static)

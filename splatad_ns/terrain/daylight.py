@@ -1,6 +1,5 @@
 """The daylight in which terrain is "recorded": a sun, a clear sky, haze, and the sky's reflection."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,11 +8,7 @@ from torch import Tensor
 
 from splatad_ns.kernels.terrain import Traced
 from splatad_ns.lighting.frustum import Vector, dot, on_device
-from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.lighting.lights import Directional
-from splatad_ns.lighting.settings import Lighting
-from splatad_ns.lighting.shading import shade
-from splatad_ns.lighting.shadows import Caster
 
 SUN = Directional(azimuth_deg=-125, elevation_deg=48, colour=(1.0, 0.94, 0.82), intensity=1.05)
 """From the south-west."""
@@ -34,21 +29,19 @@ class Daylight:
     gain: Vector = (1.0, 1.0, 1.0)
     """Multiplies the albedo, as a camera's exposure and white balance do."""
 
-    def shone_on(self, albedo: GBuffer, casters: Sequence[Caster]) -> Float[Tensor, "H W 3"]:
-        return shade(albedo, Lighting(recorded=0, ambient=SKYLIGHT), [self.sun], casters)
-
     def sky(self, up: Float[Tensor, "H W"]) -> Float[Tensor, "3 H W"]:
-        """In the directions that have this z."""
+        """The sky's sRGB colour in the directions that have this z."""
         zenith, horizon, beyond = on_device((self.zenith, self.horizon, BEYOND), up.device)[..., None, None]
         return torch.addcmul(zenith, horizon - zenith, lowness(up)).addcmul_(beyond - horizon, up.mul(-40).clamp_(0, 1))
 
-    def through_air(
+    def with_atmosphere(
         self, colours: Float[Tensor, "3 H W"], traced: Traced, directions: Float[Tensor, "3 H W"], view_distance: float
     ) -> Float[Tensor, "3 H W"]:
         """Adds the mirrored sky and the haze, which is whole at the view distance so that nothing pops into view."""
         facing = dot(traced.normals, directions)
-        glancing, smooth = (1 - facing.abs()).square_(), (1 - 2.5 * traced.roughness).clamp_(min=0)
-        mirrored = glancing.square().mul_(0.9).add_(traced.specular, alpha=3).mul_(smooth)
+        roughness, specular = traced.material
+        glancing, smooth = (1 - facing.abs()).square_(), (1 - 2.5 * roughness).clamp_(min=0)
+        mirrored = glancing.square().mul_(0.9).add_(specular, alpha=3).mul_(smooth)
         colours = colours.lerp(self.sky(directions[2].addcmul(facing, traced.normals[2], value=-2)), mirrored)
         clear = (traced.distances / -VISIBILITY).exp_().mul_((5 - traced.distances * (5 / view_distance)).clamp_(0, 1))
         return self.sky(directions[2]).lerp_(colours, clear.mul_(traced.distances.sign()))

@@ -1,7 +1,7 @@
 """`Terrain`, and its file: safetensors with a JSON header."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +17,7 @@ from splatad_ns.formats.versions import Format
 from splatad_ns.kernels.packets import KIND, RADIUS, Packets, Template
 from splatad_ns.kernels.terrain import FARTHEST
 from splatad_ns.terrain.errors import TerrainError
-from splatad_ns.terrain.frame import Frame
+from splatad_ns.terrain.map_frame import MapFrame
 
 FORMAT = Format("terrain", 1, TerrainError)
 HEADER_KEY = "splatad_terrain"
@@ -39,7 +39,7 @@ class _Header(BaseModel):
 @dataclass(frozen=True, eq=False)
 class Terrain:
     packets: Packets
-    frame: Frame
+    frame: MapFrame
     spacing: float
 
     @property
@@ -56,13 +56,12 @@ class Terrain:
         return self.packets.boxes[1].view(2, 3)
 
     def counts(self) -> dict[Template, int]:
+        """The number of drawn packets of each template."""
         return dict(zip(Template, self.drawn[:, KIND].long().bincount(minlength=len(Template)).tolist(), strict=True))
-
-    def to(self, device: torch.device | str) -> "Terrain":
-        return replace(self, packets=self.packets.to(device))
 
 
 def save_terrain(terrain: Terrain, path: Path) -> None:
+    """Writes a terrain file, which replaces any earlier one only once it is whole."""
     header = {"version": FORMAT.version, "spacing": terrain.spacing, "drawn": len(terrain.drawn), **vars(terrain.frame)}
     tensors = {"packets": terrain.packets.records.cpu(), "neighbours": terrain.packets.neighbours.cpu()}
     with replacing(path) as draft:
@@ -70,6 +69,7 @@ def save_terrain(terrain: Terrain, path: Path) -> None:
 
 
 def holds_terrain(path: Path) -> bool:
+    """Whether a file's header says that it is a terrain."""
     try:
         return _header(path) is not None
     except TerrainError:
@@ -77,6 +77,7 @@ def holds_terrain(path: Path) -> bool:
 
 
 def load_terrain(path: Path | str, device: torch.device | str = "cpu") -> Terrain:
+    """Reads a terrain file onto a device. Raises `TerrainError` if it is missing, damaged or too new."""
     path = Path(path).expanduser()
     if (text := _header(path)) is None:
         raise TerrainError(f"{path} holds tensors but no terrain. {_CURE}")
@@ -84,7 +85,7 @@ def load_terrain(path: Path | str, device: torch.device | str = "cpu") -> Terrai
         FORMAT.upgrade(path, json.loads(text)["version"])
         header = _Header.model_validate_json(text)
         packets = _packets(safetensors.torch.load_file(path), header.drawn, device)
-        return Terrain(packets, Frame(header.crs, header.middle), header.spacing)
+        return Terrain(packets, MapFrame(header.crs, header.middle), header.spacing)
     except TerrainError:
         raise
     except (LookupError, TypeError, ValueError, RecursionError) as error:

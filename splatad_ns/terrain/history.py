@@ -1,5 +1,6 @@
 """Guesses at a frame's depths from the frame before, for culling."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -7,7 +8,7 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import max_pool2d
 
-from splatad_ns.lighting.frustum import Frustum, dot, on_device
+from splatad_ns.lighting.frustum import Frustum, PixelRays, dot
 
 STRIDE, TILE = 2, 4
 """Rays between the points that are kept, and along the side of a square that shares a guess."""
@@ -19,31 +20,29 @@ SKY = 1e6
 
 @dataclass
 class History:
-    """Give the same one to every frame of a sequence. A wrong guess costs time and changes nothing."""
+    """What the last frame of a sequence hit. A wrong guess from it costs time and changes nothing."""
 
     points: Float[Tensor, "3 P"] | None = None
 
-    def remember(
-        self, origins: Float[Tensor, "3 #H #W"], directions: Float[Tensor, "3 H W"], distances: Tensor
-    ) -> None:
+    def remember(self, rays: PixelRays, distances: Float[Tensor, "H W"]) -> None:
+        """Keeps the points that a frame's rays met, for the next frame."""
         reach = max_pool2d(distances.where(distances > 0, SKY)[None], STRIDE, ceil_mode=True)
-        self.points = (origins[:, ::STRIDE, ::STRIDE] + directions[:, ::STRIDE, ::STRIDE] * reach).flatten(1)
+        self.points = (rays.origins[:, ::STRIDE, ::STRIDE] + rays.directions[:, ::STRIDE, ::STRIDE] * reach).flatten(1)
 
     def guesses(self, camera: Frustum) -> Float[Tensor, "H W"] | None:
-        """The farthest of the points that fall near each pixel; infinite where none does."""
+        """A distance for each pixel: that of the farthest remembered point near it, or infinity if there is none."""
         if self.points is None:
             return None
-        device, (rows, columns) = self.points.device, (-(-side // TILE) for side in (camera.height, camera.width))
-        offsets = self.points - on_device(camera.position, device)[:, None]
-        x, y, z = on_device(camera.axes, device) @ offsets
-        scale = z.clamp(min=1e-3).reciprocal_().div_(TILE)
+        rows, columns = (math.ceil(side / TILE) for side in camera.shape)
+        local = camera.local_tensor(self.points)
+        x, y, z = local
+        column, row = camera.lens.project(x, y, z.clamp(min=1e-3))
         # What falls outside is gathered in a border, which is then cut off.
-        column = (x * scale).mul_(camera.fx).add_(camera.cx / TILE + 1).clamp_(0, columns + 1).long()
-        row = (y * scale).mul_(camera.fy).add_(camera.cy / TILE + 1).clamp_(0, rows + 1).long()
+        column = column.div_(TILE).add_(1).clamp_(0, columns + 1).long()
+        row = row.div_(TILE).add_(1).clamp_(0, rows + 1).long()
         places = row.mul_(columns + 2).add_(column).mul_(z > 1e-3)
-        farthest = z.new_zeros((rows + 2) * (columns + 2)).scatter_reduce_(
-            0, places, dot(offsets, offsets).sqrt_(), "amax"
-        )
-        farthest = farthest.view(rows + 2, columns + 2)[1:-1, 1:-1]
+        farthest = z.new_zeros(rows + 2, columns + 2)
+        farthest.view(-1).scatter_reduce_(0, places, dot(local, local).sqrt_(), "amax")
+        farthest = farthest[1:-1, 1:-1]
         tiles = max_pool2d(farthest.where(farthest > 0, torch.inf)[None], 3, 1, 1)[0].mul_(SLACK).add_(SLACK_METRES)
-        return tiles.repeat_interleave(TILE, 0).repeat_interleave(TILE, 1)[: camera.height, : camera.width]
+        return tiles.repeat_interleave(TILE, 0).repeat_interleave(TILE, 1)[: camera.lens.height, : camera.lens.width]

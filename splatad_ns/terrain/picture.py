@@ -1,4 +1,4 @@
-"""Terrain in a camera: its rays, its G-buffer, and the layer that they make."""
+"""Terrain in a camera: the layer that traces it, and a picture of that layer alone."""
 
 from dataclasses import dataclass, replace
 
@@ -6,81 +6,25 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from splatad_ns.kernels.terrain import Traced
 from splatad_ns.lighting import tone
-from splatad_ns.lighting.frustum import Frustum, on_device
+from splatad_ns.lighting.frustum import Frustum, PixelRays, on_device
 from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.lighting.settings import Lighting
+from splatad_ns.lighting.shading import shade
 from splatad_ns.render.frame import Frame, Shot, render_frame
 from splatad_ns.render.relight import passes_without_vehicle
+from splatad_ns.terrain.daylight import SKYLIGHT
 from splatad_ns.terrain.history import History
-from splatad_ns.terrain.placed import Placed, rays_of
+from splatad_ns.terrain.placed import Placed
 
-GRAIN = 0.04
-"""Metres, as in `GBuffer`."""
+TOLERANCE = 0.04
+"""Metres by which a traced point may lie off its surface."""
 NEAR = 0.05
 """Metres from the camera within which nothing shows."""
 SHADOW_PIXELS = 1.5
-"""To a texel of a shadow map."""
+"""Pixels to a texel of a shadow map."""
 SAMPLES = 2
-"""Along each side of a pixel."""
-
-
-@dataclass(frozen=True)
-class TracedView:
-    """What a camera's samples meet."""
-
-    fine: Frustum
-    """The camera, with a pixel for each sample."""
-    samples: int
-    origins: Float[Tensor, "3 #H #W"]
-    directions: Float[Tensor, "3 H W"]
-    forward: Float[Tensor, "H W"]
-    """The z that each ray gains in a metre."""
-    traced: Traced
-
-    @staticmethod
-    def of(
-        placed: Placed,
-        camera: Frustum,
-        time: float = 0.0,
-        samples: int = SAMPLES,
-        history: History | None = None,
-        rays: tuple[Tensor, Tensor, Tensor] | None = None,
-    ) -> "TracedView":
-        """`rays` take the place of `rays_of` the fine camera, as for a rolling shutter."""
-        fine = camera.shrunk(1 / samples)
-        origins, directions, forward = rays or rays_of(fine, placed.device)
-        guesses = history.guesses(fine) if history else None
-        traced = placed.trace(origins, directions, near=NEAR, spread=1 / camera.fx, time=time, guesses=guesses)
-        if history:
-            history.remember(origins, directions, traced.distances)
-        return TracedView(fine, samples, origins, directions, forward, traced)
-
-
-def gbuffer_of(sight: TracedView, placed: Placed, recorded: float = 1.0) -> GBuffer:
-    """Like the splats', its colour is a picture by day. Where the `recorded` light is to be replaced, it is the
-    albedo, and the day's shadows leave no trace."""
-    gain = on_device(placed.daylight.gain, placed.device)[:, None, None]
-    traced, colours = sight.traced, tone.to_srgb(sight.traced.albedo * gain)
-    gbuffer = GBuffer(
-        camera=sight.fine,
-        colour=colours.permute(1, 2, 0),
-        sky=(traced.distances == 0).float(),
-        alpha=torch.ones_like(traced.distances),
-        depth=traced.distances * sight.forward,
-        points=torch.addcmul(sight.origins, sight.directions, traced.distances),
-        normals=traced.normals,
-        grain=GRAIN,
-        finish=traced.finish,
-        crisp=True,
-        coarseness=SHADOW_PIXELS * sight.samples,
-    )
-    if recorded:
-        lit = placed.daylight.shone_on(gbuffer, [placed.caster]).permute(2, 0, 1)
-        colours = lit.contiguous() if recorded >= 1 else colours.lerp(lit, recorded)
-    colours = placed.daylight.through_air(colours, traced, sight.directions, placed.view_distance)
-    return replace(gbuffer, colour=colours.permute(1, 2, 0))
+"""Rays along each side of a pixel."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,16 +33,47 @@ class TerrainLayer:
 
     placed: Placed
     recorded: float = 1.0
-    """The share of the day's light that is kept."""
+    """The share of the day's light that is kept. At 0 the colour is the albedo, without the day's shadows."""
     samples: int = SAMPLES
     history: History | None = None
 
     def draw(self, shot: Shot, below: Frame | None) -> Frame:
-        """Traces several samples for each pixel."""
-        traced = TracedView.of(self.placed, shot.frustum, shot.viewpoint.time, self.samples, self.history)
-        fine = gbuffer_of(traced, self.placed, self.recorded)
+        """Traces several samples for each pixel, as a first layer."""
+        fine = self.gbuffer(shot.frustum, shot.viewpoint.time)
         casters = [self.placed.caster]
         return Frame(fine.colour, fine.depth, fine.alpha, lambda _: fine, lambda: casters, samples=self.samples)
+
+    def gbuffer(self, camera: Frustum, time: float = 0.0, rays: PixelRays | None = None) -> GBuffer:
+        """The surfaces by day, with a pixel for each sample. `rays` replace the samples' own, for a rolling shutter."""
+        placed, daylight, history = self.placed, self.placed.daylight, self.history
+        fine = camera.shrunk(1 / self.samples)
+        rays = rays or fine.rays(placed.device)
+        guesses = history.guesses(fine) if history else None
+        spread = camera.lens.pixel_angle
+        traced = placed.trace(rays.origins, rays.directions, near=NEAR, spread=spread, time=time, guesses=guesses)
+        if history:
+            history.remember(rays, traced.distances)
+
+        colours = tone.to_srgb(traced.albedo * on_device(daylight.gain, placed.device)[:, None, None])
+        albedo = GBuffer(
+            camera=fine,
+            colour=colours.permute(1, 2, 0),
+            sky=(traced.distances == 0).float(),
+            alpha=torch.ones_like(traced.distances),
+            depth=traced.distances * rays.forward,
+            points=rays.points(traced.distances),
+            normals=traced.normals,
+            tolerance=TOLERANCE,
+            material=traced.material,
+            crisp=True,
+            coarseness=SHADOW_PIXELS * self.samples,
+        )
+        if self.recorded:
+            lit = shade(albedo, Lighting(recorded=0, ambient=SKYLIGHT), [daylight.sun], [placed.caster])
+            lit = lit.permute(2, 0, 1)
+            colours = lit.contiguous() if self.recorded >= 1 else colours.lerp(lit, self.recorded)
+        colours = daylight.with_atmosphere(colours, traced, rays.directions, placed.view_distance)
+        return replace(albedo, colour=colours.permute(1, 2, 0))
 
 
 def render(

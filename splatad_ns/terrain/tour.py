@@ -13,6 +13,8 @@ from scipy.ndimage import gaussian_filter1d
 
 from splatad_ns.kernels.packets import KIND, POSITION, Template
 from splatad_ns.lighting.frustum import Frustum, axes_along, on_device, vector
+from splatad_ns.lighting.lights import direction_of
+from splatad_ns.sensors import Pinhole
 from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.placed import Placed
 
@@ -31,17 +33,17 @@ ROOM, LONGEST_WALK = 3.0, 60.0
 
 @dataclass(frozen=True)
 class Lens:
+    """The size and the field of view of a level camera, which `at` puts in a place."""
+
     width: int = 1280
     height: int = 720
     fov_deg: float = 75.0
     """From left to right."""
 
     def at(self, position: ArrayLike, yaw_deg: float, pitch_deg: float = 0.0) -> Frustum:
-        """Yaw turns left from east, and pitch lowers the view."""
-        yaw, pitch = math.radians(yaw_deg), math.radians(float(np.clip(pitch_deg, -89, 89)))
-        axes = axes_along((math.cos(yaw) * math.cos(pitch), math.sin(yaw) * math.cos(pitch), -math.sin(pitch)))
-        focal = self.width / 2 / math.tan(math.radians(self.fov_deg) / 2)
-        return Frustum(vector(position), axes, self.width, self.height, focal, focal, self.width / 2, self.height / 2)
+        """The view from a position. Yaw turns left from east, and pitch lowers the view."""
+        lens = Pinhole.spanning(self.width, self.height, math.radians(self.fov_deg))
+        return Frustum(lens, vector(position), axes_along(direction_of(yaw_deg, -float(np.clip(pitch_deg, -89, 89)))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,7 @@ class Route:
 
     @staticmethod
     def through(placed: Placed, places: Float[np.ndarray, "M 2"], eye: float = EYE) -> "Route":
+        """A spline through places, given by x and y, at `eye` metres above the ground."""
         places = places[np.append(True, np.linalg.norm(np.diff(places, axis=0), axis=1) > SAME_PLACE)]
         line, headings = places, np.array([[0.0, 1.0]])
         if len(places) > 1:
@@ -74,7 +77,7 @@ class Route:
         return Route(distances, np.column_stack([line, ground + eye]), yaws)
 
     def cameras(self, lens: Lens, step: float, yaw_deg: float | None, pitch_deg: float) -> Iterator[Frustum]:
-        """One every `step` metres. Without a yaw they look ahead."""
+        """A view every `step` metres along the route. Without a yaw they look ahead."""
         for distance in step * np.arange(self.count(step)):
             *position, ahead = (
                 float(np.interp(distance, self.distances, x)) for x in (*self.positions.T, self.yaws_deg)
@@ -82,6 +85,7 @@ class Route:
             yield lens.at(position, ahead if yaw_deg is None else yaw_deg, pitch_deg)
 
     def count(self, step: float) -> int:
+        """The number of views that `cameras` gives at this step."""
         return int(self.distances[-1] / step + 1e-6) + 1
 
 

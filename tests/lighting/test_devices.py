@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 import torch
 import yard as truth
+from lighting_scores import frame_at
 
+from splatad_ns.render.relight import Relight
+from splatad_ns.sensors import Pinhole
 from splatad_ns.simulation import Simulator
 
-SMALL = replace(truth.LENS, width=48, height=32, fx=40.0, fy=40.0, cx=24.0, cy=12.0, readout_time=0.03)
+SMALL = replace(truth.LENS.with_lens(Pinhole(48, 32, 40.0, 40.0, 24.0, 12.0)), readout_time=0.03)
 LAMP = {"type": "spot", "position": (12, 1, 0), "yaw_deg": 180, "pitch_deg": 20, "width_deg": 50}
 
 
@@ -44,8 +47,8 @@ def test_no_tensor_is_made_on_the_default_device(yard, normals):
     """Such a one would stay on the CPU beside a scene on a GPU. Here it would be a meta tensor, and raise."""
     settings = {"normals": normals, "street_lamps": True}
     simulator = lit(yard.scene, **settings)
-    viewpoint, state, view = simulator.viewpoint(SMALL, 1.0), simulator.state_at(1.0), yard.scene.camera_view(SMALL)
-    image = yard.scene.render_camera(SMALL, viewpoint, state=state)
+    frame, view = frame_at(simulator, SMALL, 1.0), yard.scene.camera_view(SMALL)
+    relight = Relight(simulator.lighting, simulator.lights(1.0))
     with mock.patch.object(yard.scene, "camera_view", return_value=view), torch.device("meta"):
-        relit = simulator.relight(simulator.gbuffer(image, SMALL, viewpoint, state), 1.0, state)
+        relit = relight(frame).rgb
     np.testing.assert_allclose(255 * relit, picture(yard.scene, **settings).rgb, atol=0.51)

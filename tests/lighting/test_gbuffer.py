@@ -7,20 +7,21 @@ import pytest
 import torch
 import yard as truth
 from hall import pose, trajectory
+from lighting_scores import gbuffer_at
 from stage import TIMES, stage
 from yard import GROUND, LENS, WALL
 
-from splatad_ns.evaluation.lighting import gbuffer_at
 from splatad_ns.lighting.frustum import Frustum
 from splatad_ns.lighting.normals import bilateral, filtered_normals, from_depth
 from splatad_ns.lighting.sky import sky_share
+from splatad_ns.sensors import Pinhole
 from splatad_ns.simulation import Simulator
 
 SLOPE = torch.tensor([0.36, -0.48, -0.8])
 
 
 def view(focal=160):
-    return Frustum.at(LENS.ego_from_sensor, 96, 64, focal, focal, 40, 30)
+    return Frustum.of(Pinhole(96, 64, focal, focal, 40, 30), LENS.ego_from_sensor)
 
 
 def plane(camera, distance=5):
@@ -67,7 +68,7 @@ def test_learned_normals_turn_with_their_actor(yard):
     assert degrees(normals[48, 96], (-np.sin(0.9), 0, np.cos(0.9))) < 3
 
 
-def test_between_two_surfaces_the_expected_depth_is_in_the_air_and_the_median_is_not():
+def test_between_two_surfaces_the_expected_depth_is_in_free_space_and_the_median_is_not():
     scene = stage([(5, 0, 0), (9, 0, 0)], (0.01, 0.8, 0.8))
     scene.gaussians.params["opacities"].data[0] = -0.6
     median, expected = (
@@ -102,7 +103,7 @@ def test_a_blue_patch_close_by_is_sky_unless_it_was_measured(measured, expected)
 @pytest.mark.parametrize("size", [(1, 1), (2, 40), (40, 3)])
 @pytest.mark.parametrize("yaw", [0, 3], ids=["at the yard", "at nothing"])
 def test_any_size_of_picture_is_lit(yard, size, yaw):
-    lens = replace(LENS, width=size[0], height=size[1], fx=900.0, fy=900.0, cx=1.0, cy=1.0)
+    lens = LENS.with_lens(Pinhole(*size, 900.0, 900.0, 1.0, 1.0))
     photo = yard.with_lighting("dusk").render_camera(lens, 1.0, pose(yaw=yaw))
     assert photo.rgb.any(axis=-1).all() and np.isfinite(photo.normals).all()
 

@@ -2,18 +2,18 @@
 
 import json
 import math
-from dataclasses import replace
 
 import pytest
 import yard as truth
 from hypothesis import strategies as st
+from lighting_scores import frame_at, gbuffer_at
 from properties import for_all
 
 from splatad_ns.errors import InputError
-from splatad_ns.evaluation.lighting import gbuffer_at
 from splatad_ns.lighting.lights import Directional, Spot
 from splatad_ns.lighting.settings import PRESETS, Lighting, StreetLamps, checked
 from splatad_ns.lighting.shading import shade
+from splatad_ns.sensors import Pinhole
 from splatad_ns.simulation import Scenario, pose
 
 SHARES, FACTORS, TILTS, TURNS = st.floats(0, 1), st.floats(0, 10), st.floats(-90, 90), st.floats(-720, 720)
@@ -57,8 +57,8 @@ def test_any_lighting_comes_back_from_a_scenario(tmp_path_factory, given, body):
 @pytest.fixture(scope="module")
 def view(yard):
     """A small G-buffer, and what casts shadows on it."""
-    lens = replace(truth.LENS, width=24, height=16, fx=20.0, fy=20.0, cx=12.0, cy=6.0)
-    return gbuffer_at(yard, lens, 1.0), yard.casters(yard.state_at(1.0))
+    lens = truth.LENS.with_lens(Pinhole(24, 16, 20.0, 20.0, 12.0, 6.0))
+    return gbuffer_at(yard, lens, 1.0), frame_at(yard, lens, 1.0).casters()
 
 
 @for_all(LIGHTINGS, examples=15)

@@ -14,10 +14,11 @@ from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.lighting.lights import Directional, Point, Spot
 from splatad_ns.lighting.reflectance import reflect
 from splatad_ns.lighting.settings import Lighting
+from splatad_ns.sensors import Pinhole
 
 GREY, LINEAR = 0.5, 0.21404
 MATT = {"recorded": 0, "roughness": 0.05, "specular": 0}
-CAMERA = Frustum((0, 0, 10), ((1, 0, 0), (0, -1, 0), (0, 0, -1)), 41, 41, 40, 40, 20.5, 20.5)
+CAMERA = Frustum(Pinhole.centred(41, 41, 40), (0, 0, 10), ((1, 0, 0), (0, -1, 0), (0, 0, -1)))
 """Pixels lie a quarter of a metre apart on the floor, and pixel 20, 20 shows the origin."""
 
 
@@ -128,6 +129,6 @@ def test_shading_in_bands_changes_nothing(monkeypatch):
 def test_light_is_as_soft_at_an_edge_as_colour_is():
     depth = torch.full((41, 41), 10.0)
     depth[:, 20:] = 0
-    sharp = floor(camera=replace(CAMERA, fx=330), depth=depth)
+    sharp = floor(camera=replace(CAMERA, lens=Pinhole.centred(41, 41, 330)), depth=depth)
     lit = gain(Directional(elevation_deg=90), gbuffer=sharp, **MATT)[20, 18:22, 0]
     np.testing.assert_allclose(lit, (1, 0.49, 0.09, 0), atol=0.01)

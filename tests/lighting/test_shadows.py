@@ -1,12 +1,14 @@
 """Shadow maps of the yard's splats, against its true shadows."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 import yard as truth
+from lighting_scores import frame_at
 from stage import stage
 from yard import LENS, seen_by, true_shadow
 
@@ -15,6 +17,7 @@ from splatad_ns.lighting.frustum import Frustum
 from splatad_ns.lighting.lights import Directional, Point, Spot
 from splatad_ns.lighting.shadow_pages import layout_of
 from splatad_ns.lighting.shadows import CachedCaster
+from splatad_ns.sensors import Pinhole
 from splatad_ns.simulation import Simulator
 
 SUN = Directional(azimuth_deg=100, elevation_deg=40)
@@ -25,7 +28,7 @@ LIGHTS = {
     "spot": Spot(position=(8.5, 2, 0.5), yaw_deg=-90, pitch_deg=45, width_deg=100),
     "wide spot": Spot(position=(8.5, 2, 0.5), yaw_deg=-90, pitch_deg=45, width_deg=150),
 }
-VIEW = Frustum.at(np.eye(4), 10, 10, 200, 200, 5, 5)
+VIEW = Frustum.of(Pinhole.centred(10, 10, 200), np.eye(4))
 
 
 def overlap(seen, light, roof=truth.ROOF):
@@ -67,41 +70,69 @@ def test_the_static_world_casts_shadows_too(yard):
 @pytest.mark.parametrize("light", [SUN, Point(position=(1, 2, 3))], ids=["sun", "cube"])
 def test_every_point_finds_itself_on_its_page(light):
     points = 20 * torch.randn(3, 300, generator=torch.Generator().manual_seed(0))
-    layout = layout_of(light, VIEW, 0.04)
+    layout = layout_of(light, 200, 0.04)
     places = layout.locate(points, layout.texels(points, points.norm(dim=0)))
     assert len(places.pages.unique()) >= 6
     for point, page, *place in zip(points.T.numpy(), *(each.tolist() for each in places), strict=True):
         view = layout.frustum(page)
         x, y, z = view.local(point)
         scale = 1 if view.parallel else z
-        assert place == pytest.approx([view.fx * x / scale + view.cx, view.fy * y / scale + view.cy, z], abs=0.01)
-        assert 1.5 <= min(place[:2]) <= max(place[:2]) <= view.width - 1.5
+        assert place == pytest.approx([*view.lens.project(x, y, scale), z], abs=0.01)
+        assert 1.5 <= min(place[:2]) <= max(place[:2]) <= view.lens.width - 1.5
 
 
-@pytest.mark.parametrize("light", [SUN, LIGHTS["point"]], ids=["sun", "point"])
-def test_an_actors_shadow_moves_with_it_and_nothing_else_is_rendered_twice(monkeypatch, light):
-    simulator, rendered, render = truth.yard(roof_speed=1.0), Counter(), SplatCaster.__call__
+@pytest.fixture
+def static_renders(monkeypatch):
+    """The view of each shadow map that is rendered of the static world."""
+    views, render = [], SplatCaster.__call__
 
     def counted(caster, view):
-        rendered[view] += caster.gaussians.body_ids is None
+        if caster.gaussians.body_ids is None:
+            views.append(view)
         return render(caster, view)
 
     monkeypatch.setattr(SplatCaster, "__call__", counted)
+    return views
+
+
+@pytest.mark.parametrize("light", [SUN, LIGHTS["point"]], ids=["sun", "point"])
+def test_an_actors_shadow_moves_with_it_and_nothing_else_is_rendered_twice(static_renders, light):
+    simulator = truth.yard(roof_speed=1.0)
     for time in (0.2, 1.6):
         assert overlap(seen_by(simulator, light, time), light, truth.roof_at(time, 1.0)) > 0.85
     assert seen_by(simulator.remove_actor("7"), light)[truth.ground()[1]].min() > 0.99
-    assert set(rendered.values()) == {1}
+    assert set(Counter(static_renders).values()) == {1}
+
+
+def test_threads_get_the_pictures_that_one_does_and_share_one_shadow_cache(static_renders):
+    scene, lighting = truth.yard(roof_speed=1.0).scene, {"preset": "dusk", "lights": [LIGHTS["point"]]}
+    camera, times = LENS.with_lens(LENS.lens.binned(4)), [0.2, 0.2, 1.0, 1.0, 1.6, 1.6]
+    alone, shared = (Simulator(scene).with_lighting(lighting) for _ in range(2))
+    expected = [alone.render_camera(camera, time).rgb for time in times]
+    needed = Counter(static_renders)
+    assert len(needed) > 3 and (expected[0] != expected[-1]).any()
+
+    frame_at(shared, camera, 1.0).casters()  # from Python 3.12, threads could each make a first, empty cache
+    static_renders.clear()
+    with ThreadPoolExecutor(len(times)) as threads:
+        found = list(threads.map(lambda time: shared.render_camera(camera, time).rgb, times))
+    np.testing.assert_array_equal(found, expected)
+    assert Counter(static_renders) == needed
+
+    static_renders.clear()
+    np.testing.assert_array_equal([shared.render_camera(camera, time).rgb for time in times], expected)
+    assert not static_renders
 
 
 @pytest.mark.parametrize(("count", "expected"), [(1, 1), (4, 0)])
 def test_one_vague_gaussian_casts_no_shadow_and_several_do(count, expected):
     blobs = Simulator(stage([(8, 0, 6 + k) for k in range(count)], 0.3))
-    (caster,), view = blobs.casters(blobs.state_at(1.0)), replace(VIEW, position=(8, 0, 0))
+    (caster,), view = frame_at(blobs, LENS, 1.0).casters(), replace(VIEW, position=(8, 0, 0))
     assert caster(view).isinf().float().mean() == expected
 
 
 def test_the_maps_longest_unused_make_room():
-    rendered, (a, b, c) = [], (replace(VIEW, cx=cx) for cx in range(3))
+    rendered, (a, b, c) = [], (replace(VIEW, position=(x, 0, 0)) for x in range(3))
     kept = CachedCaster(lambda view: rendered.append(view) or torch.zeros(10, 10), most_bytes=800)
     for view in (a, b, a, c, a, b):
         kept(view)

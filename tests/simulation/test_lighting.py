@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from lighting_scores import score_lighting
+from surveyed_scene import surveyed_scene
 
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.errors import InputError
-from splatad_ns.evaluation.lighting import score_lighting
-from splatad_ns.evaluation.surveyed import surveyed_scene
 from splatad_ns.simulation import Lighting, Point, Scenario, SimulationError, Simulator, Spot, pose
 from splatad_ns.simulation.scenario import lighting_named
 
@@ -109,7 +109,6 @@ def test_a_scenarios_keys_change_its_preset_and_survive_saving(street, load, tmp
     assert lighting.recorded == 0 and lighting.headlights == "ego" and lighting.street_lamps.spacing == 30
     load(FULL).save(tmp_path / "again.yaml")
     assert lighting_named(str(tmp_path / "again.yaml")) == lighting
-    assert load(FULL).text().startswith("version: 2") and load("start: 0").text().startswith("{version: 1")
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,15 @@ from splatad_ns.formats.splat_file import read_splats, write_splats
 from splatad_ns.kernels import rasterization
 from splatad_ns.lighting.frustum import Frustum
 from splatad_ns.scene.snapshot import snapshot
+from splatad_ns.sensors import Pinhole
 from splatad_ns.simulation import Lighting, Point, SimulationError, pose
 from splatad_ns.simulation.splat_scene import SplatScene
 
-LENS = 64, 64, 80, 80, 32, 32
+LENS = Pinhole.centred(64, 64, 80)
 
 
 def view(distance=4.0, centre=(0, 0, 0)):
-    return Frustum.at(pose(*centre) @ pose(-distance) @ FACING_FORWARD, *LENS)
+    return Frustum.of(LENS, pose(*centre) @ pose(-distance) @ FACING_FORWARD)
 
 
 def picture(path, up="-y"):
@@ -88,7 +89,7 @@ def test_without_a_name_up_is_away_from_the_floor(tmp_path, up, axis, height):
 
 
 def test_an_export_has_minus_y_up_and_looks_as_one_with_z_up_does(street, tmp_path):
-    shown, camera = snapshot(street.scene, 0.4), Frustum.at(street.ego.at(0.4) @ pose(z=1.5) @ FACING_FORWARD, *LENS)
+    shown, camera = snapshot(street.scene, 0.4), Frustum.of(LENS, street.ego.at(0.4) @ pose(z=1.5) @ FACING_FORWARD)
     count = write_splats(tmp_path / "a.ply", shown)
     write_splats(tmp_path / "z.ply", shown, "z")
     usual, level = (SplatScene.load(tmp_path / name, device="cpu") for name in ("a.ply", "z.ply"))

@@ -14,7 +14,7 @@ from spoiled import JUNK_FLOATS, cut, unless_refused, with_a_wrong_byte
 from splatad_ns.kernels.packets import FIELDS, KIND, NEIGHBOURS, RADIUS, Packets, Template
 from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.file import HEADER_KEY, SPACINGS, Terrain, load_terrain, save_terrain
-from splatad_ns.terrain.frame import Frame
+from splatad_ns.terrain.map_frame import MapFrame
 
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False)
 JUNK = JUNK_FLOATS | st.sampled_from([None, True, "", "1", [], [1], [np.nan, 0], ["a", "b"], {}, -1, 0, 2.5, 10**400])
@@ -28,7 +28,7 @@ def test_any_terrain_comes_back_as_it_was(tmp_path_factory, drawn, hidden, crs, 
     records[:, KIND], records[:, RADIUS] = rng.integers(len(Template), size=count), rng.uniform(0.01, 4, count)
     records[:, RADIUS + 1 :] /= 1e3
     links = rng.integers(-1, count, (count, NEIGHBOURS), np.int32)
-    terrain = Terrain(Packets.bounded(*map(torch.from_numpy, (records, links)), drawn), Frame(crs, (x, y)), spacing)
+    terrain = Terrain(Packets.bounded(*map(torch.from_numpy, (records, links)), drawn), MapFrame(crs, (x, y)), spacing)
     save_terrain(terrain, path := tmp_path_factory.getbasetemp() / "any terrain")
     loaded = load_terrain(path)
     assert (loaded.frame, loaded.spacing) == (terrain.frame, spacing)

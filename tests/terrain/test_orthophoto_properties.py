@@ -11,12 +11,12 @@ from spoiled import JUNK_FLOATS, cut, unless_refused, with_a_wrong_byte
 
 from splatad_ns.terrain.build.orthophoto import Orthophoto
 from splatad_ns.terrain.errors import TerrainError
-from splatad_ns.terrain.frame import Frame
+from splatad_ns.terrain.map_frame import MapFrame
 from terrain import village
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::PendingDeprecationWarning")
 
-FRAME, UTM = Frame(village.TRUE_METRES, village.MIDDLE), "EPSG:32632"
+FRAME, UTM = MapFrame(village.TRUE_METRES, village.MIDDLE), "EPSG:32632"
 CORNERS = np.array([(-10.0, -10), (10, -10), (-10, 10), (10, 10)])
 QUARTERS = np.array([(200, 30, 40), (20, 210, 60), (50, 70, 220), (240, 230, 10)])
 """The colours towards each of the corners."""

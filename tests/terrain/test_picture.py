@@ -5,34 +5,40 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from lighting_scores import visibility
 
 from splatad_ns.kernels.packets import Template
 from splatad_ns.lighting.lights import Directional, Point, Spot
 from splatad_ns.lighting.settings import Lighting
-from splatad_ns.lighting.shading import shade, visibility
+from splatad_ns.lighting.shading import shade
 from splatad_ns.simulation import pose
 from splatad_ns.terrain.history import History
-from splatad_ns.terrain.picture import NEAR, TracedView, gbuffer_of, render
-from splatad_ns.terrain.placed import rays_of
+from splatad_ns.terrain.picture import NEAR, TerrainLayer, render
 from splatad_ns.terrain.tour import Lens, Route, open_walk
 from terrain import village
 
 LENS, EYE = Lens(96, 54), np.array([-10.0, -2.0, 101.4])
 
 
+def albedo_and_templates(placed, camera):
+    """A G-buffer with one sample for each pixel, and the template that each shows."""
+    traced = placed.trace(*camera.rays("cpu")[:2], near=NEAR, spread=camera.lens.pixel_angle)
+    return TerrainLayer(placed, recorded=0, samples=1).gbuffer(camera), traced.templates
+
+
 @pytest.mark.parametrize(("step", "turn"), [(0.2, 1), (0, 50), (0, 180), (15, 0)], ids=str)
 def test_the_last_frame_never_changes_the_picture(step, turn, placed):
     history, camera = History(), LENS.at(EYE + np.array([step, 0, 0]), -50 + turn)
-    TracedView.of(placed, LENS.at(EYE, -50), history=history)
+    render(placed, LENS.at(EYE, -50), history=history)
     assert torch.equal(render(placed, camera, history=history), render(placed, camera))
 
 
 def test_the_last_frame_alone_halves_the_marching(placed):
     history, camera = History(), Lens(240, 136, 40).at((0.2, -21, 107), 90)
-    TracedView.of(placed, replace(camera, position=(0.1, -21, 107)), samples=1, history=history)
-    options = {"near": NEAR, "spread": 1 / camera.fx, "occlusion": False}
+    TerrainLayer(placed, 0, 1, history).gbuffer(replace(camera, position=(0.1, -21, 107)))
+    options = {"near": NEAR, "spread": camera.lens.pixel_angle, "occlusion": False}
     plain, culled = (
-        placed.trace(*rays_of(camera, "cpu")[:2], guesses=g, **options) for g in (None, history.guesses(camera))
+        placed.trace(*camera.rays("cpu")[:2], guesses=g, **options) for g in (None, history.guesses(camera))
     )
     assert culled.steps.sum() < 0.5 * plain.steps.sum()
 
@@ -50,8 +56,8 @@ def test_the_last_frame_alone_halves_the_marching(placed):
 def test_the_shared_shadow_maps_agree_with_rays_to_the_light(light, moved, placed):
     placed, light = replace(placed, terrain_from_world=np.linalg.inv(moved)), light.carried(moved)
     camera = Lens(160, 90).at(moved[:3] @ (0, -25, 125, 1), 90 + np.degrees(np.arctan2(moved[1, 0], moved[0, 0])), 40)
-    sight = TracedView.of(placed, camera, samples=1)
-    gbuffer, land = gbuffer_of(sight, placed, 0), torch.isin(sight.traced.templates, torch.arange(Template.DECK))
+    gbuffer, templates = albedo_and_templates(placed, camera)
+    land = torch.isin(templates, torch.arange(Template.DECK))
     points = (gbuffer.points + 0.2 * gbuffer.normals)[:, land].T.numpy()
     towards = np.array(light.towards_light) + 0 * points if light.type == "directional" else light.position - points
     blocked = village.cast(placed, points, towards, girth=0.1).distances[0] > 0
@@ -66,20 +72,19 @@ def test_at_night_a_lamp_lights_the_road_and_the_day_leaves_no_shadows(placed):
         for each in (None, "night", {"preset": "night", "lights": [lamp]})
     )
     assert dark.mean() < 0.15 * day.mean() and lit[27:33, 40:56].mean() > 6 * dark[27:33, 40:56].mean()
-    sight = TracedView.of(placed, camera)
     other_sun = replace(placed, daylight=replace(placed.daylight, sun=Directional(azimuth_deg=10, elevation_deg=20)))
-    assert torch.equal(gbuffer_of(sight, placed, 0).colour, gbuffer_of(sight, other_sun, 0).colour)
-    assert not torch.equal(gbuffer_of(sight, placed).colour, gbuffer_of(sight, other_sun).colour)
+    assert torch.equal(*(TerrainLayer(each, 0).gbuffer(camera).colour for each in (placed, other_sun)))
+    assert not torch.equal(*(TerrainLayer(each).gbuffer(camera).colour for each in (placed, other_sun)))
 
 
 def test_each_template_has_a_gloss_of_its_own(placed):
-    """The lighting's own finish serves only where the G-buffer has none."""
-    sight = TracedView.of(placed, LENS.at((-19, -24, 104), 90, 25), samples=1)
-    gbuffer, water = gbuffer_of(sight, placed, 0), sight.traced.templates == Template.WATER
+    """The lighting's own material serves only where the G-buffer has none."""
+    gbuffer, templates = albedo_and_templates(placed, LENS.at((-19, -24, 104), 90, 25))
+    water = templates == Template.WATER
     sun, lighting = Directional(azimuth_deg=90, elevation_deg=25), Lighting(recorded=0)
     own, missing, unknown = (
-        shade(replace(gbuffer, finish=finish), lighting, [sun], [])
-        for finish in (gbuffer.finish, None, torch.nan * gbuffer.finish)
+        shade(replace(gbuffer, material=material), lighting, [sun], [])
+        for material in (gbuffer.material, None, torch.nan * gbuffer.material)
     )
     assert own[water].max() > 0.99 > 0.6 > missing[water].max()
     assert torch.allclose(missing, unknown, atol=1e-5)
@@ -96,12 +101,12 @@ def test_a_slow_pan_over_leaves_and_grass_hardly_flickers(placed):
 
 def test_what_is_beyond_the_view_distance_has_faded_into_the_sky(placed):
     near, camera = replace(placed, view_distance=15), LENS.at(EYE, 20)
-    sight = TracedView.of(near, camera)
-    last = sight.traced.distances > 14.9
-    assert sight.traced.distances.max() <= 15 and last.any()
-    assert (gbuffer_of(sight, near).colour - near.daylight.sky(sight.directions[2]).permute(1, 2, 0))[
-        last
-    ].abs().max() < 0.03
+    gbuffer = TerrainLayer(near).gbuffer(camera)
+    rays = gbuffer.camera.rays("cpu")
+    distances, sky = gbuffer.depth / rays.forward, near.daylight.sky(rays.directions[2]).permute(1, 2, 0)
+    last = distances > 14.9
+    assert distances.max() <= 15.001 and last.any()
+    assert (gbuffer.colour - sky)[last].abs().max() < 0.03
 
 
 def test_a_route_keeps_its_height_and_pace_and_looks_ahead(placed):

@@ -13,10 +13,10 @@ from splatad_ns.drive.log import Origin
 from splatad_ns.geometry import to_child
 from splatad_ns.simulation import pose
 from splatad_ns.terrain.errors import TerrainError
-from splatad_ns.terrain.frame import Frame
 from splatad_ns.terrain.georeference.alignment import align
 from splatad_ns.terrain.georeference.placement import terrain_from_world
 from splatad_ns.terrain.georeference.settings import checked
+from splatad_ns.terrain.map_frame import MapFrame
 from terrain import village
 
 START, ROAD = (-12.0, 2.0), np.array([[0.0, 0, -0.9]])
@@ -34,7 +34,7 @@ def place(terrain, origin=None, **settings):
 def test_every_way_of_giving_the_place_agrees(placed):
     expected = pose(*START, village.ground(*START) + 0.9)
     in_utm = Transformer.from_crs(village.TRUE_METRES, "EPSG:32632").transform(*START)
-    local = replace(placed.terrain, frame=Frame(None, (700.0, 50.0)))
+    local = replace(placed.terrain, frame=MapFrame(None, (700.0, 50.0)))
     for found in (
         place(placed.terrain, position=START),
         place(placed.terrain, latitude=LATITUDE, longitude=LONGITUDE),
@@ -58,7 +58,7 @@ def test_a_log_in_another_zone_is_turned_by_its_grids_convergence(placed):
 
 @pytest.mark.parametrize("middle", [(-122.4, 37.8), (151.2, -33.9), (18.1, 59.3), (12.6, 55.7)])
 def test_kittis_coordinates_are_read_on_both_sides_of_their_fold(middle, placed):
-    frame = Frame(f"+proj=tmerc +lon_0={middle[0]} +lat_0={middle[1]} +datum=WGS84", middle)
+    frame = MapFrame(f"+proj=tmerc +lon_0={middle[0]} +lat_0={middle[1]} +datum=WGS84", middle)
     assert place(replace(placed.terrain, frame=frame), kitti_origin(*middle))[:2, 3] == pytest.approx((0, 0), abs=0.01)
 
 
@@ -105,19 +105,19 @@ def test_the_lidar_corrects_metres_and_degrees(error, placed):
     found = align(placed.terrain, TRUE @ error, to_child(TRUE, street_returns()))
     assert np.abs(found.terrain_from_world - TRUE)[:3, 3].max() < 0.25
     assert np.abs(found.terrain_from_world - TRUE)[:3, :3].max() < math.radians(0.6)
-    assert found.agreement > 0.85
+    assert found.fitness > 0.85
 
 
-def test_ground_alone_makes_no_agreement_where_the_walls_are_others(placed):
+def test_ground_alone_gives_no_fitness_where_the_walls_are_others(placed):
     returns = street_returns()
     returns[3300:, 1] -= 25
-    assert align(placed.terrain, TRUE, to_child(TRUE, returns)).agreement < 0.1
+    assert align(placed.terrain, TRUE, to_child(TRUE, returns)).fitness < 0.1
 
 
 def test_what_the_lidar_cannot_tell_stays_as_given(placed):
     guess, returns = TRUE @ pose(0.5, 0.5, 1), to_child(TRUE, street_returns(walls=False))
     found = align(placed.terrain, guess, returns).terrain_from_world
     assert abs(found[2, 3] - TRUE[2, 3]) < 0.06 and np.linalg.norm((found - guess)[:2, 3]) < 0.8
-    assert align(placed.terrain, guess, returns[:0]).agreement is None
+    assert align(placed.terrain, guess, returns[:0]).fitness is None
     unrefined = align(placed.terrain, guess, returns, refine=False)
-    assert np.array_equal(unrefined.terrain_from_world, guess) and unrefined.agreement < 0.05
+    assert np.array_equal(unrefined.terrain_from_world, guess) and unrefined.fitness < 0.05

@@ -14,9 +14,9 @@ from splatad_ns.dataparsers.kitti_rig import oxts_positions
 from splatad_ns.drive.log import Origin
 from splatad_ns.geometry import to_child
 from splatad_ns.simulation import pose
-from splatad_ns.terrain.frame import Frame
 from splatad_ns.terrain.georeference.placement import terrain_from_world
 from splatad_ns.terrain.georeference.settings import TerrainSettings, checked
+from splatad_ns.terrain.map_frame import MapFrame
 from splatad_ns.terrain.tour import EYE, Lens, Route
 from terrain import village
 
@@ -30,7 +30,7 @@ def place(terrain, origin=(0, 0, 0), **settings):
 
 @for_all(st.floats(-180, 180), st.floats(-80, 80), PLACES, TURNS, examples=12)
 def test_anywhere_on_earth_every_way_of_giving_the_place_agrees(placed, longitude, latitude, start, yaw_deg):
-    frame = Frame(f"+proj=tmerc +lon_0={longitude:f} +lat_0={latitude:f} +datum=WGS84", (longitude, latitude))
+    frame = MapFrame(f"+proj=tmerc +lon_0={longitude:f} +lat_0={latitude:f} +datum=WGS84", (longitude, latitude))
     terrain, bearing = replace(placed.terrain, frame=frame), math.degrees(math.atan2(*start))
     east, north, _ = Geod(ellps="WGS84").fwd(round(longitude, 6), round(latitude, 6), bearing, math.hypot(*start))
     own_map = f"+proj=tmerc +lon_0={east:f} +x_0=70000 +datum=WGS84"

@@ -123,11 +123,13 @@ def test_noise_and_withheld_points_are_dropped(placed, tmp_path):
     assert_same(build_terrain([village.write(tmp_path / "a.las", points, withheld=withheld)]), placed)
 
 
-def test_thinning_keeps_one_real_point_in_each_cell_and_counts_the_rest():
+def test_downsampling_keeps_one_real_point_in_each_cell_and_counts_the_rest():
     positions = np.random.default_rng(0).uniform(-3, 3, (4000, 3))
-    thinned = Points(positions, np.resize(np.uint8([Role.GROUND, Role.FOLIAGE]), 4000), np.ones((4000, 7))).thinned(1.5)
-    assert np.bincount(thinned.roles)[[Role.GROUND, Role.FOLIAGE]].tolist() == [16, 64]
-    assert np.isin(thinned.positions, positions).all() and thinned.sums[:, 0].sum() == 4000
+    downsampled = Points(
+        positions, np.resize(np.uint8([Role.GROUND, Role.FOLIAGE]), 4000), np.ones((4000, 7))
+    ).downsampled(1.5)
+    assert np.bincount(downsampled.roles)[[Role.GROUND, Role.FOLIAGE]].tolist() == [16, 64]
+    assert np.isin(downsampled.positions, positions).all() and downsampled.sums[:, 0].sum() == 4000
 
 
 @pytest.mark.parametrize("suffix", [".las", ".laz"])
@@ -237,13 +239,13 @@ def test_an_orthophoto_that_cannot_serve_is_named(tile, tmp_path):
         assert name in str(error.value)
 
 
-def test_the_french_tiles_keep_the_ground_that_thinning_left_out(test_data):
+def test_the_french_tiles_keep_the_ground_that_downsampling_left_out(test_data):
     folder = test_data / "aerial" / "ign"
     with pytest.warns(UserWarning, match="84% of the scan lies outside"):
         terrain = build_terrain([folder], folder / "test_data_rgb.tif")
     every = Points.joined([tile.read(terrain.frame, 0.2) for tile in tiles.open_tiles([folder], None)])
     left_out = every.positions[
-        (every.roles == Role.GROUND) & ~np.isin(every.positions[:, 0], every.thinned(1).positions[:, 0])
+        (every.roles == Role.GROUND) & ~np.isin(every.positions[:, 0], every.downsampled(1).positions[:, 0])
     ]
     errors = np.abs(Placed(terrain).ground_at(left_out[:, :2]) - left_out[:, 2])
     assert len(errors) > 50_000 and np.isfinite(errors).all() and np.median(errors) < 0.03

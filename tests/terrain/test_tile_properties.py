@@ -63,7 +63,7 @@ def formats(draw):
 @for_all(SEEDS, st.lists(formats(), min_size=1, max_size=3), st.sampled_from([255, 65535]), examples=8)
 def test_tiles_in_any_mix_of_formats_give_their_points_in_true_metres(tmp_path_factory, seed, layouts, white):
     rng, folder, count = np.random.default_rng(seed), tmp_path_factory.mktemp("tiles"), 60
-    x, y = 3.0 * np.array(np.divmod(rng.permutation(400)[:count], 20)) - 30  # so that thinning leaves each one
+    x, y = 3.0 * np.array(np.divmod(rng.permutation(400)[:count], 20)) - 30  # so that downsampling leaves each one
     z, classes, colours = (
         rng.uniform(-50, 3000, count),
         rng.choice(list(ROLES), count),

@@ -153,6 +153,6 @@ def test_baking_and_the_exported_splats(tmp_path: Path, record_property: Record)
 
     simulator = Simulator.load(SCENE, CPU)
     front = simulator.cameras["front"]
-    camera = Frustum.of(front, simulator.ego.at(TIME) @ front.ego_from_sensor)
+    camera = Frustum.of(front.lens, simulator.ego.at(TIME) @ front.ego_from_sensor)
     load = functools.partial(SplatScene.load, path, "z")
     assert_pictures_alike(record_property, lambda device: load(device).render(camera, SUNSET))

@@ -29,7 +29,7 @@ def test_simulator(sensor: str, record_property: Record) -> None:
 def test_terrain(record_property: Record) -> None:
     placed = Placed(load_terrain(TERRAIN, GPU))
     camera = Lens(1280 // timing.SHRINK, 720 // timing.SHRINK).at((-20, 0, 1.7), yaw_deg=10)
-    record_property("size", (camera.width, camera.height))
+    record_property("size", (camera.lens.width, camera.lens.height))
     record_property("seconds", measures.seconds(lambda: picture.render(placed, camera), GPU, timing.REPEATS))
 
 

@@ -23,7 +23,7 @@ from splatad_ns.terrain.build.table import Table
 from splatad_ns.terrain.build.tiles import LONGEST_SIDE, Tile, frame_of, open_tiles
 from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.file import SPACINGS, Terrain
-from splatad_ns.terrain.frame import Frame
+from splatad_ns.terrain.map_frame import MapFrame
 
 MOST_CELLS = 9_000_000
 """Of the rectangle around all tiles."""
@@ -34,7 +34,7 @@ LEAST_OCCUPIED, LEAST_PHOTOGRAPHED = 0.55, 0.98
 def build_terrain(
     paths: Sequence[Path], orthophoto: Path | None = None, spacing: float = 1.0, crs: str | None = None
 ) -> Terrain:
-    """The arguments are those of `splatad terrain build`."""
+    """Builds a terrain from LAS or LAZ tiles. The arguments are those of `splatad terrain build`."""
     if not SPACINGS[0] <= spacing <= SPACINGS[1]:
         raise TerrainError(f"--spacing is {spacing:g}. Give {SPACINGS[0]:g} to {SPACINGS[1]:g} metres.")
     tiles = open_tiles(paths, crs)
@@ -51,16 +51,17 @@ def build_terrain(
     return terrain_of(points, frame, spacing, photo)
 
 
-def read_points(tiles: Sequence[Tile], frame: Frame, spacing: float) -> Points:
-    points = Points.joined([tile.read(frame, spacing) for tile in tiles]).thinned(spacing)
+def read_points(tiles: Sequence[Tile], frame: MapFrame, spacing: float) -> Points:
+    """The points of all tiles in one frame, downsampled to voxels of `spacing`."""
+    points = Points.joined([tile.read(frame, spacing) for tile in tiles]).downsampled(spacing)
     if not len(points):
         raise TerrainError(f"All points of {tiles[0].path} and any other tiles are noise or withheld.")
     _check_size(tiles, points.positions, spacing)  # headers can be wrong
     return points
 
 
-def terrain_of(points: Points, frame: Frame, spacing: float, photo: Orthophoto | None = None) -> Terrain:
-    """Of points that are thinned to `spacing`."""
+def terrain_of(points: Points, frame: MapFrame, spacing: float, photo: Orthophoto | None = None) -> Terrain:
+    """Classifies points that are downsampled to `spacing`, and gives them shapes."""
     grid = Grid.around(points.positions, spacing, margin=1)
     ground = ground_heights(points, grid)
     heights = points.positions[:, 2] - grid.sample(ground, points.positions)

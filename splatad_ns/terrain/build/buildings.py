@@ -36,6 +36,7 @@ Positions = Float64[np.ndarray, "N 3"]
 
 
 def buildings(site: Site) -> Iterator[Table]:
+    """The packets of every roof, bridge deck and building's wall."""
     for role, template in ((Role.BUILDING, Template.ROOF), (Role.BRIDGE, Template.DECK)):
         positions, colours, _ = site.having(role)
         on_top = _on_top(positions, site.grid)
@@ -90,14 +91,13 @@ def _building(
         roof = np.zeros(grid.shape)
         roof[cells] = heights
 
-        def roof_at(places: np.ndarray) -> np.ndarray:
-            return ndimage.map_coordinates(
-                roof, (places / spacing - grid.first - 0.5).T[::-1], order=2, prefilter=False
-            )
+        def under_roof(places: np.ndarray) -> np.ndarray:
+            return ndimage.map_coordinates(roof, grid.indices(places), order=2, prefilter=False) - SHEET_THICKNESS / 2
 
         for footprint in shapely.get_parts(outline.buffer(-EAVES if pitched else -0.04, join_style="mitre")):
             if not footprint.is_empty:
-                yield from _walls(site, orient(footprint), roof_at, seed)
+                for start, end in _sides(orient(footprint)):
+                    yield wall(site, start, end, under_roof, seed)
 
 
 def _evened(heights: np.ndarray, cells: tuple[np.ndarray, ...], grid: Grid) -> np.ndarray:
@@ -135,16 +135,10 @@ def _cuts(outline: shapely.Polygon, middles: np.ndarray, reach: float) -> tuple[
     return first, second, hollow & (b >= 0)
 
 
-def _walls(
-    site: Site, footprint: shapely.Polygon, roof_at: Callable[[np.ndarray], np.ndarray], seed: int
-) -> Iterator[Table]:
-    for start, end in _sides(footprint):
-        yield wall(site, start, end, lambda places: roof_at(places) - SHEET_THICKNESS / 2, seed)
-
-
 def wall(
     site: Site, start: np.ndarray, end: np.ndarray, top_at: Callable[[np.ndarray], np.ndarray], seed: int
 ) -> Table:
+    """The packets of a straight wall, from under the ground up to the heights that `top_at` gives for x and y."""
     length = float(np.linalg.norm(end - start))
     along = np.linspace(0, length, int(length / site.grid.spacing) + 2)
     places = start + along[:, None] * (end - start) / length

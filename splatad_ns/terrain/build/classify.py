@@ -4,6 +4,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Float64, UInt8
 from scipy.spatial import KDTree
 
+from splatad_ns.geometry import fit_planes
 from splatad_ns.terrain.build.ground import ON_GROUND
 from splatad_ns.terrain.build.palette import luma
 from splatad_ns.terrain.build.points import SPLIT, Points, Role
@@ -22,6 +23,7 @@ _BATCH = 2**17
 
 
 def is_green(colours: Float[np.ndarray, "... 3"]) -> Bool[np.ndarray, " ..."]:
+    """Which sRGB colours are those of plants."""
     red, green, blue = np.moveaxis(colours, -1, 0)
     return (2 * green - red - blue > 0.09 * green) & (green > 0.98 * red)
 
@@ -29,7 +31,7 @@ def is_green(colours: Float[np.ndarray, "... 3"]) -> Bool[np.ndarray, " ..."]:
 def roles_of(
     points: Points, heights: Float64[np.ndarray, " N"], colours: Float64[np.ndarray, "N 3"], spacing: float
 ) -> UInt8[np.ndarray, " N"]:
-    """`heights` are above the ground. A known role stays, but for plants that are too slender to be any."""
+    """Classifies points, given their heights above the ground. A known role stays, but for very slender plants."""
     roles, unknown = points.roles.copy(), points.roles == Role.UNKNOWN
     roles[unknown] = np.where(np.abs(heights[unknown]) < ON_GROUND, Role.GROUND, Role.NOISE)
     roles[(roles > Role.WATER) & (heights < DEEPEST)] = Role.NOISE
@@ -63,8 +65,7 @@ def roles_of(
 
 def _shapes(patches: Float64[np.ndarray, "N K 3"], spacing: float) -> Bool[np.ndarray, "2 N"]:
     """Whether each lies in a plane that could be a roof, and whether it is drawn out like a pole or a wire."""
-    offsets = patches - patches.mean(axis=1, keepdims=True)
-    variances, axes = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets / NEIGHBOURS)
+    _, variances, axes = fit_planes(patches)
     flat = (variances[:, 0] < (THIN * spacing) ** 2) & (variances[:, 1] > (0.4 * spacing) ** 2)
     slender = (variances[:, 1] < 0.3 * variances[:, 2]) & (variances[:, 2] > (1.15 * spacing) ** 2)
     return np.stack([flat & (np.abs(axes[:, 2, 0]) > 0.5), slender])

@@ -28,7 +28,7 @@ COARSEST = 1.5
 
 
 def clutter(site: Site) -> Iterator[Table]:
-    """The rectangle around each low cluster tells a wall from a row of cars, nose to tail or side by side."""
+    """The packets of garden walls and parked cars. The rectangle around each low cluster tells which it is."""
     positions, colours, heights = site.having(Role.CLUTTER)
     spacing = site.grid.spacing
     overgrown = site.grid.blurred(site.grid.marked(site.having(Role.FOLIAGE)[0]), 3.0) > OVERGROWN
@@ -61,7 +61,7 @@ def _cars(site: Site, places: np.ndarray, heading: np.ndarray, height: float, co
 
 
 def poles(site: Site) -> Table:
-    """One stands wherever slender points lie above each other."""
+    """The packets of a pole wherever slender points lie above each other."""
     positions, _, heights = site.having(Role.POLE)
     stacks = [
         rows

@@ -18,7 +18,7 @@ LEAST_CLASSIFIED = 0.01
 
 
 def ground_heights(points: Points, grid: Grid) -> Raster:
-    """At the middle of every cell."""
+    """The height of the land at the middle of every cell."""
     on_land = points.roles <= Role.WATER
     if on_land.sum() < LEAST_CLASSIFIED * (points.roles == Role.UNKNOWN).sum() or not on_land.any():
         on_land |= _lowest_layer(points, grid)
@@ -30,6 +30,7 @@ def ground_heights(points: Points, grid: Grid) -> Raster:
 
 
 def extent(positions: Float64[np.ndarray, "N 3"], grid: Grid) -> Area:
+    """The cells that have land: those with points, and the gaps and holes between them."""
     width = grid.window(WIDEST_GAP)
     grown = ndimage.maximum_filter(np.pad(grid.marked(positions), width), width)
     return ndimage.binary_fill_holes(ndimage.minimum_filter(grown, width)[width:-width, width:-width])

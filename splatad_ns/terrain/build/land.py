@@ -24,21 +24,22 @@ Colours = Float64[np.ndarray, "rows columns 3"]
 
 
 def land(site: Site, photographed: Colours | None) -> Table:
+    """The packets of the land. `photographed` is the orthophoto's colour in each cell, if there is one."""
     grid, raised = site.grid, site.points.roles > Role.WATER
     cover = grid.highest(site.points.positions[raised], site.heights[raised].clip(0), 0)
     positions, colours = site.points.positions[~raised], site.colours[~raised]
     seen = np.stack([grid.average(positions, channel) for channel in colours.T], axis=-1)
     seen = seen if photographed is None else palette.or_else(photographed, seen)
     seen[ndimage.maximum_filter(cover > 1, 3)] = np.nan  # it shows what stands over the ground, or leans over it
-    echoes = _echoes(site.points[~raised], grid)
-    kinds = np.where(site.water, Template.WATER, _dry_templates(site, seen, echoes))
+    intensities = _relative_intensities(site.points[~raised], grid)
+    kinds = np.where(site.water, Template.WATER, _dry_templates(site, seen, intensities))
 
     shade = sum(grid.blurred((cover / (1.5 * reach)).clip(max=1), reach) for reach in (1.0, 4.0)) / 2
     cells, neighbours = lattice(site.extent)
     return Table.of(
         np.column_stack([grid.middles(cells), levelled(site.ground, site.water, grid)[cells]]),
         kinds[cells],
-        palette.linear(_colours(kinds, seen, echoes, grid)[cells]),
+        palette.linear(_colours(kinds, seen, intensities, grid)[cells]),
         grid.spacing / 2,
         neighbours,
         drawn=site.extent[cells],
@@ -46,7 +47,7 @@ def land(site: Site, photographed: Colours | None) -> Table:
     )
 
 
-def _echoes(points: Points, grid: Grid) -> Raster:
+def _relative_intensities(points: Points, grid: Grid) -> Raster:
     """The ground's intensity over its median, or 1. A pulse that met leaves first has lost some, so is left out."""
     whole = points[(points.mean(INTENSITY) > 0) & (points.mean(SPLIT) < 0.3)]
     if not len(whole):
@@ -54,19 +55,19 @@ def _echoes(points: Points, grid: Grid) -> Raster:
     return filled(grid.average(whole.positions, whole.mean(INTENSITY) / np.median(whole.mean(INTENSITY))))
 
 
-def _dry_templates(site: Site, seen: Colours, echoes: Raster) -> Kinds:
+def _dry_templates(site: Site, seen: Colours, intensities: Raster) -> Kinds:
     """By colour where there is one. Elsewhere, asphalt returns little of a lidar's infrared and plants much."""
     grid, (plants, _, heights) = site.grid, site.having(Role.FOLIAGE)
     telling = (palette.luma(seen) > DARKEST) | is_green(seen)
     sums, weights = _nearby(seen, telling, grid)
     seen = np.where(telling[..., None], seen, sums / np.where(weights > 0.1, weights, np.nan))
-    echoes, known = grid.blurred(echoes, 0.8), np.isfinite(seen[..., 0])
+    intensities, known = grid.blurred(intensities, 0.8), np.isfinite(seen[..., 0])
     planted = grid.blurred(grid.marked(plants[heights < 3 * LOWEST_BUSH]), 2.0)
     wooded = grid.blurred(grid.marked(plants), 3.0)
-    guessed = ((planted > 0.15) | (wooded > 0.7) | (echoes > 1.15)) & (echoes > 0.9)
+    guessed = ((planted > 0.15) | (wooded > 0.7) | (intensities > 1.15)) & (intensities > 0.9)
     grey = np.ptp(seen, axis=-1) < 0.09
     grass = np.where(known, is_green(seen) | (guessed & ~grey), guessed)
-    road = np.where(known, grey & ((echoes < 0.95) | (palette.luma(seen) < 0.45)), echoes < 0.95)
+    road = np.where(known, grey & ((intensities < 0.95) | (palette.luma(seen) < 0.45)), intensities < 0.95)
     grass, road = (grid.blurred(area, 0.7 * grid.spacing) > 0.5 for area in (grass, road))
     paved = grid.marked(site.having(Role.ROAD)[0])
     if paved.any():  # then the scan's own classes say where roads are, also under the cars and trees that hid them
@@ -75,8 +76,8 @@ def _dry_templates(site: Site, seen: Colours, echoes: Raster) -> Kinds:
     return np.select([grass, road], [Template.GRASS, Template.ROAD], Template.GROUND)
 
 
-def _colours(kinds: Kinds, seen: Colours, echoes: Raster, grid: Grid) -> Colours:
-    """Without a measured colour, a cell takes that of its like nearby, or else their usual one, varied by its echo."""
+def _colours(kinds: Kinds, seen: Colours, intensities: Raster, grid: Grid) -> Colours:
+    """Without a measured colour, a cell takes that of its like nearby, or else their usual one, varied by intensity."""
     colours = np.zeros_like(seen)
     for template in map(Template, np.unique(kinds)):
         own = kinds == template
@@ -84,7 +85,7 @@ def _colours(kinds: Kinds, seen: Colours, echoes: Raster, grid: Grid) -> Colours
         known = own & (palette.luma(seen) > IN_SHADE * min(float(palette.luma(usual)), 0.55))
         sums, weights = (each[own] for each in _nearby(seen, known, grid))
         contrast = {Template.WATER: 0.0, Template.GRASS: 0.25}.get(template, 0.45)
-        varied = (echoes[own] / np.median(echoes[own])).clip(0.5, 1.8)[:, None] ** contrast
+        varied = (intensities[own] / np.median(intensities[own])).clip(0.5, 1.8)[:, None] ** contrast
         guessed = (sums + 0.05 * usual) / (weights + 0.05) * varied
         colours[own] = np.where(known[own, None] & (template != Template.WATER), seen[own], guessed)
         if template == Template.GRASS:

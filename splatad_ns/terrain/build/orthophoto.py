@@ -15,14 +15,14 @@ from rasterio.windows import Window
 from scipy import ndimage
 
 from splatad_ns.terrain.errors import TerrainError
-from splatad_ns.terrain.frame import Frame
+from splatad_ns.terrain.map_frame import MapFrame
 
 MOST_PIXELS = 2**26
 """That are read at once. A larger part of a photograph is shrunk further."""
 
 
 class Orthophoto:
-    """Holds the part that lies over the scan, averaged down to half the spacing.
+    """The part of an aerial photograph that lies over the scan, averaged down to half the spacing.
 
     Args:
         crs: Stands in if the photograph names none, as with a world file.
@@ -30,7 +30,7 @@ class Orthophoto:
     """
 
     def __init__(
-        self, path: Path, frame: Frame, crs: CRS | None, corners: Float[np.ndarray, "N 2"], spacing: float
+        self, path: Path, frame: MapFrame, crs: CRS | None, corners: Float[np.ndarray, "N 2"], spacing: float
     ) -> None:
         with _opened(path) as photo:
             if photo.transform.is_identity or photo.transform.is_degenerate or not np.isfinite(photo.transform).all():
@@ -56,7 +56,7 @@ class Orthophoto:
             self._low, self._scale = low, (columns, rows) / size
 
     def colours(self, positions: Float[np.ndarray, "N D"]) -> Float64[np.ndarray, "N 3"]:
-        """sRGB from 0 to 1, or NaN where it shows nothing."""
+        """The photograph's sRGB from 0 to 1 at each position, or NaN where it shows nothing."""
         places = ((self._pixels(positions) - self._low) * self._scale - 0.5).T[::-1]
         valid, *planes = (
             ndimage.map_coordinates(plane, places, np.float64, order=1, mode="grid-constant")

@@ -35,7 +35,7 @@ class Side(NamedTuple):
 
 
 def outlines(positions: Float64[np.ndarray, "N D"], spacing: float) -> list[shapely.Polygon]:
-    """Sides that run nearly along or across the longest ones are made to do so exactly."""
+    """The polygons around points. Sides that run nearly along or across the longest are made to do so exactly."""
     reach = round(CLOSING * PIXELS)
     grid = Grid.around(positions, spacing / PIXELS, 2 * reach)
     image = cv2.dilate(grid.marked(positions).astype(np.uint8), _disc(reach + 1))

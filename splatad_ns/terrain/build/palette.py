@@ -1,9 +1,11 @@
 """The colours of the templates, and how measured ones become albedo."""
 
 import numpy as np
+import torch
 from jaxtyping import Float, Float64
 
 from splatad_ns.kernels.packets import Template
+from splatad_ns.lighting import tone
 
 SRGB = np.zeros((len(Template), 3))
 for _template, _colour in {
@@ -26,29 +28,32 @@ WALLS = np.array([(0.82, 0.78, 0.70), (0.80, 0.72, 0.58), (0.84, 0.82, 0.78), (0
 """No aerial picture shows them."""
 PAINTS = np.array([(0.85, 0.85, 0.84), (0.6, 0.62, 0.64), (0.25, 0.26, 0.29), (0.2, 0.29, 0.45), (0.55, 0.14, 0.13)])
 """Of cars."""
+LEAST_KNOWN = 20
 _LUMA = np.array([0.3, 0.6, 0.1])
 
 
 def linear(srgb: Float[np.ndarray, "... 3"]) -> Float64[np.ndarray, "... 3"]:
-    srgb = np.clip(srgb, 0, 1)
-    return np.where(srgb > 0.04045, ((srgb + 0.055) / 1.055) ** 2.4, srgb / 12.92)
+    """Clips an array of sRGB colours to 0 to 1, and decodes it to linear light."""
+    return tone.to_linear(torch.from_numpy(np.clip(srgb, 0, 1))).numpy()
 
 
 def luma(srgb: Float[np.ndarray, "... 3"]) -> Float64[np.ndarray, " ..."]:
+    """The perceived brightness of sRGB colours."""
     return srgb @ _LUMA
 
 
 def or_else(measured: Float[np.ndarray, "N 3"], otherwise: Float[np.ndarray, "#N 3"]) -> Float64[np.ndarray, "N 3"]:
+    """The measured colours, with their NaNs replaced by other colours."""
     return np.where(np.isfinite(measured), measured, otherwise)
 
 
-def typical(measured: Float[np.ndarray, "N 3"], template: Template, least: int = 20) -> Float64[np.ndarray, " 3"]:
-    """The median of those that are known, so that what has no colour matches what has. Of too few, the template's."""
+def typical(measured: Float[np.ndarray, "N 3"], template: Template) -> Float64[np.ndarray, " 3"]:
+    """The median of the colours that are known, or the template's colour if they are too few."""
     known = measured[np.isfinite(measured[:, 0])]
-    return np.median(known, axis=0) if len(known) >= least else SRGB[template]
+    return np.median(known, axis=0) if len(known) >= LEAST_KNOWN else SRGB[template]
 
 
 def unshaded(measured: Float[np.ndarray, "N 3"], template: Template) -> Float64[np.ndarray, "N 3"]:
-    """From above, plants are darkened by their own shadows and blued by haze. Rendering casts those shadows anew."""
+    """Takes out of plants' colours the shadows and the haze that an aerial picture has. Rendering adds its own."""
     lifted = measured * (luma(SRGB[template]) / luma(measured).clip(0.03))[:, None] ** 0.7
     return 0.55 * lifted + 0.45 * SRGB[template]

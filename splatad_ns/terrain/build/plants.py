@@ -29,6 +29,7 @@ Positions = Float64[np.ndarray, "N 3"]
 
 
 def plants(site: Site) -> Iterator[Table]:
+    """The packets of all foliage, and of each tree's trunk and branches."""
     positions, colours, heights = site.having(Role.FOLIAGE)
     offshore = ndimage.minimum_filter(site.water, site.grid.window(12))
     (rows,) = np.nonzero((heights > LOWEST_BUSH) & ~offshore[site.grid.cells(positions)])

@@ -1,4 +1,4 @@
-"""A scan's points, and their thinning."""
+"""A scan's points, and their voxel downsampling."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from enum import IntEnum
 
 import numpy as np
 from jaxtyping import Bool, Float64, Integer, UInt8
+
+from splatad_ns.geometry import voxel_keys
 
 
 class Role(IntEnum):
@@ -39,7 +41,6 @@ COUNT, SPLIT, INTENSITY, COLOURED, COLOUR = 0, 1, 2, 3, slice(4, 7)
 """Columns of `Points.sums`. A split return is one of several from its pulse."""
 _MIDDLE = np.array([0.50013, 0.49971, 0.50037])
 """A little off a cell's own, so that points on a regular grid do not tie."""
-_CELL_BITS = 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,28 +58,27 @@ class Points:
 
     @staticmethod
     def joined(parts: Sequence["Points"]) -> "Points":
+        """All points of several sets, in their order."""
         return Points(*(np.concatenate(arrays) for arrays in zip(*(vars(p).values() for p in parts), strict=True)))
 
     def mean(self, column: int) -> Float64[np.ndarray, " N"]:
+        """One column of `sums`, averaged over the returns for which each point stands."""
         return self.sums[:, column] / self.sums[:, COUNT]
 
     def colours(self) -> Float64[np.ndarray, "N 3"]:
-        """sRGB from 0 to 1, or NaN."""
+        """Each point's mean colour in sRGB from 0 to 1, or NaN if it has none."""
         coloured = self.sums[:, COLOURED, None]
         return self.sums[:, COLOUR] / np.where(coloured > 0, 65535 * coloured, np.nan)
 
-    def thinned(self, spacing: float) -> "Points":
-        """Of each role's points in a cube, the one nearest to its middle; on the land, in a square. Thinning parts
-        and then their union gives the same as thinning the whole, so tiles leave no trace."""
+    def downsampled(self, spacing: float) -> "Points":
+        """Keeps each role's point nearest to the middle of each voxel, or on the land of each square. Downsampling
+        parts and then their union gives the same as downsampling the whole, so tiles leave no trace."""
         if not len(self):
             return self
         scaled = self.positions / spacing
         scaled[self.roles <= Role.WATER, 2] = 0
-        cells = np.floor(scaled)
-        keys = self.roles.astype(np.int64)
-        for along in (cells.astype(np.int64) + 2 ** (_CELL_BITS - 1)).clip(0, 2**_CELL_BITS - 1).T:
-            keys = keys << _CELL_BITS | along
-        order = np.lexsort((self.positions[:, 2], np.square(scaled - cells - _MIDDLE).sum(axis=1), keys))
-        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+        keys, off_middle = voxel_keys(scaled, 1), np.square(scaled - np.floor(scaled) - _MIDDLE).sum(axis=1)
+        order = np.lexsort((self.positions[:, 2], off_middle, keys, self.roles))
+        firsts = np.flatnonzero(np.diff([keys[order], self.roles[order]], prepend=-1).any(axis=0))
         kept = order[firsts]
         return Points(self.positions[kept], self.roles[kept], np.add.reduceat(self.sums[order], firsts))

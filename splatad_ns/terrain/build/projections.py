@@ -11,14 +11,14 @@ from pyproj.database import Unit, get_units_map
 from pyproj.exceptions import CRSError
 
 from splatad_ns.terrain.errors import TerrainError
-from splatad_ns.terrain.frame import crs_named
+from splatad_ns.terrain.map_frame import crs_named
 
 _PROJECTED_KEY, _MAP_UNIT_KEY, _VERTICAL_KEY, _VERTICAL_UNIT_KEY, _USER_DEFINED = 3072, 3076, 4096, 4099, 32767
 """Of GeoTIFF, in which LAS before 1.4 gives its projection."""
 
 
 def projection_of(path: Path, header: laspy.LasHeader, given: str | None) -> tuple[CRS, float]:
-    """The horizontal part of the `given` one or else of the file's own, and the metres to a unit of height."""
+    """The horizontal projection, `given` or else the file's own, and the metres to a unit of height."""
     whole = _own_crs(path, header) if given is None else crs_named(given, "--crs")
     flat = whole.to_2d()
     flat = flat.source_crs if flat.is_bound and flat.source_crs else flat
@@ -36,6 +36,7 @@ def projection_of(path: Path, header: laspy.LasHeader, given: str | None) -> tup
 
 
 def unusable(path: Path, cause: str) -> TerrainError:
+    """The error for a tile whose projection cannot be used, with its cure."""
     return TerrainError(
         f"{path} has no usable projection: {cause}. "
         "Name the right one with --crs, as in --crs EPSG:2154, or give --crs local for plain metres."

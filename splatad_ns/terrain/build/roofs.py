@@ -22,8 +22,8 @@ Planes = Float64[np.ndarray, "N 3"]
 
 
 def separate_roofs(points: Float64[np.ndarray, "M 3"], spacing: float) -> list[Int64[np.ndarray, " K"]]:
-    """Smooth patches are joined as long as most of the border between them has no step. A house thus stays apart
-    from its taller neighbour, even where their roofs touch."""
+    """The rows of each roof's points. Smooth patches are joined as long as most of the border between them has no
+    step. A house thus stays apart from its taller neighbour, even where their roofs touch."""
     tree = KDTree(points[:, :2])
     pairs = tree.query_pairs(1.7 * spacing, output_type="ndarray")
     slopes = _fitted(points[tree.query(points[:, :2], min(FITTED_POINTS, len(points)))[1]], spacing)[:, 1:]
@@ -49,7 +49,7 @@ def separate_roofs(points: Float64[np.ndarray, "M 3"], spacing: float) -> list[I
 
 
 def roof_planes(points: Float64[np.ndarray, "M 3"], places: Float64[np.ndarray, "N 2"], spacing: float) -> Planes:
-    """The plane at each place, about that place. Chimneys and the like lie on none, and are left out."""
+    """The roof's height and its two slopes at each place. Chimneys and the like lie on no plane, and are left out."""
     middle = np.append(points[:, :2].mean(axis=0), 0)
     points, places = points - middle, places - middle[:2]
     tree, count = KDTree(points[:, :2]), min(FITTED_POINTS, len(points))

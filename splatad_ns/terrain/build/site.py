@@ -35,7 +35,7 @@ class Site:
         return _water(self)
 
     def having(self, role: Role) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The positions, colours and heights of those points."""
+        """The positions, colours and heights of the points that have a role."""
         rows = self.points.roles == role
         return self.points.positions[rows], self.colours[rows], self.heights[rows]
 
@@ -61,7 +61,7 @@ def _water(site: Site) -> Area:
 
 
 def levelled(ground: Raster, water: Area, grid: Grid) -> Raster:
-    """Water is smoothed and not made level, since rivers fall."""
+    """The ground's heights, smoothed where there is water. It is not made level, since rivers fall."""
     if not water.any():
         return ground
     return np.where(water, grid.blurred(ground * water, 8.0) / grid.blurred(water, 8.0).clip(1e-6), ground)

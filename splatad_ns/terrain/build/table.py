@@ -9,7 +9,6 @@ from jaxtyping import Bool, Float, Float32, Int32, Int64
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from splatad_ns.geometry.clusters import cluster_labels, grouped, labelled, nearest  # noqa: F401, released under this name
 from splatad_ns.kernels import packets as columns
 from splatad_ns.kernels.packets import CHUNK, FIELDS, NEIGHBOURS, Packets, Template
 from splatad_ns.terrain.build.grid import Area
@@ -37,6 +36,7 @@ class Table:
         first: ArrayLike = 0.0,
         second: ArrayLike = 0.0,
     ) -> "Table":
+        """Packets from their fields, each of which has one value for all or one for each."""
         records = np.empty((len(positions), FIELDS), np.float32)
         records[:, columns.POSITION], records[:, columns.KIND], records[:, columns.ALBEDO] = positions, template, albedo
         records[:, columns.OPENNESS], records[:, columns.RADIUS] = openness, radius
@@ -48,12 +48,14 @@ class Table:
 
     @staticmethod
     def joined(tables: Sequence["Table"]) -> "Table":
+        """All packets of several tables, with their neighbours renumbered."""
         starts = np.cumsum([0, *(len(table.drawn) for table in tables)]).tolist()
         links = [np.where(t.neighbours < 0, -1, t.neighbours + start) for t, start in zip(tables, starts, strict=False)]
         records, drawn = np.concatenate([t.records for t in tables]), np.concatenate([t.drawn for t in tables])
         return Table(records, np.concatenate(links, dtype=np.int32), drawn)
 
     def chunked(self) -> Packets:
+        """Sorts the packets into compact chunks, and bounds them for the kernel."""
         drawn = np.flatnonzero(self.drawn)
         middles, walls = self.records[drawn, columns.POSITION], self.records[drawn, columns.KIND] == Template.WALL
         middles[walls, 2] = (middles[walls, 2] + self.records[drawn[walls], columns.FIRST.start]) / 2
@@ -65,7 +67,7 @@ class Table:
 
 
 def seeds_at(positions: Float[np.ndarray, "N D"]) -> Int64[np.ndarray, " N"]:
-    """Whole numbers that float32 holds exactly. They depend on place alone."""
+    """A random seed for each position, which depends on it alone and which float32 holds exactly."""
     centimetres = np.round(100 * positions).astype(np.int64)
     return centimetres @ np.array([73_856_093, 19_349_663, 83_492_791])[: positions.shape[1]] % 16_777_213
 

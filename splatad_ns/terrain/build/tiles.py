@@ -16,7 +16,7 @@ from splatad_ns.formats import las
 from splatad_ns.terrain.build.points import COLOUR, ROLE_OF_CLASS, Points, Role
 from splatad_ns.terrain.build.projections import globe, projection_of, unusable
 from splatad_ns.terrain.errors import TerrainError
-from splatad_ns.terrain.frame import LOCAL, Frame
+from splatad_ns.terrain.map_frame import LOCAL, MapFrame
 
 CHUNK_POINTS = 1_000_000
 SUFFIXES = (".las", ".laz")
@@ -38,7 +38,7 @@ class Tile:
 
     @staticmethod
     def open(path: Path, crs: str | None) -> "Tile":
-        """Reads only the header. `crs` takes the place of the file's own."""
+        """Reads a tile's header. `crs` takes the place of the file's own projection."""
         with las.opened(path, TerrainError) as reader:
             header = reader.header
         (left, bottom, _), (right, top, _) = header.mins, header.maxs
@@ -49,7 +49,8 @@ class Tile:
             return Tile(path, header.point_count, corners, None, 1.0)
         return Tile(path, header.point_count, corners, *projection_of(path, header, crs))
 
-    def into(self, frame: Frame, x: np.ndarray, y: np.ndarray) -> Float64[np.ndarray, "2 N"]:
+    def into(self, frame: MapFrame, x: np.ndarray, y: np.ndarray) -> Float64[np.ndarray, "2 N"]:
+        """Converts the tile's own x and y into a terrain's frame."""
         if self.crs is None:
             return np.stack([x - frame.middle[0], y - frame.middle[1]])
         return self._checked(frame.transformer_from(self.crs).transform(x, y))
@@ -63,8 +64,8 @@ class Tile:
             raise unusable(self.path, f"{self.crs.name} cannot be converted to degrees") from error
         return self._checked(np.where(np.abs(corners) <= [[360], [90]], corners, np.inf))
 
-    def read(self, frame: Frame, spacing: float) -> Points:
-        """Thinned a chunk at a time, and without the noise."""
+    def read(self, frame: MapFrame, spacing: float) -> Points:
+        """Reads the points into a terrain's frame without their noise, and downsamples them a chunk at a time."""
         parts, brightest = [], 0
         with las.opened(self.path, TerrainError) as reader:
             has_colour = "red" in reader.header.point_format.dimension_names
@@ -79,8 +80,8 @@ class Tile:
                 points = Points(np.column_stack([x, y, np.asarray(chunk.z) * self.metres_per_z]), roles, sums.T)
                 points = points[(roles != Role.NOISE) & ~np.asarray(chunk.withheld, bool)]
                 self._check_reach(points.positions)
-                parts.append(points.thinned(spacing))
-        points = Points.joined(parts).thinned(spacing)
+                parts.append(points.downsampled(spacing))
+        points = Points.joined(parts).downsampled(spacing)
         if brightest < 256:  # many writers put 8 bits into the 16-bit fields
             points.sums[:, COLOUR] *= 257
         return points
@@ -106,7 +107,7 @@ class Tile:
 
 
 def open_tiles(paths: Sequence[Path], crs: str | None) -> list[Tile]:
-    """A folder stands for the tiles in it. A tile counts once, and an empty one not at all."""
+    """Opens tiles, and those in folders. A tile counts once, and an empty one not at all."""
     files: dict[Path, Path] = {}
     for path in paths:
         inside = sorted(each for each in path.glob("[!.]*") if each.suffix.lower() in SUFFIXES)
@@ -118,16 +119,17 @@ def open_tiles(paths: Sequence[Path], crs: str | None) -> list[Tile]:
     raise TerrainError(f"There are no points in {', '.join(map(str, paths)) or 'no tiles'}. Give LAS or LAZ tiles.")
 
 
-def frame_of(tiles: Sequence[Tile]) -> Frame:
+def frame_of(tiles: Sequence[Tile]) -> MapFrame:
+    """The frame whose origin is in the middle of all tiles."""
     if (crs := tiles[0].crs) is None:
         corners = np.hstack([tile.corners for tile in tiles])
         x, y = np.round((corners.min(axis=1) + corners.max(axis=1)) / 2).tolist()
-        return Frame(None, (x, y))
+        return MapFrame(None, (x, y))
     corners = np.hstack([tile.degrees() for tile in tiles])
     corners[0] = np.unwrap(corners[0], period=360)
     longitude, latitude = np.round((corners.min(axis=1) + corners.max(axis=1)) / 2, 6).tolist()
     conversion = TransverseMercatorConversion(latitude, longitude)
-    return Frame(ProjectedCRS(conversion, "terrain", geodetic_crs=globe(crs)).to_wkt(), (longitude, latitude))
+    return MapFrame(ProjectedCRS(conversion, "terrain", geodetic_crs=globe(crs)).to_wkt(), (longitude, latitude))
 
 
 def write_tile(
@@ -135,13 +137,10 @@ def write_tile(
     positions: Float64[np.ndarray, "N 3"],
     classes: np.ndarray,
     colours: Float64[np.ndarray, "N 3"] | None = None,
-    crs: str | None = None,
 ) -> None:
-    """As LAS 1.4, or LAZ if it is named so. Colours are sRGB from 0 to 1."""
+    """Writes points as LAS 1.4 in plain metres, or as LAZ if it is named so. Colours are sRGB from 0 to 1."""
     header = laspy.LasHeader(version="1.4", point_format=7)
     header.offsets, header.scales = np.floor(positions.min(axis=0)), np.full(3, 0.001)
-    if crs:
-        header.add_crs(CRS(crs))
     tile = laspy.LasData(header)
     tile.x, tile.y, tile.z = positions.T
     tile.classification = classes

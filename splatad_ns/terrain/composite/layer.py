@@ -6,6 +6,7 @@ knows nothing. Everywhere else the terrain does.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,8 +20,8 @@ from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.render.frame import Frame, Returns, Scan, Shot, averaged
 from splatad_ns.terrain.composite.moving_rays import camera_rays, lidar_rays
 from splatad_ns.terrain.composite.surroundings import Surroundings
-from splatad_ns.terrain.composite.survey import on_actors
-from splatad_ns.terrain.picture import SAMPLES, TracedView, gbuffer_of
+from splatad_ns.terrain.composite.visibility import on_actors
+from splatad_ns.terrain.picture import SAMPLES, TerrainLayer
 
 SAME_SURFACE = 1.0
 """Metres within which a surface of the terrain is taken for the scene's."""
@@ -28,6 +29,20 @@ OPAQUE, WHOLE = 0.5, 0.95
 """The scene's alpha from which it has a surface, and from which no terrain shows through."""
 SKY = 1e4
 """Metres at which a pixel without a surface is placed."""
+
+
+class _Hits(NamedTuple):
+    """Where rays meet the terrain."""
+
+    points: Float[Tensor, "3 H W"]
+    normals: Float[Tensor, "3 H W"]
+    distances: Float[Tensor, "H W"]
+
+    def coincide_with(self, points: Tensor) -> Tensor:
+        """Whether the scene's points lie on the same surface. A ray that grazes it may meet it far sooner or later."""
+        apart = points - self.points
+        in_plane = dot(apart, self.normals).abs_() < SAME_SURFACE
+        return (self.distances > 0) & in_plane & (dot(apart, apart).sqrt_() < SAME_SURFACE + 0.15 * self.distances)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +58,9 @@ class SurroundingsLayer:
     def draw(self, shot: Shot, below: Frame | None) -> Frame:
         """Mixes the terrain into the scene's frame."""
         assert below is not None
-        placed, view = self.around.placed, shot.frustum
-        rays = camera_rays(view.shrunk(1 / SAMPLES), shot.camera, shot.viewpoint.motion)
-        traced = TracedView.of(placed, view, shot.viewpoint.time, rays=rays)
-        ours = _coarse(gbuffer_of(traced, placed, self.recorded), view)
+        rays = camera_rays(shot.frustum.shrunk(1 / SAMPLES), shot.camera, shot.viewpoint.motion)
+        fine = TerrainLayer(self.around.placed, self.recorded).gbuffer(shot.frustum, shot.viewpoint.time, rays)
+        ours = _coarse(fine, shot.frustum)
         share = self._share(shot, below, ours)
         return Frame(
             below.rgb.lerp(ours.colour, share[..., None]),
@@ -63,11 +77,12 @@ class SurroundingsLayer:
         origins, directions = lidar_rays(scan.fired, scan.viewpoint.motion)
         traced = around.placed.trace(origins, directions, spread=max(lidar.divergence), far=lidar.max_range, time=time)
         points = torch.addcmul(origins, directions, below.ranges)
-        ours = torch.addcmul(origins, directions, traced.distances)
-        seen = (below.ranges > 0) & (around.survey.measured.hold(points) | on_actors(points, self.actors, time))
-        window = ~below.returned & self._is_known_wall(ours, traced.normals)
-        keeps = (window | (seen & ~self._hides(points, below.ranges, ours, traced.normals, traced.distances)))[0]
-        intensities, returned = around.reflectance.echoes(traced, directions)
+        hits = _Hits(torch.addcmul(origins, directions, traced.distances), traced.normals, traced.distances)
+        seen = around.visibility.measured.contains(points) | on_actors(points, self.actors, time)
+        visible = (below.ranges > 0) & seen & ~self._hides(hits, points, below.ranges)
+        window = ~below.returned & self._is_known_wall(hits)
+        keeps = (window | visible)[0]
+        intensities, returned = around.reflectance.returns(traced, directions)
         return Returns(
             below.ranges.where(keeps, traced.distances[0]),
             below.intensities.where(keeps, intensities[0]),
@@ -76,34 +91,27 @@ class SurroundingsLayer:
 
     def _share(self, shot: Shot, scene: Frame, ours: GBuffer) -> Float[Tensor, "H W"]:
         """The share of each pixel that the terrain takes from the scene."""
-        survey = self.around.survey
-        origins, directions, forward = camera_rays(shot.frustum, shot.camera, shot.viewpoint.motion)
+        visibility, rays = self.around.visibility, camera_rays(shot.frustum, shot.camera, shot.viewpoint.motion)
+        hits = _Hits(ours.points, ours.normals, ours.depth / rays.forward)
         solid = (scene.alpha > OPAQUE) & (scene.depth > 0)
-        ranges, distances = (scene.depth / forward).where(solid, SKY), ours.depth / forward
-        points = torch.addcmul(origins, directions, ranges)
-        confirmed = survey.measured.hold(points) | _coincide(points, ours.points, ours.normals, distances)
-        known_wall = self._is_known_wall(ours.points, ours.normals) & survey.pictured.hold(ours.points)
-        seen = on_actors(points, self.actors, shot.viewpoint.time) | (survey.pictured.hold(points) & confirmed)
-        keeps = solid & seen & ~self._hides(points, ranges, ours.points, ours.normals, distances)
+        ranges = (scene.depth / rays.forward).where(solid, SKY)
+        points = rays.points(ranges)
+        confirmed = visibility.measured.contains(points) | hits.coincide_with(points)
+        seen = on_actors(points, self.actors, shot.viewpoint.time) | (visibility.pictured.contains(points) & confirmed)
+        window = self._is_known_wall(hits) & visibility.pictured.contains(hits.points) & (ranges > hits.distances)
+        keeps = solid & seen & ~self._hides(hits, points, ranges)
         keeps = keeps * ((scene.alpha - OPAQUE) / (WHOLE - OPAQUE)).clamp_(0, 1)
-        keeps = keeps.maximum(survey.revisited(shot.frustum, points)).maximum(known_wall & (ranges > distances))
+        keeps = keeps.maximum(visibility.revisited(shot.frustum, points)).maximum(window)
         return 1 - avg_pool2d(keeps[None], 3, 1, 1, count_include_pad=False)[0]
 
-    def _is_known_wall(self, ours: Tensor, normals: Tensor) -> Tensor:
+    def _is_known_wall(self, hits: _Hits) -> Tensor:
         """Where the scene has no surface in a wall that the lidar measured, it has a window."""
-        return (normals[2].abs() < 0.3) & self.around.survey.measured.hold(ours)
+        return (hits.normals[2].abs() < 0.3) & self.around.visibility.measured.contains(hits.points)
 
-    def _hides(self, points: Tensor, ranges: Tensor, ours: Tensor, normals: Tensor, distances: Tensor) -> Tensor:
+    def _hides(self, hits: _Hits, points: Tensor, ranges: Tensor) -> Tensor:
         """Whether the terrain stands before the scene's points, and is not their own copy."""
-        before = (distances > 0) & (distances < ranges)
-        return before & ~_coincide(points, ours, normals, distances) & ~self.around.survey.knows(ours)
-
-
-def _coincide(points: Tensor, ours: Tensor, normals: Tensor, distances: Tensor) -> Tensor:
-    """Along a ray that grazes it, the same surface may be met far sooner or later."""
-    apart = points - ours
-    in_plane = dot(apart, normals).abs_() < SAME_SURFACE
-    return (distances > 0) & in_plane & (dot(apart, apart).sqrt_() < SAME_SURFACE + 0.15 * distances)
+        before = (hits.distances > 0) & (hits.distances < ranges)
+        return before & ~hits.coincide_with(points) & ~self.around.visibility.knows(hits.points)
 
 
 def _coarse(fine: GBuffer, camera: Frustum) -> GBuffer:
@@ -114,7 +122,7 @@ def _coarse(fine: GBuffer, camera: Frustum) -> GBuffer:
         camera=camera,
         colour=averaged(fine.colour.permute(2, 0, 1), SAMPLES).permute(1, 2, 0),
         sky=averaged(fine.sky[None], SAMPLES)[0],
-        **{name: getattr(fine, name)[one] for name in ("alpha", "depth", "points", "normals", "finish")},
+        **{name: getattr(fine, name)[one] for name in ("alpha", "depth", "points", "normals", "material")},
     )
 
 
@@ -125,5 +133,5 @@ def _mixed(scene: GBuffer, ours: GBuffer, share: Float[Tensor, "H W"]) -> GBuffe
         colour=scene.colour.lerp(ours.colour, share[..., None]),
         **{name: getattr(scene, name).lerp(getattr(ours, name), share) for name in ("alpha", "sky")},
         **{name: getattr(ours, name).where(taken, getattr(scene, name)) for name in ("depth", "points", "normals")},
-        finish=None if ours.finish is None else ours.finish.where(taken, torch.nan),
+        material=None if ours.material is None else ours.material.where(taken, torch.nan),
     )

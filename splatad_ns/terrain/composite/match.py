@@ -1,4 +1,4 @@
-"""Fits the terrain's daylight and its lidar echoes to the log's, where both show the same surfaces."""
+"""Fits the terrain's daylight and its lidar intensities to the log's, where both show the same surfaces."""
 
 import itertools
 import math
@@ -19,10 +19,10 @@ from splatad_ns.lighting import tone
 from splatad_ns.lighting.frustum import dot, on_device, vector
 from splatad_ns.lighting.lights import Directional
 from splatad_ns.lighting.shading import ambient_share
-from splatad_ns.terrain.composite.survey import VisibilityMap
+from splatad_ns.terrain.composite.visibility import VisibilityMap
 from splatad_ns.terrain.daylight import SKYLIGHT, Daylight, lowness
 from splatad_ns.terrain.file import Terrain
-from splatad_ns.terrain.placed import Placed, rays_of
+from splatad_ns.terrain.placed import Placed
 
 MOST_VIEWS, MOST_SAMPLES, LEAST_SAMPLES = 12, 3000, 100
 """The captures that are compared, the points on which suns are tried, and the fewest to which anything is fitted."""
@@ -40,53 +40,58 @@ MIRROR, HEAD_ON = 0.2, 0.95
 
 @dataclass(frozen=True)
 class Reflectance:
+    """How strongly the terrain returns a lidar's rays."""
+
     gain: float = 1.0
     weakest: float = 0.0
     """The least intensity / range² that is detected."""
 
-    def echoes(
+    def returns(
         self, traced: Traced, directions: Float[Tensor, "3 H W"]
     ) -> tuple[Float[Tensor, "H W"], Bool[Tensor, "H W"]]:
-        """The intensities, and which rays return."""
+        """The intensity of each traced ray, and which rays return."""
+        roughness, _ = traced.material
         incidence = dot(traced.normals, directions).abs_()
         intensities = traced.albedo.mean(dim=0).sqrt_().mul_(0.3 + 0.7 * incidence).mul_(self.gain).clamp_(max=1)
         strong = (traced.distances > 0) & (intensities >= self.weakest * traced.distances.square())
-        return intensities, strong & ((traced.roughness > MIRROR) | (incidence > HEAD_ON))
+        return intensities, strong & ((roughness > MIRROR) | (incidence > HEAD_ON))
 
 
-def matched_reflectance(placed: Placed, survey: VisibilityMap) -> Reflectance:
-    theirs, ours, echoes = [], [], []
-    for sweep in survey.sweeps[:: len(survey.sweeps) // MOST_VIEWS + 1]:
+def matched_reflectance(placed: Placed, visibility: VisibilityMap) -> Reflectance:
+    """Fits the terrain's intensities, and the weakest that returns, to the log's sweeps."""
+    theirs, ours, strengths = [], [], []
+    for sweep in visibility.sweeps[:: len(visibility.sweeps) // MOST_VIEWS + 1]:
         rays = (sweep.points - sweep.origin)[:, None]
         ranges = rays.norm(dim=0)
         traced = placed.trace(sweep.origin[..., None], rays / ranges, spread=3e-3)
         agrees = (traced.distances - ranges).abs() < AGREEING * ranges
         theirs.append(sweep.intensities[agrees[0]])
-        ours.append(Reflectance().echoes(traced, rays / ranges)[0][agrees])
-        echoes.append(sweep.intensities / ranges[0].square())
+        ours.append(Reflectance().returns(traced, rays / ranges)[0][agrees])
+        strengths.append(sweep.intensities / ranges[0].square())
     if sum(map(len, ours)) < LEAST_SAMPLES:
         return Reflectance()
     gain = torch.cat(theirs).mean() / torch.cat(ours).mean().clamp(min=1e-6)
-    return Reflectance(float(gain), float(torch.cat(echoes).quantile(0.002)))
+    return Reflectance(float(gain), float(torch.cat(strengths).quantile(0.002)))
 
 
-def matched_look(placed: Placed, survey: VisibilityMap) -> Placed:
-    """With the log's sky, sun and exposure, and with its colours on the walls that it saw a part of."""
+def matched_look(placed: Placed, visibility: VisibilityMap) -> Placed:
+    """The terrain with the log's sky, sun and exposure, and with its colours on the walls that it saw in part."""
     daylight, surfaces, skies = Daylight(), [], []
-    for glance in survey.glances[:: len(survey.glances) // MOST_VIEWS + 1]:
-        origin, directions, forward = rays_of(glance.camera, placed.device)
-        traced = placed.trace(origin, directions, spread=1 / glance.camera.fx)
-        agrees = glance.static & ((traced.distances * forward - glance.depth).abs() < AGREEING * glance.depth)
+    for keyframe in visibility.keyframes[:: len(visibility.keyframes) // MOST_VIEWS + 1]:
+        origin, directions, forward = keyframe.camera.rays(placed.device)
+        traced = placed.trace(origin, directions, spread=keyframe.camera.lens.pixel_angle)
+        agrees = keyframe.static & ((traced.distances * forward - keyframe.depth).abs() < AGREEING * keyframe.depth)
         points = torch.addcmul(origin, directions, traced.distances)
-        surfaces.append(torch.cat([points, traced.normals, traced.albedo, tone.to_linear(glance.colour)])[:, agrees])
-        skies.append(torch.cat([directions[2:], glance.colour])[:, glance.depth.isinf() & (traced.distances == 0)])
+        surfaces.append(torch.cat([points, traced.normals, traced.albedo, tone.to_linear(keyframe.colour)])[:, agrees])
+        skies.append(torch.cat([directions[2:], keyframe.colour])[:, keyframe.depth.isinf() & (traced.distances == 0)])
     if sum(each.shape[1] for each in skies) >= LEAST_SAMPLES:
         daylight = _with_sky(daylight, *torch.cat(skies, dim=1).split([1, 3]))
     if sum(each.shape[1] for each in surfaces) < LEAST_SAMPLES:
         return replace(placed, daylight=daylight)
     samples = torch.cat(surfaces, dim=1)
     daylight = _with_sun(daylight, placed, *samples[:, :: samples.shape[1] // MOST_SAMPLES + 1].split(3))
-    upright = samples[5].abs() < 0.05  # by the normals' z
+    _, normals, _, _ = samples.split(3)
+    upright = normals[2].abs() < 0.05
     points, normals, _, seen = samples[:, upright].split(3)
     colour, gain = on_device((daylight.sun.colour, daylight.gain), placed.device)[..., None]
     albedo = seen / (colour * _sunlight(placed, [daylight.sun], points, normals) + _skylight(normals)) / gain

@@ -6,24 +6,23 @@ from jaxtyping import Float
 from torch import Tensor
 
 from splatad_ns.geometry.motion import Motion
-from splatad_ns.lighting.frustum import Frustum, on_device, unit
+from splatad_ns.lighting.frustum import Frustum, PixelRays, on_device, unit
 from splatad_ns.sensors import Camera, Sweep
-from splatad_ns.terrain.placed import rays_of
 
 Rays = Float[Tensor, "3 H W"]
 
 
-def camera_rays(view: Frustum, camera: Camera, motion: Motion) -> tuple[Rays, Rays, Float[Tensor, "H W"]]:
-    """As `rays_of` this view of the camera, which may have other pixels."""
+def camera_rays(view: Frustum, camera: Camera, motion: Motion) -> PixelRays:
+    """The rays of a camera's rolling shutter. `view` is its pose, and may have another number of pixels."""
     device = motion.position.device
-    origin, directions, forward = rays_of(view, device)
-    lines, seconds = view.height if camera.reads_rows else view.width, camera.readout_sign * camera.readout_time
-    times = ((torch.arange(lines, device=device) + 0.5) / lines - 0.5) * seconds
-    return *_moved(origin, directions, times[:, None] if camera.reads_rows else times, motion), forward
+    origin, directions, forward = view.rays(device)
+    lines = view.lens.height if camera.reads_rows else view.lens.width
+    times = ((torch.arange(lines, device=device) + 0.5) / lines - 0.5) * (camera.readout_sign * camera.readout_time)
+    return PixelRays(*_moved(origin, directions, times[:, None] if camera.reads_rows else times, motion), forward)
 
 
 def lidar_rays(fired: Sweep, motion: Motion) -> tuple[Rays, Rays]:
-    """In one row."""
+    """The origins and directions of a sweep's rays in the world, as an image of one row."""
     flat, device = np.cos(fired.elevations), motion.position.device
     own = np.stack([flat * np.cos(fired.azimuths), flat * np.sin(fired.azimuths), np.sin(fired.elevations)])
     origins = motion.position[:, None] + motion.rotation[:, 2:] * on_device(fired.heights, device)

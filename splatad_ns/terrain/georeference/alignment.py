@@ -8,7 +8,7 @@ from jaxtyping import Float64
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from splatad_ns.geometry import rigid, to_parent
+from splatad_ns.geometry import Pose, fit_planes, rigid, to_parent
 from splatad_ns.kernels.packets import FIRST, KIND, POSITION, Template
 from splatad_ns.terrain.file import Terrain
 
@@ -17,27 +17,27 @@ LEAST_POINTS, MOST_POINTS, NEIGHBOURS = 50, 6000, 16
 SCALES = (2.0, 2.0, 1.0, 1.0, 1.0, 0.5, 0.5, 0.5, 0.25, 0.25, 0.25, 0.25)
 """Metres, of the robust kernel at each step."""
 SEARCH, SEARCH_DEGREES = np.arange(-6, 6.1, 1.0), np.arange(-6, 6.1, 2.0)
-"""The shifts and turns that are tried before those steps."""
+"""The translations and yaws that are tried before those steps."""
 DAMPING = np.array([3000.0, 3000.0, 300.0, 3.0, 3.0, 1.0])
-"""In matches, against a turn of a radian and a shift of a metre. It holds what no surface resists."""
+"""In matches, against a rotation by a radian and a translation by a metre. It holds what no surface resists."""
 CLOSE, MARGIN = 0.5, 20.0
 """Metres: within which two surfaces agree, and around the returns in which terrain is looked at."""
 _APART = 1e3
 """Metres along a fourth axis between level and upright surfaces, so that each is matched to its like."""
 
-Cloud = Float64[np.ndarray, "N 3"]
+Points = Float64[np.ndarray, "N 3"]
 
 
 @dataclass(frozen=True)
 class Alignment:
-    terrain_from_world: Float64[np.ndarray, "4 4"]
-    agreement: float | None = None
+    terrain_from_world: Pose
+    fitness: float | None = None
     """The share of the log's level surfaces that lie within half a metre of the terrain's, or that of its upright ones
     if it is less. `None` without a lidar."""
 
 
-def align(terrain: Terrain, guess: Float64[np.ndarray, "4 4"], returns: Cloud, refine: bool = True) -> Alignment:
-    """`returns` are in the scene, and thinned to a few tenths of a metre."""
+def align(terrain: Terrain, guess: Pose, returns: Points, refine: bool = True) -> Alignment:
+    """Refines a guess by ICP, and gives its fitness. `returns` are in the scene, about half a metre apart."""
     points, facing = _flat_patches(returns)
     if not len(points):
         return Alignment(guess)
@@ -48,7 +48,7 @@ def align(terrain: Terrain, guess: Float64[np.ndarray, "4 4"], returns: Cloud, r
     upright, walls = np.abs(facing[:, 2]) < 0.5, normals[:, 2] == 0
     tree = KDTree(np.column_stack([targets, _APART * walls]))
 
-    def match(pose: np.ndarray, reach: float) -> tuple[Cloud, Cloud, np.ndarray]:
+    def match(pose: np.ndarray, reach: float) -> tuple[Points, Points, np.ndarray]:
         moved = to_parent(pose, points)
         gaps, nearest = tree.query(
             np.column_stack([moved, _APART * upright]), distance_upper_bound=reach + terrain.spacing
@@ -74,7 +74,7 @@ def align(terrain: Terrain, guess: Float64[np.ndarray, "4 4"], returns: Cloud, r
     return Alignment(pose, float(shares.min()))
 
 
-def _searched(guess: Float64[np.ndarray, "4 4"], points: Cloud, walls: Cloud) -> Float64[np.ndarray, "4 4"]:
+def _searched(guess: Pose, points: Points, walls: Points) -> Pose:
     """The nearby pose that puts the most upright points on walls, as seen from above. The guess wins a near tie."""
     if len(points) < LEAST_POINTS or not len(walls):
         return guess
@@ -88,23 +88,22 @@ def _searched(guess: Float64[np.ndarray, "4 4"], points: Cloud, walls: Cloud) ->
     return max((_about(points.mean(axis=0), (0, 0, yaw), (x, y, 0)) for yaw, x, y in tried), key=score) @ guess
 
 
-def _about(pivot: np.ndarray, turn: object, shift: object) -> Float64[np.ndarray, "4 4"]:
-    rotation = Rotation.from_rotvec(turn)
-    return rigid(rotation, pivot - rotation.apply(pivot) + shift)
+def _about(pivot: np.ndarray, rotvec: object, translation: object) -> Pose:
+    rotation = Rotation.from_rotvec(rotvec)
+    return rigid(rotation, pivot - rotation.apply(pivot) + translation)
 
 
-def _flat_patches(returns: Cloud) -> tuple[Cloud, Cloud]:
-    """Their middles and normals."""
+def _flat_patches(returns: Points) -> tuple[Points, Points]:
+    """The centres and the normals of the flat patches among the returns."""
     if len(returns) < NEIGHBOURS:
         return returns[:0], returns[:0]
     patches = returns[KDTree(returns).query(returns[:: len(returns) // MOST_POINTS + 1], NEIGHBOURS)[1]]
-    offsets = patches - patches.mean(axis=1, keepdims=True)
-    variances, axes = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
+    centres, variances, axes = fit_planes(patches)
     flat = (variances[:, 0] < 0.1 * variances[:, 1]) & (variances[:, 1] > 0.05 * variances[:, 2])
-    return patches[flat].mean(axis=1), axes[flat, :, 0]
+    return centres[flat], axes[flat, :, 0]
 
 
-def _surfaces(terrain: Terrain, low: np.ndarray, high: np.ndarray) -> tuple[Cloud, Cloud]:
+def _surfaces(terrain: Terrain, low: np.ndarray, high: np.ndarray) -> tuple[Points, Points]:
     """Points on the land and the walls within a rectangle, and their normals."""
     records, links = terrain.packets.records.cpu().numpy(), terrain.packets.neighbours.cpu().numpy()
     positions, drawn = records[:, POSITION], records[: len(terrain.drawn)]

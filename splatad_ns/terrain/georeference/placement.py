@@ -11,8 +11,8 @@ from splatad_ns.drive.log import Origin
 from splatad_ns.geometry import rigid, to_parent
 from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.file import Terrain
-from splatad_ns.terrain.frame import Frame, crs_named
 from splatad_ns.terrain.georeference.settings import TerrainSettings
+from splatad_ns.terrain.map_frame import MapFrame, crs_named
 from splatad_ns.terrain.placed import Placed
 
 WGS84 = "EPSG:4326"
@@ -26,7 +26,7 @@ _FOLD = 0.98569
 def terrain_from_world(
     terrain: Terrain, settings: TerrainSettings, origin: Origin, road: Float64[np.ndarray, "N 3"]
 ) -> Float64[np.ndarray, "4 4"]:
-    """`road` is the path that the vehicle's wheels took, in the scene."""
+    """The scene's pose in a terrain, by the settings or the log. `road` is the wheels' path in the scene."""
     (x, y), yaw = _place(terrain.frame, settings, origin)
     pose = rigid(Rotation.from_euler("z", yaw + math.radians(settings.yaw_deg)), np.array([x, y, 0.0]))
     road = to_parent(pose, road)
@@ -46,7 +46,7 @@ def terrain_from_world(
     return pose
 
 
-def _place(frame: Frame, settings: TerrainSettings, origin: Origin) -> tuple[Float64[np.ndarray, " 2"], float]:
+def _place(frame: MapFrame, settings: TerrainSettings, origin: Origin) -> tuple[Float64[np.ndarray, " 2"], float]:
     """The scene's origin in the terrain, and the direction of its x axis."""
     x, y, _ = origin.position
     if settings.position:
@@ -64,7 +64,7 @@ def _place(frame: Frame, settings: TerrainSettings, origin: Origin) -> tuple[Flo
     return _from_degrees(frame, *_from_mercator(x, y, math.radians(frame.middle[1])))
 
 
-def _from_degrees(frame: Frame, longitude: float, latitude: float) -> tuple[Float64[np.ndarray, " 2"], float]:
+def _from_degrees(frame: MapFrame, longitude: float, latitude: float) -> tuple[Float64[np.ndarray, " 2"], float]:
     here, east = np.transpose(frame.transformer_from(WGS84).transform([longitude, longitude + 1e-5], [latitude] * 2))
     if not np.isfinite([here, east]).all():
         return np.full(2, _NOWHERE), 0.0

@@ -14,7 +14,7 @@ Speed = Annotated[float, Field(ge=-100, le=100)]
 
 
 class TerrainSettings(Setting):
-    """A file's name alone stands for `file`."""
+    """Which terrain surrounds a drive, and where the drive lies in it. A string alone stands for `file`."""
 
     file: Annotated[str, Field(min_length=1)]
     position: tuple[Metres, Metres] | None = None
@@ -49,6 +49,7 @@ class TerrainSettings(Setting):
 
 
 def checked(given: object) -> TerrainSettings:
+    """Validates a scenario's `terrain`. Raises `TerrainError` with the fault in one sentence."""
     try:
         return TerrainSettings.model_validate(given)
     except ValidationError as error:

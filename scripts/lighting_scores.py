@@ -12,11 +12,13 @@ from scipy.ndimage import binary_dilation, binary_erosion
 
 from splatad_ns.drive.builtin import SUN, BuiltinDrive, View, cast_camera, cast_rays
 from splatad_ns.drive.builtin.layout import KERB
-from splatad_ns.lighting.frustum import vector
+from splatad_ns.geometry import to_parent
+from splatad_ns.lighting.frustum import dot, vector
 from splatad_ns.lighting.gbuffer import GBuffer
-from splatad_ns.lighting.lights import Directional, Point, angles_of
+from splatad_ns.lighting.lights import Directional, Light, Point, angles_of
 from splatad_ns.lighting.settings import Lighting, Normals
-from splatad_ns.lighting.shading import visibility
+from splatad_ns.lighting.shading import arriving, shadow_map
+from splatad_ns.lighting.shadows import Caster
 from splatad_ns.render.frame import Frame
 from splatad_ns.sensors import Camera
 from splatad_ns.simulation import Simulator
@@ -32,7 +34,7 @@ Mask = Bool[np.ndarray, "H W"]
 
 @dataclass(frozen=True)
 class Truth:
-    """Of one image."""
+    """The surfaces that one image truly shows."""
 
     view: View
     points: Float[np.ndarray, "H W 3"]
@@ -40,10 +42,10 @@ class Truth:
 
     @staticmethod
     def of(drive: BuiltinDrive, camera: Camera, time: float) -> "Truth":
+        """Casts the rays of a camera on the drive's vehicle."""
         view, pose = cast_camera(drive.world, camera, drive.ego, time), drive.ego.at(time) @ camera.ego_from_sensor
-        y, x = np.indices(view.depth.shape) + 0.5
-        rays = np.stack([(x - camera.cx) / camera.fx, (y - camera.cy) / camera.fy, np.ones_like(x)], axis=-1)
-        return Truth(view, (rays * np.nan_to_num(view.depth, posinf=0)[..., None]) @ pose[:3, :3].T + pose[:3, 3], time)
+        points = camera.lens.rays() * np.nan_to_num(view.depth, posinf=0)[..., None]
+        return Truth(view, to_parent(pose, points), time)
 
     @property
     def road(self) -> Mask:
@@ -82,18 +84,30 @@ def trial_lights(drive: BuiltinDrive, time: float) -> dict[str, Directional | Po
 
 
 def gbuffer_at(simulator: Simulator, camera: Camera, time: float) -> GBuffer:
+    """A camera's G-buffer, with the normals and the depth that the simulator's lighting names."""
     return frame_at(simulator, camera, time).gbuffer(simulator.lighting or Lighting())
 
 
 def frame_at(simulator: Simulator, camera: Camera, time: float) -> Frame:
+    """A camera's frame before it is relit."""
     return simulator.with_lighting(None).frame(camera, simulator.viewpoint(camera, time))
+
+
+def visibility(gbuffer: GBuffer, light: Light, casters: Sequence[Caster]) -> Float[torch.Tensor, "H W"]:
+    """What a light's shadow map says of each pixel, from 0 in shadow to 1."""
+    seen, shown = torch.ones_like(gbuffer.depth), gbuffer.depth != 0
+    if shown.any():
+        points, normals = gbuffer.points[:, shown], gbuffer.normals[:, shown]
+        facing = dot(normals, arriving(light, points, gbuffer.tolerance)[0])
+        seen[shown] = shadow_map(light, gbuffer, casters).visibility(points, normals, gbuffer.depth[shown], facing)
+    return seen
 
 
 @torch.no_grad()
 def score_lighting(
     simulator_at: Callable[[float], Simulator], drive: BuiltinDrive, times: Sequence[float]
 ) -> dict[str, float]:
-    """Pooled over every camera at these times. The cameras have no rolling shutter, so that a time is one instant."""
+    """Scores normals, shadows and the sky's edge over every camera at these times, with global shutters."""
     angles, shares, wholes = defaultdict(list), Counter[str](), Counter[str]()
     for time in times:
         simulator = simulator_at(time)

@@ -13,7 +13,7 @@ LOCAL = "local"
 
 
 @dataclass(frozen=True)
-class Frame:
+class MapFrame:
     """A terrain's x runs east and its y north, in true metres from its middle. Its z is the scan's height."""
 
     crs: str | None
@@ -22,7 +22,7 @@ class Frame:
     """Longitude and latitude in degrees, or the x and y of a local scan."""
 
     def transformer_from(self, source: "CRS | str") -> "Transformer":
-        """It takes easting or longitude first."""
+        """The conversion from another projection into this frame. It takes easting or longitude first."""
         from pyproj import Transformer
         from pyproj.exceptions import ProjError
 
@@ -35,6 +35,7 @@ class Frame:
 
 
 def crs_named(name: str, option: str) -> "CRS":
+    """The projection that a user named. `option` is the flag or the key to blame if it is unknown."""
     from pyproj import CRS
     from pyproj.exceptions import CRSError
 

@@ -2,12 +2,14 @@
 
 import json
 import math
+import pickle
 import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from lighting_scores import frame_at
 from PIL import Image
 from plugin.test_file_viewer import opened
 from viewing import resembles, small
@@ -18,8 +20,8 @@ from splatad_ns.drive.builtin.aerial import scan_from_above
 from splatad_ns.drive.motion import compensate
 from splatad_ns.geometry import Trajectory
 from splatad_ns.lighting.frustum import Frustum
+from splatad_ns.sensors import Pinhole
 from splatad_ns.simulation import Scenario, SimulationError, Simulator, pose
-from splatad_ns.simulation.sensors import RayList
 from splatad_ns.terrain.build.build import build_terrain
 from splatad_ns.terrain.build.tiles import write_tile
 from splatad_ns.terrain.composite.moving_rays import camera_rays, lidar_rays
@@ -58,7 +60,7 @@ def test_a_wrong_placement_is_corrected_and_the_look_is_matched(joined):
     around = joined.surroundings
     error = around.placed.terrain_from_world - np.eye(4)
     assert np.abs(error @ joined.ego.at(TIME))[:3, 3].max() < 0.5 and np.abs(error[:3, :3]).max() < math.radians(0.5)
-    assert around.agreement > 0.5 and 0.75 < around.reflectance.gain < 1.25
+    assert around.fitness > 0.5 and 0.75 < around.reflectance.gain < 1.25
     assert np.dot(around.placed.daylight.sun.towards_light, SUN) > math.cos(math.radians(45))
 
 
@@ -71,7 +73,7 @@ def test_fifteen_metres_off_the_path_both_sensors_are_closer_to_the_truth(plain,
         )
         assert within < 0.8 * without
     sweep = cast_lidar(drive.world, drive.lidar, standing(ASIDE[0]), TIME)
-    sweeps = [s.render_lidar(RayList(**vars(drive.lidar), rays=sweep), TIME, ASIDE[0]) for s in (plain, joined)]
+    sweeps = [s.render_lidar(replace(drive.lidar, listed=sweep), TIME, ASIDE[0]) for s in (plain, joined)]
     without, within = ((np.abs(each.ranges - sweep.ranges) < 0.5).mean() for each in sweeps)
     assert within > without + 0.15
     both = sweep.returned & sweeps[1].returned
@@ -116,9 +118,18 @@ def test_headlights_light_the_terrain(joined):
     assert lit.rgb[road].mean() > 3 * dark.rgb[road].mean() and lit.normals[road][..., 2].min() > 0.95
 
 
+def test_a_lit_simulator_with_terrain_survives_pickling(joined):
+    lit = joined.with_lighting("dusk")
+    photo, sweep = lit.render_camera("front", TIME, ASIDE[1]), lit.render_lidar("top", TIME, ASIDE[1])
+    copy = pickle.loads(pickle.dumps(lit))  # after those renders, so with every cache filled
+    np.testing.assert_array_equal(copy.render_camera("front", TIME, ASIDE[1]).rgb, photo.rgb)
+    np.testing.assert_array_equal(copy.render_lidar("top", TIME, ASIDE[1]).ranges, sweep.ranges)
+    assert (copy.with_terrain(None).render_camera("front", TIME, ASIDE[1]).rgb != photo.rgb).mean() > 0.5
+
+
 def test_the_terrain_casts_shadows_only_where_the_log_did_not_look(joined):
-    above = Frustum((0, 0, 40), ((1, 0, 0), (0, -1, 0), (0, 0, -1)), 100, 100, 1, 1, 50, 50, parallel=True)
-    depths = joined.casters(joined.state_at(TIME))[-1](above)
+    above = Frustum(Pinhole.centred(100, 100, 1), (0, 0, 40), ((1, 0, 0), (0, -1, 0), (0, 0, -1)), parallel=True)
+    depths = frame_at(joined, joined.cameras["front"], TIME).casters()[-1](above)
     assert depths[52:56, 22:30].isinf().all(), "the road by the path"
     assert (depths[5:15, 61:66] < 35).all(), "the roofs along the side street"
 
@@ -133,9 +144,7 @@ def test_rays_follow_a_moving_sensor(plain, small_run):
     for direction, first in {"top_to_bottom": (0, 9), "bottom_to_top": (-1, 9), "right_to_left": (9, -1)}.items():
         camera = replace(drive.cameras[0], readout_time=0.04, readout_direction=direction)
         motion = plain.viewpoint(camera, TIME).motion
-        view = Frustum.at(
-            motion.matrix().double().numpy(), camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy
-        )
+        view = Frustum.of(camera.lens, motion.poses())
         origins, directions, _ = camera_rays(view, camera, motion)
         early = (ego.at(TIME - 0.02) @ camera.ego_from_sensor)[:3, 3]
         assert origins.expand_as(directions)[:, first[0], first[1]].numpy() == pytest.approx(early, abs=0.01)

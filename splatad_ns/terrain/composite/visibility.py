@@ -1,4 +1,4 @@
-"""What a log saw. A scene holds no sweeps and no images, so they are rendered again from the recorded poses."""
+"""The visibility map of a log. A scene holds no captures, so they are rendered again from the recorded poses."""
 
 import math
 from collections.abc import Sequence
@@ -11,13 +11,14 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from splatad_ns.drive.log import Track
+from splatad_ns.geometry import in_box, to_child
 from splatad_ns.geometry.voxel_set import Voxels, voxel_means
-from splatad_ns.lighting.frustum import Frustum, Vector, on_device
+from splatad_ns.lighting.frustum import Frustum, Vector, transformed
 
 SURFACE_VOXEL, SPACE_VOXEL = 0.5, 1.0
-"""Metres."""
+"""The sides of the voxels that hold surfaces and free space, in metres."""
 MOST_RAYS, LONGEST_RAY = 8000, 80.0
-"""Of each sweep, that clear the space along them."""
+"""How many rays of each sweep mark free space, and for how many metres."""
 BOX_MARGIN, BOX_SECONDS = 0.4, 0.06
 """Around an actor: metres, and the time by which a ray may be early or late."""
 SAME_VIEW, OTHER_VIEW = 3.5, 6.0
@@ -35,7 +36,7 @@ class StaticReturns:
 
 @dataclass(frozen=True, eq=False)
 class Keyframe:
-    """A recorded image, made small."""
+    """A recorded camera's view, rendered at a low resolution, with its depth."""
 
     camera: Frustum
     colour: Float[Tensor, "3 H W"]
@@ -46,16 +47,14 @@ class Keyframe:
     """Where it shows a surface that is no actor's."""
 
     def shows(self, points: Float[Tensor, "3 *P"]) -> Bool[Tensor, " *P"]:
-        """Whether they lie in the picture and are not hidden in it."""
-        camera, device = self.camera, points.device
-        x, y, z = on_device(camera.axes, device) @ (points.flatten(1) - on_device(camera.position, device)[:, None])
-        column, row = x / z * camera.fx + camera.cx, y / z * camera.fy + camera.cy
-        inside = (z > 0) & (column >= -2) & (column < camera.width + 2) & (row >= -2) & (row < camera.height + 2)
-        places = (
-            row.nan_to_num_().clamp_(0, camera.height - 1).long(),
-            column.nan_to_num_().clamp_(0, camera.width - 1).long(),
-        )
-        return (inside & (z <= self._farthest[places])).view(points.shape[1:])
+        """Which points of the world lie in the picture, and are not hidden in it."""
+        lens = self.camera.lens
+        x, y, z = self.camera.local_tensor(points.flatten(1))
+        columns, rows = lens.project(x, y, z)
+        inside = (z > 0) & lens.contains(columns, rows, margin=2)
+        rows = rows.nan_to_num_().clamp_(0, lens.height - 1).long()
+        columns = columns.nan_to_num_().clamp_(0, lens.width - 1).long()
+        return (inside & (z <= self._farthest[rows, columns])).view(points.shape[1:])
 
     @cached_property
     def _farthest(self) -> Float[Tensor, "H W"]:
@@ -64,8 +63,10 @@ class Keyframe:
 
 @dataclass(frozen=True, eq=False)
 class VisibilityMap:
+    """Which surfaces a log's sensors saw, and which space its lidars found free."""
+
     sweeps: Sequence[StaticReturns]
-    glances: Sequence[Keyframe]
+    keyframes: Sequence[Keyframe]
     device: torch.device
 
     @cached_property
@@ -75,48 +76,46 @@ class VisibilityMap:
 
     @cached_property
     def measured(self) -> Voxels:
-        """Near the surfaces that the lidars met."""
-        return Voxels.holding([self.returns], SURFACE_VOXEL, self.device).grown()
+        """The voxels near the surfaces that the lidars met."""
+        return Voxels.of([self.returns], SURFACE_VOXEL, self.device).dilated()
 
     @cached_property
     def pictured(self) -> Voxels:
-        """Near those that the cameras saw."""
-        return Voxels.holding(
-            (each.points[:, each.static] for each in self.glances), SURFACE_VOXEL, self.device
-        ).grown()
+        """The voxels near the surfaces that the cameras saw."""
+        clouds = (each.points[:, each.static] for each in self.keyframes)
+        return Voxels.of(clouds, SURFACE_VOXEL, self.device).dilated()
 
     @cached_property
     def crossed(self) -> Voxels:
         """The space through which the lidars' rays went."""
-        return Voxels.holding(map(_along_rays, self.sweeps), SPACE_VOXEL, self.device)
+        return Voxels.of(map(_along_rays, self.sweeps), SPACE_VOXEL, self.device)
 
     def knows(self, points: Float[Tensor, "3 *P"]) -> Bool[Tensor, " *P"]:
-        """Whether the lidars have told what is there, be it a surface or air."""
-        return self.measured.hold(points) | self.crossed.hold(points)
+        """Which points the lidars have observed, be it as a surface or as free space."""
+        return self.measured.contains(points) | self.crossed.contains(points)
 
     def revisited(self, camera: Frustum, points: Float[Tensor, "3 H W"]) -> Float[Tensor, "H W"]:
-        """From 0 to 1: how nearly a recorded camera saw each point from where this one does."""
+        """How nearly a keyframe saw each point from where this camera does, from 0 to 1."""
         share = torch.zeros_like(points[0])
         weights = self.nearness(camera.position)
         for index in np.flatnonzero(weights):
-            share = share.maximum(self.glances[index].shows(points) * weights[index])
+            share = share.maximum(self.keyframes[index].shows(points) * weights[index])
         return share
 
     def nearness(self, position: Vector) -> Float[np.ndarray, " G"]:
-        """To each recorded camera, from 1 for the same view to 0 for another."""
-        gaps = np.array([math.dist(each.camera.position, position) for each in self.glances])
+        """How near a position is to each keyframe, from 1 for the same view to 0 for another."""
+        gaps = np.array([math.dist(each.camera.position, position) for each in self.keyframes])
         return ((OTHER_VIEW - gaps) / (OTHER_VIEW - SAME_VIEW)).clip(0, 1)
 
 
 def on_actors(points: Float[Tensor, "3 *P"], tracks: Sequence[Track], time: float) -> Bool[Tensor, " *P"]:
+    """Which points of the world lie in or just beside an actor's box at this time."""
     flat, inside = points.flatten(1), torch.zeros(points[0].numel(), dtype=torch.bool, device=points.device)
     for track in tracks:
-        if track.trajectory.times[0] <= time <= track.trajectory.times[-1]:
+        if track.trajectory.covers(time):
             now, later = track.trajectory.at([time, time + BOX_SECONDS])
-            box_from_world = np.linalg.inv(now)
-            half = np.divide(track.size, 2) + BOX_MARGIN + np.abs(box_from_world @ later)[:3, 3]
-            turn, shift = on_device(box_from_world[:3] / half[:, None], points.device).split([3, 1], dim=1)
-            inside |= torch.addmm(shift, turn, flat).abs_().amax(dim=0) < 1
+            padding = BOX_MARGIN + np.abs(to_child(now, later[:3, 3]))
+            inside |= in_box(transformed(np.linalg.inv(now), flat).T, track.size, padding)
     return inside.view(points.shape[1:])
 
 
