@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from scored_edits import Edit, edits, score_edits
 
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.selection import split
 from splatad_ns.evaluation import pictures
-from splatad_ns.evaluation.edits import Edit, edits, score_edits
 from splatad_ns.evaluation.scoring import score
+from splatad_ns.formats.table import Table
 from splatad_ns.simulation import Simulator
 
 SHOWN_FRAME, SHOWN_TIME = 11, 1.1
@@ -23,6 +24,7 @@ COLUMNS = {
 
 
 def column(edit: Edit) -> Image.Image:
+    """An edit's name, its image and its sweep from above."""
     rgb, sweep = edit.rendered(SHOWN_TIME)
     caption = Image.new("RGB", (rgb.shape[1] + pictures.GAP, pictures.CAPTION_HEIGHT), pictures.PAPER)
     ImageDraw.Draw(caption).text((4, 3), edit.name, pictures.INK, ImageFont.load_default(14))
@@ -30,6 +32,7 @@ def column(edit: Edit) -> Image.Image:
 
 
 def main() -> None:
+    """Writes the two pictures, and prints the edits' scores."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("folder", type=Path, help="gets demo.jpg and edits.jpg")
@@ -42,10 +45,11 @@ def main() -> None:
     columns = [np.array(column(edit)) for edit in edits(simulator, drive)]
     Image.fromarray(np.hstack(columns[:4])).save(options.folder / "edits.jpg", quality=88)
 
-    print("| Edit |", " | ".join(heading for heading, _ in COLUMNS.values()), "|\n|---|---|---|---|---|")
+    rows = []
     for name, scores in score_edits(simulator, drive, [sweep.time for sweep in held_out.sweeps]).items():
         cells = (" → ".join(f"{x:.{digits}f}" for x in scores.get(key, ())) for key, (_, digits) in COLUMNS.items())
-        print(f"| {name} | {' | '.join(cells)} |")
+        rows.append([name, *cells])
+    print(Table("Edits", ["Edit", *(heading for heading, _ in COLUMNS.values())], rows).markdown())
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ REHEARSAL_SLOWNESS = 10
 
 
 def main() -> None:
+    """Runs one command under the work folder's lock, and exits with its outcome."""
     options = parsed_options()
     if missing := [path.name for path in (pack.WHEELS, pack.KITTI, pack.SCENE, pack.TERRAIN) if not path.exists()]:
         sys.exit(f"{pack.PACK} lacks {', '.join(missing)}. Make it with scripts/pack_gpu_check.py and copy it here.")
@@ -38,6 +39,8 @@ def main() -> None:
 
 
 def parsed_options() -> argparse.Namespace:
+    """The command line, with the names of its jobs checked."""
+
     def folder(text: str) -> Path:
         return Path(text).expanduser().resolve()
 
@@ -59,6 +62,7 @@ def parsed_options() -> argparse.Namespace:
 
 
 def run(options: argparse.Namespace) -> Results:
+    """Runs the chosen command's steps into its JSON file and its log."""
     steps = plan.commands(options.rehearse)[options.command]
     path = options.results / f"{options.command}.json"
     results = Results(path, [job.name for step in steps for job in step.jobs], options.rehearse)
@@ -75,7 +79,7 @@ def run(options: argparse.Namespace) -> Results:
 
 
 def environment(options: argparse.Namespace) -> dict[str, str]:
-    """Of every job. Nothing is installed or cached outside the work folder."""
+    """The environment of every job. Nothing is installed or cached outside the work folder."""
     work = options.work
     return os.environ | {
         "GPU_CHECK_WORK": str(work),

@@ -29,6 +29,7 @@ SCENE_STEPS, SCENE_GAUSSIANS = 200, 30_000
 
 
 def main() -> None:
+    """Packs the folder anew, and removes it again if it is too large to upload."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("drive", type=Path, help="a KITTI raw drive, such as 2011_09_26/2011_09_26_drive_0005_sync")
     parser.add_argument("--frames", type=int, default=10, help="how many frames to take from its start (default 10)")
@@ -59,6 +60,7 @@ def main() -> None:
 
 
 def download_wheels(python_version: str) -> None:
+    """Downloads the packages that a GPU host lacks, in the tested versions."""
     download = ["download", "--quiet", "--no-deps", "--only-binary=:all:", f"--constraint={ROOT / 'constraints.txt'}"]
     download += [f"--python-version={python_version}", "--platform=manylinux2014_x86_64", f"--dest={WHEELS}"]
     if subprocess.run([sys.executable, "-m", "pip", *download, *PACKED]).returncode:
@@ -66,7 +68,7 @@ def download_wheels(python_version: str) -> None:
 
 
 def make_terrain() -> None:
-    """Building one needs libraries that are too large to pack, and no GPU."""
+    """Builds the terrain here, since that needs libraries that are too large to pack, and no GPU."""
     scan = scan_from_above(0, (-60, -50), (60, 50), density=3)
     with tempfile.TemporaryDirectory() as folder:
         write_tile(tile := Path(folder) / "scan.las", scan.positions, scan.classes, scan.colours)
@@ -74,7 +76,7 @@ def make_terrain() -> None:
 
 
 def make_scene() -> None:
-    """Trained here, so that the cases that render it do not depend on training on the GPU."""
+    """Trains the scene here, so that the cases that render it do not depend on training on the GPU."""
     log, config = Demo(**DRIVE).read(), preset("small").training
     config.densification.max_gaussians = SCENE_GAUSSIANS
     training = Training(seed_scene(log, log.span, preset("default").scene, config), log, config, SCENE_STEPS)
@@ -95,11 +97,13 @@ def drive_files(drive: Path, frames: int) -> list[Path]:
 
 
 def checkout_files() -> list[Path]:
+    """The files that travel with the pack: all that git does not ignore."""
     listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     return [ROOT / name for name in subprocess.check_output(listing, cwd=ROOT, text=True).split("\0")]
 
 
 def size(paths: list[Path]) -> int:
+    """The bytes of those paths that are files."""
     return sum(path.stat().st_size for path in paths if path.is_file())
 
 

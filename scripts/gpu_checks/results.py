@@ -30,9 +30,11 @@ class Results:
         self.save()
 
     def having(self, job: str, *verdicts: str) -> list[str]:
+        """The names of a job's cases that have one of these verdicts."""
         return [name for name, case in self.jobs[job].items() if case["verdict"] in verdicts]
 
     def all_passed(self, job: str) -> bool:
+        """Whether every case of a job has run and passed."""
         return len(self.having(job, PASSED)) == len(self.jobs[job])
 
     @property
@@ -42,6 +44,7 @@ class Results:
         return "passed" if self.ended and all(map(self.all_passed, self.jobs)) else "incomplete"
 
     def save(self) -> None:
+        """Replaces the JSON file at one stroke."""
         draft = self.path.with_suffix(".part")
         content = {"outcome": self.outcome, "rehearsal": self.rehearsal, "jobs": self.jobs}
         draft.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")

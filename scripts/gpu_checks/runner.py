@@ -33,6 +33,7 @@ class Runner:
     """Multiplies every time limit."""
 
     def run(self, steps: list[Step]) -> None:
+        """Runs the steps in turn, until an essential one fails."""
         deadline = time.monotonic()
         for step in steps:
             deadline += step.seconds * self.slowness
@@ -107,6 +108,7 @@ class Process:
         self.runner.results.record(self.job.name, {name: {"verdict": verdict, "seconds": seconds, "reason": reason}})
 
     def pass_on(self) -> None:
+        """Copies the process's new output to the log, and its new verdicts to the results."""
         for line in self.output.new_lines():
             print(f"{self.job.name}| {line}", file=self.runner.log, flush=True)
         for cases in map(json.loads, self.events.new_lines()):
@@ -124,6 +126,7 @@ class GrowingFile:
         self.path, self.offset = path, path.stat().st_size
 
     def new_lines(self) -> list[str]:
+        """The whole lines that were appended since the last call."""
         with self.path.open("rb") as file:
             file.seek(self.offset)
             lines, newline, _ = file.read().rpartition(b"\n")

@@ -39,16 +39,17 @@ class Share:
 
     @staticmethod
     def of(nodes: Sequence[Mapping[str, float]], device: str | None, cpus: int | None) -> "Share":
-        """From each node's resources. By default a GPU comes with its part of the node's CPUs."""
+        """Divides the nodes' resources among jobs. By default a GPU comes with its part of its node's CPUs."""
         with_gpus = [node for node in nodes if node.get("GPU", 0) >= 1]
         if device == "cuda" or (device is None and with_gpus):
             return Share(cpus or max(1, min((int(n.get("CPU", 0) / n["GPU"]) for n in with_gpus), default=1)), 1)
         return Share(cpus or min([DEFAULT_CPUS, *(int(n["CPU"]) for n in nodes if n.get("CPU", 0) >= 1)]), 0)
 
-    def with_memory(self, nodes: Sequence[Mapping[str, float]], given: float | None, method: str) -> "Share":
-        """The method's default gives way to a smaller node, which then runs one job at a time."""
+    def with_memory(self, nodes: Sequence[Mapping[str, float]], given: float | None, *methods: str) -> "Share":
+        """Reserves the given memory, or else the largest method's default, or all of a node that has less."""
         usable = [math.floor(node.get("memory", 0) / 1e8) / 10 for node in nodes if self.places([node])]
-        return replace(self, gigabytes=given or min([DEFAULT_GIGABYTES[method], *usable]))
+        default = max(DEFAULT_GIGABYTES[method] for method in methods)
+        return replace(self, gigabytes=given or min([default, *usable]))
 
     def places(self, nodes: Sequence[Mapping[str, float]]) -> int:
         """How many jobs run at once."""
@@ -90,7 +91,7 @@ def confined() -> Iterator[None]:
 
 @contextmanager
 def connected(address: str | None) -> Iterator[list[dict[str, float]]]:
-    """Gives each node's resources."""
+    """Joins the cluster at `address`, or starts a confined one, and yields each node's resources."""
     if find_spec("ray") is None:
         raise BatchError("splatad batch needs Ray, from the extra named batch: pip install '.[batch]'.")
     if address is not None:
@@ -112,7 +113,7 @@ def connected(address: str | None) -> Iterator[list[dict[str, float]]]:
 
 
 def run_jobs(jobs: Sequence[Job], share: Share) -> Iterator[Outcome]:
-    """In the order in which they end."""
+    """Runs jobs as Ray tasks, and yields their outcomes as they end. A job whose worker dies starts again."""
     import ray
 
     # Ray's own retries have no limit for a task that its memory monitor kills, unless there are none at all.

@@ -18,7 +18,7 @@ MAX_LINE, TAIL_BYTES = 500, 2**16
 
 
 def run(command: Sequence[str], home: Path, environment: Mapping[str, str], log: Path, lock: int) -> None:
-    """The command ends with this process, and holds the file descriptor `lock` for as long as it lives."""
+    """Runs a command under a watchdog that ends it with this process. It holds the descriptor `lock` meanwhile."""
     program = shutil.which(command[0], path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]))
     with log.open("a+b", buffering=0) as file:
         file.write(os.fsencode(f"$ {shlex.join(command)}\n"))
@@ -45,7 +45,7 @@ def run(command: Sequence[str], home: Path, environment: Mapping[str, str], log:
 
 
 def cause(output: str) -> str:
-    """Our own error line, or else tyro's box about a bad flag, or else the last line, as of a traceback."""
+    """Why a command failed: our own error line, or else tyro's box about a bad flag, or else its last line."""
     lines = [line.strip() for line in re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output).splitlines() if line.strip()]
     if own := [line for line in lines if line.startswith("Error: ")]:
         line = own[-1].removeprefix("Error: ")

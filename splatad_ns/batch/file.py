@@ -16,6 +16,7 @@ MAX_BYTES = 2**20
 
 
 def read(path: Path) -> dict[str, Any]:
+    """A batch file's keys and values, all as text and not yet validated."""
     content = YamlFormat(Format("batch", FORMAT_VERSION, BatchError), MAX_BYTES, _is_null).read(path)
     if not isinstance(content, dict):
         raise BatchError(f"{path} should be keys with values, and logs among them.")
@@ -23,6 +24,7 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def validate(content: dict[str, Any], source: str) -> Batch:
+    """The batch that `content` describes. A fault raises `BatchError`, which names `source` and the key."""
     try:
         return Batch.model_validate(content)
     except ValidationError as error:

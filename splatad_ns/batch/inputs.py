@@ -31,7 +31,7 @@ class Input:
 
 
 def digest(source: Input, ignored: Collection[Path]) -> str:
-    """`ignored` are the batch's own files and folders, which may lie among the data."""
+    """A hash that changes with an input's files. `ignored` are the batch's own, which may lie among the data."""
     if source.kind == "data of a run":
         return digest(data, ignored) if (data := _data_of(source.path)) else ABSENT
     if not os.path.exists(source.path):

@@ -52,14 +52,14 @@ class Job:
 
 
 def plan(batch: Batch, home: Path, output: Path) -> list[Job]:
-    """Seed by seed, so that a batch that is cut short has whole tables first."""
+    """A batch's jobs, seed by seed, so that one that is cut short has whole tables first."""
     home, output = home.resolve(), output.resolve()
     each = product(batch.seeds, batch.variants, batch.logs)
     return [_job(batch, variant, log, seed, home, output) for seed, variant, log in each]
 
 
 def with_digests(jobs: Sequence[Job], ignored: Collection[Path]) -> list[Job]:
-    """Looks once at each file that the jobs read, but for those in `ignored`."""
+    """The jobs with a digest of each input. Each file is looked at once, and those in `ignored` are not."""
     digest_of = functools.cache(functools.partial(digest, ignored={path.resolve() for path in ignored}))
 
     def digested(step: Step) -> Step:
@@ -69,7 +69,7 @@ def with_digests(jobs: Sequence[Job], ignored: Collection[Path]) -> list[Job]:
 
 
 def folder_name(name: str) -> str:
-    """One folder, whatever the name holds, and another for each name."""
+    """Escapes a name so that it is one folder, which no other name shares."""
     return re.sub(r"^[-. ]|[. ]$|[^\w. -]", lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode()), name)
 
 

@@ -74,13 +74,14 @@ def caveats(row: str, datasets: Iterable[str | None]) -> list[str]:
 
 
 def of_dataset(protocol: str, row: str | None, dataset: str | None) -> Published | None:
-    """Only the full method is given by dataset."""
+    """The paper's figures on one dataset, which it gives for the full method only."""
     if row != FULL or dataset is None or (values := _BY_DATASET.get((protocol, dataset))) is None:
         return None
     return Published(dataset, dict(zip(_COLUMNS, values, strict=True)))
 
 
 def overall(protocol: str, row: str | None) -> Published | None:
+    """The paper's figures for a row of its ablations, over all its data."""
     if protocol == "novel_view" and row is not None:
         pairs = zip(_ABLATION_COLUMNS, ABLATIONS[row], strict=True)
         return Published("its three datasets", {name: value for name, value in pairs if value is not None})

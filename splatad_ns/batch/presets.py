@@ -53,7 +53,7 @@ PRESETS = {
 
 
 def preset(name: str, roots: Mapping[str, Path]) -> dict[str, Any]:
-    """`roots` has the folder of each dataset that is at hand."""
+    """The batch behind one of the paper's tables, on the datasets whose folders `roots` gives."""
     logs = [
         {
             "name": f"{PARSERS[dataset]}-{sequence}",

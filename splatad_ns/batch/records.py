@@ -1,10 +1,12 @@
 """What a job's folder remembers: with which settings and files each step began, whether it ended, and the scores."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, FiniteFloat
+from pydantic import BaseModel, Field, StrictBool, StrictStr
+from pydantic.dataclasses import dataclass
 
 from splatad_ns.batch.errors import BatchError
 from splatad_ns.formats.atomic import write_whole
@@ -18,29 +20,30 @@ Scores = dict[str, dict[str, float]]
 
 @dataclass(frozen=True)
 class Record:
-    settings: tuple[str, ...]
-    finished: bool = False
-    seconds: float | None = None
+    settings: tuple[StrictStr, ...]
+    finished: StrictBool
+    seconds: Annotated[float, Field(strict=True, allow_inf_nan=False)] | None
     """Unknown for a step that was resumed."""
     digests: dict[str, str] | None = None
     """Of the files and folders that it read, by path. A record may lack them."""
 
     def save(self, folder: Path, step: str) -> None:
+        """Writes the record of a step into a job's folder, at one stroke."""
         write_whole(folder / f"{step}.json", json.dumps({"version": FORMAT.version} | asdict(self), indent=2) + "\n")
 
     @staticmethod
     def load(folder: Path, step: str) -> "Record | None":
+        """Reads the record of a step, if the step was ever begun."""
         if not (path := folder / f"{step}.json").is_file():
             return None
         try:
             content = json.loads(path.read_bytes())
-            FORMAT.upgrade(path, content["version"])
-            stored = _StoredRecord.model_validate(content)
+            FORMAT.upgrade(path, content.pop("version"))
+            return Record(**content)
         except BatchError:
             raise
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise BatchError(f"{path} is damaged. Remove its folder to run the job again.") from error
-        return Record(tuple(stored.settings), stored.finished, stored.seconds, stored.digests)
 
 
 def read_evaluation(path: Path) -> tuple[Scores, tuple[str, ...]]:
@@ -53,13 +56,6 @@ def read_evaluation(path: Path) -> tuple[Scores, tuple[str, ...]]:
     if found.extrapolation:
         scores["extrapolation"] = found.extrapolation.distances
     return scores, tuple(found.notes)
-
-
-class _StoredRecord(BaseModel, strict=True):
-    settings: list[str]
-    finished: bool
-    seconds: FiniteFloat | None
-    digests: dict[str, str] | None = None
 
 
 class _Protocol(BaseModel, strict=True):

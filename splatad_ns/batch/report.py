@@ -2,13 +2,12 @@
 
 import json
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import NamedTuple
 
 from splatad_ns.batch.summary import PROTOCOLS, Figure, Row
 from splatad_ns.batch.worker import Outcome
+from splatad_ns.formats.table import Table, markdown_text
 
 FORMAT_VERSION = 1
 COLUMNS = {
@@ -33,18 +32,14 @@ COLUMNS = {
 """Each metric's heading and decimals."""
 
 
-class Table(NamedTuple):
-    title: str
-    headings: list[str]
-    rows: list[list[str]]
-
-
 def tables(rows: Sequence[Row]) -> list[Table]:
+    """A table for each protocol that has scores."""
     by_title = {title: [row for row in rows if row.protocol == name] for name, title in PROTOCOLS.items()}
     return [_table(title, its_rows) for title, its_rows in by_title.items() if its_rows]
 
 
 def notes(rows: Sequence[Row], outcomes: Sequence[Outcome], seeds: int) -> list[str]:
+    """What stands below the tables: their marks' meanings, the paper's caveats and the evaluations' notes."""
     lines = [f"± is the standard deviation between {seeds} seeds."] if rows and seeds > 1 else []
     if any(figure.logs < _scored(row) for row in rows for figure in row.metrics.values()):
         lines.append("* is a mean over fewer logs than the rest of its row.")
@@ -53,21 +48,21 @@ def notes(rows: Sequence[Row], outcomes: Sequence[Outcome], seeds: int) -> list[
 
 
 def failure(outcome: Outcome) -> str:
+    """One line with a failed job's name, its error and its log file."""
     return f"{outcome.job.title}: {outcome.error}" + (f" Log: {outcome.log_file}" if outcome.log_file else "")
 
 
 def as_markdown(rows: Sequence[Row], outcomes: Sequence[Outcome], seeds: int) -> str:
-    blocks = []
-    for title, headings, cells in tables(rows):
-        lines = [f"| {' | '.join(map(_literal, line))} |" for line in (headings, *cells)]
-        blocks += [f"## {title}", "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:]])]
-    blocks += map(_literal, notes(rows, outcomes, seeds))
-    if failed := [f"- Failed: {_literal(failure(each))}" for each in outcomes if each.error]:
+    """The tables, the notes and the failed jobs as a Markdown file."""
+    blocks = [table.markdown() for table in tables(rows)]
+    blocks += map(markdown_text, notes(rows, outcomes, seeds))
+    if failed := [f"- Failed: {markdown_text(failure(each))}" for each in outcomes if each.error]:
         blocks.append("\n".join(failed))
     return "\n\n".join(blocks or ["No job was evaluated."]) + "\n"
 
 
 def as_json(rows: Sequence[Row], outcomes: Sequence[Outcome]) -> str:
+    """The pooled rows and each job's own scores as a JSON file, without the scores that are not finite."""
     jobs = [
         {
             **{key: getattr(each.job, key) for key in ("variant", "log", "seed", "folder")},
@@ -105,8 +100,3 @@ def _cell(figure: Figure | None, decimals: int, logs: int) -> str:
         return "–"
     spread = "" if figure.spread is None else f" ± {figure.spread:.{decimals}f}"
     return f"{figure.mean:.{decimals}f}{spread}{'*' if figure.logs < logs else ''}"
-
-
-def _literal(text: str) -> str:
-    """On one line, and with no markup."""
-    return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", " ".join(text.split()))

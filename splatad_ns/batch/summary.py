@@ -41,7 +41,7 @@ class Row:
 
 
 def summarise(batch: Batch, outcomes: Sequence[Outcome]) -> list[Row]:
-    """`outcomes` has every job of the batch, in the order of the plan."""
+    """A row for each protocol, variant and dataset, from the outcomes of all jobs in the order of the plan."""
     datasets: dict[str | None, list[str]] = {}
     for log in batch.logs:
         datasets.setdefault(log.dataset or log.name, []).append(log.name)

@@ -27,8 +27,8 @@ class Outcome:
 
 
 def earlier_outcome(job: Job, keep_runs: bool = False) -> Outcome | None:
-    """That of a job which needs no worker, since it is finished or cannot go on. With `keep_runs`, its training counts
-    as made from the data as it is."""
+    """The outcome of a job that needs no worker, since it is finished or cannot go on. With `keep_runs`, its training
+    counts as made from the data as it is."""
     try:
         for step in job.steps:
             _adopt_digests(job, step, always=keep_runs and step.name == "train")
@@ -39,6 +39,7 @@ def earlier_outcome(job: Job, keep_runs: bool = False) -> Outcome | None:
 
 
 def run_job(job: Job, environment: Mapping[str, str], device: str | None = None) -> Outcome:
+    """Runs a job's unfinished steps under its folder's lock. A failure is returned in the outcome."""
     log_file = None
     try:
         if not job.output.is_dir():
@@ -50,7 +51,7 @@ def run_job(job: Job, environment: Mapping[str, str], device: str | None = None)
             for step in job.steps:
                 if not _is_finished(job, step):
                     resume = _prepare(job, step)
-                    Record(step.settings, digests=dict(step.digests)).save(job.folder, step.name)
+                    Record(step.settings, False, None, dict(step.digests)).save(job.folder, step.name)
                     start, log_file = time.monotonic(), job.folder / f"{step.name}.log"
                     command.run(step.line(device, *resume), job.home, environment, log_file, lock.fileno())
                     if not (product := job.folder / PRODUCTS[step.name]).is_file():

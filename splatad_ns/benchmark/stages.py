@@ -30,7 +30,7 @@ def attribute(events: Iterable[FunctionEvent], on_gpu: bool) -> dict[str, float]
 
     The backward pass has no ranges, but each of its nodes has the sequence number of the operator that made it."""
     seconds: dict[str, float] = defaultdict(float)
-    stage_of: dict[FunctionEvent, str] = {}
+    stage_of: dict[FunctionEvent | None, str] = {}
     made_in: dict[int, str] = {}
     for event in (each for each in events if each.device_type == DeviceType.CPU):
         stage = stage_of.get(event.cpu_parent, OTHER)

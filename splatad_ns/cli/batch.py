@@ -4,14 +4,16 @@ import math
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+from splatad_ns.batch import cluster, paper, report
+from splatad_ns.batch.file import read, validate
+from splatad_ns.batch.jobs import Job, plan, with_digests
+from splatad_ns.batch.presets import PRESETS, preset
+from splatad_ns.batch.summary import summarise
+from splatad_ns.batch.worker import Outcome, earlier_outcome
 from splatad_ns.cli.terminal import CommandError, say, show_table
-
-if TYPE_CHECKING:
-    from splatad_ns.batch.cluster import Share
-    from splatad_ns.batch.jobs import Job
-    from splatad_ns.batch.worker import Outcome
+from splatad_ns.formats.atomic import write_whole
 
 
 def batch(
@@ -45,13 +47,6 @@ def batch(
         memory: Gigabytes to reserve for each job. By default 8, or 3 if all are of splatad-small.
         keep_runs: Keep the trained runs though their data has changed, as when other scenes were unpacked beside it.
     """
-    from splatad_ns.batch import paper, report  # these would slow the other verbs
-    from splatad_ns.batch.cluster import DEFAULT_GIGABYTES, Share
-    from splatad_ns.batch.file import validate
-    from splatad_ns.batch.jobs import plan, with_digests
-    from splatad_ns.batch.summary import summarise
-    from splatad_ns.formats.atomic import write_whole
-
     if cpus is not None and cpus < 1:
         raise CommandError(f"--cpus is {cpus}. Give 1 or more.")
     if memory is not None and not 0.1 <= memory < math.inf:
@@ -66,9 +61,9 @@ def batch(
                 say(shlex.join(step.line(device)))
         return
 
-    def share_of(nodes: list[dict[str, float]]) -> Share:
-        largest = max((each.method or entry.method for each in entry.variants), key=DEFAULT_GIGABYTES.__getitem__)
-        return Share.of(nodes, device, cpus).with_memory(nodes, memory, largest)
+    def share_of(nodes: list[dict[str, float]]) -> cluster.Share:
+        methods = [each.method or entry.method for each in entry.variants]
+        return cluster.Share.of(nodes, device, cpus).with_memory(nodes, memory, *methods)
 
     jobs = with_digests(jobs, ignored=[Path(file), output / "runs", output / "tables"])
     (output / "tables").mkdir(parents=True, exist_ok=True)
@@ -91,9 +86,6 @@ def batch(
 
 
 def _content(file: str, roots: dict[str, Path]) -> dict[str, Any]:
-    from splatad_ns.batch.file import read
-    from splatad_ns.batch.presets import PRESETS, preset
-
     if file in PRESETS:
         if not roots:
             raise CommandError(f"{file} needs data. Give one or more of --pandaset, --argoverse2 and --nuscenes.")
@@ -108,11 +100,8 @@ def _content(file: str, roots: dict[str, Path]) -> dict[str, Any]:
 
 
 def _outcomes(
-    jobs: Sequence["Job"], address: str | None, share_of: Callable[[Any], "Share"], keep_runs: bool
-) -> Iterator["Outcome"]:
-    from splatad_ns.batch import cluster, report
-    from splatad_ns.batch.worker import earlier_outcome
-
+    jobs: Sequence[Job], address: str | None, share_of: Callable[[Any], cluster.Share], keep_runs: bool
+) -> Iterator[Outcome]:
     earlier = {job: outcome for job in jobs if (outcome := earlier_outcome(job, keep_runs))}
     pending = [job for job in jobs if job not in earlier]
     say(f"Jobs: {len(jobs)}. Finished before: {sum(not each.error for each in earlier.values())}.", "bold")

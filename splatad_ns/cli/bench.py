@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from splatad_ns.cli.terminal import CONSOLE, CommandError, choose_device, say
+from splatad_ns.cli.terminal import CommandError, choose_device, note, say, show_table
 
 MOST_GAUSSIANS, MOST_SHRINK = 50_000_000, 16
 
@@ -47,10 +47,9 @@ def bench(
         if json:
             json.write_text(json_library.dumps(results, indent=2) + "\n")
         if case["stages"]:
-            CONSOLE.print(report.stage_table(case))
+            show_table(*report.stage_table(case))
         else:
             say(f"Timed {case['name']}, with {case['gaussians']:,} Gaussians.")
-    CONSOLE.print(report.summary_table(results))
-    say(report.machine_line(results))
-    for note in results["notes"]:
-        say(f"Note: {note}", "yellow")
+    show_table(*report.summary_table(results))
+    say(report.footer(results))
+    note(*results["notes"])

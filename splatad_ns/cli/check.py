@@ -1,13 +1,10 @@
 """`splatad check`."""
 
 import json as json_library
-import warnings
 from pathlib import Path
 from urllib.parse import quote
 
-from rich.progress import track
-
-from splatad_ns.cli.terminal import CONSOLE, say, show_table
+from splatad_ns.cli.terminal import collected_warnings, note, progress, say, show_table
 from splatad_ns.drive.check import tables
 from splatad_ns.drive.check.page import page
 from splatad_ns.drive.check.summary import Check
@@ -49,27 +46,22 @@ def check(
     for output in filter(None, (report, json)):
         if output.name.lower() == FILE_NAME or output.resolve() == path.resolve():
             raise LogError(f"{output} is a drive's own file. Give the report another name.")
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+    with collected_warnings() as notes:
         log = select(recognise(path, sequence).read(), sensors, first_frame, last_frame)
-    notes = dict.fromkeys(str(warning.message) for warning in caught if warning.category is UserWarning)
-    result = Check.of(downscale(log, downscale_factor), list(notes))
+    result = Check.of(downscale(log, downscale_factor), notes)
 
     figures = result.as_json()
     say(tables.headline(figures), "bold")
     for table in tables.tables(figures):
         show_table(*table)
-    for note in result.notes:
-        say(f"Note: {note}", "yellow")
+    note(*result.notes)
     for finding in result.findings:
         say(f"Warning: {finding.message}", "red")
     say(tables.verdict(figures), "bold red" if result.findings else "bold green")
 
     if export:
         with claim_folder(export):
-            written = write_drive(
-                result.log, export, lambda each: track(each, "Exporting", console=CONSOLE, transient=True)
-            )
+            written = write_drive(result.log, export, progress("Exporting"))
         say(f"Exported: {written}")
     if json:
         _write(json, json_library.dumps(figures, indent=2) + "\n")

@@ -6,10 +6,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Literal
 
-from rich.progress import track
-
 from splatad_ns.cli.stops import stopping_in_one_line
-from splatad_ns.cli.terminal import CONSOLE, CommandError, choose_device, say
+from splatad_ns.cli.terminal import CommandError, choose_device, note, progress, say
 from splatad_ns.drive.log import ImageCapture
 from splatad_ns.formats.claims import claim_file
 
@@ -58,11 +56,11 @@ def export(
             save_scene(scene, output)
             say(f"Wrote the scene, with {len(scene.gaussians):,} Gaussians: {output}")
             return
-        baked = bake(scene, lambda steps: track(steps, "Baking colours", console=CONSOLE, transient=True))
+        baked = bake(scene, progress("Baking colours"))
         count = write_splats(output, baked.snapshot(time), up or "-y")
     say(f"Wrote {count:,} Gaussians, as at {time:.2f} s: {output}")
     if (fidelity := baked.fidelity()) is None:
-        say("Note: the scene was trained without cameras, so its colours mean nothing.", "yellow")
+        note("the scene was trained without cameras, so its colours mean nothing.")
         return
     unbaked = Baked.unbaked(scene).fidelity()
     say(f"PSNR against the scene's own render: {fidelity:.2f} dB, where the base colours alone have {unbaked:.2f} dB.")
@@ -79,7 +77,7 @@ def _scored_images(run: Path, scene: "Scene") -> Sequence[ImageCapture]:
 
 
 def _scores(baked: "Baked", images: Sequence[ImageCapture]) -> tuple[float, float]:
-    """Of the scene, and of its baked Gaussians."""
+    """The mean PSNR of the scene, and of its baked Gaussians."""
     import torch
 
     from splatad_ns.evaluation.metrics import image_metrics

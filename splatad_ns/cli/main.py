@@ -1,5 +1,6 @@
 """Picks the verb, and ends with one line when the input is bad."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -13,16 +14,20 @@ from splatad_ns.cli.doctor import doctor
 from splatad_ns.cli.evaluate import evaluate
 from splatad_ns.cli.export import export
 from splatad_ns.cli.render import render
-from splatad_ns.cli.terminal import CommandError, printable
+from splatad_ns.cli.terminal import CommandError, note
 from splatad_ns.cli.terrain import terrain
 from splatad_ns.cli.view import view
 from splatad_ns.errors import InputError
+from splatad_ns.formats.table import printable
 
 VERBS: tuple[Callable[..., Any], ...] = (check, actors, render, view, export, evaluate, terrain, batch, bench, doctor)
 
 
 def main() -> None:
+    """Runs the verb that the command line names. A warning prints as a note of one line."""
     try:
-        tyro.extras.subcommand_cli_from_dict({verb.__name__: verb for verb in VERBS}, prog="splatad")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(message)
+            tyro.extras.subcommand_cli_from_dict({verb.__name__: verb for verb in VERBS}, prog="splatad")
     except (CommandError, InputError, OSError) as error:
         raise SystemExit(f"Error: {printable(str(error))}") from error

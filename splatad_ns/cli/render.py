@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from rich.progress import track
-
 from splatad_ns.cli.stops import stopping_in_one_line
-from splatad_ns.cli.terminal import CONSOLE, CommandError, choose_device, say
+from splatad_ns.cli.terminal import CommandError, choose_device, note, progress, say
 from splatad_ns.drive.drive_json import FILE_NAME
 
 if TYPE_CHECKING:
@@ -81,14 +79,11 @@ def render(
         shifts = [{"time": time, "left": shift_left + left, "up": shift_up} for time, left in ends]
         content["ego"] = content.get("ego", {}) | {"shift": shifts}
 
-    def progress(steps: Any, total: int) -> Any:
-        return track(steps, "Rendering", total, console=CONSOLE, transient=True)
-
     edited = Scenario(Scenario.of(content).entry, given.path)
-    log = record(simulator, edited, output, Outputs(depth, video, clouds), progress, resumable=True)
+    log = record(simulator, edited, output, Outputs(depth, video, clouds), progress("Rendering"), resumable=True)
     for lidar in edited.entry.lidars or ():
         if lidar.rays:
-            say(f"Note: {lidar.name} does not spin, so {FILE_NAME} leaves out its clouds.", "yellow")
+            note(f"{lidar.name} does not spin, so {FILE_NAME} leaves out its clouds.")
     say(f"Rendered {', '.join(sensor.name for sensor in log.sensors) or 'the rays'}: {output / FILE_NAME}")
 
 

@@ -13,7 +13,7 @@ OUT_OF_MEMORY = ("DefaultCPUAllocator", "std::bad_alloc", "out of memory")
 
 @contextmanager
 def stopping_in_one_line(less_memory: str, going_on: str = "") -> Iterator[None]:
-    """Each argument is a sentence of advice: how to need less memory, and how to go on after either kind of stop."""
+    """Turns Ctrl-C or a lack of memory into one line, with advice on how to need less memory and how to go on."""
     try:
         yield
     except KeyboardInterrupt:

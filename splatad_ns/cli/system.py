@@ -22,6 +22,7 @@ class Package(NamedTuple):
 
 
 def for_installing() -> list[Package]:
+    """The system packages without which the installation fails."""
     compiler = shlex.split(os.environ.get("CXX") or "c++")[0]
     headers = os.path.join(sysconfig.get_path("include"), "Python.h")
     return [
@@ -32,6 +33,7 @@ def for_installing() -> list[Package]:
 
 
 def for_running() -> list[Package]:
+    """The system packages that some commands need."""
     programs = [Package("ffmpeg", "ns-render, but for its dataset mode", shutil.which("ffmpeg") is not None)]
     if sys.platform != "linux":
         return programs
@@ -54,7 +56,7 @@ def advice(packages: list[Package]) -> list[str]:
 
 
 def main() -> None:
-    """Fails if the installation would."""
+    """Names what is missing, and fails if the installation would."""
     if sys.version_info[:2] not in PYTHONS:
         wanted = " or ".join(f"{major}.{minor}" for major, minor in PYTHONS)
         sys.exit(f"splatad-ns needs Python {wanted}, not {sys.version.split()[0]}. Name one: make PYTHON=python3.12")

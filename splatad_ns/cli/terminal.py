@@ -1,22 +1,22 @@
 """Prints users' text as it is written: neither markup nor escape codes in it take effect."""
 
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
-from rich import box
-from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Column, Table
+from rich.progress import track
 from rich.text import Text
+
+from splatad_ns.formats.table import Table, printable
 
 if TYPE_CHECKING:
     import torch
 
 CONSOLE = Console(width=None if sys.stdout.isatty() else 160)
 """In a pipe, each row of a table keeps to one line."""
-LABEL_WIDTH, FIGURE_WIDTH, GAP = 40, 8, 3
-"""In a terminal, a row's label is folded at the first of these, and no other column is squeezed below the second."""
 
 
 class CommandError(Exception):
@@ -24,31 +24,37 @@ class CommandError(Exception):
 
 
 def choose_device(name: str | None) -> "torch.device":
+    """The device for a `--device` flag. A GPU that has to stay idle gets a line of warning."""
     from splatad_ns.kernels import devices  # PyTorch would slow the verbs that need none
 
     return devices.choose_device(name, lambda message: say(f"Warning: {message}", "red"))
 
 
-def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text)
-
-
 def say(text: str, style: str = "") -> None:
+    """Prints one line."""
     CONSOLE.print(Text(printable(text), style), soft_wrap=True)
 
 
-def show_table(title: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """The first column names the row. A table that cannot fit runs past the edge, and loses no cell."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    label, *others = (max(map(cell_len, column)) for column in zip(headings, *cells, strict=True))
-    if CONSOLE.is_terminal:
-        label, others = min(label, LABEL_WIDTH), [min(width, FIGURE_WIDTH) for width in others]
-    least = label + sum(GAP + width for width in others) + 2  # and the two edges
+def note(*notes: object) -> None:
+    """Prints things that are good to know, one to a line."""
+    for each in notes:
+        say(f"Note: {each}", "yellow")
 
-    columns = [Column(Text(heading), overflow="fold") for heading in headings]
-    columns[0].width = label
-    table = Table(*columns, title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD, pad_edge=False)
-    table.width = least if least > CONSOLE.width else None
-    for row in cells:
-        table.add_row(*map(Text, row))
-    CONSOLE.print(table, crop=False)
+
+def show_table(title: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Prints a `Table` whole, even if it is wider than the terminal."""
+    CONSOLE.print(Table(title, headings, rows), crop=False)
+
+
+def progress(description: str) -> Callable[..., Iterable[Any]]:
+    """A function that wraps steps, with their count if they have no length, in a progress bar."""
+    return lambda steps, total=None: track(steps, description, total, console=CONSOLE, transient=True)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Holds back the warnings inside it. Afterwards the list has the text of each distinct `UserWarning`."""
+    texts: list[str] = []
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        yield texts
+    texts += dict.fromkeys(str(each.message) for each in caught if each.category is UserWarning)

@@ -3,20 +3,21 @@ as two sets."""
 
 import functools
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import UInt8
 
 from splatad_ns.drive.log import ImageCapture
 from splatad_ns.evaluation.frechet import Describe, frechet_distance
+from splatad_ns.evaluation.scoring import Progress
 from splatad_ns.simulation import Simulator
 
 ACTOR_YAW, ACTOR_SHIFT = 0.5, 2.0
 
 
 def settings(simulator: Simulator, leftward: bool) -> dict[str, list[Simulator]]:
-    """The actors go both ways, and the two renders are pooled. With no moving actors, those settings are left out."""
+    """The edited simulators of each setting. Moving actors, if there are any, are rotated and shifted both ways."""
     actors, sign = [track.id for track in simulator.scene.recording.actors], 1 if leftward else -1
 
     def all_moved(**move: float) -> Simulator:
@@ -31,15 +32,14 @@ def settings(simulator: Simulator, leftward: bool) -> dict[str, list[Simulator]]
 
 
 def rendered(simulator: Simulator, image: ImageCapture) -> UInt8[np.ndarray, "H W 3"]:
+    """What a recorded image's camera sees in a simulator at that time, under the image's mask."""
     return _masked(simulator.render_camera(image.sensor.name, image.time).rgb, image)
 
 
 def distances(
-    edited: dict[str, list[Simulator]],
-    images: Sequence[ImageCapture],
-    describe: Describe,
-    progress: Callable[[Sequence[ImageCapture]], Iterable[ImageCapture]] = iter,
+    edited: dict[str, list[Simulator]], images: Sequence[ImageCapture], describe: Describe, progress: Progress = iter
 ) -> dict[str, float]:
+    """The Fréchet distance between the real images and each setting's renders at their times."""
     if len(images) < 2:
         warnings.warn("The Fréchet distance is left out: it needs two images or more.", stacklevel=1)
         return {}

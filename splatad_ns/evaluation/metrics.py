@@ -23,6 +23,7 @@ DOWNLOAD_TIMEOUT = 3.0
 def image_metrics(
     rgb: Float[Tensor, "H W 3"], truth: Float[Tensor, "H W 3"], mask: Bool[Tensor, "H W"] | None = None
 ) -> dict[str, float]:
+    """PSNR and SSIM over the pixels that the mask keeps."""
     rgb, truth, share = masked(rgb, truth, mask)
     error, similarity = (rgb - truth).square().mean() / share, float(ssim(rgb, truth))
     return {"psnr": float(-10 * error.log10()), "ssim": 1 - (1 - similarity) / float(share)}
@@ -31,7 +32,7 @@ def image_metrics(
 def lpips(
     rgb: Float[Tensor, "H W 3"], truth: Float[Tensor, "H W 3"], mask: Bool[Tensor, "H W"] | None = None
 ) -> dict[str, float]:
-    """Empty, with a warning, if it cannot be computed."""
+    """LPIPS with AlexNet, by its name; or nothing, with a warning, if it cannot be computed."""
     if min(rgb.shape[:2]) < LPIPS_SMALLEST_SIDE:
         warnings.warn(f"lpips is left out: it needs images of {LPIPS_SMALLEST_SIDE} pixels a side.", stacklevel=1)
         return {}

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from PIL import Image
 
-from splatad_ns.drive.check.page import embedded, fill
-from splatad_ns.drive.check.tables import Table
 from splatad_ns.drive.log import DriveLog, ImageCapture
 from splatad_ns.evaluation import pictures
 from splatad_ns.evaluation.extrapolation import rendered
-from splatad_ns.evaluation.protocol import Json
-from splatad_ns.evaluation.scoring import score
+from splatad_ns.evaluation.report import Json, middles
+from splatad_ns.evaluation.scoring import Capture, score
+from splatad_ns.formats.page import render_page
+from splatad_ns.formats.table import Table
 from splatad_ns.scene.scene import Scene
 from splatad_ns.simulation import Simulator
 
@@ -32,10 +32,9 @@ HEADINGS = {
     "returned_share": "Returned",
 }
 
-Figure = tuple[str, list[Image.Image]]
-
 
 def tables(results: Json) -> Iterator[Table]:
+    """A table for each protocol, and one of the Fréchet distances."""
     for name, scores in results["protocols"].items():
         rows = [("All", scores["all"]), *scores["sensors"].items(), ("Actors", scores["actors"])]
         rows += [(f"Actors: {label}", means) for label, means in scores["labels"].items()]
@@ -48,35 +47,29 @@ def tables(results: Json) -> Iterator[Table]:
 
 
 def page(results: Json, scene: Scene, log: DriveLog, edited: Mapping[str, Sequence[Simulator]]) -> str:
-    """The pictures are of the first protocol's captures."""
-    rows = next(iter(results["protocols"].values()))["captures"]
+    """The tables in HTML, with pictures of the first protocol's captures and of the `edited` views."""
     by_name = {(capture.sensor.name, capture.frame): capture for capture in log.captures}
+    rows = {by_name[row["sensor"], row["frame"]]: row for row in next(iter(results["protocols"].values()))["captures"]}
 
-    def figure(row: Json) -> Figure:
-        scored = score(scene, capture := by_name[row["sensor"], row["frame"]])
+    def figure(capture: Capture) -> tuple[str, list[Image.Image]]:
+        scored, row = score(scene, capture), rows[capture]
         figures = ", ".join(f"{heading} {row[key]:#.4g}" for key, heading in HEADINGS.items() if key in row)
         shown = [pictures.picture(capture, scored, WIDTH), pictures.error_map(capture, scored, WIDTH)]
         return f"{row['sensor']}, frame {row['frame']}: {figures}", shown
 
-    def worst(key: str, sign: int) -> list[Json]:
-        return sorted((row for row in rows if key in row), key=lambda row: sign * row[key])[:WORST]
+    def worst(key: str, sign: int) -> list[Capture]:
+        return sorted((each for each in rows if key in rows[each]), key=lambda each: sign * rows[each][key])[:WORST]
 
-    by_sensor = [[row for row in rows if row["sensor"] == sensor.name] for sensor in log.sensors]
-    middles = [own[len(own) // 2] for own in by_sensor if own]
     chosen = {
-        "Each sensor's middle frame": middles,
+        "Each sensor's middle frame": (typical := middles(list(rows))),
         "The worst images": worst("psnr", 1),
         "The worst sweeps": worst("chamfer_distance", -1),
     }
-    sections = {title: [figure(row) for row in each] for title, each in chosen.items()}
-    if isinstance(image := by_name[middles[0]["sensor"], middles[0]["frame"]], ImageCapture):
+    sections = {title: [figure(capture) for capture in each] for title, each in chosen.items()}
+    if isinstance(image := typical[0], ImageCapture):
         sections["Off the recorded path"] = [
             (name, [Image.fromarray(np.hstack([rendered(each, image) for each in simulators]))])
             for name, simulators in edited.items()
         ]
-    shown = {
-        title: [(caption, list(map(embedded, each))) for caption, each in found]
-        for title, found in sections.items()
-        if found
-    }
-    return fill(__package__, results=results, tables=list(tables(results)), sections=shown)
+    title = f"Evaluation of {results['name']}"
+    return render_page(__package__, title, notes=results["notes"], tables=tables(results), sections=sections)

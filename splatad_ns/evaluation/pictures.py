@@ -10,8 +10,7 @@ from jaxtyping import Float, Int, UInt8
 from PIL import Image, ImageDraw, ImageFont
 from scipy.spatial import KDTree
 
-from splatad_ns.drive.log import ImageCapture, SweepCapture
-from splatad_ns.evaluation.scoring import ScoredImage, ScoredSweep
+from splatad_ns.evaluation.scoring import Capture, Scored, ScoredImage
 from splatad_ns.geometry import to_parent
 from splatad_ns.sensors import Lidar, Sweep
 
@@ -32,10 +31,8 @@ PAPER, INK = (32, 32, 32), (235, 235, 235)
 Pixels = UInt8[np.ndarray, "H W 3"]
 
 
-def picture(
-    capture: ImageCapture | SweepCapture, scored: ScoredImage | ScoredSweep, width: int | None = None
-) -> Image.Image:
-    """Each side is `width` pixels wide. By default, an image keeps its size."""
+def picture(capture: Capture, scored: Scored, width: int | None = None) -> Image.Image:
+    """A render beside its truth, each `width` pixels wide. By default, an image keeps its size."""
     name = f"{capture.sensor.name} {capture.frame}"
     if isinstance(scored, ScoredImage):
         colours = (scored.render.rgb, scored.truth)
@@ -46,8 +43,8 @@ def picture(
     return stack([_row(f"{name}, {kind}", [view(s, lidar, width) for s in sweeps]) for kind, view in views.items()])
 
 
-def error_map(capture: ImageCapture | SweepCapture, scored: ScoredImage | ScoredSweep, width: int) -> Image.Image:
-    """Black is right. In a sweep, wrong drops are green and wrong returns blue."""
+def error_map(capture: Capture, scored: Scored, width: int) -> Image.Image:
+    """A render's errors, from black for none. In a sweep, wrong drops are green and wrong returns blue."""
     if isinstance(scored, ScoredImage):
         errors = (scored.render.rgb - scored.truth).abs().mean(dim=2).cpu().numpy()
         pixels = _coloured(errors.ravel() / WORST_COLOUR, "inferno").reshape(*errors.shape, 3)
@@ -61,7 +58,7 @@ def error_map(capture: ImageCapture | SweepCapture, scored: ScoredImage | Scored
 
 
 def stack(pictures: Sequence[Image.Image]) -> Image.Image:
-    """One below the other."""
+    """Puts pictures one below the other."""
     sheet = Image.new("RGB", (max(each.width for each in pictures), sum(each.height for each in pictures)), PAPER)
     top = 0
     for each in pictures:
@@ -71,15 +68,14 @@ def stack(pictures: Sequence[Image.Image]) -> Image.Image:
 
 
 def range_panorama(sweep: Sweep, lidar: Lidar, width: int) -> Pixels:
-    """Red is near and blue is far."""
+    """A sweep's ranges by ring and azimuth, from red for near to blue for far."""
     near, far = np.log(RANGES)
-    return _panorama(
-        sweep, lidar, width, _coloured((far - np.log(sweep.ranges.clip(min=1e-3))) / (far - near), "turbo")
-    )
+    nearness = (far - np.log(sweep.ranges.clip(min=1e-3))) / (far - near)
+    return _panorama(sweep, lidar, width, _coloured(nearness, "turbo"))
 
 
 def intensity_panorama(sweep: Sweep, lidar: Lidar, width: int) -> Pixels:
-    """On a square-root scale, since most returns are weak."""
+    """A sweep's intensities by ring and azimuth, on a square-root scale, since most returns are weak."""
     return _panorama(sweep, lidar, width, _coloured(np.sqrt(sweep.intensities), "viridis"))
 
 

@@ -1,21 +1,20 @@
-"""The mean scores of many captures, with their pictures, and how they are shown."""
+"""The mean scores of many captures: overall, by sensor and on the actors."""
 
-import statistics
 import warnings
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 from urllib.parse import quote
 
-from rich import box
-from rich.table import Column, Table
-
-from splatad_ns.drive.log import ImageCapture, SweepCapture
+from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
 from splatad_ns.evaluation.pictures import WIDTH, picture, stack
-from splatad_ns.evaluation.scoring import score, warm_up
+from splatad_ns.evaluation.regions import ActorScores
+from splatad_ns.evaluation.scoring import Capture, Progress, score_each
+from splatad_ns.formats.table import Table
 from splatad_ns.scene.scene import Scene
 
-Capture = ImageCapture | SweepCapture
+Json = dict[str, Any]
 
 IMAGE_METRICS = {
     "psnr": "dB, higher is better",
@@ -39,7 +38,7 @@ def evaluate(
     captures: Sequence[Capture],
     perceptual: bool = False,
     pictures: Path | None = None,
-    progress: Callable[[Sequence[Capture]], Iterable[Capture]] = iter,
+    progress: Progress = iter,
 ) -> dict[str, float]:
     """Each metric's mean over the captures that have it. One that none has is left out, with a warning.
 
@@ -48,32 +47,44 @@ def evaluate(
     for kind, noun, names in ((ImageCapture, "images", IMAGE_METRICS), (SweepCapture, "sweeps", SWEEP_METRICS)):
         if not any(isinstance(capture, kind) for capture in captures):
             warnings.warn(f"{', '.join(names)} are left out: there are no {noun} to score.", stacklevel=1)
-    warm_up(scene, captures)
-    values, overview, middles = defaultdict(list), [], _middles(captures)
-    for capture in progress(captures):
-        scored = score(scene, capture, perceptual)
-        for name, value in scored.metrics.items():
-            values[name].append(value)
+    rows, overview, shown = [], [], middles(captures)
+    for capture, scored in score_each(scene, captures, perceptual, progress):
+        rows.append(scored.metrics)
         if pictures is not None:
             pictures.mkdir(parents=True, exist_ok=True)
             picture(capture, scored).save(pictures / f"{stem_of(capture)}.png")
-            if capture in middles:
+            if capture in shown:
                 overview.append(picture(capture, scored, WIDTH))
     if pictures is not None and overview:
         stack(overview).save(pictures / "overview.png")
-    return {name: statistics.fmean(values[name]) for name in METRICS if name in values}
+    return _means(rows)
+
+
+def run_protocol(scene: Scene, whole: DriveLog, captures: Sequence[Capture], progress: Progress = iter) -> Json:
+    """Scores some captures of `whole`: overall, by sensor, on the actors that it labels, and one by one."""
+    actors, rows = ActorScores(whole), list[Json]()
+    for capture, scored in score_each(scene, captures, perceptual=True, progress=progress):
+        actors.add(capture, scored)
+        rows.append({"sensor": capture.sensor.name, "frame": int(capture.frame), **scored.metrics})
+    sensors = dict.fromkeys(row["sensor"] for row in rows)
+    return {
+        "all": _means(rows),
+        "sensors": {name: _means([row for row in rows if row["sensor"] == name]) for name in sensors},
+        "actors": actors.means(),
+        "labels": actors.by_label(),
+        "captures": rows,
+    }
 
 
 def stem_of(capture: Capture) -> str:
-    """A file name without a suffix, whatever the sensor is called."""
+    """A capture's file name without a suffix, whatever its sensor is called."""
     return f"{quote(capture.sensor.name, safe='')}_{capture.frame:06d}"
 
 
 def table(means: dict[str, float]) -> Table:
-    shown = Table("Metric", Column("Mean", justify="right"), "", box=box.SIMPLE_HEAD)
-    for name, meaning in METRICS.items():
-        shown.add_row(name, f"{means[name]:#.4g}" if name in means else "left out", meaning)
-    return shown
+    """Each metric with its mean and its meaning."""
+    rows = [[name, f"{means[name]:#.4g}" if name in means else "left out", text] for name, text in METRICS.items()]
+    return Table("Scores", ["Metric", "Mean", ""], rows)
 
 
 def summary(metrics: dict[str, float]) -> str:
@@ -81,8 +92,12 @@ def summary(metrics: dict[str, float]) -> str:
     return ", ".join(f"{name} {metrics[name]:#.4g}" for name in METRICS if name in metrics and "per_sec" not in name)
 
 
-def _middles(captures: Sequence[Capture]) -> set[Capture]:
-    by_sensor = defaultdict(list)
-    for capture in captures:
-        by_sensor[capture.sensor.name].append(capture)
-    return {each[len(each) // 2] for each in by_sensor.values()}
+def middles(captures: Sequence[Capture]) -> list[Capture]:
+    """Each sensor's middle capture."""
+    names = dict.fromkeys(capture.sensor.name for capture in captures)
+    by_sensor = ([capture for capture in captures if capture.sensor.name == name] for name in names)
+    return [own[len(own) // 2] for own in by_sensor]
+
+
+def _means(rows: Sequence[Json]) -> dict[str, float]:
+    return {name: fmean(values) for name in METRICS if (values := [row[name] for row in rows if name in row])}

@@ -1,10 +1,9 @@
 """Renders a log's captures and scores them."""
 
 import warnings
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,7 +20,8 @@ from splatad_ns.scene.scene import RenderedImage, Scene
 from splatad_ns.sensors import Sweep
 from splatad_ns.training.targets import image_target
 
-T = TypeVar("T")
+Capture = ImageCapture | SweepCapture
+Progress = Callable[[Sequence[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,16 @@ class ScoredSweep:
     metrics: dict[str, float]
 
 
+Scored = ScoredImage | ScoredSweep
+
+
 @torch.no_grad()
 def score_image(scene: Scene, capture: ImageCapture, perceptual: bool = False) -> ScoredImage:
-    """`perceptual` adds LPIPS, whose weights are downloaded on first use."""
+    """Renders and scores an image. `perceptual` adds LPIPS, whose weights are downloaded on first use."""
     camera, truth = capture.sensor, image_target(torch.tensor(capture.load()).to(scene.device))
-    render, seconds = _timed(
-        lambda: scene.render_camera(camera, scene.rig.viewpoint(camera.name, capture.time, capture.frame)), scene.device
-    )
+    start = now(scene.device)
+    render = scene.render_camera(camera, scene.rig.viewpoint(camera.name, capture.time, capture.frame))
+    seconds = now(scene.device) - start
     mask = None if capture.mask is None else torch.tensor(capture.mask).to(scene.device)
     metrics = image_metrics(render.rgb, truth, mask) | (lpips(render.rgb, truth, mask) if perceptual else {})
     return ScoredImage(render, truth, metrics | {"megapixels_per_sec": camera.width * camera.height / seconds / 1e6})
@@ -52,12 +55,12 @@ def score_image(scene: Scene, capture: ImageCapture, perceptual: bool = False) -
 
 @torch.no_grad()
 def score_sweep(scene: Scene, capture: SweepCapture) -> ScoredSweep:
-    """Range and intensity count every ray that truly returned. As in the paper, tiling the rays is not timed."""
+    """Renders and scores a sweep, with range and intensity on the true returns. As in the paper, tiling is untimed."""
     lidar, truth = capture.sensor, capture.load()
     rays = LidarRays.of(lidar, truth, scene.device)
-    out, seconds = _timed(
-        lambda: scene.render_lidar(rays, scene.rig.viewpoint(lidar.name, capture.time, capture.frame)), scene.device
-    )
+    start = now(scene.device)
+    out = scene.render_lidar(rays, scene.rig.viewpoint(lidar.name, capture.time, capture.frame))
+    seconds = now(scene.device) - start
     ranges, intensities, returned = (values.cpu().numpy() for values in (out.ranges, out.intensities, out.returned))
     sweep = replace(truth, ranges=ranges * returned, intensities=intensities * returned)
     metrics = {
@@ -65,6 +68,7 @@ def score_sweep(scene: Scene, capture: SweepCapture) -> ScoredSweep:
         "phantom_returns": phantoms(sweep, truth, capture, scene.recording).sum(),
         "megarays_per_sec": len(ranges) / seconds / 1e6,
     }
+    name = f"frame {capture.frame} of {lidar.name}"
     if truth.returned.any():
         metrics["depth_median_l2"] = np.median(np.square(ranges - truth.ranges)[truth.returned])
         if truth.intensities.any():
@@ -72,46 +76,31 @@ def score_sweep(scene: Scene, capture: SweepCapture) -> ScoredSweep:
         else:
             warnings.warn(f"intensity_rmse leaves out {lidar.name}: it recorded no intensities.", stacklevel=1)
     else:
-        message = (
-            f"depth_median_l2 and intensity_rmse leave out frame {capture.frame} of {lidar.name}: no ray returned."
-        )
-        warnings.warn(message, stacklevel=1)
+        warnings.warn(f"depth_median_l2 and intensity_rmse leave out {name}: no ray returned.", stacklevel=1)
     if truth.returned.any() and returned.any():
         # Both clouds are compensated with the same poses at the same times.
         clouds = (compensate(s, lidar, scene.recording.ego, capture.time)[s.returned] for s in (sweep, truth))
         metrics["chamfer_distance"] = chamfer_distance(*clouds)
     else:
-        message = f"chamfer_distance leaves out frame {capture.frame} of {lidar.name}: a cloud has no points."
-        warnings.warn(message, stacklevel=1)
-    return ScoredSweep(sweep, truth, {name: float(value) for name, value in metrics.items()})
+        warnings.warn(f"chamfer_distance leaves out {name}: a cloud has no points.", stacklevel=1)
+    return ScoredSweep(sweep, truth, {key: float(value) for key, value in metrics.items()})
 
 
-def score(scene: Scene, capture: ImageCapture | SweepCapture, perceptual: bool = False) -> ScoredImage | ScoredSweep:
+def score(scene: Scene, capture: Capture, perceptual: bool = False) -> Scored:
+    """Renders an image or a sweep from its learned pose, and scores it."""
     return score_image(scene, capture, perceptual) if isinstance(capture, ImageCapture) else score_sweep(scene, capture)
 
 
-def score_captures(
-    scene: Scene, captures: Iterable[ImageCapture | SweepCapture], perceptual: bool = False
-) -> dict[str, list[float]]:
-    """Each metric's value for every capture that has it."""
-    values = defaultdict(list)
-    for capture in captures:
-        for name, value in score(scene, capture, perceptual).metrics.items():
-            values[name].append(value)
-    return dict(values)
-
-
-@torch.no_grad()
-def warm_up(scene: Scene, captures: Iterable[ImageCapture | SweepCapture]) -> None:
-    """Renders one capture of each kind. A first render imports modules and compiles kernels, which takes seconds."""
+def score_each(
+    scene: Scene, captures: Sequence[Capture], perceptual: bool = False, progress: Progress = iter
+) -> Iterator[tuple[Capture, Scored]]:
+    """Scores captures in turn, after an untimed render of each kind, since the first one compiles kernels."""
     for capture in {type(capture): capture for capture in captures}.values():
         viewpoint = scene.rig.viewpoint(capture.sensor.name, capture.time)
-        if isinstance(capture, ImageCapture):
-            scene.render_camera(capture.sensor, viewpoint)
-        else:
-            scene.render_lidar(LidarRays.of(capture.sensor, capture.load(), scene.device), viewpoint)
-
-
-def _timed(work: Callable[[], T], device: torch.device) -> tuple[T, float]:
-    start, result = now(device), work()
-    return result, now(device) - start
+        with torch.no_grad():
+            if isinstance(capture, ImageCapture):
+                scene.render_camera(capture.sensor, viewpoint)
+            else:
+                scene.render_lidar(LidarRays.of(capture.sensor, capture.load(), scene.device), viewpoint)
+    for capture in progress(captures):
+        yield capture, score(scene, capture, perceptual)

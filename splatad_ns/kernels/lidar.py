@@ -46,7 +46,7 @@ def lidar_rasterization(
         viewmat: the lidar from the world, at time 0.
         azimuths: atan2(y, x) of each ray, in radians, in the frame that the lidar had when it fired.
         elevations: radians above the xy plane.
-        times: when each ray was fired, in seconds. They may span up to two turns.
+        times: when each ray was fired, in seconds. They may span up to two revolutions.
         heights: each ray leaves from (0, 0, height). Their spread should be small beside the ranges.
         clear_ranges: `line_of_sight` sums the alphas of the Gaussians whose centres are nearer than this.
         measured_ranges: `agreement` is Σ wᵢ · 0.4 / (0.4 + |rᵢ − this|), which reaches 1 only for an opaque surface at

@@ -31,7 +31,7 @@ def test_only_errors_on_actors_count_and_labels_are_kept_apart():
         for label in ("car", "pedestrian")
     }
     error = torch.tensor(np.select(list(masks.values()), [0.1, 0.01], 0.9))[..., None].expand(-1, -1, 3)
-    scores.add(image, ScoredImage(RenderedImage(error, None, None, None), 0 * error, {}))
+    scores.add(image, ScoredImage(RenderedImage(error, None, None, None, error), 0 * error, {}))
 
     truth = capture.load()
     points, times = compensate(truth, capture.sensor, LOG.ego, capture.time), capture.time + truth.times.astype(float)

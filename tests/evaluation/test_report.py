@@ -9,18 +9,19 @@ from rich.console import Console
 from splatad_ns.evaluation import scoring
 from splatad_ns.evaluation.pictures import CAPTION_HEIGHT, WIDTH
 from splatad_ns.evaluation.report import evaluate, stem_of, table
-from splatad_ns.evaluation.scoring import score_captures
+from splatad_ns.evaluation.scoring import score
 from splatad_ns.kernels import profiling
 
 
-def test_the_nine_metrics_are_means_over_captures(scene, captures, monkeypatch):
+def test_the_metrics_are_means_over_captures(scene, captures, monkeypatch):
     monkeypatch.setattr(scoring, "lpips", lambda rgb, truth, mask: {"lpips": float(truth.mean())})
     means = evaluate(scene, captures, perceptual=True)
     assert list(means) == [
         *("psnr", "ssim", "lpips", "megapixels_per_sec", "depth_median_l2", "intensity_rmse"),
-        *("ray_drop_accuracy", "chamfer_distance", "megarays_per_sec"),
+        *("ray_drop_accuracy", "chamfer_distance", "phantom_returns", "megarays_per_sec"),
     ]
-    assert means["psnr"] == pytest.approx(np.mean(score_captures(scene, captures)["psnr"]))
+    assert means["psnr"] == pytest.approx(np.mean([score(scene, each).metrics["psnr"] for each in captures[:3]]))
+    assert means["depth_median_l2"] == score(scene, captures[3]).metrics["depth_median_l2"]
     assert means["lpips"] == pytest.approx((0 + 100 + 250) / 3 / 255)
 
 

@@ -8,7 +8,7 @@ import torch
 from stage import LIDAR, photograph
 
 from splatad_ns.drive.log import SweepCapture
-from splatad_ns.evaluation.scoring import score_captures, score_image, score_sweep
+from splatad_ns.evaluation.scoring import score_image, score_sweep
 from splatad_ns.kernels import profiling
 from splatad_ns.scene.scene import RenderedSweep
 from splatad_ns.sensors import Sweep
@@ -76,9 +76,3 @@ def test_an_image_is_scored_from_its_own_time_and_corrections(scene, captures, h
     assert torch.equal(scored.render.rgb, expected) and not torch.equal(expected, photograph(scene, 0.2).rgb)
     assert scored.metrics["psnr"] == pytest.approx(-10 * np.log10(np.mean((expected.numpy() - 100 / 255) ** 2)))
     assert scored.metrics["megapixels_per_sec"] == pytest.approx(96 * 64 / 0.5 / 1e6)
-
-
-def test_each_metric_lists_the_captures_that_have_it(scene, captures):
-    values = score_captures(scene, captures)
-    assert values["psnr"] == [score_image(scene, image).metrics["psnr"] for image in captures[:3]]
-    assert values["depth_median_l2"] == [score_sweep(scene, captures[3]).metrics["depth_median_l2"]]

@@ -1,4 +1,4 @@
-"""What only a GPU can show: agreement with the CPU at full size, and launches on other streams and GPUs.
+"""What only a GPU can show: parity with the CPU at full size, and launches on other streams and GPUs.
 
 The emulator takes the first at a small size, which keeps the test itself in working order.
 """

@@ -9,11 +9,10 @@ import numpy as np
 import plyfile
 import pytest
 import torch
+from scored_edits import score_edits
 
-from splatad_ns.evaluation.edits import score_edits
 from splatad_ns.formats.splat_file import write_splats
 from splatad_ns.kernels import rasterization
-from splatad_ns.scene.rays import intrinsics
 from splatad_ns.simulation import Simulator, paths
 from splatad_ns.simulation.baking import Baked, bake
 
@@ -38,7 +37,7 @@ def test_an_actor_from_another_scene_keeps_its_looks(street):
         layer.weight.data[:13], layer.bias.data[:13] = layer.weight.data[order], layer.bias.data[order]
     other, name = Simulator(scene), "overtaking-0"
     track, stripped = street.actor(name), other.remove_actor(name)
-    plain = stripped._with(_cast=stripped._cast.add(track, street._cast.shape_of(track)))
+    plain = stripped._with(graph=stripped._edits.graph.add(track, street._edits.graph.shape_of(track)))
 
     def errors(simulator):
         rgb = [each.render_camera("front", 0.7).rgb.astype(float) for each in (simulator, street)]
@@ -73,7 +72,7 @@ def test_the_ply_shows_in_a_plain_renderer_what_its_fidelity_says(street, tmp_pa
         *(read("opacity")[:, 0].sigmoid(), read(*(f"f_dc_{i}" for i in range(3)))[:, None]),
         *(
             viewpoint.motion.matrix().inverse()[None],
-            intrinsics(camera, scene.device)[None],
+            torch.tensor(camera.lens.matrix).float()[None],
             camera.width,
             camera.height,
         ),

@@ -1,9 +1,8 @@
 """Each method learns a short KITTI drive on the GPU, and its held-out frames are scored."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 
 import pytest
 import torch
@@ -16,7 +15,8 @@ from splatad_ns.dataparsers.kitti import Kitti
 from splatad_ns.drive.log import ImageCapture, SweepCapture
 from splatad_ns.drive.selection import downscale, split
 from splatad_ns.evaluation import pictures
-from splatad_ns.evaluation.scoring import score, score_captures
+from splatad_ns.evaluation.report import evaluate
+from splatad_ns.evaluation.scoring import score
 from splatad_ns.scene.file import load_scene, save_scene
 from splatad_ns.scene.scene import Scene
 from splatad_ns.training.presets import preset
@@ -27,7 +27,7 @@ LEAST_GAIN = 3.0
 """In decibels of held-out PSNR."""
 SMALL_RANGE_ERROR = 0.02
 """The median of its square. Seeds that lie on the lidar's returns can be within this from the start."""
-AGREEMENT = {"psnr": 5e-3, "ssim": 5e-3, "depth_median_l2": 2e-2, "intensity_rmse": 1e-2, "ray_drop_accuracy": 2e-3}
+PARITY = {"psnr": 5e-3, "ssim": 5e-3, "depth_median_l2": 2e-2, "intensity_rmse": 1e-2, "ray_drop_accuracy": 2e-3}
 """How far the GPU's scores of one scene may lie from the CPU's, relatively. The GPU decodes in bfloat16."""
 
 
@@ -61,11 +61,10 @@ def test_it_learns(size: str, tmp_path: Path, record_property: Record) -> None:
     save_scene(scene, file := tmp_path / "scene.safetensors")
     found, expected = on_both(lambda device: scores(load_scene(file, device), sample))
     record_property("one frame", {"GPU": found, "cpu": expected})
-    for name, tolerance in AGREEMENT.items():
+    for name, tolerance in PARITY.items():
         assert found[name] == pytest.approx(expected[name], rel=tolerance), name
 
 
-def scores(scene: Scene, captures: Iterable[ImageCapture | SweepCapture]) -> dict[str, float]:
-    """Without the speeds, since other jobs share the GPU."""
-    values = score_captures(scene, captures)
-    return {name: fmean(each) for name, each in values.items() if not name.endswith("_per_sec")}
+def scores(scene: Scene, captures: Sequence[ImageCapture | SweepCapture]) -> dict[str, float]:
+    """The mean scores without the speeds, since other jobs share the GPU."""
+    return {name: mean for name, mean in evaluate(scene, captures).items() if not name.endswith("_per_sec")}

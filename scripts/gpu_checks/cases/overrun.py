@@ -21,6 +21,7 @@ class Arguments(ctypes.Structure):
 
 
 def write_ones_after_the_first(values: torch.Tensor) -> None:
+    """Writes 1,024 ones from the second element on, which overruns a tensor of that length."""
     with tempfile.TemporaryDirectory() as folder:
         (source := Path(folder) / "overrun.cu").write_text(SOURCE)
         arguments = Arguments(values.data_ptr())

@@ -28,6 +28,7 @@ STEPS = 60 if REHEARSAL else 200
 
 @pytest.fixture(scope="module")
 def log() -> DriveLog:
+    """The built-in drive of the packed scene, with each capture cast only once."""
     log = Demo(**DRIVE).read()
     images = tuple(replace(each, load=functools.cache(each.load)) for each in log.images)
     return replace(log, images=images, sweeps=tuple(replace(c, load=functools.cache(c.load)) for c in log.sweeps))
@@ -106,4 +107,5 @@ def test_a_run_resumes_on_another_device(
 
 
 def total_losses(training: Training, steps: Iterable[int]) -> Tensor:
+    """Takes the steps, and returns the total loss of each."""
     return torch.stack([torch.stack(list(training.step(step).values())).sum() for step in steps]).cpu()

@@ -1,10 +1,5 @@
 """A check as one HTML file that needs no other."""
 
-import base64
-import io
-from importlib.resources import files
-
-import jinja2
 from PIL import Image
 
 from splatad_ns.drive.check import tables
@@ -12,12 +7,13 @@ from splatad_ns.drive.check.beam_plot import beam_plot
 from splatad_ns.drive.check.overlays import overlay, plan_view
 from splatad_ns.drive.check.summary import Check
 from splatad_ns.drive.selection import spread
+from splatad_ns.formats.page import render_page
 
 IMAGES_PER_CAMERA = 2
 
 
 def pictures(check: Check) -> list[tuple[str, Image.Image]]:
-    """With their captions. The images are those nearest in time to sweeps that the check has loaded."""
+    """Captioned overlays on the images nearest in time to the sweeps that the check loaded, and a plan view."""
     log, shown = check.log, []
     samples = [lidar.sample for lidar in check.lidars.values()]
     for camera in log.cameras:
@@ -31,24 +27,16 @@ def pictures(check: Check) -> list[tuple[str, Image.Image]]:
 
 
 def page(check: Check) -> str:
+    """The check's findings, tables and pictures in HTML."""
     figures = check.as_json()
-    return fill(
+    return render_page(
         __package__,
+        f"Check of {check.log.name}",
         check=figures,
         headline=tables.headline(figures),
         verdict=tables.verdict(figures),
         tables=tables.tables(figures),
-        plots=[(each.name, embedded(beam_plot(spread(lidar.sample, 1)[0]))) for each, lidar in check.lidars.items()],
-        pictures=[(caption, embedded(picture)) for caption, picture in pictures(check)],
+        beams=tables.beams(figures),
+        plots=[(each.name, beam_plot(spread(lidar.sample, 1)[0])) for each, lidar in check.lidars.items()],
+        pictures=pictures(check),
     )
-
-
-def fill(package: str, **values: object) -> str:
-    """A package's page.html, which can use what shared.html defines. Every value is escaped."""
-    parts = files(__package__).joinpath("shared.html"), files(package).joinpath("page.html")
-    return jinja2.Template("".join(part.read_text("utf8") for part in parts), autoescape=True).render(values).lstrip()
-
-
-def embedded(picture: Image.Image) -> str:
-    picture.save(buffer := io.BytesIO(), "JPEG", quality=88, subsampling=0)
-    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

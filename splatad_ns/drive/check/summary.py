@@ -30,14 +30,14 @@ class Check:
 
     @staticmethod
     def of(log: DriveLog, notes: Sequence[str] = ()) -> "Check":
-        """`notes` are those that the parser gave."""
+        """Runs every check on a log. `notes` are those that its parser gave."""
         lidars = {lidar: check_lidar(log, lidar) for lidar in log.lidars}
         findings = quick_findings(log) + [finding for lidar in lidars.values() for finding in lidar.findings]
         findings += empty_boxes(log, [sweep for lidar in lidars.values() for sweep in lidar.sample])
         return Check(log, lidars, moving_tracks(log), findings, [*notes, *_absences(log)])
 
     def as_json(self) -> Json:
-        """In metres and seconds, but where a key says otherwise. Times count from the first capture."""
+        """The figures, in metres and seconds unless a key says otherwise. Times count from the first capture."""
         log, (start, end) = self.log, self.log.span
         return {
             "version": FORMAT_VERSION,
@@ -62,7 +62,7 @@ class Check:
         return self._sensor(camera) | {
             "width": camera.width,
             "height": camera.height,
-            "field_of_view_deg": math.degrees(2 * math.atan(camera.width / 2 / camera.fx)),
+            "field_of_view_deg": math.degrees(camera.lens.field_of_view[0]),
             "readout_time": camera.readout_time,
             "masked_share": 0.0 if mask is None else 1 - float(mask.mean()),
             "mask_found": camera.name in self.log.found_masks,

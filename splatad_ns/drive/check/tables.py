@@ -1,27 +1,25 @@
 """A check's figures in words, for the terminal and the page alike."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from splatad_ns.drive.check.summary import Json
-
-
-class Table(NamedTuple):
-    title: str
-    headings: list[str]
-    rows: list[list[str]]
+from splatad_ns.formats.table import Table
 
 
 def headline(check: Json) -> str:
+    """The log's name, duration, length and count of actors."""
     tracks = f"{len(check['actors'])} actors among {len(check['actors']) + len(check['other_tracks'])} tracks"
     return f"{check['name']}: {check['duration']:,.2f} s, {check['distance']:,.1f} m, {tracks}"
 
 
 def verdict(check: Json) -> str:
+    """Says whether there are warnings to mend."""
     count = len(check["warnings"])
     return f"{count} warning(s). Mend them before training." if count else "Nothing looks wrong."
 
 
 def tables(check: Json) -> list[Table]:
+    """The cameras, the lidars with how each is read, and the actors."""
     lidars, common = check["lidars"], ["Name", "Frames", "Rate"]
     everything = [
         Table("Cameras", [*common, "Size", "View", "Readout", "Masked"], [_camera(each) for each in check["cameras"]]),
@@ -30,6 +28,15 @@ def tables(check: Json) -> list[Table]:
         Table("Actors", ["Track id", "Label", "Seen", "Travels"], [_actor(each) for each in check["actors"]]),
     ]
     return [table for table in everything if table.rows]
+
+
+def beams(check: Json) -> Iterator[Table]:
+    """The elevation and the height of each beam, for each lidar whose model was fitted."""
+    for lidar in check["lidars"]:
+        if model := lidar["model"]:
+            pairs = enumerate(zip(model["elevations_deg"], model["heights"], strict=True))
+            rows = [[str(beam), f"{elevation:.3f}°", f"{height:.3f} m"] for beam, (elevation, height) in pairs]
+            yield Table(f"The beams of {lidar['name']}", ["Beam", "Elevation", "Height"], rows)
 
 
 def _sensor(sensor: Json) -> list[str]:

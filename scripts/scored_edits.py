@@ -30,15 +30,17 @@ class Edit:
     lidar: Lidar
 
     def rendered(self, time: float) -> Captures:
+        """The image and the sweep of the edited scene."""
         return self.simulator.render_camera(self.camera, time).rgb, self.simulator.render_lidar(self.lidar, time)
 
     def cast(self, time: float) -> Captures:
+        """The image and the sweep of the edited world, by ray casting."""
         world, ego, camera, lidar = self.truth.world, self.truth.ego, self.truth.cameras[0], self.truth.lidar
         return cast_camera(world, camera, ego, time).image, cast_lidar(world, lidar, ego, time)
 
 
 def edits(simulator: Simulator, drive: BuiltinDrive) -> Iterator[Edit]:
-    """The first changes nothing. Each is seen by the front camera and the lidar."""
+    """Five edits, of which the first changes nothing. Each is seen by the front camera and the lidar."""
     same = Edit(
         "As recorded", simulator, drive, simulator.cameras[drive.cameras[0].name], simulator.lidars[drive.lidar.name]
     )
@@ -52,9 +54,9 @@ def edits(simulator: Simulator, drive: BuiltinDrive) -> Iterator[Edit]:
     yield replace(same, name="A car turned by 30°", simulator=simulator.move_actor(TURNED, yaw=yaw), truth=turned)
 
     lidar = lidar_model("pandar64", drive.lidar.ego_from_sensor)
-    fx, fy = 1.3 * same.camera.fx, 1.3 * same.camera.fy
-    refitted = replace(drive, lidar=lidar, cameras=(replace(drive.cameras[0], fx=fx, fy=fy),))
-    yield Edit("A Pandar64 and a longer lens", simulator, refitted, replace(same.camera, fx=fx, fy=fy), lidar)
+    lens = same.camera.lens.zoomed(1.3)
+    refitted = replace(drive, lidar=lidar, cameras=(drive.cameras[0].with_lens(lens),))
+    yield Edit("A Pandar64 and a longer lens", simulator, refitted, same.camera.with_lens(lens), lidar)
 
 
 def score_edits(
