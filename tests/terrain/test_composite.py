@@ -15,7 +15,7 @@ from plugin.test_file_viewer import opened
 from viewing import resembles, small
 
 from splatad_ns.cli.main import main
-from splatad_ns.drive.builtin import SUN, cast_camera, cast_lidar
+from splatad_ns.drive.builtin import SUN, cast_camera, cast_lidar, cast_rays
 from splatad_ns.drive.builtin.aerial import scan_from_above
 from splatad_ns.drive.motion import compensate
 from splatad_ns.geometry import Trajectory
@@ -61,7 +61,7 @@ def test_a_wrong_placement_is_corrected_and_the_look_is_matched(joined):
     error = around.placed.terrain_from_world - np.eye(4)
     assert np.abs(error @ joined.ego.at(TIME))[:3, 3].max() < 0.5 and np.abs(error[:3, :3]).max() < math.radians(0.5)
     assert around.fitness > 0.5 and 0.75 < around.reflectance.gain < 1.25
-    assert np.dot(around.placed.daylight.sun.towards_light, SUN) > math.cos(math.radians(45))
+    assert np.dot(around.placed.daylight.sun.towards_light, SUN) > math.cos(math.radians(20))
 
 
 def test_fifteen_metres_off_the_path_both_sensors_are_closer_to_the_truth(plain, joined, small_run):
@@ -127,11 +127,23 @@ def test_a_lit_simulator_with_terrain_survives_pickling(joined):
     assert (copy.with_terrain(None).render_camera("front", TIME, ASIDE[1]).rgb != photo.rgb).mean() > 0.5
 
 
-def test_the_terrain_casts_shadows_only_where_the_log_did_not_look(joined):
+def without_phantoms(sweep, world):
+    """A brief training leaves holes in walls, through which a few rays reach what the true lidar could not."""
+    rays = (sweep.points - sweep.origin).T.double().numpy()
+    true = cast_rays(world, sweep.origin.T.double().numpy() + 0 * rays, rays, TIME)
+    real = np.linalg.norm(rays, axis=1) < true + 20
+    assert real.mean() > 0.9  # the traffic of another moment blocks some too
+    return replace(sweep, points=sweep.points[:, real], intensities=sweep.intensities[real])
+
+
+def test_the_terrain_casts_shadows_only_where_the_log_did_not_look(joined, small_run):
     above = Frustum(Pinhole.centred(100, 100, 1), (0, 0, 40), ((1, 0, 0), (0, -1, 0), (0, 0, -1)), parallel=True)
-    depths = frame_at(joined, joined.cameras["front"], TIME).casters()[-1](above)
-    assert depths[52:56, 22:30].isinf().all(), "the road by the path"
-    assert (depths[5:15, 61:66] < 35).all(), "the roofs along the side street"
+    around, road, roofs = joined.surroundings, np.s_[52:56, 22:30], np.s_[5:15, 61:66]
+    assert frame_at(joined, joined.cameras["front"], TIME).casters()[-1] is around.caster
+    sweeps = [without_phantoms(sweep, small_run[1].world) for sweep in around.visibility.sweeps]
+    depths = replace(around, visibility=replace(around.visibility, sweeps=sweeps)).caster(above)
+    assert depths[road].isinf().all() and around.placed.caster(above)[road].isfinite().all(), "the road by the path"
+    assert (depths[roofs] < 35).all(), "the roofs along the side street"
 
 
 def test_rays_follow_a_moving_sensor(plain, small_run):

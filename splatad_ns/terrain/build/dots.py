@@ -25,10 +25,10 @@ _COLOURS = palette.SRGB[[_LOOKS.get(role, Template.CAR) for role in Role]]
 def dots(points: Points, camera: Frustum) -> Float64[np.ndarray, "H W 3"]:
     """A picture of the points as dots, in their own colours or else those of their classes."""
     x, y, z = camera.local(points.positions).T
-    places = np.array(camera.lens.project(x, y, z.clip(min=NEAR)))
-    (rows,) = np.nonzero((z > NEAR) & camera.lens.contains(*places, margin=MOST_PIXELS + 1))
+    across, down = camera.lens.project(x, y, z.clip(min=NEAR))
+    (rows,) = np.nonzero((z > NEAR) & camera.lens.contains(across, down, margin=MOST_PIXELS + 1))
     rows = rows[np.argsort(z[rows])]
-    places = places[::-1, rows].astype(int)
+    places = np.stack([down[rows], across[rows]]).astype(int)
     radii = (RADIUS / (z[rows] * camera.lens.pixel_angle)).clip(max=MOST_PIXELS)
     front = np.full(camera.shape, len(rows))  # each pixel's nearest dot, or the background
     for offset in np.ndindex(2 * MOST_PIXELS + 1, 2 * MOST_PIXELS + 1):

@@ -110,17 +110,23 @@ def _with_sky(daylight: Daylight, up: Float[Tensor, "1 P"], colours: Float[Tenso
 def _with_sun(
     daylight: Daylight, placed: Placed, points: Tensor, normals: Tensor, albedo: Tensor, seen: Tensor
 ) -> Daylight:
-    """The sun is put where its light and shadows best explain the log's brightness."""
+    """The sun is put where its light and shadows on the terrain's albedo best explain the log's brightness."""
     tried = itertools.product(AZIMUTHS, ELEVATIONS)
     suns = [daylight.sun, *(daylight.sun.changed(azimuth_deg=around, elevation_deg=up) for around, up in tried)]
     direct, ambient = _sunlight(placed, suns, points, normals), _skylight(normals)
     lights = (direct + ambient.mean(dim=0)).log_()
-    brightness = (seen.mean(dim=0, keepdim=True) + 0.01).log_()
-    correlations = torch.corrcoef(torch.cat([brightness, lights]))[0, 1:].nan_to_num_()
-    best = int(correlations.argmax()) if correlations.max() > LEAST_CORRELATION else 0
+    brightness, paleness = ((each.mean(dim=0, keepdim=True) + 0.01).log_() for each in (seen, albedo))
+    best = 0
+    if _correlations(brightness, lights).max() > LEAST_CORRELATION:
+        # By its light alone, a low sun would win by explaining why walls are paler than the road.
+        best = int(_correlations(brightness, lights + paleness).argmax())
     lit = albedo * (ambient + on_device(daylight.sun.colour, points.device)[:, None] * direct[best])
     gain = (seen.sqrt().mean(dim=1) / lit.sqrt().mean(dim=1)).square_().nan_to_num_(1).clamp_(1 / math.e, math.e)
     return replace(daylight, sun=suns[best], gain=vector(gain.cpu()))
+
+
+def _correlations(seen: Float[Tensor, "1 P"], predicted: Float[Tensor, "S P"]) -> Float[Tensor, " S"]:
+    return torch.corrcoef(torch.cat([seen, predicted]))[0, 1:].nan_to_num_()
 
 
 def _sunlight(placed: Placed, suns: Sequence[Directional], points: Tensor, normals: Tensor) -> Float[Tensor, "S P"]:

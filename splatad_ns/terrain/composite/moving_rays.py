@@ -1,6 +1,5 @@
 """The rays of a sensor that moves while it captures, to first order in time as the splats have it."""
 
-import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -23,10 +22,9 @@ def camera_rays(view: Frustum, camera: Camera, motion: Motion) -> PixelRays:
 
 def lidar_rays(fired: Sweep, motion: Motion) -> tuple[Rays, Rays]:
     """The origins and directions of a sweep's rays in the world, as an image of one row."""
-    flat, device = np.cos(fired.elevations), motion.position.device
-    own = np.stack([flat * np.cos(fired.azimuths), flat * np.sin(fired.azimuths), np.sin(fired.elevations)])
+    device = motion.position.device
     origins = motion.position[:, None] + motion.rotation[:, 2:] * on_device(fired.heights, device)
-    directions = motion.rotation @ on_device(own, device)
+    directions = motion.rotation @ on_device(fired.directions().T, device).contiguous()
     return _moved(origins[:, None], directions[:, None], on_device(fired.times, device), motion)
 
 
