@@ -1,13 +1,20 @@
-"""Files that users wrote for a release, named for their format version."""
+"""Files that users stored with a release, named for their format version. stored/README.md says what wrote each."""
 
+import json
+import shutil
+import sys
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from splatad_ns.batch import cluster
+from splatad_ns.cli.main import main
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.drive_json.reader import read_drive
 from splatad_ns.simulation import Scenario, Simulator
+from splatad_ns.simulation.channels import channels
 
 STORED = Path(__file__).parent / "stored"
 DRIVE = Demo(frames=2, width=32, height=18, cameras=1, beams=4, columns=90)
@@ -23,13 +30,16 @@ def test_a_drive_json():
     assert stored.sweeps[1].load().ranges.sum() == pytest.approx(log.sweeps[1].load().ranges.sum(), rel=0.01)
 
 
-def test_a_scenario():
-    before = Simulator.load(STORED / "run-1")
-    after = Scenario.load(STORED / "scenario-2.yaml").apply(before)
+@pytest.mark.parametrize(("version", "lit"), [(1, False), (2, True)])
+def test_a_scenario(version, lit):
+    before, scenario = Simulator.load(STORED / "run-1"), Scenario.load(STORED / f"scenario-{version}.yaml")
+    after = scenario.apply(before)
     assert set(after.actors) == set(before.actors) - {"overtaking-0"} | {"second", "stalled"}
     assert (np.linalg.inv(before.ego.at(0.3)) @ after.ego.at(0.3))[1, 3] == pytest.approx(2, abs=0.01)
     assert after.actors["stalled"].trajectory.at(0.2)[:3, 3] == pytest.approx([-8, -1.75, 0.85])
-    assert after.lights(0.2) and not before.lights(0.2)
+    assert bool(after.lights(0.2)) == lit
+    found = {channel.sensor.name: len(channel.times) for channel in channels(scenario, after)}
+    assert found == {"front": 3, "wide": 7, "roof": 3}
 
 
 def test_a_terrain_and_a_scenario_that_names_it():
@@ -40,3 +50,21 @@ def test_a_terrain_and_a_scenario_that_names_it():
     heights = sweep.points()[sweep.returned & (sweep.rings == 0), 2]
     assert len(heights) > 45 and heights.min() == pytest.approx(-32, abs=1.5)
     assert (alone.render_lidar("top", 0.1).returned & (sweep.rings == 0)).sum() < len(heights) / 2
+
+
+def test_a_finished_batch_is_tabulated_and_not_run_again(tmp_path, monkeypatch):
+    """A batch refuses the runs of another version of the package, as it always did, so that is held at 0.1.0."""
+    monkeypatch.chdir(shutil.copytree(STORED / "batch-1", tmp_path / "moved"))
+    job = shutil.copytree(STORED / "run-3", Path("out/runs/Full/built-in/splatad-small/seed-42"), dirs_exist_ok=True)
+    version = metadata.version
+    monkeypatch.setattr(metadata, "version", lambda name: "0.1.0" if name == "splatad-ns" else version(name))
+    monkeypatch.setattr(cluster, "connected", lambda *_: pytest.fail("a finished step was to be run again"))
+    monkeypatch.setattr(sys, "argv", ["splatad", "batch", "batch.yaml", "--output", "out"])
+    main()
+    table = json.loads(Path("out/tables/batch.json").read_text())
+    (row,), (outcome,) = table["rows"], table["jobs"]
+    expected = json.loads((job / "expected.json").read_text())
+    expected["training_minutes"] = json.loads((STORED / "batch-1" / job / "train.json").read_text())["seconds"] / 60
+    assert {name: row["metrics"][name]["mean"] for name in expected} == pytest.approx(expected)
+    assert (row["metrics"]["psnr"]["logs"], row["metrics"]["psnr"]["spread"]) == (1, None)
+    assert outcome["error"] is None and outcome["scores"]["novel_view"]["psnr"] == pytest.approx(expected["psnr"])

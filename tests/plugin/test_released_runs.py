@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import numpy as np
@@ -33,8 +34,25 @@ def resuming(stored, *flags):
     return [*COMMAND.split(), "--output-dir", stored.parent, "--load-dir", stored, *flags, *DRIVE.split()]
 
 
-def test_a_run_of_the_current_format_is_among_them():
-    assert (STORED / f"run-{FORMAT.version}").is_dir()
+def lacking(config, prefix=""):
+    """The dotted names of the fields that a config does not hold itself, and so would take from today's defaults."""
+    for name in (field.name for field in fields(config)):
+        if name not in vars(config):
+            yield prefix + name
+        elif is_dataclass(value := getattr(config, name)) and not isinstance(value, type):
+            yield from lacking(value, f"{prefix}{name}.")
+
+
+def test_a_run_of_every_format_is_among_them():
+    assert all((STORED / f"run-{version}").is_dir() for version in range(1, FORMAT.version + 1))
+
+
+def test_its_config_is_migrated_to_every_setting_of_today(stored):
+    """A new setting fails this until plugin/settings.py says what value the older runs had in effect."""
+    config = yaml.load((stored / "config.yml").read_text(), yaml.Loader)
+    assert list(lacking(config)) == []
+    del config.pipeline.model.training.losses.l1
+    assert list(lacking(config)) == ["pipeline.model.training.losses.l1"]
 
 
 def test_it_scores_as_it_did(ns, stored):

@@ -12,9 +12,9 @@ from splatad_ns.training.training import seed_scene
 
 
 def example(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text("utf8"), re.S)[
-        0
-    ]
+    """A page's first listing in that language."""
+    text = (Path(__file__).parents[2] / "docs" / page).read_text("utf8")
+    return re.search(rf"```{language}\n(.*?)```", text, re.S)[1]
 
 
 def test_the_examples_run_on_the_built_in_drive(tmp_path, monkeypatch):

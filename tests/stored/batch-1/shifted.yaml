@@ -1,0 +1,1 @@
+ego: {shift: {left: 2}}
