@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float64
 
 from splatad_ns.drive.files import common_size, numbered_files, read_image, reading, report_gaps
 from splatad_ns.drive.labels import Box, time_met, tracks_from
-from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture
+from splatad_ns.drive.log import Capture, DriveLog, ImageCapture, LogError, Origin, SweepCapture
 from splatad_ns.drive.sequences import choose, find_folders
 from splatad_ns.drive.trajectory import POSE_REACH, from_quaternions, trajectory_from, within_poses
-from splatad_ns.geometry import Trajectory
+from splatad_ns.geometry import Pose, Poses, Trajectory
 from splatad_ns.sensors import Camera, Lidar, opencv_camera
 
 from . import vlp32c
@@ -28,14 +27,12 @@ CAMERA_PERIOD = 0.05
 EGO_ROWS = {"ring_front_center": 250 / 2048, "ring_rear_left": 250 / 1550, "ring_rear_right": 250 / 1550}
 """The share of an image, at its bottom, that shows the vehicle."""
 DEFORMABLE = ("PEDESTRIAN", "OFFICIAL_SIGNALER", "DOG", "ANIMAL")
-POSES, MOUNTS, LABELS = (
-    "city_SE3_egovehicle.feather",
-    "calibration/egovehicle_SE3_sensor.feather",
-    "annotations.feather",
-)
+POSES = "city_SE3_egovehicle.feather"
+EXTRINSICS = "calibration/egovehicle_SE3_sensor.feather"
+LABELS = "annotations.feather"
 
-Turn = tuple[Lidar, float, float]
-"""A lidar, the seconds from a file's timestamp to the middle of its turn, and its azimuth then."""
+Phase = tuple[Lidar, float, float]
+"""A lidar, the seconds from a file's timestamp to the middle of its revolution, and its azimuth then."""
 
 
 @dataclass
@@ -49,9 +46,11 @@ class Argoverse2(Options):
 
     @staticmethod
     def recognises(path: Path) -> bool:
+        """Whether a log's poses or calibration lie at `path`, or up to three folders below it."""
         return bool(_logs(path))
 
     def read(self) -> DriveLog:
+        """The chosen log, with its origin at the first pose. Raises `LogError` if it cannot be used."""
         if self.data is None or not (logs := _logs(self.data)):
             raise LogError(
                 f"--data ({self.data}) holds no Argoverse 2 log. Give a folder with {POSES} and sensors in it."
@@ -59,37 +58,36 @@ class Argoverse2(Options):
         folder = logs[choose(self.data, logs, self.sequence, "log")]
         ego, origin = _read_poses(folder / POSES)
 
-        cameras, images = [], []
+        captures: list[Capture] = []
         for name in CAMERAS:
             if frames := _frames(folder / "sensors" / "cameras" / name, ".jpg", CAMERA_PERIOD, origin):
-                cameras.append(_read_camera(folder, name, common_size(path for _, _, path in frames)))
-                images += [ImageCapture(cameras[-1], n, time, partial(read_image, path)) for n, time, path in frames]
-        sweeps, turns = self._sweeps(folder, ego, origin)
-        if not images and not sweeps:
+                camera = _read_camera(folder, name, common_size(path for _, _, path in frames))
+                captures += [ImageCapture(camera, n, time, partial(read_image, path)) for n, time, path in frames]
+        sweeps, phases = self._sweeps(folder, ego, origin)
+        if not captures and not sweeps:
             raise LogError(f"{folder / 'sensors'} holds no images and no sweeps. Download the log's sensor files.")
         with reading(folder / LABELS):
-            boxes = _read_boxes(folder / LABELS, ego, origin, turns) if (folder / LABELS).exists() else ()
+            boxes = _read_boxes(folder / LABELS, ego, origin, phases) if (folder / LABELS).exists() else ()
             tracks = tracks_from(boxes, vlp32c.PERIOD)
-        lidars = tuple(lidar for lidar, _, _ in turns)
-        log = DriveLog(folder.name, ego, tuple(cameras), lidars, tuple(images), sweeps, tracks, origin)
+        log = DriveLog.of(folder.name, ego, [*captures, *sweeps], tracks, origin)
         return self._cropped(within_poses(log, folder / POSES), EGO_ROWS)
 
-    def _sweeps(self, folder: Path, ego: Trajectory, origin: Origin) -> tuple[tuple[SweepCapture, ...], list[Turn]]:
+    def _sweeps(self, folder: Path, ego: Trajectory, origin: Origin) -> tuple[list[SweepCapture], list[Phase]]:
         sweeps: dict[str, list[SweepCapture]] = {name: [] for name in vlp32c.UNITS}
-        turns: dict[str, Turn] = {}
+        phases: dict[str, Phase] = {}
         for frame, stamp, path in _frames(folder / "sensors" / "lidar", ".feather", vlp32c.PERIOD, origin):
             for name, returns in vlp32c.read_returns(path).items():
-                if name not in turns:
-                    lidar = vlp32c.vlp32c(name, _read_mount(folder, name))
-                    turns[name] = lidar, returns.middle, returns.mid_azimuth(lidar)
-                load = partial(vlp32c.read_sweep, path, turns[name][0], ego, stamp, self.paper_drops)
-                sweeps[name].append(SweepCapture(turns[name][0], frame, stamp + returns.middle, load))
-        return tuple(chain(*sweeps.values())), [turns[name] for name in vlp32c.UNITS if name in turns]
+                if name not in phases:
+                    lidar = vlp32c.vlp32c(name, _read_extrinsics(folder, name))
+                    phases[name] = lidar, returns.middle, returns.mid_azimuth(lidar)
+                load = partial(vlp32c.read_sweep, path, phases[name][0], ego, stamp, self.paper_drops)
+                sweeps[name].append(SweepCapture(phases[name][0], frame, stamp + returns.middle, load))
+        return list(chain(*sweeps.values())), [phases[name] for name in vlp32c.UNITS if name in phases]
 
 
 def _logs(path: Path) -> dict[str, Path]:
     def is_log(folder: Path) -> bool:
-        return (folder / POSES).is_file() or (folder / MOUNTS).is_file()
+        return (folder / POSES).is_file() or (folder / EXTRINSICS).is_file()
 
     return {folder.name: folder for folder in find_folders(path, is_log, depth=3)}
 
@@ -103,7 +101,7 @@ def _frames(folder: Path, suffix: str, period: float, origin: Origin) -> list[tu
     return list(zip(frames, times, files.values(), strict=True))
 
 
-def _poses(table: Any) -> Float64[np.ndarray, "N 4 4"]:
+def _poses(table: Any) -> Poses:
     quaternions = np.column_stack([table[f"q{axis}"] for axis in "wxyz"])
     return from_quaternions(quaternions, np.column_stack([table[f"t{axis}_m"] for axis in "xyz"]))
 
@@ -126,9 +124,9 @@ def _read_row(path: Path, sensor: str) -> Any:
     return rows
 
 
-def _read_mount(folder: Path, sensor: str) -> Float64[np.ndarray, "4 4"]:
-    with reading(folder / MOUNTS):
-        return _poses(_read_row(folder / MOUNTS, sensor))[0]
+def _read_extrinsics(folder: Path, sensor: str) -> Pose:
+    with reading(folder / EXTRINSICS):
+        return _poses(_read_row(folder / EXTRINSICS, sensor))[0]
 
 
 def _read_camera(folder: Path, name: str, size: tuple[int, int]) -> Camera:
@@ -138,21 +136,20 @@ def _read_camera(folder: Path, name: str, size: tuple[int, int]) -> Camera:
         if (row["width_px"], row["height_px"]) != size:
             stated = f"{row['width_px']}×{row['height_px']}"
             raise ValueError(f"it is for images of {stated}, but those of {name} are {size[0]}×{size[1]}")
-        intrinsics = [row[f"{key}_px"] for key in ("fx", "fy", "cx", "cy")]
-        return opencv_camera(name, _read_mount(folder, name), size, intrinsics)
+        intrinsics = {key.removesuffix("_px"): value for key, value in row.items()}
+        return opencv_camera(name, _read_extrinsics(folder, name), size, intrinsics)
 
 
-def _read_boxes(path: Path, ego: Trajectory, origin: Origin, turns: list[Turn]) -> Iterator[Box]:
+def _read_boxes(path: Path, ego: Trajectory, origin: Origin, phases: list[Phase]) -> Iterator[Box]:
     """Boxes are stored in the vehicle's frame at the start of a sweep, around points that both lidars met later."""
     for stamp_ns, table in read_feather(path).groupby("timestamp_ns"):
         stamp = (int(stamp_ns) - origin.time_ns) / 1e9
-        if not ego.times[0] - POSE_REACH <= stamp <= ego.times[-1] + POSE_REACH:
+        if not ego.covers(stamp, POSE_REACH):
             continue
         poses = ego.at(stamp) @ _poses(table)
-        met = [mid + time_met(lidar, ego.at(stamp + mid), poses[:, :3, 3], azimuth) for lidar, mid, azimuth in turns]
+        met = [mid + time_met(lidar, ego.at(stamp + mid), poses[:, :3, 3], azimuth) for lidar, mid, azimuth in phases]
         times = stamp + (np.mean(met, axis=0) if met else np.full(len(poses), vlp32c.PERIOD / 2))
         sizes = np.column_stack([table[f"{side}_m"] for side in ("length", "width", "height")]).tolist()
-        for uuid, label, size, time, pose in zip(
-            table["track_uuid"], table["category"], sizes, times, poses, strict=True
-        ):
+        rows = zip(table["track_uuid"], table["category"], sizes, times, poses, strict=True)
+        for uuid, label, size, time, pose in rows:
             yield Box(str(uuid), str(label), label in DEFORMABLE, tuple(size), time, pose)

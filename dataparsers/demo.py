@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
 
-from splatad_ns.drive.builtin import MAX_CAMERAS, BuiltinDrive, generate
+from splatad_ns.drive.builtin import BuiltinDrive, generate
+from splatad_ns.drive.builtin.rig import MAX_CAMERAS
 from splatad_ns.drive.log import DriveLog, LogError
 
 _WHOLE_NUMBERS = {
@@ -41,13 +42,15 @@ class Demo:
     beams: int = 32
     """The lidar's rings."""
     columns: int = 900
-    """The lidar's firings per ring and turn."""
+    """The lidar's firings per ring and revolution."""
 
     @staticmethod
     def recognises(path: Path) -> bool:
+        """Never, since no folder holds the built-in drive."""
         return False
 
     def read(self) -> DriveLog:
+        """The log that the rig records. Its images and sweeps are ray cast when they are loaded."""
         return self.drive().log()
 
     def drive(self) -> BuiltinDrive:

@@ -20,9 +20,11 @@ class Drive:
 
     @staticmethod
     def recognises(path: Path) -> bool:
+        """Whether `path` is a JSON file, or a drive.json lies in it or one folder below."""
         return bool(_drives(path))
 
     def read(self) -> DriveLog:
+        """The chosen drive, with what its drive.json leaves out measured from the files."""
         from splatad_ns.drive.drive_json.reader import read_drive  # its libraries would slow every `ns-train --help`
 
         if self.data is None or not (drives := _drives(self.data)):

@@ -7,13 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float32, Float64
+from jaxtyping import Float32
 
 from splatad_ns.drive.drops import sweep_from_points
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.limits import check_points
 from splatad_ns.drive.motion import uncompensate
-from splatad_ns.geometry import Trajectory, to_parent
+from splatad_ns.geometry import Pose, Trajectory, to_parent
+from splatad_ns.geometry.angles import azimuths_of, radii_of
 from splatad_ns.sensors import Lidar, Sweep, lidar_models
 
 RINGS = 32
@@ -22,8 +23,8 @@ PERIOD = 0.05
 MID_AZIMUTH = 0.0
 """The lidar has x right and y forward. A sweep starts on the left and is on the right half way through."""
 POINT_BYTES = 20
-SHORTEST_TURN = 0.95
-"""The share of a turn below which a file counts as cut short."""
+LEAST_SHARE = 0.95
+"""The share of a revolution below which a file counts as cut short."""
 PLACEHOLDER_REACH = 0.2
 """Metres. A dropped ray is stored as a point at the sensor, which the poses find again to a few centimetres."""
 EGO_EXTENT = (1.0, 2.0, 2.0)
@@ -31,13 +32,14 @@ PAPER_FIRST_RING = 2
 """The paper's code finds dropped rays from this ring up."""
 
 
-def hdl32e(name: str, ego_from_sensor: Float64[np.ndarray, "4 4"], columns: int) -> Lidar:
+def hdl32e(name: str, ego_from_sensor: Pose, columns: int) -> Lidar:
+    """The lidar with these extrinsics, which fires each ring `columns` times in a revolution."""
     elevations, divergence = tuple(ELEVATIONS.tolist()), (3.33e-3, 1.67e-3)
     return Lidar(name, ego_from_sensor, elevations, (0.0,) * RINGS, math.tau / columns, PERIOD, divergence=divergence)
 
 
 def read_grid(path: Path) -> Float32[np.ndarray, "columns 32 5"]:
-    """x, y, z, intensity and ring of every firing, in the order of time."""
+    """A file's x, y, z, intensity and ring for every firing, in the order of time."""
     with reading(path):
         size = path.stat().st_size
         check_points(path, size // POINT_BYTES)
@@ -49,44 +51,44 @@ def read_grid(path: Path) -> Float32[np.ndarray, "columns 32 5"]:
     return grid
 
 
-def whole_turns(paths: Iterable[Path]) -> dict[Path, int]:
-    """The number of columns in each file that holds a whole turn. The others are left out with a warning, since the
-    times of their points cannot be told."""
+def whole_revolutions(paths: Iterable[Path]) -> dict[Path, int]:
+    """The number of columns in each file that holds a whole revolution. The others are left out with a warning, since
+    the times of their points cannot be told."""
     columns, short = {}, {}
     for path in paths:
         grid = read_grid(path)
-        if (angle := _angle_covered(grid)) < SHORTEST_TURN * math.tau:
+        if (angle := _angle_covered(grid)) < LEAST_SHARE * math.tau:
             short[path] = angle
         else:
             columns[path] = len(grid)
     if short:
         path, angle = next(iter(short.items()))
         warnings.warn(
-            f"{len(short)} sweep(s) fall short of a turn; they are left out. {path} covers {math.degrees(angle):.0f}°. "
-            "It was recorded so, or its download was cut short.",
+            f"{len(short)} sweep(s) fall short of a revolution; they are left out. {path} covers "
+            f"{math.degrees(angle):.0f}°. It was recorded so, or its download was cut short.",
             stacklevel=2,
         )
     return columns
 
 
 def _angle_covered(grid: Float32[np.ndarray, "columns 32 5"]) -> float:
-    """Radians. With too few returns to tell, a whole turn."""
+    """Radians. With too few returns to tell, a whole revolution."""
     # The farthest point of a column shows best where the head pointed.
-    x, y = grid[np.arange(len(grid)), np.nan_to_num(np.hypot(grid[..., 0], grid[..., 1])).argmax(axis=1), :2].T
-    azimuths = np.unwrap(np.arctan2(y, x)[np.hypot(x, y) > 2])
+    farthest = grid[np.arange(len(grid)), np.nan_to_num(radii_of(grid)).argmax(axis=1)]
+    azimuths = np.unwrap(azimuths_of(farthest)[radii_of(farthest) > 2])
     return float(np.ptp(azimuths)) if len(azimuths) > len(grid) / 2 else math.tau
 
 
 def read_sweep(path: Path, lidar: Lidar, ego: Trajectory, time: float, paper_drops: bool) -> Sweep:
-    """The points are stored in the frame that the lidar had at its last firing, half a period after `time`."""
+    """The sweep whose middle is at `time`. Its file is deskewed to the last firing, half a period later."""
     grid = read_grid(path)
     columns, stored = len(grid), grid.reshape(-1, 5).astype(np.float64)
     times = np.linspace(-PERIOD / 2, PERIOD / 2, columns).repeat(RINGS)
     world = to_parent(ego.at(time + PERIOD / 2) @ lidar.ego_from_sensor, stored[:, :3])
     points = uncompensate(world, time + times, lidar, ego)
     kept = np.linalg.norm(points, axis=1) > PLACEHOLDER_REACH
-    # The number of columns varies from turn to turn.
-    turn = replace(lidar, azimuth_step=math.tau / columns, period=PERIOD * columns / (columns - 1))
+    # The number of columns varies from revolution to revolution.
+    own = replace(lidar, azimuth_step=math.tau / columns, period=PERIOD * columns / (columns - 1))
     rings, intensities = stored[kept, 4].astype(int), stored[kept, 3] / 255
-    sweep = sweep_from_points(turn, points[kept], times[kept], rings, intensities, EGO_EXTENT)
+    sweep = sweep_from_points(own, points[kept], times[kept], rings, intensities, EGO_EXTENT)
     return sweep.take(sweep.returned | (sweep.rings >= PAPER_FIRST_RING)) if paper_drops else sweep

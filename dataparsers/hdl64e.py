@@ -8,9 +8,12 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float64, Integer
 
+from splatad_ns.drive.beams import Beams
 from splatad_ns.drive.drops import in_range, sweep_from_points
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.limits import check_points
+from splatad_ns.geometry import Pose
+from splatad_ns.geometry.angles import azimuths_of, radii_of
 from splatad_ns.sensors import Lidar, Sweep, lidar_models
 
 ELEVATIONS, HEIGHTS = lidar_models.HDL64E_ELEVATIONS, lidar_models.HDL64E_HEIGHTS
@@ -30,16 +33,18 @@ AZIMUTH_OFFSETS = np.radians([
 # fmt: on
 SIDE_OFFSETS = np.tile([-0.026, 0.026], 32)
 """Metres to the left of the spin axis at which each beam passes."""
-FIRINGS_PER_TURN = 2151
+FIRINGS = 2151
 MAX_RANGE = 80.0
 """Metres. The unit reaches further, but KITTI's files are cut here."""
 EGO_EXTENT = (2.0, 1.6, 2.0)
 POINT_BYTES = 16
+_BEAMS = Beams(ELEVATIONS, HEIGHTS)
 
 
-def hdl64e(name: str, ego_from_sensor: Float64[np.ndarray, "4 4"], period: float) -> Lidar:
+def hdl64e(name: str, ego_from_sensor: Pose, period: float) -> Lidar:
+    """The lidar with these extrinsics, which takes `period` seconds for a revolution."""
     elevations, heights = tuple(ELEVATIONS.tolist()), tuple(HEIGHTS.tolist())
-    return Lidar(name, ego_from_sensor, elevations, heights, math.tau / FIRINGS_PER_TURN, period, max_range=MAX_RANGE)
+    return Lidar(name, ego_from_sensor, elevations, heights, math.tau / FIRINGS, period, max_range=MAX_RANGE)
 
 
 def whole_scans(files: dict[int, Path]) -> dict[int, Path]:
@@ -63,7 +68,7 @@ def _last_ring(path: Path) -> int:
             raise ValueError(f"it is truncated, since {size} bytes are not one or more points of {POINT_BYTES} bytes")
         check_points(path, size // POINT_BYTES)
         file.seek(size - POINT_BYTES)
-        return int(_nearest_rings(np.frombuffer(file.read(), "<f4")[None, :3].astype(np.float64))[0])
+        return int(_BEAMS.nearest(np.frombuffer(file.read(), "<f4")[None, :3].astype(np.float64))[0])
 
 
 def read_scan(path: Path, lidar: Lidar, duration: float) -> Sweep:
@@ -72,10 +77,10 @@ def read_scan(path: Path, lidar: Lidar, duration: float) -> Sweep:
         scan = np.fromfile(path, "<f4").reshape(-1, 4).astype(np.float64)
     scan = scan[in_range(scan[:, :3]) & scan[:, :2].any(axis=1)]
     points = scan[:, :3]
-    azimuths = np.arctan2(points[:, 1], points[:, 0])
+    azimuths = azimuths_of(points)
     rings = _rings(points, azimuths)
-    # The head turns clockwise from the rear to the rear, so each ring's seam lies off the rear by its own offset.
-    head = azimuths - AZIMUTH_OFFSETS[rings] - np.arctan2(SIDE_OFFSETS[rings], np.hypot(points[:, 0], points[:, 1]))
+    # The head spins clockwise from the rear to the rear, so each ring's seam lies off the rear by its own offset.
+    head = azimuths - AZIMUTH_OFFSETS[rings] - np.arctan2(SIDE_OFFSETS[rings], radii_of(points))
     times = ((0.5 - head / math.tau) % 1 - 0.5) * duration
     return sweep_from_points(lidar, points, times, rings, scan[:, 3], EGO_EXTENT, duration)
 
@@ -86,9 +91,4 @@ def _rings(points: Float64[np.ndarray, "N 3"], azimuths: Float64[np.ndarray, " N
     turned = azimuths + math.tau * np.signbit(azimuths)
     rings = np.cumsum(np.diff(turned, prepend=0) < -math.radians(10))
     # A ring that saw only sky leaves no trace in the order.
-    return rings if rings.max(initial=0) == len(ELEVATIONS) - 1 else _nearest_rings(points)
-
-
-def _nearest_rings(points: Float64[np.ndarray, "N 3"]) -> Integer[np.ndarray, " N"]:
-    beams = np.hypot(points[:, :1], points[:, 1:2]) * np.tan(ELEVATIONS) + HEIGHTS
-    return np.abs(beams - points[:, 2:]).argmin(axis=1)
+    return rings if rings.max(initial=0) == len(ELEVATIONS) - 1 else _BEAMS.nearest(points)

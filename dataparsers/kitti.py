@@ -24,9 +24,11 @@ class Kitti:
 
     @staticmethod
     def recognises(path: Path) -> bool:
+        """Whether a raw drive or a tracking sequence lies at `path`, or up to two folders below it."""
         return bool(_readers(path))
 
     def read(self) -> DriveLog:
+        """The chosen drive, in the frame of its GPS/IMU. Raises `LogError` if it cannot be used."""
         if self.data is None:
             raise LogError("No KITTI folder was given. Pass --data with the folder of a drive.")
         readers = _readers(self.data)

@@ -8,15 +8,14 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
-from jaxtyping import Float64
 from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.files import CURE, common_size, frame_files, numbered_files, read_image, read_text, reading
 from splatad_ns.drive.labels import Box, tracks_from
-from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
+from splatad_ns.drive.log import Capture, DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
 from splatad_ns.drive.sequences import find_folders
 from splatad_ns.drive.trajectory import within_poses
-from splatad_ns.geometry import Trajectory, rigid
+from splatad_ns.geometry import Pose, Trajectory, rigid
 from splatad_ns.sensors import Camera, Lidar
 from splatad_ns.sensors.lidar import LONGEST_SWEEP
 
@@ -33,6 +32,7 @@ def drives(path: Path) -> list[Path]:
 
 
 def read(drive: Path, smooth_poses: bool) -> DriveLog:
+    """The log in a drive's folder, whose parent holds the calibration of its date."""
     image_files = {name: files for name in rig.CAMERAS if (files := frame_files(drive / name / "data", ".png"))}
     scan_files = whole_scans(frame_files(drive / LIDAR / "data", ".bin"))
     if not image_files and not scan_files:
@@ -40,17 +40,14 @@ def read(drive: Path, smooth_poses: bool) -> DriveLog:
 
     ego, origin = _read_poses(drive / "oxts", smooth_poses)
     ego_from_lidar = np.linalg.inv(_read_rigid(drive.parent / "calib_imu_to_velo.txt"))
-    cameras, images = [], []
+    captures: list[Capture] = []
     for name, files in image_files.items():
         camera = _read_camera(drive.parent, name, ego_from_lidar, common_size(files.values()))
         times = _read_times(drive / name / "timestamps.txt", files, origin)
-        cameras.append(camera)
-        images += [ImageCapture(camera, n, times[n], partial(read_image, path)) for n, path in files.items()]
+        captures += [ImageCapture(camera, n, times[n], partial(read_image, path)) for n, path in files.items()]
     sweeps = _read_sweeps(drive / LIDAR, scan_files, ego_from_lidar, origin)
-    lidars = (sweeps[0].sensor,) if sweeps else ()
-    tracks = _read_tracks(drive, ego, ego_from_lidar, origin, lidars[0] if lidars else None)
-    log = DriveLog(drive.name, ego, tuple(cameras), lidars, tuple(images), sweeps, tracks, origin)
-    return within_poses(log, drive / "oxts" / "data")
+    tracks = _read_tracks(drive, ego, ego_from_lidar, origin, sweeps[0].sensor if sweeps else None)
+    return within_poses(DriveLog.of(drive.name, ego, [*captures, *sweeps], tracks, origin), drive / "oxts" / "data")
 
 
 def _read_stamps(path: Path, files: dict[int, Path]) -> dict[int, int]:
@@ -98,11 +95,11 @@ def _read_poses(folder: Path, smooth: bool) -> tuple[Trajectory, Origin]:
     return ego, Origin(start, position)
 
 
-def _read_rigid(path: Path) -> Float64[np.ndarray, "4 4"]:
+def _read_rigid(path: Path) -> Pose:
     return rigid(rig.read_rotation(path, "R"), rig.read_calibration(path, "T", 3))
 
 
-def _read_camera(date: Path, name: str, ego_from_lidar: Float64[np.ndarray, "4 4"], size: tuple[int, int]) -> Camera:
+def _read_camera(date: Path, name: str, ego_from_lidar: Pose, size: tuple[int, int]) -> Camera:
     path, number = date / "calib_cam_to_cam.txt", name.removeprefix("image_")
     width, height = rig.read_calibration(path, f"S_rect_{number}", 2)
     if (width, height) != size:
@@ -110,19 +107,19 @@ def _read_camera(date: Path, name: str, ego_from_lidar: Float64[np.ndarray, "4 4
             f"{path} is for images of {width:.0f}×{height:.0f}, but those in {name} are {size[0]}×{size[1]}. "
             "Use the synced+rectified drive, at its own size, with the calibration of its date."
         )
-    rectification = rigid(rig.read_rotation(path, "R_rect_00"), np.zeros(3))
+    rectification = rigid(rig.read_rotation(path, "R_rect_00"))
     rectified_from_lidar = rectification @ _read_rigid(date / "calib_velo_to_cam.txt")
     return rig.read_camera(path, f"P_rect_{number}", name, ego_from_lidar @ np.linalg.inv(rectified_from_lidar), size)
 
 
 def _read_sweeps(
-    folder: Path, files: dict[int, Path], ego_from_lidar: Float64[np.ndarray, "4 4"], origin: Origin
+    folder: Path, files: dict[int, Path], ego_from_lidar: Pose, origin: Origin
 ) -> tuple[SweepCapture, ...]:
     if not files:
         return ()
-    middles, starts, ends = (
-        _read_times(folder / f"timestamps{which}.txt", files, origin) for which in ("", "_start", "_end")
-    )
+    middles = _read_times(folder / "timestamps.txt", files, origin)
+    starts = _read_times(folder / "timestamps_start.txt", files, origin)
+    ends = _read_times(folder / "timestamps_end.txt", files, origin)
     for frame in files:
         if not starts[frame] < middles[frame] < ends[frame]:
             raise LogError(
@@ -143,9 +140,9 @@ def _read_sweeps(
 
 
 def _read_tracks(
-    drive: Path, ego: Trajectory, ego_from_lidar: Float64[np.ndarray, "4 4"], origin: Origin, lidar: Lidar | None
+    drive: Path, ego: Trajectory, ego_from_lidar: Pose, origin: Origin, lidar: Lidar | None
 ) -> tuple[Track, ...]:
-    """Tracklets, which were drawn around the uncompensated points of each sweep."""
+    """Tracklets, which were drawn around the raw, skewed points of each sweep."""
     path, stamps = drive / "tracklet_labels.xml", drive / LIDAR / "timestamps.txt"
     if not path.exists():
         return ()

@@ -12,6 +12,7 @@ from splatad_ns.drive.inertial import follow_velocities
 from splatad_ns.drive.labels import Box
 from splatad_ns.drive.limits import MAX_POSITION
 from splatad_ns.geometry import Pose, Trajectory, rigid
+from splatad_ns.geometry.angles import azimuths_of
 from splatad_ns.sensors import Camera, opencv_camera
 
 CAMERAS = ("image_02", "image_03")
@@ -23,6 +24,7 @@ USUAL_PERIOD = 0.1035
 
 
 def numbers(text: str, count: int, what: str) -> Float64[np.ndarray, " count"]:
+    """Exactly `count` finite numbers between spaces. Otherwise a `ValueError` names the text as `what`."""
     values = np.array(text.split(), dtype=np.float64)
     if len(values) != count:
         raise ValueError(f"{what} has {len(values)} values in place of {count}")
@@ -34,6 +36,7 @@ def numbers(text: str, count: int, what: str) -> Float64[np.ndarray, " count"]:
 
 
 def oxts_packet(text: str, what: str) -> Float64[np.ndarray, " 30"]:
+    """One line of the GPS/IMU's values. A `ValueError` names a damaged one as `what`."""
     packet = numbers(text, OXTS_VALUES, what)
     if abs(packet[0]) >= 90 or abs(packet[1]) > 360:
         raise ValueError(f"{what} begins with {packet[0]:g} and {packet[1]:g}, which are no latitude and longitude")
@@ -41,13 +44,14 @@ def oxts_packet(text: str, what: str) -> Float64[np.ndarray, " 30"]:
 
 
 def oxts_positions(packets: Float64[np.ndarray, "T 30"]) -> Float64[np.ndarray, "T 3"]:
-    """Mercator metres at the scale of the first latitude: x east, y north."""
+    """The packets' positions in Mercator metres at the scale of the first latitude: x east, y north."""
     latitude, longitude = np.radians(packets[:, :2].T)
     scale = EARTH_RADIUS * math.cos(latitude[0])
     return np.stack([scale * longitude, scale * np.log(np.tan(math.pi / 4 + latitude / 2)), packets[:, 2]], axis=1)
 
 
 def oxts_velocities(packets: Float64[np.ndarray, "T 30"]) -> Float64[np.ndarray, "T 3"]:
+    """The packets' velocities in metres a second towards east, north and up."""
     north, east, up = packets[:, 6], packets[:, 7], packets[:, 10]
     return np.stack([east, north, up], axis=1)
 
@@ -62,7 +66,7 @@ def oxts_trajectory(
 
 
 def read_calibration(path: Path, key: str, count: int) -> Float64[np.ndarray, " count"]:
-    """A line's key may or may not be followed by a colon."""
+    """The `count` numbers after a key in a calibration file. The key may or may not end in a colon."""
     lines = (line.replace(":", " ", 1).split() for line in read_text(path).splitlines())
     entries = {words[0]: " ".join(words[1:]) for words in lines if words}
     with reading(path):
@@ -70,7 +74,7 @@ def read_calibration(path: Path, key: str, count: int) -> Float64[np.ndarray, " 
 
 
 def read_rotation(path: Path, key: str, columns: int = 3) -> Rotation:
-    """The first three columns of a matrix of three rows."""
+    """The rotation in the first three columns of a calibration file's matrix of three rows."""
     matrix = read_calibration(path, key, 3 * columns).reshape(3, columns)[:, :3]
     with reading(path):
         if not np.allclose(matrix @ matrix.T, np.eye(3), atol=1e-3):
@@ -79,18 +83,17 @@ def read_rotation(path: Path, key: str, columns: int = 3) -> Rotation:
 
 
 def read_camera(path: Path, key: str, name: str, ego_from_rectified: Pose, size: tuple[int, int]) -> Camera:
-    """From the matrix that projects points in the rectified frame of camera 0."""
+    """The camera whose matrix `key` projects points that are in the rectified frame of camera 0."""
     projection = read_calibration(path, key, 12).reshape(3, 4)
     with reading(path):
         centre = -np.linalg.solve(projection[:, :3], projection[:, 3])
-        (fx, _, cx, _), (_, fy, cy, _), _ = projection
-        return opencv_camera(name, ego_from_rectified @ rigid(Rotation.identity(), centre), size, (fx, fy, cx, cy))
+        return opencv_camera(name, ego_from_rectified @ rigid(translation=centre), size, projection[:, :3])
 
 
 def placed_boxes(boxes: list[Box], ego: Trajectory, ego_from_lidar: Pose, period: float) -> list[Box]:
-    """Moves boxes that were drawn around uncompensated points from the lidar's frame at mid-sweep to the world."""
-    boxes = [box for box in boxes if ego.times[0] - period < box.time < ego.times[-1] + period]
+    """Moves boxes that were drawn around raw, skewed points from the lidar's frame at mid-sweep to the world."""
+    boxes = [box for box in boxes if ego.covers(box.time, period)]
     in_lidar = np.array([box.world_from_box for box in boxes]).reshape(-1, 4, 4)
-    times = [box.time for box in boxes] - np.arctan2(in_lidar[:, 1, 3], in_lidar[:, 0, 3]) / math.tau * period
+    times = [box.time for box in boxes] - azimuths_of(in_lidar[:, :3, 3]) / math.tau * period
     poses = ego.at(times) @ ego_from_lidar @ in_lidar
     return [box._replace(time=t, world_from_box=pose) for box, t, pose in zip(boxes, times, poses, strict=True)]

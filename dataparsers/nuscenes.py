@@ -8,15 +8,14 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float64
 
 from splatad_ns.drive.files import any_case, common_size, read_image, read_json, reading
 from splatad_ns.drive.labels import Box, time_met, tracks_from
 from splatad_ns.drive.limits import MAX_TIME, check_frames
-from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
+from splatad_ns.drive.log import Capture, DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
 from splatad_ns.drive.sequences import choose, find_folders
 from splatad_ns.drive.trajectory import from_quaternions, trajectory_from
-from splatad_ns.geometry import Trajectory
+from splatad_ns.geometry import Pose, Poses, Trajectory
 from splatad_ns.sensors import Lidar, opencv_camera
 
 from . import hdl32e
@@ -40,9 +39,11 @@ class NuScenes(Options):
 
     @staticmethod
     def recognises(path: Path) -> bool:
+        """Whether nuScenes' tables lie at `path`, or up to two folders below it."""
         return bool(_versions(path))
 
     def read(self) -> DriveLog:
+        """The chosen scene, with its origin at the first record. Raises `LogError` if it cannot be used."""
         if self.data is None or not (versions := _versions(self.data)):
             raise LogError(
                 f"--data ({self.data}) holds no nuScenes tables. Give the folder that holds v1.0-mini or the like."
@@ -52,29 +53,28 @@ class NuScenes(Options):
         name = choose(self.data, scenes, self.sequence, "scene")
         scene = _Scene(scenes[name], name)
 
-        cameras, images = [], []
+        captures: list[Capture] = []
         for channel in CAMERAS:
             if frames := scene.frames(channel):
                 size = common_size(path for _, _, path in frames)
                 with reading(scene.tables.path("calibrated_sensor")):
-                    (fx, _, cx), (_, fy, cy), _ = scene.calibrations[channel]["camera_intrinsic"]
-                    cameras.append(opencv_camera(channel, scene.mount(channel), size, (fx, fy, cx, cy)))
-                images += [ImageCapture(cameras[-1], n, time, partial(read_image, path)) for n, time, path in frames]
+                    intrinsics = scene.calibrations[channel]["camera_intrinsic"]
+                    camera = opencv_camera(channel, scene.extrinsics(channel), size, intrinsics)
+                captures += [ImageCapture(camera, n, time, partial(read_image, path)) for n, time, path in frames]
         sweeps = self._sweeps(scene)
-        if not images and not sweeps:
+        if not captures and not sweeps:
             raise LogError(f"{scene.root} holds no images and no sweeps of {name}. Unpack the sensors' files there.")
-        lidars = (sweeps[0].sensor,) if sweeps else ()
-        tracks = scene.tracks(lidars[0] if lidars else None)
-        log = DriveLog(name, scene.ego, tuple(cameras), lidars, tuple(images), sweeps, tracks, scene.origin)
+        tracks = scene.tracks(sweeps[0].sensor if sweeps else None)
+        log = DriveLog.of(name, scene.ego, [*captures, *sweeps], tracks, scene.origin)
         return self._cropped(log, {"CAM_BACK": EGO_ROWS_BY_SCENE.get(name, EGO_ROWS)})
 
     def _sweeps(self, scene: "_Scene") -> tuple[SweepCapture, ...]:
         listed = scene.frames(LIDAR)
-        columns = hdl32e.whole_turns([path for _, _, path in listed])
+        columns = hdl32e.whole_revolutions([path for _, _, path in listed])
         frames = [(frame, end - hdl32e.PERIOD / 2, path) for frame, end, path in listed if path in columns]
         if not frames:
             return ()
-        lidar = hdl32e.hdl32e(LIDAR, scene.mount(LIDAR), round(np.median(list(columns.values()))))
+        lidar = hdl32e.hdl32e(LIDAR, scene.extrinsics(LIDAR), round(np.median(list(columns.values()))))
         return tuple(
             SweepCapture(lidar, n, time, partial(hdl32e.read_sweep, path, lidar, scene.ego, time, self.paper_drops))
             for n, time, path in frames
@@ -115,12 +115,12 @@ class _Scene:
     def seconds(self, record: Record) -> float:
         return (_nanoseconds(record) - self.origin.time_ns) / 1e9
 
-    def world_poses(self, records: list[Record]) -> Float64[np.ndarray, "N 4 4"]:
+    def world_poses(self, records: list[Record]) -> Poses:
         poses = from_quaternions([r["rotation"] for r in records], [r["translation"] for r in records])
         poses[:, :3, 3] -= self.origin.position
         return poses
 
-    def mount(self, channel: str) -> Float64[np.ndarray, "4 4"]:
+    def extrinsics(self, channel: str) -> Pose:
         with reading(self.tables.path("calibrated_sensor")):
             return from_quaternions(self.calibrations[channel]["rotation"], self.calibrations[channel]["translation"])
 

@@ -21,6 +21,7 @@ class Tables:
         self.folder = folder
 
     def path(self, table: str) -> Path:
+        """The JSON file that holds the table of that name."""
         return self.folder / f"{table}.json"
 
     def where(self, table: str, key: str, values: Collection[str]) -> list[Record]:

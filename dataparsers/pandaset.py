@@ -13,10 +13,10 @@ from scipy.spatial.transform import Rotation
 from splatad_ns.drive import files
 from splatad_ns.drive.labels import Box, checked, time_met, tracks_from
 from splatad_ns.drive.limits import MAX_TIME, check_frames
-from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
+from splatad_ns.drive.log import Capture, DriveLog, ImageCapture, LogError, Origin, SweepCapture, Track
 from splatad_ns.drive.sequences import choose, find_folders
 from splatad_ns.drive.trajectory import from_quaternions, trajectory_from, within_poses
-from splatad_ns.geometry import Trajectory, mean_pose, rigid
+from splatad_ns.geometry import Pose, Trajectory, mean_pose, rigid
 from splatad_ns.sensors import Camera, Lidar, opencv_camera
 
 from . import pandar64
@@ -29,9 +29,9 @@ EGO_ROWS = {"back_camera": 260 / 1080}
 """The share of an image, at its bottom, that shows the vehicle."""
 SWEEP_END = 0.0498
 """Seconds from the middle of a sweep to the lidar's timestamp."""
-FORWARD_IS_X = rigid(Rotation.from_euler("z", 90, degrees=True), np.zeros(3))
+FORWARD_IS_X = rigid(Rotation.from_euler("z", 90, degrees=True))
 """PandaSet's vehicle and boxes face along y."""
-USUAL_FRONT_MOUNT = from_quaternions((0.5, -0.5, 0.5, -0.5), (0.855, 0.0, 1.816))
+EGO_FROM_FRONT = from_quaternions((0.5, -0.5, 0.5, -0.5), (0.855, 0.0, 1.816))
 """As measured on sequence 001. It stands in if either the front camera's or the vehicle's poses are missing."""
 
 
@@ -46,9 +46,11 @@ class PandaSet(Options):
 
     @staticmethod
     def recognises(path: Path) -> bool:
+        """Whether a sequence's camera or lidar folder lies at `path`, or up to two folders below it."""
         return bool(_sequences(path))
 
     def read(self) -> DriveLog:
+        """The chosen sequence, in PandaSet's own world frame. Raises `LogError` if it cannot be used."""
         if self.data is None or not (sequences := _sequences(self.data)):
             raise LogError(
                 f"--data ({self.data}) holds no PandaSet sequence. Give a folder with camera and lidar in it."
@@ -63,17 +65,15 @@ class PandaSet(Options):
             raise LogError(f"{folder} holds no images and no sweeps. Unpack the sequence there.")
 
         rig = _Rig.read(folder, list(image_files), bool(sweep_files))
-        cameras, images = [], []
+        captures: list[Capture] = []
         for name, paths in image_files.items():
-            cameras.append(_read_camera(folder / "camera" / name, rig.mounts[name], files.common_size(paths.values())))
+            camera = _read_camera(folder / "camera" / name, rig.extrinsics[name], files.common_size(paths.values()))
             frames = rig.dated(folder / "camera" / name, paths, CENTRE_ROW_DELAY)
-            images += [ImageCapture(cameras[-1], n, time, partial(files.read_image, path)) for n, time, path in frames]
-        lidar = pandar64.pandar64(rig.mounts.get(CAMERAS[0], USUAL_FRONT_MOUNT) @ pandar64.FRONT_CAMERA_FROM_LIDAR)
-        sweeps = self._sweeps(folder / "lidar", sweep_files, lidar, rig) if sweep_files else ()
-        tracks, origin = _read_tracks(folder / "annotations" / "cuboids", lidar, rig), Origin(int(rig.epoch) * 10**9)
-        log = DriveLog(
-            folder.name, rig.ego, tuple(cameras), (lidar,) if sweeps else (), tuple(images), sweeps, tracks, origin
-        )
+            captures += [ImageCapture(camera, n, time, partial(files.read_image, path)) for n, time, path in frames]
+        lidar = pandar64.pandar64(rig.extrinsics.get(CAMERAS[0], EGO_FROM_FRONT) @ pandar64.FRONT_CAMERA_FROM_LIDAR)
+        captures += self._sweeps(folder / "lidar", sweep_files, lidar, rig) if sweep_files else ()
+        tracks = _read_tracks(folder / "annotations" / "cuboids", lidar, rig)
+        log = DriveLog.of(folder.name, rig.ego, captures, tracks, Origin(int(rig.epoch) * 10**9))
         return self._cropped(within_poses(log, rig.source), EGO_ROWS)
 
     def _sweeps(self, folder: Path, paths: dict[int, Path], lidar: Lidar, rig: "_Rig") -> tuple[SweepCapture, ...]:
@@ -92,12 +92,12 @@ class PandaSet(Options):
 
 @dataclass(frozen=True)
 class _Rig:
-    """Each sensor has world poses of its own. They are samples of one trajectory, and so give the mountings."""
+    """Each sensor has world poses of its own. They are samples of one trajectory, and so give the extrinsics."""
 
     epoch: float
     """Whole seconds since 1970 at the log's zero."""
     ego: Trajectory
-    mounts: dict[str, Float64[np.ndarray, "4 4"]]
+    extrinsics: dict[str, Pose]
     sweep_times: Float64[np.ndarray, " T"]
     source: Path
 
@@ -108,27 +108,25 @@ class _Rig:
         epoch = float(np.floor(_read_times(source, 0.0)[0]))
         stored = _read_poses(source, epoch)
         # The poses in the lidar's folder are the vehicle's.
-        to_ego = FORWARD_IS_X if by_lidar else np.linalg.inv(USUAL_FRONT_MOUNT)
-        vehicle = Trajectory(stored.times, stored.world_from_body @ to_ego)
-        times, poses, mounts = [vehicle.times], [vehicle.world_from_body], {}
+        vehicle = stored.offset_by(FORWARD_IS_X if by_lidar else np.linalg.inv(EGO_FROM_FRONT))
+        times, poses, extrinsics = [vehicle.times], [vehicle.world_from_body], {}
         for name in cameras:
             own = _read_poses(folder / "camera" / name, epoch)
             beyond = np.abs(own.times - own.times.clip(vehicle.times[0], vehicle.times[-1]))
             shared = beyond == beyond.min()
-            mounts[name] = mean_pose(np.linalg.inv(vehicle.at(own.times[shared])) @ own.world_from_body[shared])
+            extrinsics[name] = mean_pose(np.linalg.inv(vehicle.at(own.times[shared])) @ own.world_from_body[shared])
             times.append(own.times)
-            poses.append(own.world_from_body @ np.linalg.inv(mounts[name]))
+            poses.append(own.world_from_body @ np.linalg.inv(extrinsics[name]))
         with files.reading(folder / "camera"):
             ego = trajectory_from(np.concatenate(times), np.concatenate(poses), spacing=0.005)
-        return _Rig(epoch, ego, mounts, stored.times - (SWEEP_END if by_lidar else 0), source / "poses.json")
+        return _Rig(epoch, ego, extrinsics, stored.times - (SWEEP_END if by_lidar else 0), source / "poses.json")
 
     def dated(self, folder: Path, paths: dict[int, Path], delay: float) -> list[tuple[int, float, Path]]:
         """The number, time and file of each frame that the sensor's list of times reaches."""
         times = (_read_times(folder, self.epoch) + delay).tolist()
         if beyond := sum(frame >= len(times) for frame in paths):
-            warnings.warn(
-                f"{folder / 'timestamps.json'} ends {beyond} frame(s) early; they are left out.", stacklevel=2
-            )
+            message = f"{folder / 'timestamps.json'} ends {beyond} frame(s) early; they are left out."
+            warnings.warn(message, stacklevel=2)
         return [(frame, times[frame], path) for frame, path in paths.items() if frame < len(times)]
 
 
@@ -163,10 +161,9 @@ def _read_poses(folder: Path, epoch: float) -> Trajectory:
         return Trajectory(times[: len(entries)], from_quaternions(headings, positions))
 
 
-def _read_camera(folder: Path, mount: Float64[np.ndarray, "4 4"], size: tuple[int, int]) -> Camera:
+def _read_camera(folder: Path, ego_from_camera: Pose, size: tuple[int, int]) -> Camera:
     with files.reading(path := folder / "intrinsics.json"):
-        stored = files.read_json(path)
-        return opencv_camera(folder.name, mount, size, [stored[key] for key in ("fx", "fy", "cx", "cy")], READOUT_TIME)
+        return opencv_camera(folder.name, ego_from_camera, size, files.read_json(path), READOUT_TIME)
 
 
 def _read_tracks(folder: Path, lidar: Lidar, rig: _Rig) -> tuple[Track, ...]:

@@ -80,7 +80,7 @@ def read_table(path: Path) -> dict[str, np.ndarray]:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             pickled = file.read(MAX_BYTES + 1)
         if len(pickled) > MAX_BYTES:
-            raise LogError(f"{path} is over the limit of {MAX_RAYS:,} points. Give one turn in each file.")
+            raise LogError(f"{path} is over the limit of {MAX_RAYS:,} points. Give one sweep in each file.")
         try:
             return _columns(_Unpickler(io.BytesIO(pickled)).load())
         except (AttributeError, LookupError, TypeError, OverflowError, MemoryError) as error:

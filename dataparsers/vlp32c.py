@@ -1,4 +1,4 @@
-"""The two Velodyne VLP-32C that recorded Argoverse 2. One file holds a turn of both."""
+"""The two Velodyne VLP-32C that recorded Argoverse 2. One file holds a revolution of both."""
 
 import math
 from pathlib import Path
@@ -12,7 +12,8 @@ from splatad_ns.drive.files import reading
 from splatad_ns.drive.limits import check_points
 from splatad_ns.drive.log import LogError
 from splatad_ns.drive.motion import uncompensate
-from splatad_ns.geometry import Trajectory, to_child, to_parent
+from splatad_ns.geometry import Pose, Trajectory, to_child, to_parent
+from splatad_ns.geometry.angles import azimuths_of, mean_angle, radii_of
 from splatad_ns.sensors import Lidar, Sweep, lidar_models
 from splatad_ns.sensors.lidar import MAX_RAYS
 
@@ -39,19 +40,19 @@ class Returns(NamedTuple):
         return float(self.offsets.min() + self.offsets.max()) / 2
 
     def mid_azimuth(self, lidar: Lidar) -> float:
-        """Where the lidar pointed half way through its turn."""
-        x, y, _ = to_child(lidar.ego_from_sensor, self.points).T
-        return float(np.angle(np.exp(1j * (np.arctan2(y, x) - lidar.spin_rate * (self.offsets - self.middle))).sum()))
+        """Where the lidar pointed half way through its revolution."""
+        azimuths = azimuths_of(to_child(lidar.ego_from_sensor, self.points))
+        return mean_angle(azimuths - lidar.spin_rate * (self.offsets - self.middle))
 
 
-def vlp32c(name: str, ego_from_sensor: Float64[np.ndarray, "4 4"]) -> Lidar:
-    """Seen from above, both spin clockwise. The lower one is upside down."""
+def vlp32c(name: str, ego_from_sensor: Pose) -> Lidar:
+    """The unit with these extrinsics. Seen from above, both spin clockwise, but the lower one is upside down."""
     step, upright = math.tau * FIRING_INTERVAL / PERIOD, bool(ego_from_sensor[2, 2] > 0)
     return Lidar(name, ego_from_sensor, tuple(ELEVATIONS.tolist()), (0.0,) * RINGS, step, PERIOD, clockwise=upright)
 
 
 def read_feather(path: Path) -> Any:
-    """A pandas table."""
+    """A Feather file as a pandas table. Raises `LogError` if it is damaged or av2 is not installed."""
     try:
         from av2.utils import io
     except ImportError as error:
@@ -64,17 +65,17 @@ def read_feather(path: Path) -> Any:
 
 
 def read_returns(path: Path) -> dict[str, Returns]:
-    """By the name of each unit that has any."""
+    """A file's returns, by the name of each unit that has any."""
     with reading(path):
         if path.stat().st_size > MAX_BYTES:
-            raise LogError(f"{path} is over the limit of {MAX_RAYS:,} points. Give one turn in each file.")
+            raise LogError(f"{path} is over the limit of {MAX_RAYS:,} points. Give one sweep in each file.")
         table = read_feather(path)
         check_points(path, len(table))
         points = np.column_stack([table[axis].to_numpy(np.float64) for axis in "xyz"])
         offsets, intensities = (table[name].to_numpy(np.float64) for name in ("offset_ns", "intensity"))
         units, rings = np.divmod(table["laser_number"].to_numpy(int), RINGS)
         if not (np.abs(offsets) < 2e9 * PERIOD).all():
-            raise ValueError("the offset_ns of a point lies outside its turn")
+            raise ValueError("the offset_ns of a point lies outside its revolution")
     parts = {name: (units == unit) & in_range(points) for unit, name in enumerate(UNITS)}
     return {
         name: Returns(points[part], offsets[part] / 1e9, rings[part], intensities[part] / 255)
@@ -84,7 +85,7 @@ def read_returns(path: Path) -> dict[str, Returns]:
 
 
 def read_sweep(path: Path, lidar: Lidar, ego: Trajectory, stamp: float, paper_drops: bool) -> Sweep:
-    """`stamp` is the file's timestamp in the log's seconds."""
+    """One unit's sweep in a file whose timestamp is `stamp`, in the log's seconds."""
     returns = read_returns(path)[lidar.name]
     points = uncompensate(to_parent(ego.at(stamp), returns.points), stamp + returns.offsets, lidar, ego)
     times, duration = returns.offsets - returns.middle, float(np.ptp(returns.offsets)) + FIRING_INTERVAL / 2
@@ -101,7 +102,7 @@ def _beams_of_lasers(
     """Each laser's place in the table, by its points' elevations. Some logs number their lasers from the top down."""
     from scipy.optimize import linear_sum_assignment  # it would slow every `ns-train --help`
 
-    elevations = np.arctan2(points[:, 2], np.hypot(points[:, 0], points[:, 1]))
+    elevations = np.arctan2(points[:, 2], radii_of(points))
     errors = 1e-6 * (1 - np.eye(RINGS))  # a laser without returns keeps its number if it can
     for laser in np.unique(lasers):
         errors[laser] = np.square(np.median(elevations[lasers == laser]) - ELEVATIONS)

@@ -11,6 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float, Float64, Integer
 
+from splatad_ns.geometry import grouped
+from splatad_ns.geometry.angles import azimuths_of, radii_of
+
 MAX_RINGS = 512
 HEIGHTS = np.linspace(-0.3, 0.3, 61)
 """Metres: those that are tried."""
@@ -29,44 +32,53 @@ SMOOTHING = np.array([1, 2, 3, 2, 1]) / 9
 CLOSE_BEAMS = math.radians(0.6)
 """Lines this close may be one beam, which errors in the poses have smeared."""
 FIRING_CELLS = 360
+"""The most sectors of azimuth in which two beams' returns are compared."""
 NO_RINGS = "its points do not lie on the rings of a lidar that spins about z"
 
 Points = Float[np.ndarray, "N 3"]
+Rings = Integer[np.ndarray, " N"]
+Times = Float64[np.ndarray, " N"]
+PerBeam = Float64[np.ndarray, " B"]
 
 
 @dataclass(frozen=True, eq=False)
 class Beams:
-    elevations: Float64[np.ndarray, " B"]
-    heights: Float64[np.ndarray, " B"]
+    elevations: PerBeam
+    heights: PerBeam
 
     def nearest(self, points: Points) -> Integer[np.ndarray, " N"]:
-        """Each point's ring."""
-        flat, rings, least = np.hypot(points[:, 0], points[:, 1]), np.zeros(len(points), int), np.inf
+        """The ring of the beam that passes nearest to each point."""
+        flat = radii_of(points)
         if np.ptp(self.heights) == 0:
             order = np.argsort(self.elevations)
             between = (np.tan(self.elevations[order[1:]]) + np.tan(self.elevations[order[:-1]])) / 2
             return order[np.searchsorted(between, (points[:, 2] - self.heights[0]) / flat.clip(min=1e-3))]
+        rings, least = np.zeros(len(points), int), np.inf
         for ring, (slope, height) in enumerate(zip(np.tan(self.elevations), self.heights, strict=True)):
             distance = np.abs(points[:, 2] - height - slope * flat)
             rings[distance < least], least = ring, np.minimum(least, distance)
         return rings
 
+    def take(self, rings: np.ndarray | list[int]) -> "Beams":
+        """Some of the beams, or the beams in another order."""
+        return Beams(self.elevations[rings], self.heights[rings])
+
     def top_down(self) -> "Beams":
-        order = np.argsort(-self.elevations)
-        return Beams(self.elevations[order], self.heights[order])
+        """The same beams, ordered from the highest elevation to the lowest."""
+        return self.take(np.argsort(-self.elevations))
 
-    def errors(self, points: Points, rings: Integer[np.ndarray, " N"]) -> Float64[np.ndarray, " N"]:
-        """Radians by which each point lies above its ring."""
-        flat = np.hypot(points[:, 0], points[:, 1])
-        return np.arctan2(points[:, 2] - self.heights[rings], flat) - self.elevations[rings]
+    def errors(self, points: Points, rings: Rings | None = None) -> Float64[np.ndarray, " N"]:
+        """Radians by which each point lies above its ring, which by default is the nearest."""
+        rings = self.nearest(points) if rings is None else rings
+        return np.arctan2(points[:, 2] - self.heights[rings], radii_of(points)) - self.elevations[rings]
 
-    def spread(self, points: Points, rings: Integer[np.ndarray, " N"]) -> float:
+    def spread(self, points: Points, rings: Rings) -> float:
         """The median over the rings of the standard deviation of their elevations, in radians."""
         errors = self.errors(points, rings)
         return float(np.median([errors[rings == ring].std() for ring in np.unique(rings)]))
 
 
-def fit_beams(points: Points, rings: Integer[np.ndarray, " N"]) -> Beams:
+def fit_beams(points: Points, rings: Rings) -> Beams:
     """A beam for each ring number that occurs, in their order.
 
     The beams leave from the sensor's origin unless heights of their own explain the points far better: some gain is
@@ -74,10 +86,9 @@ def fit_beams(points: Points, rings: Integer[np.ndarray, " N"]) -> Beams:
     """
     nearness, slopes = _lines(points)
     rings = np.unique(rings, return_inverse=True)[1]
-    members = [np.flatnonzero(rings == ring) for ring in range(rings.max() + 1)]
-    mean_nearness, mean_slope, heights, variance, noise = np.array(
-        [_fit_line(nearness[m], slopes[m]) for m in members]
-    ).T
+    members = grouped(rings)
+    lines = [_fit_line(nearness[rows], slopes[rows]) for rows in members]
+    mean_nearness, mean_slope, heights, variance, noise = np.transpose(lines)
     # A ring that meets only the road lies on the road's own line, which has the height of the road.
     on_road = (np.abs(heights) > HEIGHTS.max()) & (variance < np.square(0.1 * mean_nearness))
     doubts = noise / np.sqrt(variance + 1e-12) + ((variance < 1e-12) | on_road)
@@ -98,10 +109,12 @@ def find_beams(sweeps: Sequence[Points]) -> Beams:
     beams = fit_beams(points[rings >= 0], rings[rings >= 0])
     for _ in range(2):
         beams = fit_beams(points, _distinct(beams, points).nearest(points))
-    while (spare := _spare_beam(beams := beams.top_down(), sweeps)) is not None:
+    beams = beams.top_down()
+    while (spare := _spare_beam(beams, sweeps)) is not None:
         beams = Beams(np.delete(beams.elevations, spare), np.delete(beams.heights, spare))
         for _ in range(3):
             beams = fit_beams(points, beams.nearest(points))
+        beams = beams.top_down()
     return beams
 
 
@@ -115,12 +128,16 @@ def sharpness(points: Points) -> float:
 
 
 def looks_all_round(points: Points) -> bool:
-    sectors = np.floor(np.arctan2(points[:, 1], points[:, 0]) / math.tau * SECTORS)
-    return len(np.unique(sectors)) > 0.6 * SECTORS
+    """Whether the points cover most azimuths, as those of a spinning lidar do."""
+    return len(np.unique(_sectors(points, SECTORS))) > 0.6 * SECTORS
+
+
+def _sectors(points: Points, count: int) -> Integer[np.ndarray, " N"]:
+    return (azimuths_of(points) / math.tau % 1 * count).astype(int) % count
 
 
 def _lines(points: Points) -> tuple[Float64[np.ndarray, " N"], Float64[np.ndarray, " N"]]:
-    nearness = 1 / np.hypot(points[:, 0], points[:, 1]).astype(np.float64).clip(min=1e-3)
+    nearness = 1 / radii_of(points).astype(np.float64).clip(min=1e-3)
     return nearness, points[:, 2] * nearness
 
 
@@ -136,9 +153,7 @@ def _fit_line(nearness: Float64[np.ndarray, " N"], slopes: Float64[np.ndarray, "
     return *centre, height, variance, noise
 
 
-def _steadied(
-    heights: Float64[np.ndarray, " B"], doubts: Float64[np.ndarray, " B"], slopes: Float64[np.ndarray, " B"]
-) -> Float64[np.ndarray, " B"]:
+def _steadied(heights: PerBeam, doubts: PerBeam, slopes: PerBeam) -> PerBeam:
     """Draws each ring's height towards that of the nearest surer ring, unless the two clearly differ.
 
     A ring that meets only the road has one range, at which a higher origin and a lower angle look alike.
@@ -167,7 +182,8 @@ def _strongest_lines(points: Points) -> Integer[np.ndarray, " N"]:
     def votes_of(chosen: np.ndarray) -> np.ndarray:
         return np.bincount((bins[:, chosen] + rows).ravel(), minlength=len(HEIGHTS) * width)
 
-    rings, (nearness, slopes), fullest = np.full(len(points), -1), _lines(points), 0
+    nearness, slopes = _lines(points)
+    rings, fullest = np.full(len(points), -1), 0
     votes = votes_of(rings < 0)
     for ring in range(MAX_RINGS):
         row, column = divmod(int((votes[:-1] + votes[1:]).argmax()), width)
@@ -186,20 +202,20 @@ def _strongest_lines(points: Points) -> Integer[np.ndarray, " N"]:
 def _distinct(beams: Beams, points: Points) -> Beams:
     """Without the lines that only gathered the stragglers of a fuller ring, and so lie close beside it."""
     rings = beams.nearest(points)
-    sectors = (np.arctan2(points[:, 1], points[:, 0]) / math.tau % 1 * SECTORS).astype(int) % SECTORS
+    sectors = _sectors(points, SECTORS)
     counts = np.bincount(rings * SECTORS + sectors, minlength=len(beams.heights) * SECTORS).reshape(-1, SECTORS)
     totals = counts.sum(axis=1)
     first, *others = np.argsort(-totals)[: np.count_nonzero(totals)]
     kept = [first]
     for ring in others:
-        own, fuller = points[rings == ring], Beams(beams.elevations[kept], beams.heights[kept])
+        own, fuller = points[rings == ring], beams.take(kept)
         beside = fuller.nearest(own)
         neighbour = kept[np.bincount(beside).argmax()]
         # True neighbours see much the same: about as many returns, in the same directions.
         alike = np.minimum(counts[ring], counts[neighbour]).sum() > max(0.6 * totals[ring], 0.3 * totals[neighbour])
         if np.median(np.abs(fuller.errors(own, beside))) > (1.8 if alike else 5) * RING_WIDTH:
             kept.append(ring)
-    return Beams(beams.elevations[kept], beams.heights[kept])
+    return beams.take(kept)
 
 
 def _spare_beam(beams: Beams, sweeps: Sequence[Points]) -> int | None:
@@ -208,10 +224,12 @@ def _spare_beam(beams: Beams, sweeps: Sequence[Points]) -> int | None:
     Two beams that lie close see the same things, and so return at the same azimuths. The halves of one never do.
     """
     count = len(beams.elevations)
-    seen = np.zeros((count, len(sweeps) * FIRING_CELLS), bool)
+    rings = [beams.nearest(points) for points in sweeps]
+    # Beams point a little aside of each other, so in cells that are finer than their firings they might never meet.
+    cells = min(FIRING_CELLS, max(np.bincount(each, minlength=1).max() for each in rings))
+    seen = np.zeros((count, len(sweeps) * cells), bool)
     for index, points in enumerate(sweeps):
-        cells = (np.arctan2(points[:, 1], points[:, 0]) / math.tau % 1 * FIRING_CELLS).astype(int) % FIRING_CELLS
-        seen[beams.nearest(points), index * FIRING_CELLS + cells] = True
+        seen[rings[index], index * cells + _sectors(points, cells)] = True
     totals = seen.sum(axis=1)
     together = (seen[1:] & seen[:-1]).sum(axis=1) / np.minimum(totals[1:], totals[:-1]).clip(min=1)
     together[-np.diff(beams.elevations) > CLOSE_BEAMS] *= 5  # beams that lie far apart see less alike

@@ -13,13 +13,14 @@ from jaxtyping import Float64
 
 from splatad_ns.drive.labels import Box, time_met, tracks_from
 from splatad_ns.drive.log import DriveLog, SweepCapture, Track
-from splatad_ns.drive.motion import compensate
+from splatad_ns.drive.motion import deskewed_returns
 from splatad_ns.drive.selection import spread
 from splatad_ns.drive.tracks import inside_box
+from splatad_ns.geometry.angles import mean_angle
 
 BoxDating = Literal["object", "sweep", "raw_sweep"]
 """A box's time is when its object was there; or is that of the sweep that it was drawn around, whose points were
-compensated; or likewise, but they were raw, so that the box also has the vehicle's motion in it."""
+deskewed; or likewise, but they were raw, so that the box also has the vehicle's motion in it."""
 
 SAMPLED_SWEEPS = 6
 FEWEST_POINTS = 10
@@ -30,39 +31,38 @@ GAIN = 0.03
 
 
 @dataclass(frozen=True, eq=False)
-class Turns:
+class Revolutions:
     """When a lidar pointed where."""
 
     sweeps: Sequence[SweepCapture]
     lead: float
-    """Seconds from a sweep's time in the log to the middle of its turn."""
+    """Seconds from a sweep's time in the log to the middle of its revolution."""
     mid_azimuth: float
 
     @staticmethod
-    def of(sweeps: Sequence[SweepCapture], stamps: Sequence[float]) -> "Turns":
-        """`stamps` are the sweeps' times in the log."""
-        sweep, lead = sweeps[len(sweeps) // 2].load(), np.median(np.subtract([each.time for each in sweeps], stamps))
+    def of(sweeps: Sequence[SweepCapture], stamps: Sequence[float]) -> "Revolutions":
+        """Measures the revolutions on the middle one of a lidar's sweeps, which the log dates by `stamps`."""
+        lead = np.median(np.subtract([each.time for each in sweeps], stamps))
+        sweep = sweeps[len(sweeps) // 2].load()
         phases = sweep.azimuths - sweeps[0].sensor.spin_rate * sweep.times
-        return Turns(sweeps, float(lead), float(np.angle(np.exp(1j * phases).sum())))
+        return Revolutions(sweeps, float(lead), mean_angle(phases))
 
     def middles(self, stamps: Float64[np.ndarray, " T"]) -> Float64[np.ndarray, " T"]:
-        """Of the turns that the log would date so, whether it kept their sweeps or not."""
-        known, wanted, period = (
-            np.array([s.time for s in self.sweeps]),
-            stamps + self.lead,
-            self.sweeps[0].sensor.period,
-        )
+        """The middle of each revolution that the log would date so, whether it kept that sweep or not."""
+        known, period = np.array([sweep.time for sweep in self.sweeps]), self.sweeps[0].sensor.period
+        wanted = stamps + self.lead
         nearest = known[np.searchsorted((known[1:] + known[:-1]) / 2, wanted)]
         return nearest + period * np.rint((wanted - nearest) / period)
 
 
-def date_boxes(log: DriveLog, turns: Turns, dating: BoxDating | None) -> tuple[DriveLog, BoxDating, bool]:
+def date_boxes(log: DriveLog, revolutions: Revolutions, dating: BoxDating | None) -> tuple[DriveLog, BoxDating, bool]:
     """The log with true times on its boxes, how they were dated, and whether the points showed that, as `None` asks."""
     names = [dating] if dating else get_args(BoxDating)
-    tracks = {name: tuple(_redated(track, log, turns, name) for track in log.tracks) for name in names}
+    tracks = {name: tuple(_redated(track, log, revolutions, name) for track in log.tracks) for name in names}
     shown = False
     if dating is None:
-        counts = np.concatenate([_counts(log, s, list(tracks.values())) for s in spread(turns.sweeps, SAMPLED_SWEEPS)])
+        sample = spread(revolutions.sweeps, SAMPLED_SWEEPS)
+        counts = np.concatenate([_counts(log, sweep, list(tracks.values())) for sweep in sample])
         # Only boxes whose points depend on the dating have a say.
         counts = counts[(counts.max(axis=1) >= FEWEST_POINTS) & (np.ptp(counts, axis=1) > 0)]
         shares = (counts / counts.max(axis=1, keepdims=True)).sum(axis=0) / max(len(counts), 1)
@@ -79,28 +79,22 @@ def points_in_box(track: Track, points: Float64[np.ndarray, "N 3"], times: Float
 
 def _counts(log: DriveLog, capture: SweepCapture, datings: Sequence[Sequence[Track]]) -> np.ndarray:
     """[tracks, datings], for the tracks that last through the sweep under every dating."""
-    sweep = capture.load()
-    sweep = sweep.take(sweep.returned)
-    points, times = compensate(sweep, capture.sensor, log.ego, capture.time), capture.time + sweep.times.astype(float)
-    half = capture.sensor.period / 2
+    points, times = deskewed_returns(capture, log.ego)
     counts = [
         [points_in_box(track, points, times) for track in versions]
         for versions in zip(*datings, strict=True)
-        if all(
-            t.trajectory.times[0] <= capture.time - half and capture.time + half <= t.trajectory.times[-1]
-            for t in versions
-        )
+        if all(track.trajectory.covers(capture.time, -capture.sensor.period / 2) for track in versions)
     ]
     return np.reshape(counts, (-1, len(datings)))
 
 
-def _redated(track: Track, log: DriveLog, turns: Turns, dating: BoxDating) -> Track:
+def _redated(track: Track, log: DriveLog, revolutions: Revolutions, dating: BoxDating) -> Track:
     if dating == "object":
         return track
-    lidar, stamps, poses = turns.sweeps[0].sensor, track.trajectory.times, track.trajectory.world_from_body
-    middles = turns.middles(stamps)
+    lidar, stamps, poses = revolutions.sweeps[0].sensor, track.trajectory.times, track.trajectory.world_from_body
+    middles = revolutions.middles(stamps)
     seen_from = log.ego.at(stamps if dating == "raw_sweep" else middles)
-    times = middles + time_met(lidar, seen_from, poses[:, :3, 3], turns.mid_azimuth)
+    times = middles + time_met(lidar, seen_from, poses[:, :3, 3], revolutions.mid_azimuth)
     if dating == "raw_sweep":
         poses = log.ego.at(times) @ np.linalg.inv(seen_from) @ poses
     boxes = (Box(track.id, track.label, track.deformable, track.size, *each) for each in zip(times, poses, strict=True))

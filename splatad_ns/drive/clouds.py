@@ -12,8 +12,8 @@ import plyfile
 import pypcd4
 from pydantic import ValidationError
 
-from splatad_ns.drive.limits import check_points
-from splatad_ns.drive.log import LogError
+from splatad_ns.errors import InputError
+from splatad_ns.sensors.lidar import MAX_RAYS
 
 USUAL_COLUMNS = ("x", "y", "z", "intensity")
 HEADER_BYTES = 8192
@@ -21,13 +21,14 @@ HEADER_BYTES = 8192
 Columns = dict[str, np.ndarray]
 
 
-def read_cloud(path: Path, columns: Sequence[str] | None = None) -> Columns:
-    """By lower-case name. `columns` names those of a BIN or a plain NPY. Call it inside `files.reading`."""
+def read_cloud(path: Path, columns: Sequence[str] | None = None, fault: type[InputError] = InputError) -> Columns:
+    """A file's columns by lower-case name. `columns` names those of a BIN or a plain NPY. A file that is too large, or
+    a damaged LAS, raises `fault`. Other damage raises whatever the format's library does."""
     match path.suffix.lower():
         case ".ply" | ".pcd":
-            table = _read_with_header(path)
+            table = _read_with_header(path, fault)
         case ".las" | ".laz":
-            return _read_las(path)
+            return _read_las(path, fault)
         case ".npy":
             table = np.load(path, mmap_mode="r")
         case ".bin":
@@ -39,7 +40,7 @@ def read_cloud(path: Path, columns: Sequence[str] | None = None) -> Columns:
             table = np.memmap(path, "<f4", "r").reshape(-1, width)
         case _:
             raise ValueError("it is not named .ply, .pcd, .las, .laz, .npy or .bin")
-    check_points(path, table.size if table.dtype.names else int(np.prod(table.shape[:-1])))
+    _check_count(path, table.size if table.dtype.names else int(np.prod(table.shape[:-1])), fault)
     if table.dtype.names:
         return {name.lower(): np.array(table[name]).ravel() for name in table.dtype.names}
     names = columns or USUAL_COLUMNS[: max(table.shape[-1] if table.ndim else 0, 3)]
@@ -49,34 +50,39 @@ def read_cloud(path: Path, columns: Sequence[str] | None = None) -> Columns:
 
 
 def write_ply(path: Path, columns: Mapping[str, np.ndarray]) -> None:
-    vertices = np.rec.fromarrays(
-        list(columns.values()), dtype=[(name, values.dtype) for name, values in columns.items()]
-    )
+    """Writes named columns of any numeric types as the vertices of a binary PLY."""
+    vertices = np.rec.fromarrays(list(columns.values()), dtype=[(name, each.dtype) for name, each in columns.items()])
     plyfile.PlyData([plyfile.PlyElement.describe(vertices, "vertex")]).write(path)
 
 
 def write_pcd(path: Path, columns: Mapping[str, np.ndarray]) -> None:
+    """Writes named columns of any numeric types as the fields of a binary PCD."""
     types = [values.dtype.type for values in columns.values()]
     pypcd4.PointCloud.from_points(list(columns.values()), list(columns), types).save(path)
 
 
-def _read_las(path: Path) -> Columns:
+def _check_count(path: Path, count: int, fault: type[InputError]) -> None:
+    if count > MAX_RAYS:
+        raise fault(f"{path} has {count:,} points, and the limit is {MAX_RAYS:,}. Give one sweep in each file.")
+
+
+def _read_las(path: Path, fault: type[InputError]) -> Columns:
     from splatad_ns.formats import las
 
-    with las.opened(path, LogError) as reader:
-        check_points(path, reader.header.point_count)
+    with las.opened(path, fault) as reader:
+        _check_count(path, reader.header.point_count, fault)
         table = reader.read()
     stored = [name for name in table.point_format.dimension_names if name not in ("X", "Y", "Z")]
     return {name.lower(): np.array(table[name]) for name in (*stored, "x", "y", "z")}
 
 
-def _read_with_header(path: Path) -> np.ndarray:
+def _read_with_header(path: Path, fault: type[InputError]) -> np.ndarray:
     with path.open("rb") as file:
         start = file.read(HEADER_BYTES)
         if not (stated := re.search(rb"^(?:element\s+vertex|POINTS)\s+(\d+)", start, re.MULTILINE)):
             raise ValueError("its header does not give the number of points")
         count = int(stated[1])
-        check_points(path, count)
+        _check_count(path, count, fault)
         file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
         is_ply = path.suffix.lower() == ".ply"
         table = plyfile.PlyData.read(file)["vertex"].data if is_ply else _read_pcd(file, start)

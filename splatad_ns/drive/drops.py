@@ -5,7 +5,9 @@ import math
 import numpy as np
 from jaxtyping import Bool, Float, Float64, Integer
 
+from splatad_ns.drive.beams import Rings, Times
 from splatad_ns.drive.limits import MAX_RANGE
+from splatad_ns.geometry.angles import azimuths_of, mean_angle, radii_of, wrapped
 from splatad_ns.sensors import Lidar, Sweep
 
 Dropped = tuple[Integer[np.ndarray, " D"], Float64[np.ndarray, " D"], Float64[np.ndarray, " D"]]
@@ -45,8 +47,8 @@ def sweep_from_points(
     points, times = points[usable].astype(np.float64), times[usable].astype(np.float64)
     rings, intensities = rings[usable], intensities[usable].clip(0, 1)
     beam_heights = np.asarray(lidar.heights)
-    flat, up = np.hypot(points[:, 0], points[:, 1]), points[:, 2] - beam_heights[rings]
-    azimuths = np.arctan2(points[:, 1], points[:, 0])
+    flat, up = radii_of(points), points[:, 2] - beam_heights[rings]
+    azimuths = azimuths_of(points)
     duration = duration or lidar.period
     lost_rings, lost_times, lost_azimuths = dropped or _dropped_rays(lidar, azimuths, times, rings, duration)
 
@@ -70,16 +72,12 @@ def sweep_from_points(
 
 
 def _dropped_rays(
-    lidar: Lidar,
-    azimuths: Float64[np.ndarray, " N"],
-    times: Float64[np.ndarray, " N"],
-    rings: Integer[np.ndarray, " N"],
-    duration: float,
+    lidar: Lidar, azimuths: Float64[np.ndarray, " N"], times: Times, rings: Rings, duration: float
 ) -> Dropped:
     interval = lidar.azimuth_step / abs(lidar.spin_rate)
     # Where a beam pointed at mid-sweep is nearly constant along its ring, so it interpolates over any gap.
     phases = azimuths - lidar.spin_rate * times
-    usual_phase = np.angle(np.exp(1j * phases).sum())
+    usual_phase = mean_angle(phases)
     lost_rings, lost_times, lost_phases = [], [], []
     for ring in range(len(lidar.elevations)):
         returns = np.flatnonzero(rings == ring)
@@ -94,10 +92,10 @@ def _dropped_rays(
         lost_rings.append(np.full(len(missed), ring))
     when = np.concatenate(lost_times)
     where = np.concatenate(lost_phases) + lidar.spin_rate * when
-    return np.concatenate(lost_rings), when, (where + math.pi) % math.tau - math.pi
+    return np.concatenate(lost_rings), when, wrapped(where)
 
 
-def _own_interval(times: Float64[np.ndarray, " N"], interval: float) -> float:
+def _own_interval(times: Times, interval: float) -> float:
     """Some lidars fire their outer beams only every second or fourth time, and those firings are not drops."""
     steps = np.rint(np.diff(times) / interval)
     for every in (4, 2) if len(steps) >= 100 else ():
@@ -106,11 +104,11 @@ def _own_interval(times: Float64[np.ndarray, " N"], interval: float) -> float:
     return interval
 
 
-def _missed_firings(times: Float64[np.ndarray, " N"], interval: float, duration: float) -> Float64[np.ndarray, " D"]:
+def _missed_firings(times: Times, interval: float, duration: float) -> Float64[np.ndarray, " D"]:
     """The firings before, between and after one ring's sorted returns."""
     # Each gap is rounded by itself. Fixed bins would merge returns and invent drops wherever times are quantised.
     steps = np.maximum(np.rint(np.diff(times) / interval), 1)
-    # Where sweeps are cut at an azimuth and not at a time, a beam that points aside has its turn early or late.
+    # Where sweeps are cut at an azimuth and not at a time, a beam that points aside has its revolution early or late.
     slack = 1e-3  # keeps rounding from deciding the ends
     late = times[-1] > duration / 2 - slack * interval
     start = times[-1] + interval / 2 - duration if late else min(-duration / 2, times[0])

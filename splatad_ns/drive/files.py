@@ -39,22 +39,25 @@ def reading(path: Path, cure: str = CURE) -> Iterator[None]:
 
 
 def read_text(path: Path) -> str:
+    """A UTF-8 file's text, without any byte-order mark."""
     with reading(path):
         return path.read_text(encoding="utf-8-sig")
 
 
 def read_json(path: Path) -> Any:
+    """A JSON file's content, in any of the encodings that JSON allows."""
     with reading(path):
         return json.loads(path.read_bytes())
 
 
 def read_image(path: Path) -> UInt8[np.ndarray, "H W 3"]:
+    """An image file's pixels as 8-bit RGB, whatever its own mode."""
     with reading(path), Image.open(path) as image:
         return np.array(image.convert("RGB"))
 
 
 def image_size(path: Path, cure: str = CURE) -> tuple[int, int]:
-    """Width and height. A file that is cut short is refused; a whole PNG or JPEG is not decoded to find that out."""
+    """An image's width and height. One that is cut short is refused, without decoding a whole PNG or JPEG."""
     with reading(path, cure), Image.open(path) as image:
         check_pixels(path, *image.size)
         if image.mode.startswith(("I", "F")):
@@ -93,14 +96,14 @@ def numbered_files(folder: Path, suffix: str) -> dict[int, Path]:
 
 
 def frame_files(folder: Path, suffix: str) -> dict[int, Path]:
-    """A sensor's files, named by frame."""
+    """A sensor's files by the frame numbers that name them, with a warning if some are lacking."""
     files = numbered_files(folder, suffix)
     report_gaps(folder, suffix, files)
     return files
 
 
 def report_gaps(folder: Path, suffix: str, frames: Collection[int]) -> None:
-    """Some published drives lack a few frames, so a gap is reported and not refused."""
+    """Warns of lacking frames. Some published drives lack a few, so a gap is not refused."""
     if not frames:
         warnings.warn(f"{folder} has no {suffix} files; that sensor is left out.", stacklevel=2)
     elif lacking := max(frames) - min(frames) + 1 - len(frames):

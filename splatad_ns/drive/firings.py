@@ -3,9 +3,10 @@
 import math
 
 import numpy as np
-from jaxtyping import Bool, Float64, Integer
+from jaxtyping import Bool, Float64
 
-from splatad_ns.drive.beams import Points
+from splatad_ns.drive.beams import Points, Rings, Times
+from splatad_ns.geometry.angles import azimuths_of, mean_angle
 from splatad_ns.sensors import Lidar
 
 SAME_RAY = math.radians(0.025)
@@ -14,11 +15,8 @@ and a quarter of the finest step of any lidar."""
 COARSE_SHARE = 0.02
 """Times are coarse if this share of the gaps in a ring holds one number of firings by time and another by azimuth."""
 
-Seconds = Float64[np.ndarray, " N"]
-Rings = Integer[np.ndarray, " N"]
 
-
-def firing_times(lidar: Lidar, points: Points, times: Seconds, rings: Rings) -> Seconds:
+def firing_times(lidar: Lidar, points: Points, times: Times, rings: Rings) -> Times:
     """The times as they are, or read from the azimuths if they are too coarse to count firings by.
 
     Many drivers give all points of a packet one time, and files round times to milliseconds or to float32.
@@ -37,7 +35,7 @@ def firing_times(lidar: Lidar, points: Points, times: Seconds, rings: Rings) -> 
 
 
 def single_returns(
-    lidar: Lidar, points: Points, times: Seconds, rings: Rings, intensities: Float64[np.ndarray, " N"]
+    lidar: Lidar, points: Points, times: Times, rings: Rings, intensities: np.ndarray
 ) -> Bool[np.ndarray, " N"]:
     """Which returns stand for their firings: the strongest, as lidars report by default, and of equals the nearest."""
     turned = _turned(lidar, points, times)
@@ -51,9 +49,8 @@ def single_returns(
     return kept
 
 
-def _turned(lidar: Lidar, points: Points, times: Seconds) -> Float64[np.ndarray, " N"]:
-    """Each point's azimuth along the spin, which goes on past a whole turn: the times tell which turn it is in."""
-    azimuths = np.sign(lidar.spin_rate) * np.arctan2(points[:, 1], points[:, 0])
+def _turned(lidar: Lidar, points: Points, times: Times) -> Float64[np.ndarray, " N"]:
+    """Each point's azimuth along the spin, unwrapped by its time so that it goes on past a whole revolution."""
+    azimuths = np.sign(lidar.spin_rate) * azimuths_of(points)
     phases = azimuths - abs(lidar.spin_rate) * times
-    usual = np.angle(np.exp(1j * phases).sum())
-    return azimuths - math.tau * np.rint((phases - usual) / math.tau)
+    return azimuths - math.tau * np.rint((phases - mean_angle(phases)) / math.tau)

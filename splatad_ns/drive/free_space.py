@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float64
 from scipy.ndimage import minimum_filter1d
 
 from splatad_ns.drive.log import SweepCapture
-from splatad_ns.drive.motion import compensate
+from splatad_ns.drive.motion import deskewed_returns
 from splatad_ns.geometry import Trajectory, to_child
 
 CELL = math.radians(0.5)
@@ -20,12 +20,11 @@ class FreeSpace:
     """The nearest return by ring and azimuth, as seen from where the lidar was in the middle of its sweep."""
 
     def __init__(self, capture: SweepCapture, ego: Trajectory, dropped_reach: float = 0.0) -> None:
-        """`dropped_reach` is the metres that count as free along the rising rays that were dropped."""
-        lidar, sweep = capture.sensor, capture.load()
-        sweep = sweep.take(sweep.returned)
-        self.points = compensate(sweep, lidar, ego, capture.time)
-        self.times = capture.time + sweep.times.astype(np.float64)
-        self._pose, self._height = ego.at(capture.time) @ lidar.ego_from_sensor, float(np.mean(lidar.heights))
+        """Loads the sweep. Along its rising rays that were dropped, `dropped_reach` metres count as free."""
+        lidar = capture.sensor
+        self.points, self.times = deskewed_returns(capture, ego)
+        self._pose = ego.at(capture.time) @ lidar.ego_from_sensor
+        self._height = float(np.mean(lidar.heights))
         self._elevations = np.sort(lidar.elevations)
         self._columns = math.ceil(math.tau / max(CELL, lidar.azimuth_step))
 

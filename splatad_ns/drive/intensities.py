@@ -11,14 +11,14 @@ PLAIN = ("intensity", "i", "scalar_intensity", "signal")
 
 
 def intensity_column(columns: Mapping[str, Float64[np.ndarray, " N"]], plain_first: bool = False) -> str | None:
-    """The first that varies, and that is not in decibels."""
+    """The name of the first known column that varies and is not in decibels, if there is one."""
     names = (*PLAIN, *CALIBRATED) if plain_first else (*CALIBRATED, *PLAIN)
     present = ((name, columns[name]) for name in names if len(columns.get(name, ())))
     return next((name for name, values in present if np.ptp(values) > 0 and np.median(values) >= 0), None)
 
 
 def intensity_scale(values: Float64[np.ndarray, " N"]) -> float:
-    """1 or 255 where the bulk of the values fits one of them. Retroreflectors may lie far above, and are clipped."""
+    """The value that counts as 1: 1 or 255 if the bulk fits. Retroreflectors may lie far above it."""
     bulk, bright = np.quantile(values, [0.95, 0.99]).tolist()
     if bulk <= 1.5:
         return 1.0

@@ -1,6 +1,5 @@
 """Gathers a dataset's boxes into tracks, with each box at the time at which the lidar met its object."""
 
-import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -9,7 +8,8 @@ from jaxtyping import Float64
 
 from splatad_ns.drive.limits import MAX_POSITION
 from splatad_ns.drive.log import Track
-from splatad_ns.geometry import Trajectory, to_child
+from splatad_ns.geometry import Pose, Trajectory, to_child
+from splatad_ns.geometry.angles import azimuths_of, wrapped
 from splatad_ns.sensors import Lidar
 
 
@@ -20,30 +20,29 @@ class Box(NamedTuple):
     size: tuple[float, float, float]
     """Length, width and height."""
     time: float
-    world_from_box: Float64[np.ndarray, "4 4"]
+    world_from_box: Pose
 
 
 def time_met(
-    lidar: Lidar, world_from_ego: Float64[np.ndarray, "4 4"], positions: Float64[np.ndarray, "*N 3"], mid_azimuth: float
+    lidar: Lidar, world_from_ego: Pose, positions: Float64[np.ndarray, "*N 3"], mid_azimuth: float
 ) -> Float64[np.ndarray, "*N"]:
     """Seconds after the middle of a sweep, when the lidar points at `mid_azimuth`, at which it meets world positions.
 
     Labels are drawn around the points, so a moving object's box shows where it was then.
     """
     local = to_child(world_from_ego @ lidar.ego_from_sensor, positions)
-    turned = np.arctan2(local[..., 1], local[..., 0]) - mid_azimuth
-    return ((turned + math.pi) % math.tau - math.pi) / lidar.spin_rate
+    return wrapped(azimuths_of(local) - mid_azimuth) / lidar.spin_rate
 
 
 def checked(box: Box) -> Box:
-    """Raises `ValueError` for an impossible size."""
+    """The same box, or a `ValueError` if its size is impossible."""
     if not all(0 < side < MAX_POSITION for side in box.size):
         raise ValueError(f"a box of track {box.id} has the size {box.size}")
     return box
 
 
 def tracks_from(boxes: Iterable[Box], period: float) -> tuple[Track, ...]:
-    """In the order of their first boxes, each with its median size. Raises `ValueError` for an impossible size."""
+    """A track for each id, as they first occur, with its median size. Raises `ValueError` for an impossible size."""
     runs: dict[str, list[Box]] = {}
     for box in map(checked, boxes):
         runs.setdefault(box.id, []).append(box)
@@ -54,7 +53,7 @@ def tracks_from(boxes: Iterable[Box], period: float) -> tuple[Track, ...]:
             # A box that crosses the seam is met at the end of one sweep and again as the next begins.
             if not kept or box.time > kept[-1].time + period / 2:
                 kept.append(box)
-        length, width, height = np.median([box.size for box in run], axis=0).tolist()
+        size = tuple(np.median([box.size for box in run], axis=0).tolist())
         trajectory = Trajectory(np.array([box.time for box in kept]), np.stack([box.world_from_box for box in kept]))
-        tracks.append(Track(run[0].id, run[0].label, (length, width, height), trajectory, run[0].deformable))
+        tracks.append(Track(run[0].id, run[0].label, size, trajectory, run[0].deformable))
     return tuple(tracks)

@@ -6,13 +6,14 @@ import numpy as np
 from jaxtyping import Bool, Float64
 from scipy.spatial import KDTree
 
-from splatad_ns.geometry import Trajectory, to_child, to_parent
-from splatad_ns.sensors import Camera, Lidar, Sweep
+from splatad_ns.geometry import Trajectory, in_box, to_child, to_parent
+from splatad_ns.sensors import Lidar, Sweep
+from splatad_ns.sensors.sensor import Sensor
 
 HALF_WIDTH = 1.0
 CLEARANCE, HEADROOM = 0.4, 0.4
 """Metres above the road at which the lane begins, and above the highest sensor at which it ends."""
-USUAL_MOUNT = 1.5
+USUAL_HEIGHT = 1.5
 """Metres from the road to the highest sensor, where no lidar shows the road."""
 SPACING, TIME_STEP = 0.25, 0.01
 """Metres between the poses along the path, and seconds between those from which they are chosen."""
@@ -27,26 +28,23 @@ def road_height(lidar: Lidar, sweep: Sweep) -> float | None:
 
 class Lane:
     def __init__(
-        self, ego: Trajectory, sensors: Sequence[Camera | Lidar], road: float | None, span: tuple[float, float]
+        self, ego: Trajectory, sensors: Sequence[Sensor], road: float | None, span: tuple[float, float]
     ) -> None:
-        """`road` is its z in the vehicle's frame, and `span` the times between which the vehicle drove."""
-        mounts = np.array([sensor.ego_from_sensor[:3, 3] for sensor in sensors])
-        highest = mounts[mounts[:, 2].argmax()]
-        low, high = (highest[2] - USUAL_MOUNT if road is None else road) + CLEARANCE, highest[2] + HEADROOM
-        self._centre, self._half_height = (
-            np.array([highest[0], np.median(mounts[:, 1]), (low + high) / 2]),
-            (high - low) / 2,
-        )
+        """The lane driven between the times of `span`. `road` is the road's z in the vehicle's frame."""
+        positions = np.array([sensor.ego_from_sensor[:3, 3] for sensor in sensors])
+        forward, _, top = positions[positions[:, 2].argmax()]
+        low, high = (top - USUAL_HEIGHT if road is None else road) + CLEARANCE, top + HEADROOM
+        self._centre = np.array([forward, np.median(positions[:, 1]), (low + high) / 2])
+        self._size = np.array([4 * SPACING, 2 * HALF_WIDTH, high - low])
         poses = ego.at(np.append(np.arange(*span, TIME_STEP), span[1]))
         travelled = np.append(0, np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1).cumsum())
         self._poses = poses[np.unique(travelled // SPACING, return_index=True)[1]]
         self._tree = KDTree(to_parent(self._poses, self._centre))
 
     def holds(self, points: Float64[np.ndarray, "N 3"]) -> Bool[np.ndarray, " N"]:
-        """Which world points lie in it."""
-        half_size = np.array([2 * SPACING, HALF_WIDTH, self._half_height])
-        distances, nearest = self._tree.query(points, distance_upper_bound=np.linalg.norm(half_size))
+        """Which world points lie in the space that the vehicle drove through."""
+        distances, nearest = self._tree.query(points, distance_upper_bound=np.linalg.norm(self._size / 2))
         inside = np.isfinite(distances)
         local = to_child(self._poses[nearest[inside]], points[inside]) - self._centre
-        inside[inside] = (np.abs(local) <= half_size).all(axis=1)
+        inside[inside] = in_box(local, self._size)
         return inside

@@ -17,20 +17,23 @@ MAX_POSITION = 1e12
 MAX_RANGE = 1e5
 """Metres along any axis. A point beyond it is no return: drivers mark a dropped ray so, and so does a damaged byte."""
 PERIODS = (0.035, 0.25)
-"""Seconds per turn that a lidar is believed to have unless it is told: those on vehicles spin at 5 to 25 Hz."""
+"""Seconds per revolution that a lidar is believed to have unless it is told: those on vehicles spin at 5 to 25 Hz."""
 
 
 def check_pixels(source: Path | str, width: int, height: int) -> None:
+    """Raises a `LogError` that names `source` if an image of this size is too large."""
     if width * height > MAX_PIXELS:
         raise LogError(f"{source} is {width}×{height}, and the limit is {MAX_PIXELS:,} pixels. Shrink the images.")
 
 
 def check_points(source: Path | str, count: int) -> None:
+    """Raises a `LogError` that names `source` if a sweep of so many points is too large."""
     if count > MAX_RAYS:
-        raise LogError(f"{source} has {count:,} points, and the limit is {MAX_RAYS:,}. Give one turn in each file.")
+        raise LogError(f"{source} has {count:,} points, and the limit is {MAX_RAYS:,}. Give one sweep in each file.")
 
 
 def check_duration(log: DriveLog) -> None:
+    """Raises a `LogError` if the log lasts too long to be trained on."""
     start, end = log.span
     if end - start > MAX_DURATION:
         raise LogError(
@@ -40,5 +43,6 @@ def check_duration(log: DriveLog) -> None:
 
 
 def check_frames(source: Path | str, count: int) -> None:
+    """Raises a `LogError` that names `source` if so many frames are too many for one sensor."""
     if count > MAX_FRAMES:
         raise LogError(f"{source} has {count:,} frames, and the limit is {MAX_FRAMES:,}. Cut the drive into parts.")

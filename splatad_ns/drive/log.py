@@ -1,14 +1,15 @@
 """`DriveLog`: the one form in which the rest of the package sees a dataset."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
-from jaxtyping import Bool, Float64, UInt8
+from jaxtyping import Bool, UInt8
 
 from splatad_ns.drive.provenance import Value
 from splatad_ns.errors import InputError
-from splatad_ns.geometry import Trajectory
+from splatad_ns.geometry import Pose, Trajectory
 from splatad_ns.sensors import Camera, Lidar, Sweep
 
 
@@ -40,6 +41,9 @@ class SweepCapture:
     time: float
     """The middle of the sweep."""
     load: Callable[[], Sweep]
+
+
+Capture = ImageCapture | SweepCapture
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +86,17 @@ class DriveLog:
     found_masks: tuple[str, ...] = ()
     """The cameras that came without a mask, and in whose images the vehicle's body was found and masked."""
 
+    @classmethod
+    def of(cls, name: str, ego: Trajectory, captures: list[Capture], tracks: Iterable[Track], origin: Origin) -> Self:
+        """The log of these captures, with the sensors that made them."""
+        images = tuple(capture for capture in captures if isinstance(capture, ImageCapture))
+        sweeps = tuple(capture for capture in captures if isinstance(capture, SweepCapture))
+        cameras = tuple(dict.fromkeys(image.sensor for image in images))
+        lidars = tuple(dict.fromkeys(sweep.sensor for sweep in sweeps))
+        return cls(name, ego, cameras, lidars, images, sweeps, tuple(tracks), origin)
+
     @property
-    def captures(self) -> tuple[ImageCapture | SweepCapture, ...]:
+    def captures(self) -> tuple[Capture, ...]:
         return (*self.images, *self.sweeps)
 
     @property
@@ -96,5 +109,6 @@ class DriveLog:
         times = [float(capture.time) for capture in self.captures]
         return min(times), max(times)
 
-    def world_from_sensor(self, capture: ImageCapture | SweepCapture) -> Float64[np.ndarray, "4 4"]:
+    def world_from_sensor(self, capture: Capture) -> Pose:
+        """The pose of a capture's sensor at the middle of its exposure or sweep."""
         return self.ego.at(capture.time) @ capture.sensor.ego_from_sensor

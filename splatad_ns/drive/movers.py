@@ -29,7 +29,7 @@ MOVED_SHARE = 0.3
 FEWEST_SIGHTINGS, SLOWEST, FASTEST, HARDEST = 3, 0.8, 45.0, 8.0
 """Of a track: sweeps that show it moved, its speeds in m/s, and its acceleration in m/s²."""
 SHORTEST_VEHICLE = 2.2
-MATCH, MATCHED_SHARE = 0.3, 0.6
+MATCH, LEAST_FITNESS = 0.3, 0.6
 """Two sightings are of one object if this share of the smaller one's points can be brought within so many metres."""
 
 
@@ -50,7 +50,7 @@ Path = list[tuple[_Sighting, Float64[np.ndarray, " 3"]]]
 
 
 def find_movers(log: DriveLog, known: Sequence[Track]) -> tuple[Track, ...]:
-    """Outside the `known` boxes. Each lasts from a sweep before its first sighting to one after its last."""
+    """Tracks for what moves outside the `known` boxes, each from a sweep before it is seen to one after."""
     found: list[Track] = []
     for lidar in log.lidars:
         sweeps = [sweep for sweep in log.sweeps if sweep.sensor is lidar]
@@ -80,7 +80,7 @@ def _sightings(sweeps: Sequence[SweepCapture], ego: Trajectory, known: Sequence[
         witnesses, seen = [space(index + k) for k in WITNESSES if 0 <= index + k < len(sweeps)], []
         for rows in objects(points, heights):
             if len(rows) >= FEWEST_POINTS and np.hypot(*np.ptp(points[rows, :2], axis=0)) < LONGEST:
-                # The two sides of the seam are a whole turn apart in time, so only the larger is kept.
+                # The two sides of the seam are a whole revolution apart in time, so only the larger is kept.
                 middle = np.quantile(times[rows], 0.5, method="lower")
                 rows = rows[np.abs(times[rows] - middle) < capture.sensor.period / 2]
                 own = points[rows][voxel_downsample(points[rows], 0.1)[0]]
@@ -110,16 +110,20 @@ def _followed(path: Path, later: list[list[_Sighting]]) -> Path:
     missed = 0
     for seen in later:
         step = _next(path, seen)
-        path, missed = (path, missed + 1) if step is None else ([*path, step], 0)
+        if step is None:
+            missed += 1
+        else:
+            path, missed = [*path, step], 0
         if missed == (1 if len(path) == 1 else 2):
             break
     return path
 
 
 def _next(path: Path, seen: list[_Sighting]) -> tuple[_Sighting, Float64[np.ndarray, " 3"]] | None:
-    (last, place), (before, earlier) = path[-1], path[max(len(path) - 3, 0)]
+    last, place = path[-1]
+    before, earlier = path[max(len(path) - 3, 0)]
     velocity = None if before is last else (place - earlier) / (last.time - before.time)
-    best, step = MATCHED_SHARE, None
+    best, step = LEAST_FITNESS, None
     for each in seen:
         seconds, between = each.time - last.time, each.centre - last.centre
         if velocity is None:
@@ -129,26 +133,26 @@ def _next(path: Path, seen: list[_Sighting]) -> tuple[_Sighting, Float64[np.ndar
             guess, slack = velocity * seconds, MATCH + HARDEST * seconds**2
             possible = np.linalg.norm(between - guess) < slack + 2.0
         if possible and abs(seconds) > 1e-3 and 1 / 4 < len(each.points) / len(last.points) < 4:
-            shift, share = _align(last.points, each.points, guess)
-            merit = share - 0.01 * np.linalg.norm(shift - (0 if velocity is None else guess))
-            if merit > best and np.linalg.norm(shift - guess) < slack:
-                best, step = float(merit), (each, place + shift)
+            offset, fitness = _align(last.points, each.points, guess)
+            merit = fitness - 0.01 * np.linalg.norm(offset - (0 if velocity is None else guess))
+            if merit > best and np.linalg.norm(offset - guess) < slack:
+                best, step = float(merit), (each, place + offset)
     return step
 
 
 def _align(
-    points: Float64[np.ndarray, "N 3"], target: Float64[np.ndarray, "M 3"], shift: Float64[np.ndarray, " 3"]
+    points: Float64[np.ndarray, "N 3"], target: Float64[np.ndarray, "M 3"], offset: Float64[np.ndarray, " 3"]
 ) -> tuple[Float64[np.ndarray, " 3"], float]:
-    """The level shift that lays the points on the target, by iterated closest points, and the share that match."""
+    """The level translation that lays the points on the target, by ICP, and its fitness: the share that match."""
     if len(points) > len(target):
-        back, share = _align(target, points, -shift)
-        return -back, share
+        back, fitness = _align(target, points, -offset)
+        return -back, fitness
     tree = KDTree(target)
     for _ in range(10):
-        distances, nearest = tree.query(points + shift)
+        distances, nearest = tree.query(points + offset)
         weights = 1 / (1 + (distances / MATCH) ** 2)
-        shift = shift + np.average(target[nearest] - points - shift, axis=0, weights=weights) * [1, 1, 0]
-    return shift, float(np.mean(distances < MATCH))
+        offset = offset + np.average(target[nearest] - points - offset, axis=0, weights=weights) * [1, 1, 0]
+    return offset, float(np.mean(distances < MATCH))
 
 
 def _boxed(path: Path, name: str) -> Track:
@@ -161,8 +165,6 @@ def _boxed(path: Path, name: str) -> Track:
     local = np.concatenate([to_child(pose, each.points) for pose, (each, _) in zip(poses, path, strict=True)])
     low, high = np.quantile(local, [0.002, 0.998], axis=0) + np.array([[-0.1], [0.1]])
     low[2] = min(low[2], 0.15)
-    poses[:, :3, 3] += poses[:, :3, :3] @ ((low + high) / 2)
+    trajectory = Trajectory(times, poses).offset_by(rigid(translation=(low + high) / 2))
     length, width, height = (high - low).tolist()
-    return Track(
-        name, LABEL, (length, width, height), Trajectory(times, poses), length < SHORTEST_VEHICLE and width < 1.2
-    )
+    return Track(name, LABEL, (length, width, height), trajectory, deformable=length < SHORTEST_VEHICLE and width < 1.2)

@@ -62,6 +62,7 @@ def recognise(path: Path, sequence: str | None = None) -> Parser:
 
 
 def with_sequence(parser: Parser, sequence: str | None) -> Parser:
+    """The parser, set to read that sequence if one is given. Raises `LogError` if it has no sequences."""
     if sequence is None:
         return parser
     if "sequence" not in parser.__dataclass_fields__:

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from statistics import median_low
 
-from splatad_ns.drive.log import ImageCapture, SweepCapture
+from splatad_ns.drive.log import Capture
 
 LATE = 0.75
 """The share of a period by which a capture must be late to count as the next one. nuScenes' cameras vary by half."""
 SAME_RATE = 0.1
 """The share by which two sensors' periods may differ if they are to be counted together."""
 
-Run = Sequence[ImageCapture | SweepCapture]
+Run = Sequence[Capture]
 """One sensor's captures, in the order of time."""
 
 
 def period_numbers(run: Run, runs: Sequence[Run]) -> list[int]:
-    """They count from 0 at the first capture of any of the `runs` that has the same rate."""
+    """Each capture's number in periods, from 0 at the first capture of any of the `runs` with the same rate."""
     if len(run) < 2:
         return [0] * len(run)
     period = _period(run)
@@ -37,9 +37,7 @@ def _period(run: Run) -> float:
     return median_low(later.time - earlier.time for earlier, later in pairwise(run))
 
 
-def _periods_between(
-    earlier: ImageCapture | SweepCapture, later: ImageCapture | SweepCapture, period: float, expected: int
-) -> int:
+def _periods_between(earlier: Capture, later: Capture, period: float, expected: int) -> int:
     """The `expected` number, unless the times contradict it."""
     measured = (later.time - earlier.time) / period
     return expected if abs(measured - expected) < LATE else round(measured)

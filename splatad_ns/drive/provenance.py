@@ -33,5 +33,5 @@ def model_values(lidar: Lidar) -> dict[str, str]:
 
 
 def values_of(lidar: Lidar, known: Mapping[str, tuple[Value, ...]]) -> tuple[Value, ...]:
-    """`known` is a log's `lidar_values`. A dataset's parser gives the whole model."""
+    """How a lidar was read, by a log's `lidar_values`. One that is not among them was given in full."""
     return known.get(lidar.name) or tuple(Value(key, shown, "given") for key, shown in model_values(lidar).items())

@@ -1,8 +1,8 @@
 """Removes the drift of a log's poses by aligning its sweeps with each other.
 
-The correction is a cubic spline over time of six numbers: a turn of the vehicle about its own origin and a shift, both
-along the world's axes. All sweeps are fitted at once, by Gauss–Newton on point-to-plane distances. The recorded poses
-keep supplying the quick motion, so a frame between two sweeps is corrected as well as they are.
+The correction is a cubic spline over time of six numbers: a rotation vector about the vehicle's origin and a
+translation, both in the world's axes. All sweeps are fitted at once, by Gauss–Newton on point-to-plane distances. The
+recorded poses supply the quick motion, so a frame between two sweeps is corrected as well as they are.
 """
 
 from collections.abc import Iterator
@@ -30,12 +30,14 @@ MIN_NORMAL_COSINE = 0.95
 MATCH_NOISE = 0.05
 """Metres. Above a lidar's own noise, because neighbouring patches share their errors."""
 LEVER = 15.0
-"""Metres at which a turn is compared with a shift."""
+"""Metres at which a rotation is compared with a translation."""
 MIN_SENSITIVITY = 2e-3
 """A pair says nothing about a motion that moves its patches along their normals by less than this mean square."""
 
 # Standard deviations of the correction, in radians and metres, and of its first two derivatives.
 PRIOR = np.repeat([[5e-3, 3.0], [1e-2, 0.3], [4e-3, 0.2]], 3, axis=1)
+
+Controls = Float64[np.ndarray, "C 6"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,12 +95,8 @@ def _prior(count: int, spacing: float) -> sparse.csr_array:
 
 
 def _step(
-    scans: list[list[_Scan]],
-    controls: Float64[np.ndarray, "C 6"],
-    prior: sparse.csr_array,
-    scale: float,
-    gaps: tuple[int, ...],
-) -> Float64[np.ndarray, "C 6"]:
+    scans: list[list[_Scan]], controls: Controls, prior: sparse.csr_array, scale: float, gaps: tuple[int, ...]
+) -> Controls:
     """Matches the sweeps as they now lie, and gives the Gauss–Newton update."""
     gradient = prior @ controls.ravel()
     known = prior.tocoo()
@@ -114,7 +112,7 @@ def _step(
 
 
 def _pairs(
-    scans: list[list[_Scan]], controls: Float64[np.ndarray, "C 6"], gaps: tuple[int, ...]
+    scans: list[list[_Scan]], controls: Controls, gaps: tuple[int, ...]
 ) -> Iterator[tuple[_Scan, _Scan, KDTree]]:
     """Corrected sweeps of one lidar that lie `gaps` apart, with a tree of the second one's patches."""
     for run in scans:
@@ -124,10 +122,11 @@ def _pairs(
             yield from ((moved[index - gap], target, tree) for gap in gaps if gap <= index)
 
 
-def _moved(scan: _Scan, controls: Float64[np.ndarray, "C 6"]) -> _Scan:
+def _moved(scan: _Scan, controls: Controls) -> _Scan:
     correction = scan.basis @ controls[scan.controls]
-    turn, pivots = Rotation.from_rotvec(correction[:, :3]), scan.pivots + correction[:, 3:]
-    centres, normals = turn.apply(scan.surfels.centres - scan.pivots) + pivots, turn.apply(scan.surfels.normals)
+    rotation, pivots = Rotation.from_rotvec(correction[:, :3]), scan.pivots + correction[:, 3:]
+    centres = rotation.apply(scan.surfels.centres - scan.pivots) + pivots
+    normals = rotation.apply(scan.surfels.normals)
     return replace(scan, surfels=replace(scan.surfels, centres=centres, normals=normals), pivots=pivots)
 
 
@@ -151,10 +150,10 @@ def _linearise(
     # Both sweeps share one derivative, about one pivot, so that moving them together costs exactly nothing.
     pivot = source.pivots.mean(axis=0)
     by_pose = np.hstack([np.cross((ours.centres[i] + theirs.centres[j]) / 2 - pivot, normals), normals])
-    by_turn, by_shift = np.hsplit(weights[:, None] * by_pose @ _observable(by_pose, weights), 2)
+    by_rotvec, by_offset = np.hsplit(weights[:, None] * by_pose @ _observable(by_pose, weights), 2)
     blocks = []
     for sign, scan, index in ((1, source, i), (-1, target, j)):
-        by_correction = sign * np.hstack([by_turn + np.cross(pivot - scan.pivots[index], by_shift), by_shift])
+        by_correction = sign * np.hstack([by_rotvec + np.cross(pivot - scan.pivots[index], by_offset), by_offset])
         blocks.append((scan.basis[index, :, None] * by_correction[:, None]).reshape(len(i), 6 * len(scan.controls)))
     return np.hstack(blocks), weights * residuals
 

@@ -1,4 +1,4 @@
-"""The rings of a file that lists its points ring by ring. They hold however far compensation has moved the points."""
+"""The rings of a file that lists its points ring by ring. They hold however far deskewing has moved the points."""
 
 import math
 from collections.abc import Sequence
@@ -6,11 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Integer
 
-from splatad_ns.drive.beams import MAX_RINGS, Beams, Points, fit_beams
-from splatad_ns.drive.spin import turns_of
+from splatad_ns.drive.beams import MAX_RINGS, Beams, Points, Rings, fit_beams
+from splatad_ns.drive.spin import revolutions_of
+from splatad_ns.geometry.angles import radii_of
 
 BACKWARD = 0.08
-"""Turns by which the azimuth may step back within a ring, as compensation makes it do at the edge of a near object."""
+"""Revolutions by which the azimuth may step back within a ring, as deskewing makes it at a near object's edge."""
 REACH = math.radians(0.7)
 """How far a point may lie from the beam of its run."""
 CRISP = math.radians(0.015)
@@ -21,7 +22,7 @@ Runs = Integer[np.ndarray, " N"]
 
 def runs_of(points: Points) -> Runs | None:
     """Numbers the stretches of the file that each go once round. `None` if it is in another order."""
-    steps = (np.diff(turns_of(points, False)) + 0.5) % 1 - 0.5
+    steps = (np.diff(revolutions_of(points, False)) + 0.5) % 1 - 0.5
     if len(steps) < 100:
         return None
     clockwise = np.count_nonzero(steps < 0) > np.count_nonzero(steps > 0)
@@ -32,13 +33,13 @@ def runs_of(points: Points) -> Runs | None:
     if not 1.5 < turned[-1] < MAX_RINGS:
         return None
     # The first ring begins at the cut or the last one ends there, unless both have no returns near it.
-    slopes = points[:, 2] / np.hypot(points[:, 0], points[:, 1]).clip(min=1e-3)
+    slopes = points[:, 2] / radii_of(points).clip(min=1e-3)
     cuts = (np.floor(np.maximum.accumulate(turned) - cut).astype(int) for cut in (-1e-4, turned[-1] % 1 - 1 + 1e-4))
     return min(cuts, key=lambda runs: np.abs(np.diff(slopes))[np.diff(runs) == 0].sum())
 
 
 def beams_of_runs(sweeps: Sequence[tuple[Points, Runs]]) -> Beams | None:
-    """From the sweeps with the most runs, since a ring without returns leaves none. `None` if runs are no rings."""
+    """The beams of the sweeps with the most runs, since a silent ring leaves none. `None` if runs are no rings."""
     counts = [_full_runs(runs) for _, runs in sweeps]
     most = max(map(len, counts))
     chosen = [(each, full) for each, full in zip(sweeps, counts, strict=True) if len(full) == most]
@@ -51,7 +52,7 @@ def beams_of_runs(sweeps: Sequence[tuple[Points, Runs]]) -> Beams | None:
     return beams.top_down() if all(np.mean(errors[rings == ring] < REACH) > 0.8 for ring in range(most)) else None
 
 
-def rings_of(points: Points, runs: Runs | None, beams: Beams) -> Integer[np.ndarray, " N"]:
+def rings_of(points: Points, runs: Runs | None, beams: Beams) -> Rings:
     """Each point's nearest beam or, where errors in the poses make that unsure, the beam of its run."""
     nearest = beams.nearest(points)
     if runs is None or not len(points) or np.median(np.abs(beams.errors(points, nearest))) < CRISP:

@@ -10,7 +10,7 @@ from jaxtyping import Bool, UInt8
 from PIL import Image
 from scipy.interpolate import make_interp_spline
 
-from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture
+from splatad_ns.drive.log import Capture, DriveLog, ImageCapture, LogError
 from splatad_ns.drive.periods import Run, period_numbers
 from splatad_ns.sensors import Camera
 
@@ -32,7 +32,7 @@ def select(
         raise LogError(f"{log.name} has no sensor named {', '.join(unknown)}. Choose from {', '.join(names)}.")
     frames = _common_frames(log)
 
-    def wanted(capture: ImageCapture | SweepCapture) -> bool:
+    def wanted(capture: Capture) -> bool:
         return (
             (sensors is None or capture.sensor.name in sensors)
             and (first_frame is None or frames[capture] >= first_frame)
@@ -48,12 +48,12 @@ def select(
     return selected
 
 
-def with_captures(log: DriveLog, wanted: Callable[[ImageCapture | SweepCapture], bool]) -> DriveLog:
-    """The wanted captures, and the sensors that still have one."""
-    images, sweeps = tuple(filter(wanted, log.images)), tuple(filter(wanted, log.sweeps))
-    cameras = tuple(camera for camera in log.cameras if any(image.sensor is camera for image in images))
-    lidars = tuple(lidar for lidar in log.lidars if any(sweep.sensor is lidar for sweep in sweeps))
-    return replace(log, cameras=cameras, lidars=lidars, images=images, sweeps=sweeps)
+def with_captures(log: DriveLog, wanted: Callable[[Capture], bool]) -> DriveLog:
+    """The log with the wanted captures alone, and with the sensors that still have one."""
+    log = _filtered(log, wanted)
+    used = {capture.sensor for capture in log.captures}
+    cameras = tuple(camera for camera in log.cameras if camera in used)
+    return replace(log, cameras=cameras, lidars=tuple(lidar for lidar in log.lidars if lidar in used))
 
 
 def downscale(log: DriveLog, factor: int) -> DriveLog:
@@ -78,23 +78,23 @@ def crop(log: DriveLog, bottom_rows: Mapping[str, int]) -> DriveLog:
 def split(log: DriveLog, hold_out_every: int = 2, count_lost: bool = True) -> tuple[DriveLog, DriveLog]:
     """The training and the held-out part. Of each sensor's captures, the last of every `hold_out_every` is held out.
 
-    0 holds out none. With `count_lost` a lost capture keeps its turn, so sensors of one rate hold out the same moments.
+    0 holds out none. With `count_lost` a lost capture still counts, so sensors of one rate hold out the same moments.
     A sensor always has a capture that trains.
     """
     if hold_out_every < 0 or hold_out_every == 1:
         raise LogError(f"hold_out_every is {hold_out_every}. Give 2 or more, or 0 to train on every frame.")
     runs = _runs(log)
-    training: list[ImageCapture | SweepCapture] = []
+    training: list[Capture] = []
     for run in runs:
         numbers = period_numbers(run, runs) if count_lost else range(len(run))
-        turns = zip(run, numbers, strict=True)
-        training += [capture for capture, n in turns if not hold_out_every or (n + 1) % hold_out_every] or run[:1]
+        counted = zip(run, numbers, strict=True)
+        training += [capture for capture, n in counted if not hold_out_every or (n + 1) % hold_out_every] or run[:1]
     return _parts(log, set(training))
 
 
 def split_as_released(log: DriveLog) -> tuple[DriveLog, DriveLog]:
-    """As SplatAD's authors split: half of each sensor's captures train, evenly spaced from its first to its last. Of
-    80, those are 0, 2, …, 76 and 79."""
+    """The training and the held-out part, as SplatAD's authors split: half of each sensor's captures train, evenly
+    spaced from its first to its last. Of 80, those are 0, 2, …, 76 and 79."""
     training = set()
     for run in _runs(log):
         training |= {run[place] for place in np.linspace(0, len(run) - 1, (len(run) + 1) // 2).astype(int)}
@@ -109,21 +109,21 @@ def spread(items: Sequence[T], count: int) -> list[T]:
 
 def _runs(log: DriveLog) -> list[Run]:
     """Each sensor's captures, the lidars' first."""
-    runs: dict[str, list[ImageCapture | SweepCapture]] = {}
+    runs: dict[str, list[Capture]] = {}
     for capture in sorted(log.captures, key=lambda capture: isinstance(capture, ImageCapture)):
         runs.setdefault(capture.sensor.name, []).append(capture)
     return list(runs.values())
 
 
-def _parts(log: DriveLog, training: Collection[ImageCapture | SweepCapture]) -> tuple[DriveLog, DriveLog]:
-    def part(trains: bool) -> DriveLog:
-        images = tuple(image for image in log.images if (image in training) == trains)
-        return replace(log, images=images, sweeps=tuple(sweep for sweep in log.sweeps if (sweep in training) == trains))
-
-    return part(True), part(False)
+def _parts(log: DriveLog, training: Collection[Capture]) -> tuple[DriveLog, DriveLog]:
+    return _filtered(log, lambda capture: capture in training), _filtered(log, lambda capture: capture not in training)
 
 
-def _common_frames(log: DriveLog) -> dict[ImageCapture | SweepCapture, int]:
+def _filtered(log: DriveLog, wanted: Callable[[Capture], bool]) -> DriveLog:
+    return replace(log, images=tuple(filter(wanted, log.images)), sweeps=tuple(filter(wanted, log.sweeps)))
+
+
+def _common_frames(log: DriveLog) -> dict[Capture, int]:
     """Each capture's own frame if its sensor keeps step with the first one, or else that one's nearest frame."""
     frames = {capture: capture.frame for capture in log.captures}
     first, *others = _runs(log) or [[]]
@@ -147,27 +147,17 @@ def _reduced(log: DriveLog, sizes: Mapping[Camera, tuple[int, int]], factor: int
             blocks = image.mask[: camera.height * factor, : camera.width * factor]
             masks[key] = blocks.reshape(camera.height, factor, camera.width, factor).all(axis=(1, 3))
         # The cut lines were read last, or first, so the middle of what remains has another time.
-        shift = camera.readout_sign * (camera.readout_time - image.sensor.readout_time) / 2
+        delay = camera.readout_sign * (camera.readout_time - image.sensor.readout_time) / 2
         load = partial(_load_smaller, image.load, camera, factor)
-        images.append(ImageCapture(camera, image.frame, image.time + shift, load, masks.get(key)))
+        images.append(ImageCapture(camera, image.frame, image.time + delay, load, masks.get(key)))
     return replace(log, cameras=tuple(smaller.values()), images=tuple(images))
 
 
 def _smaller_camera(camera: Camera, width: int, height: int, factor: int) -> Camera:
     kept = height * factor / camera.height if camera.reads_rows else width * factor / camera.width
-    return replace(
-        camera,
-        width=width,
-        height=height,
-        fx=camera.fx / factor,
-        fy=camera.fy / factor,
-        cx=camera.cx / factor,
-        cy=camera.cy / factor,
-        readout_time=camera.readout_time * kept,
-    )
+    binned = camera.with_lens(camera.lens.binned(factor))
+    return replace(binned, width=width, height=height, readout_time=camera.readout_time * kept)
 
 
-def _load_smaller(
-    load: Callable[[], UInt8[np.ndarray, "H W 3"]], camera: Camera, factor: int
-) -> UInt8[np.ndarray, "h w 3"]:
+def _load_smaller(load: Callable[[], np.ndarray], camera: Camera, factor: int) -> UInt8[np.ndarray, "h w 3"]:
     return np.array(Image.fromarray(load()).reduce(factor, box=(0, 0, camera.width * factor, camera.height * factor)))

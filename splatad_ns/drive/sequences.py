@@ -9,7 +9,7 @@ MOST_LISTED = 200
 
 
 def find_folders(path: Path, wanted: Callable[[Path], bool], depth: int) -> list[Path]:
-    """`path` if it is wanted, or else the wanted folders of the first level that has any, `depth` levels at most."""
+    """The wanted folders of the first level that has any, from `path` itself down to `depth` levels below."""
     level = [path.resolve() if path.name in ("", "..") else path.absolute()]
     for below in range(depth + 1):
         if below:

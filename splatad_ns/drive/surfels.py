@@ -8,9 +8,9 @@ from jaxtyping import Float64, Integer
 from scipy.spatial import KDTree
 
 from splatad_ns.drive.log import SweepCapture, Track
-from splatad_ns.drive.motion import compensate
+from splatad_ns.drive.motion import deskewed_returns
 from splatad_ns.drive.tracks import inside_box
-from splatad_ns.geometry import Trajectory
+from splatad_ns.geometry import Trajectory, fit_planes, voxel_keys
 
 VOXEL = 0.15
 """Metres. Returns are averaged in cells of this size, so that a patch spans several rings even near the sensor."""
@@ -37,10 +37,8 @@ class Surfels:
 
 def find_surfels(capture: SweepCapture, ego: Trajectory, moving: Sequence[Track]) -> Surfels:
     """The flat patches of a sweep that lie outside the moving boxes."""
-    sweep = capture.load()
-    points = compensate(sweep, capture.sensor, ego, capture.time)
-    times = capture.time + sweep.times.astype(np.float64)
-    static = sweep.returned
+    points, times = deskewed_returns(capture, ego)
+    static = np.ones(len(points), bool)
     for track in moving:
         static &= ~inside_box(track, points, times)[0]
     if not static.any():
@@ -53,19 +51,16 @@ def find_surfels(capture: SweepCapture, ego: Trajectory, moving: Sequence[Track]
     distances, neighbours = KDTree(events).query(seeds, NEIGHBOURS, distance_upper_bound=MAX_RADIUS)
     patches = events[neighbours[np.isfinite(distances[:, -1])]]
 
-    means = patches.mean(axis=1)
-    offsets = (patches - means[:, None])[..., :3]
-    variances, axes = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets / NEIGHBOURS)
-    thickness, width, length = np.sqrt(variances.clip(0)).T
+    centres, variances, axes = fit_planes(patches[..., :3])
+    thickness, width, length = np.sqrt(variances).T
     # A stretch of one ring is thin in two directions and has no normal.
     flat = (thickness < 0.2 * width) & (width > 0.25 * length)
-    centres, normals = means[flat, :3], axes[flat, :, 0]
+    centres, normals = centres[flat], axes[flat, :, 0]
     sensor = (ego.at(capture.time) @ capture.sensor.ego_from_sensor)[:3, 3]
     normals[np.einsum("ni,ni->n", normals, sensor - centres) < 0] *= -1
-    return Surfels(centres, normals, thickness[flat], capture.time + means[flat, 3] / SEAM_SPEED)
+    return Surfels(centres, normals, thickness[flat], capture.time + patches[flat, :, 3].mean(axis=1) / SEAM_SPEED)
 
 
 def _cells(events: Float64[np.ndarray, "N 4"], size: float) -> Integer[np.ndarray, " N"]:
-    """A number for the cube, and the half of the sweep, in which each point lies."""
-    index = np.column_stack([(events[:, :3] - events[:, :3].min(axis=0)) / size, events[:, 3] > 0]).astype(np.int64)
-    return np.ravel_multi_index(tuple(index.T), index.max(axis=0) + 1)
+    """A number for the voxel, and the half of the sweep, in which each point lies."""
+    return 2 * voxel_keys(events[:, :3] - events[:, :3].min(axis=0), size) + (events[:, 3] > 0)

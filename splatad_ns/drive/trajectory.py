@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.limits import MAX_POSITION
-from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture
+from splatad_ns.drive.log import DriveLog, LogError
 from splatad_ns.drive.selection import with_captures
-from splatad_ns.geometry import Trajectory, rigid
+from splatad_ns.geometry import Poses, Trajectory, rigid
 
 POSE_REACH = 0.06
 """Seconds beyond the first and last pose at which a capture still has one: a little over half of a usual frame."""
@@ -20,8 +20,8 @@ TOP_SPEED = 70.0
 """Metres a second that no road vehicle exceeds."""
 
 
-def from_quaternions(wxyz: ArrayLike, translation: ArrayLike) -> Float64[np.ndarray, "*batch 4 4"]:
-    """One pose or many. Raises `ValueError`, for `files.reading`, unless all are finite and of unit length."""
+def from_quaternions(wxyz: ArrayLike, translation: ArrayLike) -> Poses:
+    """One pose or many as matrices. Raises `ValueError` unless all are finite and of unit length."""
     wxyz, translation = np.asarray(wxyz, dtype=np.float64), np.asarray(translation, dtype=np.float64)
     if wxyz.shape[-1:] != (4,) or translation.shape != (*wxyz.shape[:-1], 3):
         raise ValueError("a pose needs a quaternion of four numbers and a position of three")
@@ -36,10 +36,8 @@ def from_quaternions(wxyz: ArrayLike, translation: ArrayLike) -> Float64[np.ndar
     return rigid(Rotation.from_quat(wxyz, scalar_first=True), translation)
 
 
-def trajectory_from(
-    times: Float64[np.ndarray, " T"], poses: Float64[np.ndarray, "T 4 4"], spacing: float = 1e-4
-) -> Trajectory:
-    """From dated poses in any order. One within `spacing` seconds of another must repeat it, and is left out."""
+def trajectory_from(times: Float64[np.ndarray, " T"], poses: Poses, spacing: float = 1e-4) -> Trajectory:
+    """The trajectory of dated poses in any order. One within `spacing` seconds of another must repeat it."""
     if len(times) == 0:
         raise ValueError("it has no poses")
     order = np.argsort(times, kind="stable")
@@ -52,14 +50,9 @@ def trajectory_from(
     return Trajectory(times[kept], poses[kept])
 
 
-def within_poses(log: DriveLog, source: Path, reach: float = POSE_REACH) -> DriveLog:
+def within_poses(log: DriveLog, source: Path) -> DriveLog:
     """Leaves out, with a warning, the captures from before or after the poses in the file `source`."""
-    start, end = log.ego.times[0] - reach, log.ego.times[-1] + reach
-
-    def posed(capture: ImageCapture | SweepCapture) -> bool:
-        return bool(start <= capture.time <= end)
-
-    lost = Counter(capture.sensor.name for capture in log.captures if not posed(capture))
+    lost = Counter(capture.sensor.name for capture in log.captures if not log.ego.covers(capture.time, POSE_REACH))
     if not log.captures:
         raise LogError(f"{source} dates none of the images and sweeps. Give it as it was published.")
     if lost.total() == len(log.captures):
@@ -69,4 +62,4 @@ def within_poses(log: DriveLog, source: Path, reach: float = POSE_REACH) -> Driv
         )
     if counts := ", ".join(f"{count} of {name}" for name, count in lost.items()):
         warnings.warn(f"{source} has no poses for some frames ({counts}); they are left out.", stacklevel=2)
-    return with_captures(log, posed)
+    return with_captures(log, lambda capture: log.ego.covers(capture.time, POSE_REACH))

@@ -25,18 +25,18 @@ _LEAST_RECORD = 54
 
 @contextmanager
 def opened(path: Path, fault: type[InputError]) -> Iterator[laspy.LasReader]:
-    """Raises `fault`, also for damage that shows only as the points are read."""
+    """Yields a reader of the file. Raises `fault`, also for damage that shows only as the points are read."""
     if not path.is_file():
         raise fault(f"{path} is missing. Give LAS or LAZ tiles, or a folder of them.")
     with path.open("rb") as file:
         if file.read(len(SIGNATURE)) != SIGNATURE:
             raise fault(f"{path} is no LAS or LAZ file. Convert or unpack it.")
-        with _blamed(path, fault):
+        with _damage_as(path, fault):
             yield _checked_reader(file, path.stat().st_size)
 
 
 @contextmanager
-def _blamed(path: Path, fault: type[InputError]) -> Iterator[None]:
+def _damage_as(path: Path, fault: type[InputError]) -> Iterator[None]:
     try:
         yield
     except InputError:

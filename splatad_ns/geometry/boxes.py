@@ -1,9 +1,13 @@
 """Boxes that are centred on their own frame."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
+"""Those of a box whose sides are 1 long."""
 
 
 def in_box(points: Any, size: ArrayLike, padding: ArrayLike = 0.0) -> Any:

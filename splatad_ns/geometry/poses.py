@@ -12,11 +12,11 @@ Pose = Float64[np.ndarray, "4 4"]
 Poses = Float64[np.ndarray, "*batch 4 4"]
 
 
-def rigid(rotation: Rotation, translation: ArrayLike) -> Poses:
-    """The transforms that rotate and then translate."""
-    translation = np.asarray(translation, dtype=np.float64)
-    matrix = np.tile(np.eye(4), (*translation.shape[:-1], 1, 1))
-    matrix[..., :3, :3], matrix[..., :3, 3] = rotation.as_matrix(), translation
+def rigid(rotation: Rotation | None = None, translation: ArrayLike = (0, 0, 0)) -> Poses:
+    """The transforms that rotate and then translate. Either part may be left out, or be one for all."""
+    rotations = np.eye(3) if rotation is None else rotation.as_matrix()
+    matrix = np.tile(np.eye(4), (*np.broadcast_shapes(rotations.shape[:-2], np.shape(translation)[:-1]), 1, 1))
+    matrix[..., :3, :3], matrix[..., :3, 3] = rotations, translation
     return matrix
 
 

@@ -28,11 +28,11 @@ class Trajectory:
             return np.broadcast_to(self.world_from_body[0], (*query.shape, 4, 4)).copy()
         flat = query.ravel()
         before = np.clip(np.searchsorted(self.times, flat) - 1, 0, len(self.times) - 2)
-        share = ((flat - self.times[before]) / np.diff(self.times)[before])[:, None]
+        share = ((flat - self.times[before]) / (self.times[before + 1] - self.times[before]))[:, None]
         rotations, positions = self.world_from_body[:, :3, :3], self.world_from_body[:, :3, 3]
         poses = np.tile(np.eye(4), (len(flat), 1, 1))
         poses[:, :3, :3] = rotations[before] @ Rotation.from_rotvec(share * self._rotvecs[before]).as_matrix()
-        poses[:, :3, 3] = positions[before] + share * np.diff(positions, axis=0)[before]
+        poses[:, :3, 3] = positions[before] + share * (positions[before + 1] - positions[before])
         return poses.reshape(*query.shape, 4, 4)
 
     def velocities_at(self, times: ArrayLike) -> Float64[np.ndarray, "*batch 6"]:
@@ -40,9 +40,9 @@ class Trajectory:
         before, after = self.at(np.add.outer([-VELOCITY_WINDOW / 2, VELOCITY_WINDOW / 2], times))
         return np.concatenate([(after - before)[..., :3, 3], rotvecs_between(before, after)], axis=-1) / VELOCITY_WINDOW
 
-    def covers(self, time: float) -> bool:
-        """Whether the time lies from the first pose to the last."""
-        return bool(self.times[0] <= time <= self.times[-1])
+    def covers(self, time: float, margin: float = 0.0) -> bool:
+        """Whether the time lies from the first pose to the last, or at most `margin` seconds beyond them."""
+        return bool(self.times[0] - margin <= time <= self.times[-1] + margin)
 
     def offset_by(self, body_from_new: Pose) -> "Trajectory":
         """The trajectory of a frame that is fixed to the body."""

@@ -1,8 +1,9 @@
 """`Camera`: a lens on the vehicle, with a rolling shutter."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from jaxtyping import Bool, Float, Float64
@@ -44,6 +45,11 @@ class Camera(Sensor):
         """The image's size and the intrinsics."""
         return Pinhole(self.width, self.height, self.fx, self.fy, self.cx, self.cy)
 
+    @property
+    def opencv_intrinsics(self) -> dict[str, float]:
+        """As `opencv_camera` takes them, with the first pixel's centre at (0, 0)."""
+        return {"fx": self.fx, "fy": self.fy, "cx": self.cx - 0.5, "cy": self.cy - 0.5}
+
     def with_lens(self, lens: Pinhole) -> "Camera":
         """The same camera with another size and other intrinsics."""
         return replace(self, **vars(lens))
@@ -77,14 +83,13 @@ class Camera(Sensor):
 
 
 def opencv_camera(
-    name: str, ego_from_sensor: Pose, size: tuple[int, int], intrinsics: ArrayLike, readout_time: float = 0.0
+    name: str, ego_from_sensor: Pose, size: tuple[int, int], intrinsics: Any, readout_time: float = 0.0
 ) -> Camera:
-    """A camera from OpenCV's intrinsics, whose first pixel's centre is at (0, 0): a matrix, or fx, fy, cx and cy.
-    Raises `ValueError` if they cannot be a camera's."""
-    values = np.asarray(intrinsics, dtype=np.float64)
-    if values.shape == (3, 3):
-        values = np.append(values.diagonal()[:2], values[:2, 2])
-    fx, fy, cx, cy = values.tolist()
+    """A camera from OpenCV's intrinsics, whose first pixel's centre is at (0, 0): a 3×3 matrix, or a mapping with the
+    keys fx, fy, cx and cy. Raises `ValueError` if they cannot be a camera's."""
+    if isinstance(intrinsics, Mapping):
+        intrinsics = [[intrinsics["fx"], 0, intrinsics["cx"]], [0, intrinsics["fy"], intrinsics["cy"]], [0, 0, 1]]
+    (fx, _, cx), (_, fy, cy), _ = np.asarray(intrinsics, dtype=np.float64).tolist()
     if not (0 < fx < math.inf and 0 < fy < math.inf and math.isfinite(cx + cy)):
         raise ValueError(f"{name} cannot have fx = {fx}, fy = {fy}, cx = {cx} and cy = {cy}")
     return Camera(name, ego_from_sensor, *size, fx, fy, cx + 0.5, cy + 0.5, readout_time)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float32, Float64, UInt8
 from scipy import ndimage
 
-from splatad_ns.sensors.camera import Camera
+from splatad_ns.sensors import Camera, Pinhole
 
 Model = Literal["pinhole", "fisheye"]
 
@@ -27,8 +27,8 @@ class Undistortion:
 
     @staticmethod
     def of(camera: Camera, model: Model, coefficients: Sequence[float]) -> "Undistortion":
-        """The models and the order of their coefficients are OpenCV's. Raises `ValueError` if they leave no image."""
-        matrix = np.array([[camera.fx, 0, camera.cx - 0.5], [0, camera.fy, camera.cy - 0.5], [0, 0, 1]])
+        """The resampling for one of OpenCV's lens models. Raises `ValueError` if it leaves no image."""
+        matrix = Pinhole(camera.width, camera.height, **camera.opencv_intrinsics).matrix
         build = cv2.fisheye.initUndistortRectifyMap if model == "fisheye" else cv2.initUndistortRectifyMap
         size = (camera.width, camera.height)
         x, y = build(matrix, np.array(coefficients, dtype=float), np.eye(3), matrix, size, cv2.CV_32FC1)
@@ -38,8 +38,8 @@ class Undistortion:
         inside = (x > -0.5) & (x < camera.width - 0.5) & (y > -0.5) & (y < camera.height - 0.5)
         areas = x_across * y_down - x_down * y_across
         regions, _ = ndimage.label(inside & (areas > 0) & (x_across + y_down > 0))
-        centre = regions[int(np.clip(camera.cy, 0, camera.height - 1)), int(np.clip(camera.cx, 0, camera.width - 1))]
-        valid = (regions == centre) & (regions > 0)
+        column, row = np.clip(camera.lens.project(0, 0, 1), 0, np.subtract(size, 1)).astype(int)
+        valid = (regions == regions[row, column]) & (regions > 0)
         if valid.mean() < 0.1:
             raise ValueError(f"the distortion of {camera.name} leaves {valid.mean():.0%} of its image")
 
@@ -55,15 +55,16 @@ class Undistortion:
     def kept_angle(self) -> float:
         """Radians from the left of the new image to its right."""
         (columns,) = self.valid.any(axis=0).nonzero()
-        sides = np.array([columns[0], columns[-1] + 1])
-        return float(np.ptp(np.arctan((sides - self.camera.cx) / self.camera.fx)))
+        sides = self.camera.unproject([columns[0], columns[-1] + 1], 0)
+        return float(np.ptp(np.arctan(sides[:, 0])))
 
     def image(self, pixels: UInt8[np.ndarray, "H W 3"]) -> UInt8[np.ndarray, "H W 3"]:
+        """A recorded image as the pinhole camera sees it, with black where the lens saw nothing."""
         straight = cv2.remap(pixels, self.sources[0], self.sources[1], cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
         return straight * self.valid[..., None]
 
     def mask(self, usable: Bool[np.ndarray, "H W"]) -> Bool[np.ndarray, "H W"]:
-        """A pixel is usable only if all that it is interpolated from are."""
+        """A recorded image's mask for the pinhole camera. A pixel is usable only if all its sources are."""
         core = ndimage.minimum_filter(usable, size=3).astype(np.float32)
         shares = cv2.remap(core, self.sources[0], self.sources[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         return self.valid & (shares > 0.999)
@@ -78,7 +79,7 @@ def pixel_rays(
     """
     columns = (np.arange(size[0]) + 0.5) * camera.width / size[0]
     rows = (np.arange(size[1]) + 0.5) * camera.height / size[1]
-    bent = np.stack(np.meshgrid((columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy), axis=-1)
+    bent = np.stack(np.meshgrid(*camera.lens.unproject(columns, rows)), axis=-1)
     if model == "fisheye":
         # OpenCV's own inverse stops at 90° from the axis, and fisheyes see farther.
         angles = np.linspace(0, np.pi, 1000)

@@ -42,7 +42,7 @@ def copy_of(written, tmp_path):
 
 @pytest.fixture(scope="session")
 def small(written, tmp_path_factory):
-    """A copy with one camera and one thinned sweep, which is quick to read again and again."""
+    """A copy with one camera and one subsampled sweep, which is quick to read again and again."""
 
     @cache
     def shrink(layout):

@@ -97,7 +97,7 @@ def test_nuscenes_points_project_as_in_its_devkit(sample, devkit):
         ours, theirs = project(points, image, log), points + log.origin.position
         for table in ("ego_pose", "calibrated_sensor"):
             pose = devkit.get(table, record[f"{table}_token"])
-            theirs = (theirs - pose["translation"]) @ Quaternion(pose["rotation"]).rotvec_to_matrix
+            theirs = (theirs - pose["translation"]) @ Quaternion(pose["rotation"]).rotation_matrix
         theirs = view_points(theirs.T, np.array(pose["camera_intrinsic"]), normalize=True)[:2].T
         seen = (ours[:, 2] > 1) & ((theirs > 0) & (theirs < [1600, 900])).all(axis=1)
         assert seen.sum() > 2000

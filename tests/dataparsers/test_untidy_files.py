@@ -356,9 +356,9 @@ def test_a_point_at_no_real_range_is_a_dropped_ray_and_intensities_end_at_one(sm
     assert sweep.intensities.max() == 1 and sweep.ranges.max() <= whole.ranges.max()
 
 
-def test_an_argoverse_point_from_outside_its_turn_is_refused(copy_of):
+def test_an_argoverse_point_from_outside_its_revolution_is_refused(copy_of):
     edit(path := max((root := copy_of("argoverse2")).glob(SWEEPS["argoverse2"])), put(5, "offset_ns", value=2 * 10**9))
-    assert "outside its turn" in refusal(root, path)
+    assert "outside its revolution" in refusal(root, path)
 
 
 def test_an_impossible_pandaset_box_is_refused_with_its_file(copy_of):

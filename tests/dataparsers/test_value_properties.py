@@ -160,7 +160,7 @@ def test_a_nuscenes_sweep(tmp_path_factory, rng, columns, mount):
     )
     intensities = rng.permutation(len(rings)) / len(rings)
     np.column_stack([points * hit[:, None], 255 * intensities, rings]).astype("<f4").tofile(path)
-    assert hdl32e.whole_turns([path]) == {path: columns}
+    assert hdl32e.whole_revolutions([path]) == {path: columns}
     sweep = hdl32e.read_sweep(path, lidar, PARKED, 0.0, paper_drops=False)
     assert_close(assert_returns(sweep, rings[hit], points[hit], intensities[hit]), 0.05 * shares[hit])
     assert len(sweep.rings) == 32 * columns

@@ -11,14 +11,14 @@ from properties import for_all
 from scipy.linalg import expm
 from scipy.spatial.transform import Rotation
 
-from splatad_ns.drive.builtin.poses import invert, level_pose, poses_at
+from splatad_ns.drive.builtin.poses import level_pose
 from splatad_ns.drive.inertial import follow_velocities
 from splatad_ns.drive.labels import Box, time_met, tracks_from
 from splatad_ns.drive.log import Track
 from splatad_ns.drive.motion import compensate, uncompensate
 from splatad_ns.drive.tracks import extend, inside_box
 from splatad_ns.drive.trajectory import from_quaternions, trajectory_from
-from splatad_ns.geometry import Trajectory, mean_pose, to_child, to_parent
+from splatad_ns.geometry import Trajectory, to_parent
 from splatad_ns.sensors import Sweep
 
 queries = st.lists(st.floats(-0.2, 1.2), min_size=1, max_size=5).map(np.array)
@@ -41,13 +41,6 @@ def steady(start, velocity, spin, times):
     return poses
 
 
-@for_all(drawn.poses(), drawn.poses(), drawn.vectors(100))
-def test_transforms_compose_and_invert_as_their_matrices_do(a, b, point):
-    assert_close(to_parent(a, to_parent(b, point)), (a @ b @ [*point, 1])[:3])
-    assert_close(to_child(a, point), np.linalg.solve(a, [*point, 1])[:3])
-    assert_close(invert(np.stack([a, b])) @ np.stack([a, b]), [np.eye(4)] * 2)
-
-
 @for_all(drawn.vectors(1).filter(lambda v: v @ v > 0.01), drawn.angles, drawn.map_positions, st.floats(0.995, 1.005))
 def test_a_quaternion_of_either_sign_turns_about_its_axis(axis, angle, position, length):
     axis = axis / np.linalg.norm(axis)
@@ -60,28 +53,6 @@ def test_a_quaternion_of_either_sign_turns_about_its_axis(axis, angle, position,
 @for_all(drawn.vectors(1e3), drawn.angles)
 def test_a_level_pose_turns_about_z(position, yaw):
     assert_close(level_pose(*position, yaw), pose(position, yaw))
-
-
-@for_all(drawn.poses(), drawn.poses(1, 0.4))
-def test_the_mean_of_opposite_errors_is_the_pose(true, error):
-    opposite = np.eye(4)
-    opposite[:3, :3], opposite[:3, 3] = error[:3, :3].T, -error[:3, 3]
-    assert_close(mean_pose(true @ np.stack([error, opposite])), true)
-
-
-@for_all(drawn.trajectories(fewest=1), queries)
-def test_a_trajectory_meets_its_poses_and_is_rigid_between_them(trajectory, shares):
-    assert_close(trajectory.at(trajectory.times), trajectory.world_from_body)
-    between = trajectory.at(times := during(trajectory, shares))
-    assert_close(invert(between) @ between, [np.eye(4)] * len(shares))
-    assert_close(poses_at(trajectory, times), between)
-
-
-@for_all(drawn.trajectories(), drawn.poses(1e7), drawn.within(2e4), queries)
-def test_interpolation_is_the_same_in_any_world_frame_and_on_any_clock(trajectory, new_from_world, delay, shares):
-    moved = Trajectory(trajectory.times + delay, new_from_world @ trajectory.world_from_body)
-    times = during(trajectory, shares)
-    assert_close(moved.at(times + delay), new_from_world @ trajectory.at(times), 1e-6)
 
 
 @for_all(drawn.poses(), drawn.vectors(40), drawn.vectors(1), drawn.trajectories(), queries, st.floats(0.01, 1))

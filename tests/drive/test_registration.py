@@ -29,8 +29,8 @@ def worst_error(ego):
     """Metres and degrees. Registration cannot know where the world is, so poses count from the middle one."""
     found, true = (np.linalg.inv(each.at(0.6)) @ each.at(FRAME_TIMES) for each in (ego, TRUTH))
     errors = np.linalg.inv(true) @ found
-    turns = Rotation.from_matrix(errors[:, :3, :3]).magnitude()
-    return np.linalg.norm(errors[:, :3, 3], axis=1).max(), np.degrees(turns.max())
+    angles = Rotation.from_matrix(errors[:, :3, :3]).magnitude()
+    return np.linalg.norm(errors[:, :3, 3], axis=1).max(), np.degrees(angles.max())
 
 
 @pytest.fixture(scope="module")

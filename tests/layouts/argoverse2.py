@@ -20,7 +20,7 @@ UNITS = {
     "up_lidar": (pose((1.35, 0, 1.64)), True, 0.0527, math.radians(-45)),
     "down_lidar": (pose((1.35, 0, 1.53), yaw=-0.2, roll=math.pi), False, 0.056, math.radians(-133)),
 }
-"""The mounting, the spin, and the time and azimuth of the middle of a turn."""
+"""The extrinsics, the spin, and the time and azimuth of the middle of a revolution."""
 CROPS = {"ring_front_center": 5, "ring_rear_left": 5, "ring_rear_right": 5}
 
 

@@ -102,7 +102,7 @@ def _write_sensors(stem_of, lidar_folder):
 
 @cache
 def _sweep(frame):
-    """Each beam points to a side of the head and passes beside its axis. Actors stand still for the turn."""
+    """Each beam points to a side of the head and passes beside its axis. Actors stand still for the revolution."""
     rings, firings = np.divmod(np.arange(64 * 2151), 2151)
     turned = (firings + 0.5) / 2151 - 0.5
     azimuths, up, side = (

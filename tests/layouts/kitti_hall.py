@@ -40,9 +40,9 @@ def sweep_time(frame):
 
 def scan(frame):
     """Points in file order, with the ring of each. One firing in ten is dropped."""
-    rings, firings = np.divmod(np.arange(64 * hdl64e.FIRINGS_PER_TURN), hdl64e.FIRINGS_PER_TURN)
+    rings, firings = np.divmod(np.arange(64 * hdl64e.FIRINGS), hdl64e.FIRINGS)
     rings, firings = rings[firings % 10 != 5], firings[firings % 10 != 5]
-    turned = (firings + 0.5) / hdl64e.FIRINGS_PER_TURN - 0.5
+    turned = (firings + 0.5) / hdl64e.FIRINGS - 0.5
     azimuths, up = hdl64e.AZIMUTH_OFFSETS[rings] - math.tau * turned, hdl64e.ELEVATIONS[rings]
     side, cos, sin = hdl64e.SIDE_OFFSETS[rings], np.cos(azimuths), np.sin(azimuths)
     origins = np.stack([-side * sin, side * cos, hdl64e.HEIGHTS[rings]], axis=1)

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
-from scipy import ndimage, sparse, spatial
+from scipy import ndimage, spatial
+
+from splatad_ns.geometry.clusters import labelled
 
 BLACK = 16.0
 """Added to pixel values before their logarithm is taken, so that noise in the dark is not taken for contrast."""
@@ -30,6 +32,7 @@ CLIPPED = 250
 """An overexposed surface bleeds past its edge by a varying amount, so an edge beside one may wobble twice as far."""
 
 Map = Float[np.ndarray, "H W"]
+Pixels = Bool[np.ndarray, "H W"]
 
 
 class Edges(NamedTuple):
@@ -39,12 +42,12 @@ class Edges(NamedTuple):
     """Unit vectors across the edges, as x and y."""
     curves: Int[np.ndarray, "H W"]
     """Each smooth curve of steady pixels has a number from 1. Other pixels have 0."""
-    rigid: Bool[np.ndarray, "H W"]
+    rigid: Pixels
     """The curves that are in nearly every image, at the same place."""
 
 
 def steady_edges(images: Sequence[UInt8[np.ndarray, "H W 3"]]) -> Edges:
-    """Only an edge's place and direction count. Its contrast changes with exposure, reflections and the background."""
+    """Finds the edges that keep their place and direction. Their contrast may change from image to image."""
     votes, strengths = [], []
     for image in images:
         brightness = np.log(image.astype(np.float32) + BLACK)
@@ -77,14 +80,14 @@ def _gradient(brightness: Float[np.ndarray, "H W 3"], blur: float) -> tuple[np.n
     return (xx - yy + 2j * xy) / (xx + yy + 1e-12), np.sqrt(xx + yy)
 
 
-def _across(values: Map, pixels: Bool[np.ndarray, "H W"], normals: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def _across(values: Map, pixels: Pixels, normals: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """The values at each offset along the normal (rows) from each of the pixels (columns)."""
     (rows, columns), (x, y) = pixels.nonzero(), normals[pixels].T
     places = [rows + offsets[:, None] * y, columns + offsets[:, None] * x]
     return ndimage.map_coordinates(values, places, order=1, mode="nearest")
 
 
-def _crests(strength: Map, normals: Float[np.ndarray, "H W 2"]) -> Bool[np.ndarray, "H W"]:
+def _crests(strength: Map, normals: Float[np.ndarray, "H W 2"]) -> Pixels:
     """Where the gradient is greatest across its edge. Next to the border the blur lacks data, so none is there."""
     crests = np.zeros(strength.shape, dtype=bool)
     crests[2:-2, 2:-2] = True
@@ -93,9 +96,7 @@ def _crests(strength: Map, normals: Float[np.ndarray, "H W 2"]) -> Bool[np.ndarr
     return crests
 
 
-def _curves(
-    steady: Bool[np.ndarray, "H W"], smooth: Bool[np.ndarray, "H W"], normals: Float[np.ndarray, "H W 2"]
-) -> Int[np.ndarray, "H W"]:
+def _curves(steady: Pixels, smooth: Pixels, normals: Float[np.ndarray, "H W 2"]) -> Int[np.ndarray, "H W"]:
     """Joins smooth pixels that continue each other, so a bonnet's edge runs on past the lane line that ends at it.
 
     The pixels of corners and junctions form curves of their own.
@@ -106,9 +107,8 @@ def _curves(
     parallel = np.abs((normal[a] * normal[b]).sum(axis=1)) > math.cos(SHARPEST_BEND)
     in_line = (np.abs((step * normal[[a, b]]).sum(axis=2)) < 1).all(axis=0)
     joined = np.where(plain[a] & plain[b], parallel & in_line, ~plain[a] & ~plain[b] & (np.abs(step).max(axis=1) == 1))
-    graph = sparse.coo_array((np.ones(joined.sum()), (a[joined], b[joined])), shape=(len(places), len(places)))
     curves = np.zeros(steady.shape, dtype=int)
-    curves[steady] = 1 + sparse.csgraph.connected_components(graph, directed=False)[1]
+    curves[steady] = 1 + labelled(len(places), np.column_stack([a, b])[joined])
     return curves
 
 

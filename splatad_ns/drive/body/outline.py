@@ -1,16 +1,15 @@
 """The best region along the borders of an image, by dynamic programming."""
 
 import numpy as np
-from jaxtyping import Bool, Float
+
+from splatad_ns.drive.body.edges import Map, Pixels
 
 LARGEST_SHARE = 2 / 3
 """Of the image. Without a limit, a region could take all of it, and so have no outline to pay for."""
 
 
-def border_region(
-    gains: Float[np.ndarray, "H W"], costs: Float[np.ndarray, "H W"], least: float
-) -> Bool[np.ndarray, "H W"]:
-    """A region earns the `gains` of its pixels and pays the `costs`, none negative, of those that its outline crosses.
+def border_region(gains: Map, costs: Map, least: float) -> Pixels:
+    """The region that earns the most `gains` by its pixels, less the `costs`, none negative, along its outline.
 
     It is grown from one border at a time, the most rewarding first, while one adds a profit of at least `least`.
     """
@@ -18,9 +17,9 @@ def border_region(
     for _ in range(4):
         left_gains, left_costs = np.where(region, 0, gains), np.where(region, 0, costs)
         options = []
-        for turns in range(4):
-            profit, part = _from_top(np.rot90(left_gains, turns), np.rot90(left_costs, turns))
-            grown = region | np.rot90(part, -turns)
+        for quarters in range(4):
+            profit, part = _from_top(np.rot90(left_gains, quarters), np.rot90(left_costs, quarters))
+            grown = region | np.rot90(part, -quarters)
             if profit >= least and grown.mean() <= LARGEST_SHARE:
                 options.append((profit, grown))
         if not options:
@@ -29,9 +28,7 @@ def border_region(
     return region
 
 
-def _from_top(
-    gains: Float[np.ndarray, "H W"], costs: Float[np.ndarray, "H W"]
-) -> tuple[float, Bool[np.ndarray, "H W"]]:
+def _from_top(gains: Map, costs: Map) -> tuple[float, Pixels]:
     """The profit and the pixels of the best region that holds the first rows of each column: any number, or none."""
     height, width = gains.shape
     above = ((1, 0), (0, 0))

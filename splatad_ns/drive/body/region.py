@@ -6,12 +6,13 @@ Lengths are in pixels, of images that are a few hundred pixels a side.
 import math
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from scipy import ndimage
 
-from splatad_ns.drive.body.edges import Edges
+from splatad_ns.drive.body.edges import Edges, Pixels
 from splatad_ns.drive.body.outline import border_region
 from splatad_ns.drive.body.scenery import must_move
+from splatad_ns.geometry import Pose, Poses
 
 SHORTEST_PROOF = 10
 """The least unbroken length of edge that scenery cannot explain. Noise in an edge's direction gives shorter ones."""
@@ -34,16 +35,9 @@ AREA_COST, STEEP = 0.005, math.radians(45)
 LEAST_PROFIT = 25
 """A region that earns less may be chance, and is not masked."""
 
-Pixels = Bool[np.ndarray, "H W"]
 
-
-def body_region(
-    edges: Edges,
-    rays: Float[np.ndarray, "H W 3"],
-    ego_from_camera: Float[np.ndarray, "4 4"],
-    world_from_ego: Float[np.ndarray, "T 4 4"],
-) -> Pixels:
-    """`rays` are unit vectors in the camera's frame, and the poses are those of the images."""
+def body_region(edges: Edges, rays: Float[np.ndarray, "H W 3"], ego_from_camera: Pose, world_from_ego: Poses) -> Pixels:
+    """The pixels that show the vehicle. `rays` are unit vectors in the camera's frame; the poses are the images'."""
     forward, _, up = ego_from_camera[:3, :3]
     carried = _carried_along(edges, rays, up, world_from_ego @ ego_from_camera)
     kinds = [carried, edges.rigid, edges.steadiness > 0.5, np.ones_like(carried)]
@@ -59,12 +53,7 @@ def body_region(
     return ndimage.binary_dilation(body, iterations=MARGIN)
 
 
-def _carried_along(
-    edges: Edges,
-    rays: Float[np.ndarray, "H W 3"],
-    up: Float[np.ndarray, " 3"],
-    world_from_camera: Float[np.ndarray, "T 4 4"],
-) -> Pixels:
+def _carried_along(edges: Edges, rays: Float[np.ndarray, "H W 3"], up: np.ndarray, world_from_camera: Poses) -> Pixels:
     """The rigid edges that static scenery cannot make."""
     down, across = (change[edges.rigid] for change in np.gradient(rays, axis=(0, 1)))
     normal_x, normal_y = edges.normals[edges.rigid].T[..., None]

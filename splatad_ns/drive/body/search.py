@@ -14,6 +14,7 @@ from splatad_ns.drive.body.edges import steady_edges
 from splatad_ns.drive.body.region import body_region
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.selection import spread
+from splatad_ns.geometry import Poses
 from splatad_ns.sensors import Camera
 from splatad_ns.sensors.distortion import Model, pixel_rays
 
@@ -30,7 +31,7 @@ CHANGE, CHANGED_SHARE = 8, 0.005
 def find_body(
     camera: Camera,
     files: Sequence[Path],
-    world_from_ego: Float[np.ndarray, "T 4 4"],
+    world_from_ego: Poses,
     model: Model = "pinhole",
     coefficients: Sequence[float] = (),
 ) -> Bool[np.ndarray, "H W"] | None:

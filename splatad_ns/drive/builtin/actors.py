@@ -9,7 +9,7 @@ from jaxtyping import Float64
 from splatad_ns.drive.builtin.poses import level_pose, pitched
 from splatad_ns.drive.builtin.shapes import Shapes, Vector
 from splatad_ns.drive.log import Track
-from splatad_ns.geometry import Trajectory
+from splatad_ns.geometry import Poses, Trajectory
 
 STRIDE_TIME = 1.1
 """Seconds in which a limb swings forth and back."""
@@ -27,12 +27,11 @@ class Part:
     swing: float = 0.0
     """Amplitude in radians about the joint's y axis."""
 
-    def actor_from_part(self, times: Float64[np.ndarray, " T"]) -> Float64[np.ndarray, "T 4 4"]:
+    def actor_from_part(self, times: Float64[np.ndarray, " T"]) -> Poses:
+        """The part's pose in the actor's frame at each time, as it swings about its joint."""
         return level_pose(*self.joint) @ pitched(self.swing * np.sin(math.tau * times / STRIDE_TIME))
 
-    def swept_bounds(
-        self, poses: Float64[np.ndarray, "T 4 4"]
-    ) -> tuple[Float64[np.ndarray, "S 3"], Float64[np.ndarray, "S 3"]]:
+    def swept_bounds(self, poses: Poses) -> tuple[Float64[np.ndarray, "S 3"], Float64[np.ndarray, "S 3"]]:
         """The low and high corners of boxes that hold each shape in all of these poses of the part."""
         centres, halves = self.shapes.bounds()
         rotations = np.ascontiguousarray(poses[:, :3, :3].transpose(1, 2, 0))
@@ -46,13 +45,9 @@ class Actor:
     parts: tuple[Part, ...]
     """In the frame of the track's box."""
 
-    def exists_at(self, time: float) -> bool:
-        return bool(self.track.trajectory.times[0] <= time <= self.track.trajectory.times[-1])
-
     def moved(self, forward: float = 0.0, left: float = 0.0, yaw: float = 0.0) -> "Actor":
-        """The same actor, shifted by metres and turned by radians in its own frame at every time."""
-        path = self.track.trajectory
-        path = Trajectory(path.times, path.world_from_body @ level_pose(forward, left, 0.0, yaw))
+        """The same actor, translated by metres and rotated by radians in its own frame at every time."""
+        path = self.track.trajectory.offset_by(level_pose(forward, left, 0.0, yaw))
         return replace(self, track=replace(self.track, trajectory=path))
 
 
@@ -62,11 +57,6 @@ def boxed_actor(name: str, label: str, parts: tuple[Part, ...], path: Trajectory
     corners = np.concatenate([corner for part in parts for corner in part.swept_bounds(part.actor_from_part(stride))])
     low, high = corners.min(0) - BOX_MARGIN, corners.max(0) + BOX_MARGIN
     centre = (low + high) / 2
-    track = Track(
-        id=name,
-        label=label,
-        size=tuple((high - low).tolist()),
-        trajectory=Trajectory(path.times, path.world_from_body @ level_pose(*centre)),
-        deformable=any(part.swing for part in parts),
-    )
+    size, deformable = tuple((high - low).tolist()), any(part.swing for part in parts)
+    track = Track(name, label, size, path.offset_by(level_pose(*centre)), deformable)
     return Actor(track, tuple(replace(part, joint=tuple((part.joint - centre).tolist())) for part in parts))

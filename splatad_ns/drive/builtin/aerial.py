@@ -11,7 +11,7 @@ from splatad_ns.drive.builtin.hits import trace
 from splatad_ns.drive.builtin.layout import FRONTAGE, KERB_HEIGHT
 from splatad_ns.drive.builtin.shapes import Material
 from splatad_ns.drive.builtin.tracing import Rays
-from splatad_ns.drive.builtin.world import World, set_stage
+from splatad_ns.drive.builtin.world import World, pose_world
 
 UNCLASSIFIED, GROUND, VEGETATION, BUILDING, ROAD = 1, 2, 5, 6, 11
 """The classes of the LAS standard."""
@@ -41,7 +41,7 @@ def scan_from_above(
     directions = np.stack([0 * slants, slants, -np.ones(count)]) / np.hypot(slants, 1)
     origins = aims.T + directions * (_CEILING / directions[2])
     rays = Rays(origins.astype(np.float32), directions.astype(np.float32), np.zeros(count, int))
-    posed = set_stage(World(seed), middle, np.zeros(1), spread=(high[0] - low[0]) / 2)
+    posed = pose_world(World(seed), middle, np.zeros(1), spread=(high[0] - low[0]) / 2)
     hits = trace(posed, rays)
 
     light = radiance(posed, rays, hits, sunlit(posed, hits), np.full(count, 0.2 / _CEILING, np.float32))

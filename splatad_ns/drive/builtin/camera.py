@@ -9,10 +9,9 @@ from scipy.ndimage import convolve1d
 from splatad_ns.drive.builtin.daylight import radiance, sunlit
 from splatad_ns.drive.builtin.hits import trace
 from splatad_ns.drive.builtin.intersect import dot
-from splatad_ns.drive.builtin.poses import poses_at
 from splatad_ns.drive.builtin.rig import colour_gain
 from splatad_ns.drive.builtin.tracing import Rays, gather
-from splatad_ns.drive.builtin.world import PosedWorld, World, set_stage
+from splatad_ns.drive.builtin.world import PosedWorld, World, pose_world
 from splatad_ns.geometry import Trajectory
 from splatad_ns.sensors import Camera
 
@@ -41,7 +40,7 @@ class View:
 class _Exposure:
     camera: Camera
     posed: PosedWorld
-    stage_from_camera: Float32[np.ndarray, "3 4 lines"]
+    local_from_camera: Float32[np.ndarray, "3 4 lines"]
     """For each row or column, whichever is read out at once."""
 
 
@@ -59,10 +58,10 @@ def cast_camera(world: World, camera: Camera, ego: Trajectory, time: float) -> V
 def _expose(world: World, camera: Camera, ego: Trajectory, time: float) -> _Exposure:
     lines = camera.height if camera.reads_rows else camera.width
     times = time + camera.readout_sign * camera.readout_time * ((np.arange(lines) + 0.5) / lines - 0.5)
-    poses = poses_at(ego, times) @ camera.ego_from_sensor
+    poses = ego.at(times) @ camera.ego_from_sensor
     origin = poses[lines // 2, :3, 3].copy()
     poses[:, :3, 3] -= origin
-    return _Exposure(camera, set_stage(world, origin, times), poses[:, :3].transpose(1, 2, 0).astype(np.float32, "C"))
+    return _Exposure(camera, pose_world(world, origin, times), poses[:, :3].transpose(1, 2, 0).astype(np.float32, "C"))
 
 
 def _cast_band(exposure: _Exposure, rows: Float32[np.ndarray, " rows"]) -> tuple[np.ndarray, ...]:
@@ -112,13 +111,14 @@ def _rays(
 ) -> tuple[Rays, Float32[np.ndarray, " R"], Float32[np.ndarray, " R"]]:
     """The rays through image positions, their cosines with the optical axis, and the radians that a pixel spans."""
     camera = exposure.camera
-    lines = np.minimum((y if camera.reads_rows else x).astype(np.int64), exposure.stage_from_camera.shape[-1] - 1)
-    poses = gather(exposure.stage_from_camera, lines)
-    right, down = (x - float(camera.cx)) / float(camera.fx), (y - float(camera.cy)) / float(camera.fy)
+    lines = np.minimum((y if camera.reads_rows else x).astype(np.int64), exposure.local_from_camera.shape[-1] - 1)
+    poses = gather(exposure.local_from_camera, lines)
+    right, down = np.array(camera.lens.unproject(x, y), np.float32)
     forward = 1 / np.sqrt(right * right + down * down + 1)
     rays = Rays(poses[:, 3], (poses[:, 0] * right + poses[:, 1] * down + poses[:, 2]) * forward, lines)
     # A pixel subtends cos² θ / f towards the image's centre and cos θ / f across that.
-    return rays, forward, forward * np.sqrt(forward) / float(min(camera.fx, camera.fy))
+    focal = float(min(camera.lens.pixels_per_radian, camera.lens.rows_per_radian))
+    return rays, forward, forward * np.sqrt(forward) / focal
 
 
 def _develop(colours: Float32[np.ndarray, "3 H W"], camera: Camera) -> UInt8[np.ndarray, "H W 3"]:

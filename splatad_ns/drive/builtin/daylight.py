@@ -22,6 +22,7 @@ _HORIZON = np.array([[0.72], [0.82], [0.95]], np.float32)
 
 
 def sunlit(posed: PosedWorld, hits: Hits) -> Bool[np.ndarray, " H"]:
+    """Which hits face the sun with nothing in between."""
     lit = SUN @ hits.normals > 0
     facing = np.flatnonzero(lit)
     origins = gather(hits.points + 0.005 * hits.normals, facing)
@@ -33,7 +34,7 @@ def sunlit(posed: PosedWorld, hits: Hits) -> Bool[np.ndarray, " H"]:
 def radiance(
     posed: PosedWorld, rays: Rays, hits: Hits, lit: Bool[np.ndarray, " H"], cones: Float32[np.ndarray, " R"]
 ) -> Float32[np.ndarray, "3 R"]:
-    """For rays that are `cones` radians wide."""
+    """The linear RGB light that comes back along rays that are `cones` radians wide."""
     albedo, glass = surface(posed.shapes, hits, cones[hits.indices])
     ambient = _GROUNDLIGHT + (_SKYLIGHT - _GROUNDLIGHT) * (0.5 + 0.5 * hits.normals[2])
     colours = albedo * (ambient + _SUNLIGHT * (lit * (SUN @ hits.normals)))

@@ -11,7 +11,7 @@ from splatad_ns.drive.builtin.camera import cast_camera
 from splatad_ns.drive.builtin.lidar import cast_lidar
 from splatad_ns.drive.builtin.traffic import ego_trajectory, traffic
 from splatad_ns.drive.builtin.world import World
-from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
+from splatad_ns.drive.log import Capture, DriveLog, ImageCapture, Origin, SweepCapture
 from splatad_ns.geometry import Trajectory
 from splatad_ns.sensors import Camera, Lidar
 
@@ -25,25 +25,18 @@ class BuiltinDrive:
     frames: int
 
     def log(self) -> DriveLog:
-        """Each capture is cast whenever it is loaded."""
-        images, sweeps = [], []
+        """The log that the rig records. Each capture is cast whenever it is loaded."""
+        captures: list[Capture] = []
         for camera in self.cameras:
             for frame in range(self.frames):
                 time = frame * rig.FRAME_TIME + rig.trigger_delay(camera)
-                images.append(ImageCapture(camera, frame, time, partial(self._image, camera, time)))
+                captures.append(ImageCapture(camera, frame, time, partial(self._image, camera, time)))
         for frame in range(self.frames):
             time = frame * rig.FRAME_TIME
             load = partial(cast_lidar, self.world, self.lidar, self.ego, time)
-            sweeps.append(SweepCapture(self.lidar, frame, time, load))
-        return DriveLog(
-            name=f"demo-{self.world.seed}",
-            ego=self.ego,
-            cameras=self.cameras,
-            lidars=(self.lidar,),
-            images=tuple(images),
-            sweeps=tuple(sweeps),
-            tracks=tuple(actor.track for actor in self.world.actors),
-        )
+            captures.append(SweepCapture(self.lidar, frame, time, load))
+        tracks = [actor.track for actor in self.world.actors]
+        return DriveLog.of(f"demo-{self.world.seed}", self.ego, captures, tracks, Origin())
 
     def _image(self, camera: Camera, time: float) -> UInt8[np.ndarray, "H W 3"]:
         return cast_camera(self.world, camera, self.ego, time).image
@@ -52,7 +45,7 @@ class BuiltinDrive:
 def generate(
     *, seed: int, frames: int, speed: float, width: int, height: int, cameras: int, beams: int, columns: int
 ) -> BuiltinDrive:
-    """The arguments are those of the `demo` dataparser, which checks them and has their defaults."""
+    """Builds the world and the rig from the options of the `demo` parser, which checks them and has defaults."""
     duration = (frames - 1) * rig.FRAME_TIME
     return BuiltinDrive(
         world=World(seed, traffic(seed, speed, duration)),

@@ -11,6 +11,7 @@ _SIGNS: tuple[Vector, ...] = ((0.82, 0.12, 0.12), (0.10, 0.32, 0.75))
 
 
 def tree(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
+    """A trunk under a crown of leafy clumps, of random size and colour."""
     crown, clearance = rng.uniform(1.4, 2.0), rng.uniform(2.6, 3.2)
     leaves, z = _LEAVES[rng.integers(len(_LEAVES))], clearance + crown
     shapes = [
@@ -28,6 +29,7 @@ def tree(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
 
 
 def lamp(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
+    """A street lamp whose arm reaches over the road, with a banner."""
     banner = _SIGNS[rng.integers(len(_SIGNS))]
     return [
         Shape(Kind.ROD, (x, y, 3.3), (0.09, 0.09, 3.3), _IRON),
@@ -39,6 +41,7 @@ def lamp(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
 
 
 def sign(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
+    """A round road sign on a pole, facing the traffic."""
     variant = int(rng.integers(len(_SIGNS)))
     return [
         Shape(Kind.ROD, (x, y, 1.1), (0.05, 0.05, 1.1), (0.62, 0.64, 0.66)),
@@ -47,6 +50,7 @@ def sign(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
 
 
 def bench(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
+    """A wooden bench that faces the road."""
     half = rng.uniform(0.7, 1.0)
     return [
         Shape(Kind.BOX, (x, y, 0.56), (half, 0.24, 0.04), _WOOD, Material.STONE),
@@ -56,6 +60,7 @@ def bench(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
 
 
 def planter(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
+    """A stone trough with three bushes in it."""
     shapes = [Shape(Kind.BOX, (x, y, 0.3), (0.95, 0.36, 0.3), (0.70, 0.50, 0.40), Material.STONE)]
     for along in (-0.55, 0.0, 0.55):
         half = (0.42, 0.38, rng.uniform(0.3, 0.55))
@@ -64,6 +69,7 @@ def planter(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
 
 
 def litter_bin(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
+    """A green or orange cylinder with a domed lid."""
     colour = ((0.14, 0.42, 0.28), (0.85, 0.48, 0.12))[rng.integers(2)]
     return [
         Shape(Kind.ROD, (x, y, 0.53), (0.26, 0.26, 0.53), colour),

@@ -22,7 +22,7 @@ class Hits:
     distances: Float32[np.ndarray, " H"]
     shapes: Int64[np.ndarray, " H"]
     normals: Float32[np.ndarray, "3 H"]
-    unit_from_stage: Float32[np.ndarray, "3 4 H"]
+    unit_from_local: Float32[np.ndarray, "3 4 H"]
     unit_points: Float32[np.ndarray, "3 H"]
     unit_normals: Float32[np.ndarray, "3 H"]
 
@@ -36,39 +36,39 @@ class Hits:
         return np.abs(dot(self.normals, self.rays.directions))
 
     def among_first(self, count: int) -> "Hits":
-        """Those of the first `count` rays."""
+        """The hits of the first `count` rays alone."""
         kept = slice(int(np.searchsorted(self.indices, count)))
         arrays = {name: value[..., kept] for name, value in vars(self).items() if name != "rays"}
         return Hits(rays=self.rays.first(kept.stop), **arrays)
 
     def spread(self, values: np.ndarray, count: int, missed: float) -> np.ndarray:
-        """`values`, which has the hits on its last axis, for all `count` rays."""
+        """Scatters values that have the hits on their last axis over all `count` rays. The others get `missed`."""
         full = np.full((*values.shape[:-1], count), missed, values.dtype)
         full[..., self.indices] = values
         return full
 
 
 def trace(posed: PosedWorld, rays: Rays) -> Hits:
+    """Finds where each ray first meets a shape, and the surface's normal there."""
     distances, shapes = first_hits(posed, rays)
     indices = np.flatnonzero(shapes >= 0)
     rays, distances, shapes = rays.take(indices), distances[indices], shapes[indices]
     poses = posed.first_poses[shapes] + (posed.actors[shapes] >= 0) * rays.moments
-    unit_from_stage = gather(posed.unit_from_stage, poses)
-    points = to_unit(unit_from_stage, rays.origins + distances * rays.directions) + unit_from_stage[:, 3]
+    unit_from_local = gather(posed.unit_from_local, poses)
+    points = to_unit(unit_from_local, rays.origins + distances * rays.directions) + unit_from_local[:, 3]
 
     normals, kinds = np.empty_like(points), posed.shapes.kinds[shapes]
     for kind in Kind:
         chosen = np.flatnonzero(kinds == kind)
-        normals[:, chosen] = intersect.normals(
-            kind, gather(points, chosen), gather(posed.shapes.tops.T, shapes[chosen])
-        )
+        tops = gather(posed.shapes.tops.T, shapes[chosen])
+        normals[:, chosen] = intersect.normals(kind, gather(points, chosen), tops)
     return Hits(
         indices=indices,
         rays=rays,
         distances=distances,
         shapes=shapes,
-        normals=normalise(np.einsum("ijh,ih->jh", unit_from_stage[:, :3], normals)),
-        unit_from_stage=unit_from_stage,
+        normals=normalise(np.einsum("ijh,ih->jh", unit_from_local[:, :3], normals)),
+        unit_from_local=unit_from_local,
         unit_points=points,
         unit_normals=normals,
     )

@@ -12,14 +12,17 @@ Span = tuple[Scalars, Scalars]
 
 
 def dot(a: Vectors, b: Vectors) -> Scalars:
+    """The scalar product of each pair of vectors."""
     return np.einsum("i...,i...->...", a, b)
 
 
 def normalise(vectors: Vectors) -> Vectors:
+    """The same directions at unit length."""
     return vectors / np.sqrt(dot(vectors, vectors))
 
 
 def span(kind: Kind, origins: Vectors, directions: Vectors, tops: Float32[np.ndarray, "2 *rays"]) -> Span:
+    """How far along each ray it enters and leaves the unit shape of that kind."""
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         if kind == Kind.BALL:
             return _round(origins, directions)
@@ -33,7 +36,7 @@ def span(kind: Kind, origins: Vectors, directions: Vectors, tops: Float32[np.nda
 
 
 def normals(kind: Kind, points: Vectors, tops: Float32[np.ndarray, "2 *rays"]) -> Vectors:
-    """Outward, and not of unit length."""
+    """The outward normals at points on a unit shape. They are not of unit length."""
     if kind == Kind.BALL:
         return points
     x, y, z = np.abs(points)

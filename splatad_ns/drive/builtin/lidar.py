@@ -2,14 +2,14 @@
 
 import math
 import zlib
+from dataclasses import replace
 
 import numpy as np
 
 from splatad_ns.drive.builtin.hits import trace
-from splatad_ns.drive.builtin.poses import poses_at
 from splatad_ns.drive.builtin.surfaces import surface
 from splatad_ns.drive.builtin.tracing import Rays
-from splatad_ns.drive.builtin.world import World, set_stage
+from splatad_ns.drive.builtin.world import World, pose_world
 from splatad_ns.geometry import Trajectory
 from splatad_ns.sensors import Lidar, Sweep
 
@@ -22,7 +22,7 @@ _REFLECTANCE = np.array([0.55, 0.35, 0.1], np.float32)
 
 
 def cast_lidar(world: World, lidar: Lidar, ego: Trajectory, time: float) -> Sweep:
-    """The turn of `lidar`, mounted on a vehicle that follows `ego`, that passes azimuth 0 at `time`.
+    """The revolution of `lidar`, mounted on a vehicle that follows `ego`, that passes azimuth 0 at `time`.
 
     Rays are ordered by ring, then by time. All rings fire together, each turned a little from the others.
     """
@@ -33,13 +33,13 @@ def cast_lidar(world: World, lidar: Lidar, ego: Trajectory, time: float) -> Swee
     azimuths = lidar.spin_rate * firings[moments] + stagger
     elevations, heights = np.array(lidar.elevations)[rings], np.array(lidar.heights)[rings]
 
-    poses = poses_at(ego, time + firings) @ lidar.ego_from_sensor
+    poses = ego.at(time + firings) @ lidar.ego_from_sensor
     origin = poses[columns // 2, :3, 3]
     rotations, flat = poses[moments, :3, :3], np.cos(elevations)
     beam = np.stack([flat * np.cos(azimuths), flat * np.sin(azimuths), np.sin(elevations)])
     starts = (poses[moments, :3, 3] - origin).T + rotations[:, :, 2].T * heights
     rays = Rays(starts.astype(np.float32), np.einsum("rij,jr->ir", rotations, beam).astype(np.float32), moments)
-    posed = set_stage(world, origin, time + firings)
+    posed = pose_world(world, origin, time + firings)
     hits = trace(posed, rays)
 
     albedo, glass = surface(posed.shapes, hits, float(max(lidar.divergence)))
@@ -52,12 +52,6 @@ def cast_lidar(world: World, lidar: Lidar, ego: Trajectory, time: float) -> Swee
     mirrored_away = (glass > 0.5) & (incidence < 0.95)
     ranges = hits.distances + RANGE_NOISE * range_noise
     returned = strong & ~mirrored_away & (ranges > 0) & (ranges < lidar.max_range)
-    return Sweep(
-        azimuths=azimuths.astype(np.float32),
-        elevations=elevations.astype(np.float32),
-        heights=heights.astype(np.float32),
-        times=firings[moments].astype(np.float32),
-        rings=rings.astype(np.int16),
-        ranges=hits.spread(ranges * returned, len(rings), 0.0),
-        intensities=hits.spread(intensities * returned, len(rings), 0.0),
-    )
+    fired = Sweep.unanswered(azimuths, elevations, heights, firings[moments], rings)
+    ranges, intensities = hits.spread(np.stack([ranges, intensities]) * returned, len(rings), 0.0)
+    return replace(fired, ranges=ranges, intensities=intensities)

@@ -23,22 +23,16 @@ _CAR_STYLES = (
 
 
 def car(rng: np.random.Generator, paint: Vector) -> Shapes:
+    """A saloon, a hatchback or an estate, chosen at random."""
     length, waist, roof, cabin_x, cabin, roof_share = _CAR_STYLES[rng.integers(len(_CAR_STYLES))]
     width, shoulder = 0.88, waist - 0.14
     body = (length, width, (shoulder - 0.3) / 2)
     glasshouse = (cabin, width * 0.93, (roof - waist) / 2)
+    cabin_centre = (cabin_x, 0, waist + glasshouse[2])
     shapes = [
         Shape(Kind.BOX, (0, 0, 0.3 + body[2]), body, paint, Material.BODYWORK),
         Shape(Kind.WEDGE, (0, 0, waist - 0.07), (length, width, 0.07), paint, top=(0.92, 0.93)),
-        Shape(
-            Kind.WEDGE,
-            (cabin_x, 0, waist + glasshouse[2]),
-            glasshouse,
-            paint,
-            Material.CABIN,
-            top=(roof_share, 0.8),
-            lean=-0.08,
-        ),
+        Shape(Kind.WEDGE, cabin_centre, glasshouse, paint, Material.CABIN, top=(roof_share, 0.8), lean=-0.08),
         Shape(Kind.BOX, (0, 0, 0.29), (length + 0.04, width - 0.02, 0.09), _TRIM),
     ]
     for side in (-1, 1):
@@ -51,6 +45,7 @@ def car(rng: np.random.Generator, paint: Vector) -> Shapes:
 
 
 def walker(coat: Vector) -> tuple[Part, ...]:
+    """A pedestrian's trunk, and four limbs that swing."""
     trousers, hair = (0.17, 0.23, 0.42), (0.25, 0.16, 0.10)
     trunk = [
         Shape(Kind.ROD, (0, 0, 1.15), (0.12, 0.18, 0.27), coat),

@@ -20,9 +20,11 @@ class Axis:
     """The footprint's width along it."""
 
     def shifted(self, by: Field | float) -> "Axis":
+        """The same coordinate with `by` metres added."""
         return Axis(self.at + by, self.blur)
 
     def mirrored(self) -> "Axis":
+        """The distance from 0, which makes a pattern symmetric."""
         return Axis(np.abs(self.at), self.blur)
 
     def above(self, edge: Field | float) -> Field:
@@ -30,6 +32,7 @@ class Axis:
         return np.clip((self.at - edge) / self.blur + 0.5, 0, 1)
 
     def between(self, low: Field | float, high: Field | float) -> Field:
+        """The share of the footprint that lies from `low` to `high`."""
         return self.above(low) - self.above(high)
 
     def stripes(self, period: Field | float, start: Field | float, width: Field | float) -> Field:
@@ -44,6 +47,7 @@ class Axis:
         return (covered(low + self.blur) - np.minimum(low, width)) / self.blur
 
     def cells(self, period: Field | float) -> Int64[np.ndarray, " N"]:
+        """The number of the cell, `period` metres long, in which each point lies."""
         return np.floor(self.at / period).astype(np.int64)
 
 
@@ -67,6 +71,6 @@ def noise(u: Axis, v: Axis, size: float) -> Field:
 
 
 def radius(u: Axis, v: Axis) -> Axis:
-    """The distance from (0, 0)."""
+    """Each point's distance from (0, 0), with the footprint's width in that direction."""
     distance = np.hypot(u.at, v.at) + 1e-6
     return Axis(distance, np.hypot(u.at * u.blur, v.at * v.blur) / distance + 1e-4)

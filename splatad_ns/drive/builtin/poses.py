@@ -1,39 +1,18 @@
 """Rigid transforms for things that stand on level ground."""
 
 import numpy as np
-from jaxtyping import Float64
 from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
 
-from splatad_ns.geometry import Trajectory
-
-
-def level_pose(x: ArrayLike, y: ArrayLike, z: ArrayLike, yaw: ArrayLike = 0.0) -> Float64[np.ndarray, "*batch 4 4"]:
-    x, y, z, yaw = np.broadcast_arrays(x, y, z, yaw)
-    pose = np.zeros((*x.shape, 4, 4))
-    pose[..., 0, 0] = pose[..., 1, 1] = np.cos(yaw)
-    pose[..., 1, 0], pose[..., 0, 1] = np.sin(yaw), -np.sin(yaw)
-    pose[..., 0, 3], pose[..., 1, 3], pose[..., 2, 3] = x, y, z
-    pose[..., 2, 2] = pose[..., 3, 3] = 1
-    return pose
+from splatad_ns.geometry import Poses, rigid
 
 
-def pitched(angles: Float64[np.ndarray, " T"]) -> Float64[np.ndarray, "T 4 4"]:
-    """Turns about y."""
-    poses = np.tile(np.eye(4), (len(angles), 1, 1))
-    poses[:, 0, 0] = poses[:, 2, 2] = np.cos(angles)
-    poses[:, 0, 2], poses[:, 2, 0] = np.sin(angles), -np.sin(angles)
-    return poses
+def level_pose(x: ArrayLike, y: ArrayLike, z: ArrayLike, yaw: ArrayLike = 0.0) -> Poses:
+    """The poses at these positions that are rotated by `yaw` radians about z. The arguments broadcast."""
+    positions = np.stack(np.broadcast_arrays(x, y, z), axis=-1)
+    return rigid(Rotation.from_rotvec(np.multiply.outer(yaw, (0, 0, 1))), positions)
 
 
-def invert(poses: Float64[np.ndarray, "T 4 4"]) -> Float64[np.ndarray, "T 4 4"]:
-    inverse = poses.copy()
-    inverse[:, :3, :3] = poses[:, :3, :3].transpose(0, 2, 1)
-    inverse[:, :3, 3] = -np.einsum("tji,tj->ti", poses[:, :3, :3], poses[:, :3, 3])
-    return inverse
-
-
-def poses_at(trajectory: Trajectory, times: Float64[np.ndarray, " T"]) -> Float64[np.ndarray, "T 4 4"]:
-    """`trajectory.at(times)`, at a cost that does not grow with the trajectory's length."""
-    first, last = np.searchsorted(trajectory.times, [times.min(), times.max()])
-    near = slice(max(first - 2, 0), last + 2)
-    return Trajectory(trajectory.times[near], trajectory.world_from_body[near]).at(times)
+def pitched(angles: ArrayLike) -> Poses:
+    """The transforms that rotate by these radians about y."""
+    return rigid(Rotation.from_rotvec(np.multiply.outer(angles, (0, 1, 0))))

@@ -7,7 +7,7 @@ from jaxtyping import Float, Float32
 
 from splatad_ns.drive.builtin.hits import trace
 from splatad_ns.drive.builtin.tracing import Rays, first_hits
-from splatad_ns.drive.builtin.world import World, set_stage
+from splatad_ns.drive.builtin.world import World, pose_world
 
 
 def cast_rays(
@@ -19,7 +19,7 @@ def cast_rays(
     if not origins.size:
         return np.empty(batch, np.float32)
     centre = (origins.min(0) + origins.max(0)) / 2
-    posed = set_stage(world, centre, np.array([time]), spread=float(np.ptp(origins[:, 0])) / 2)
+    posed = pose_world(world, centre, np.array([time]), spread=float(np.ptp(origins[:, 0])) / 2)
     directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
     rays = Rays((origins - centre).T.astype(np.float32), directions.T.astype(np.float32), np.zeros(len(origins), int))
     return first_hits(posed, rays)[0].reshape(batch)
@@ -30,7 +30,7 @@ def survey(
 ) -> tuple[Float[np.ndarray, "N 3"], Float[np.ndarray, "N 3"]]:
     """Points about `spacing` apart on every surface in a box, those that no sensor could see too, and their normals."""
     centre, half, points, normals = (low + high) / 2, (high - low) / 2, [], []
-    posed = set_stage(world, centre, np.array([time]), spread=float(half[0]))
+    posed = pose_world(world, centre, np.array([time]), spread=float(half[0]))
     for axis, sign in itertools.product(range(3), (1, -1)):
         steps = [[-sign * side] if k == axis else np.arange(-side, side, spacing) for k, side in enumerate(half)]
         origins = np.stack(np.meshgrid(*steps)).reshape(3, -1).astype(np.float32)

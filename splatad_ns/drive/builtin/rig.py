@@ -14,7 +14,7 @@ _FIELD_OF_VIEW = math.radians(70)
 """Across the image's longer side."""
 
 # Yaw in degrees, readout direction, trigger delay in seconds, and the gain on linear red, green and blue.
-_MOUNTS: dict[str, tuple[float, Readout, float, Vector]] = {
+_CAMERAS: dict[str, tuple[float, Readout, float, Vector]] = {
     "front": (0, "top_to_bottom", 0.0, (1.0, 1.0, 1.0)),
     "front_left": (55, "top_to_bottom", -0.015, (1.14, 1.09, 1.02)),
     "front_right": (-55, "bottom_to_top", 0.015, (0.88, 0.91, 0.97)),
@@ -22,32 +22,33 @@ _MOUNTS: dict[str, tuple[float, Readout, float, Vector]] = {
     "back_right": (-120, "right_to_left", 0.03, (1.03, 1.06, 1.12)),
     "back": (180, "top_to_bottom", 0.045, (0.95, 0.9, 0.88)),
 }
-MAX_CAMERAS = len(_MOUNTS)
+MAX_CAMERAS = len(_CAMERAS)
 
 
 def cameras(count: int, width: int, height: int) -> tuple[Camera, ...]:
+    """The first `count` cameras of the rig, each with images of this size."""
     focal = max(width, height) / 2 / math.tan(_FIELD_OF_VIEW / 2)
     level_from_optical = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
     rig = []
-    for name, (degrees, readout, _, _) in list(_MOUNTS.items())[:count]:
+    for name, (degrees, readout, _, _) in list(_CAMERAS.items())[:count]:
         yaw = math.radians(degrees)
-        mount = level_pose(1 + 0.5 * math.cos(yaw), 0.5 * math.sin(yaw), 1.75, yaw) @ level_from_optical
-        rig.append(Camera(name, mount, width, height, focal, focal, width / 2, height / 2, _READOUT_TIME, readout))
+        pose = level_pose(1 + 0.5 * math.cos(yaw), 0.5 * math.sin(yaw), 1.75, yaw) @ level_from_optical
+        rig.append(Camera(name, pose, width, height, focal, focal, width / 2, height / 2, _READOUT_TIME, readout))
     return tuple(rig)
 
 
 def trigger_delay(camera: Camera) -> float:
     """Seconds after the middle of a sweep at which the camera fires: about when the lidar looks its way."""
-    return _MOUNTS[camera.name][2] if camera.name in _MOUNTS else 0.0
+    return _CAMERAS[camera.name][2] if camera.name in _CAMERAS else 0.0
 
 
 def colour_gain(camera: Camera) -> Vector:
-    """Exposure and white balance go by name; a camera that is not of the rig is neutral."""
-    return _MOUNTS[camera.name][3] if camera.name in _MOUNTS else (1.0, 1.0, 1.0)
+    """A camera's exposure and white balance on linear RGB. One that is not of the rig is neutral."""
+    return _CAMERAS[camera.name][3] if camera.name in _CAMERAS else (1.0, 1.0, 1.0)
 
 
 def lidar(beams: int, columns: int) -> Lidar:
-    """Rings from the lowest up, crowded about the horizon, and leaving from two blocks of lasers."""
+    """The rig's lidar. Its rings go from the lowest up, crowd about the horizon, and leave from two blocks."""
     rank = np.linspace(-1, 0.75, beams)
     elevations = np.radians(-1 + 9 * rank + 15 * rank**3)
     heights = np.where(rank < -0.2, -0.03, 0.04) + 0.01 * rank

@@ -7,6 +7,8 @@ from enum import IntEnum, auto
 import numpy as np
 from jaxtyping import Float32, Float64, Int64
 
+from splatad_ns.geometry import Pose
+
 Vector = tuple[float, float, float]
 
 _CYCLED_AXES = np.array([np.roll(np.eye(3), axis + 1, axis=0) for axis in range(3)])
@@ -73,7 +75,8 @@ class Shapes:
     def __len__(self) -> int:
         return len(self.kinds)
 
-    def moved(self, new_from_parent: Float64[np.ndarray, "4 4"]) -> "Shapes":
+    def moved(self, new_from_parent: Pose) -> "Shapes":
+        """The same shapes in another parent frame."""
         unit_from_new = (self.unit_from_parent.reshape(-1, 4) @ np.linalg.inv(new_from_parent)).reshape(-1, 3, 4)
         return replace(self, parent_from_unit=new_from_parent @ self.parent_from_unit, unit_from_parent=unit_from_new)
 
@@ -83,6 +86,7 @@ class Shapes:
 
 
 def tabulate(shapes: Sequence[Shape]) -> Shapes:
+    """Turns a list of shapes into columns, with linear colours and each shape's transform."""
     halves = np.array([shape.half for shape in shapes])
     parent_from_unit = np.tile(np.eye(4), (len(shapes), 1, 1))
     parent_from_unit[:, :3, :3] = _CYCLED_AXES[[shape.axis for shape in shapes]] * halves[:, None, :]
@@ -101,4 +105,5 @@ def tabulate(shapes: Sequence[Shape]) -> Shapes:
 
 
 def join(tables: Sequence[Shapes]) -> Shapes:
+    """One table of the shapes of several that share a parent frame."""
     return Shapes(*(np.concatenate([getattr(table, column.name) for table in tables]) for column in fields(Shapes)))

@@ -67,12 +67,11 @@ def _terrace(rng: np.random.Generator, length: float) -> Shapes:
     """A row of buildings from x = 0 to `length`, set back by different amounts."""
     widths = rng.uniform(1, 1.7, round(length / 11))
     widths *= length / widths.sum()
-    return join(
-        [
-            tabulate(buildings.building(rng, end - width / 2, width)).moved(level_pose(0, rng.uniform(0, 1.8), 0))
-            for end, width in zip(np.cumsum(widths), widths, strict=True)
-        ]
-    )
+    row = []
+    for end, width in zip(np.cumsum(widths), widths, strict=True):
+        building = tabulate(buildings.building(rng, end - width / 2, width))
+        row.append(building.moved(level_pose(0, rng.uniform(0, 1.8), 0)))
+    return join(row)
 
 
 def _kerbside(rng: np.random.Generator) -> list[Shape]:
@@ -94,9 +93,8 @@ def _kerbside(rng: np.random.Generator) -> list[Shape]:
 def _parked_cars(rng: np.random.Generator) -> list[Shapes]:
     # The approach to a junction is kept clear, so that turning cars and walkers are in view.
     bays = np.arange(22.0, BLOCK_LENGTH - 10, 6.5)
-    return [
-        models.car(rng, _PARKED_PAINTS[rng.integers(len(_PARKED_PAINTS))]).moved(
-            level_pose(x + rng.uniform(-0.5, 0.5), PARKING, 0, math.pi + rng.uniform(-0.03, 0.03))
-        )
-        for x in rng.choice(bays, 4, replace=False)
-    ]
+    cars = []
+    for x in rng.choice(bays, 4, replace=False):
+        car = models.car(rng, _PARKED_PAINTS[rng.integers(len(_PARKED_PAINTS))])
+        cars.append(car.moved(level_pose(x + rng.uniform(-0.5, 0.5), PARKING, 0, math.pi + rng.uniform(-0.03, 0.03))))
+    return cars

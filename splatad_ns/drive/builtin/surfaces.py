@@ -18,7 +18,7 @@ def surface(
     # Textures lie along the shape's own axes, in metres from its centre.
     halves = gather(shapes.halves.T, hits.shapes)
     normals = normalise(hits.unit_normals / halves)
-    directions = to_unit(hits.unit_from_stage, hits.rays.directions) * halves
+    directions = to_unit(hits.unit_from_local, hits.rays.directions) * halves
     x, y, z = np.abs(normals)
     on_top = z > 2.5 * np.maximum(x, y)  # Windscreens and roofs count as sides.
     on_end = ~on_top & (x > y)

@@ -30,7 +30,7 @@ class Patch:
     variant: Int64[np.ndarray, " N"]
 
 
-Finish = tuple[Colours, Field | float]
+Appearance = tuple[Colours, Field | float]
 """The linear albedo, and the share of the footprint that is glass."""
 
 
@@ -47,15 +47,15 @@ def _paint(under: Colours, over: Colours, share: Field) -> Colours:
     return under + share * (over - under)
 
 
-def _plain(patch: Patch) -> Finish:
+def _plain(patch: Patch) -> Appearance:
     return patch.colour, 0.0
 
 
-def _stone(patch: Patch) -> Finish:
+def _stone(patch: Patch) -> Appearance:
     return patch.colour * (1 + 0.2 * noise(patch.u, patch.v, 0.3)), 0.0
 
 
-def _foliage(patch: Patch) -> Finish:
+def _foliage(patch: Patch) -> Appearance:
     u, v = patch.u.shifted(patch.variant.astype(np.float32)), patch.v
     return patch.colour * (1 + 0.4 * noise(u, v, 0.35) + 0.55 * noise(u, v, 0.12)), 0.0
 
@@ -65,7 +65,7 @@ def _asphalt(patch: Patch) -> Colours:
     return patch.colour * (1 + 0.14 * noise(u, v, 2.6) + 0.1 * noise(u, v, 0.5) + 0.14 * noise(u, v, 0.09))
 
 
-def _road(patch: Patch) -> Finish:
+def _road(patch: Patch) -> Appearance:
     # Measured from the nearer junction.
     along, across = Axis(BLOCK_LENGTH / 2 - np.abs(patch.u.at), patch.u.blur), patch.v
     edge, open_road = across.mirrored(), along.above(SIDE_STREET + 6)
@@ -82,11 +82,11 @@ def _road(patch: Patch) -> Finish:
     return _paint(albedo, _YELLOW, 0.85 * centre_lines * open_road), 0.0
 
 
-def _side_road(patch: Patch) -> Finish:
+def _side_road(patch: Patch) -> Appearance:
     return _paint(_asphalt(patch), _WHITE, 0.85 * patch.u.between(-0.08, 0.08) * patch.v.stripes(5.0, 0.0, 2.5)), 0.0
 
 
-def _pavement(patch: Patch) -> Finish:
+def _pavement(patch: Patch) -> Appearance:
     u, v = patch.u, patch.v
     from_side = Axis(patch.half_u - np.abs(u.at), u.blur)
     from_front = Axis(patch.half_v - np.abs(v.at), v.blur)
@@ -98,7 +98,7 @@ def _pavement(patch: Patch) -> Finish:
     return _paint(_rgb(0.76, 0.76, 0.75) * (0.5 + 0.5 * u.stripes(1.2, 0.02, 1.16)), paving, inside), 0.0
 
 
-def _facade(patch: Patch) -> Finish:
+def _facade(patch: Patch) -> Appearance:
     u, v, variant = patch.u.shifted(patch.half_u), patch.v.shifted(patch.half_v), patch.variant
     bay = patch.half_u * 2 / np.round(patch.half_u * 2 / (2.1 + 0.9 * chance(variant, 1)))
     brick = patch.colour[0] > 2.8 * patch.colour[1]
@@ -128,22 +128,22 @@ def _facade(patch: Patch) -> Finish:
     return _paint(albedo, interior, panes), panes
 
 
-def _tiles(patch: Patch) -> Finish:
+def _tiles(patch: Patch) -> Appearance:
     courses = 0.65 + 0.35 * patch.v.stripes(0.3, 0.0, 0.22)
     return patch.colour * (courses * (1 + 0.2 * noise(patch.u, patch.v, 0.6))), 0.0
 
 
-def _stripes(patch: Patch) -> Finish:
+def _stripes(patch: Patch) -> Appearance:
     return _paint(patch.colour, _WHITE, patch.u.stripes(0.7, -0.13, 0.26)), 0.0
 
 
-def _sign(patch: Patch) -> Finish:
+def _sign(patch: Patch) -> Appearance:
     disc = 1 - radius(patch.u, patch.v).above(0.28)
     bar = patch.u.between(-0.28, 0.28) * patch.v.between(-0.07, 0.07)
     return _paint(patch.colour, _WHITE, np.where(patch.variant == 0, disc, bar) * patch.on_top), 0.0
 
 
-def _bodywork(patch: Patch) -> Finish:
+def _bodywork(patch: Patch) -> Appearance:
     front, back, side = patch.normal[0] > 0.5, patch.normal[0] < -0.5, np.abs(patch.normal[1]) > 0.5
     u, out, down = patch.u, patch.u.mirrored(), Axis(patch.half_v - patch.v.at, patch.v.blur)
     lamps = down.between(0.03, 0.18) * out.above(patch.half_u - 0.38)
@@ -158,7 +158,7 @@ def _bodywork(patch: Patch) -> Finish:
     return _paint(_paint(albedo, _WHITE, plate * front), _YELLOW, plate * back), 0.0
 
 
-def _cabin(patch: Patch) -> Finish:
+def _cabin(patch: Patch) -> Appearance:
     # The faces narrow upwards, and the pillars at their edges slope with them.
     side = np.abs(patch.normal[1]) > 0.5
     rise = (patch.v.at + patch.half_v) / (2 * patch.half_v)
@@ -168,13 +168,13 @@ def _cabin(patch: Patch) -> Finish:
     return _paint(patch.colour, _GLASS, glass), glass
 
 
-def _wheel(patch: Patch) -> Finish:
+def _wheel(patch: Patch) -> Appearance:
     out = radius(patch.u, patch.v)
     hub = 1 - out.above(0.22) - 0.6 * out.between(0.07, 0.16)
     return _paint(patch.colour, _rgb(0.75, 0.76, 0.78), hub * patch.on_top), 0.0
 
 
-TEXTURES: dict[Material, Callable[[Patch], Finish]] = {
+TEXTURES: dict[Material, Callable[[Patch], Appearance]] = {
     Material.PLAIN: _plain,
     Material.STONE: _stone,
     Material.ROAD: _road,

@@ -32,14 +32,16 @@ class Rays:
     """When each is cast, as an index into the `PosedWorld`'s times."""
 
     def take(self, indices: Int64[np.ndarray, "..."]) -> "Rays":
+        """The rays at these indices, in the indices' shape."""
         return Rays(gather(self.origins, indices), gather(self.directions, indices), self.moments[indices])
 
     def first(self, count: int) -> "Rays":
+        """The first `count` rays, without a copy."""
         return Rays(self.origins[:, :count], self.directions[:, :count], self.moments[:count])
 
 
 def gather(array: np.ndarray, indices: Int64[np.ndarray, "..."]) -> np.ndarray:
-    """`array[..., indices]`. Clipping the indices is twice as fast as checking them."""
+    """Indexes an array's last axis. Clipping the indices is twice as fast as checking them."""
     return array.take(indices, -1, mode="clip")
 
 
@@ -64,11 +66,11 @@ def first_hits(posed: PosedWorld, rays: Rays) -> tuple[Float32[np.ndarray, " R"]
     return (nearest >> 32).astype(np.int32).view(np.float32), nearest.astype(np.int32).astype(np.int64)
 
 
-def to_unit(unit_from_stage: Float32[np.ndarray, "3 4 ..."], vectors: Vectors) -> Vectors:
-    """Transform directions; a point also needs the last column added."""
-    turned = unit_from_stage[:, 0] * vectors[0]
-    turned += unit_from_stage[:, 1] * vectors[1]
-    turned += unit_from_stage[:, 2] * vectors[2]
+def to_unit(unit_from_local: Float32[np.ndarray, "3 4 ..."], vectors: Vectors) -> Vectors:
+    """Takes directions to a unit shape's frame. A point also needs the last column added."""
+    turned = unit_from_local[:, 0] * vectors[0]
+    turned += unit_from_local[:, 1] * vectors[1]
+    turned += unit_from_local[:, 2] * vectors[2]
     return turned
 
 
@@ -79,9 +81,9 @@ def _spans(
     poses = posed.first_poses[None, shapes]
     if posed.actors[shapes[0]] >= 0:
         poses = poses + gather(packed.moments, packets)
-    unit_from_stage = gather(posed.unit_from_stage, poses)
-    origins = to_unit(unit_from_stage, gather(packed.origins, packets)) + unit_from_stage[:, 3]
-    directions = to_unit(unit_from_stage, gather(packed.directions, packets))
+    unit_from_local = gather(posed.unit_from_local, poses)
+    origins = to_unit(unit_from_local, gather(packed.origins, packets)) + unit_from_local[:, 3]
+    directions = to_unit(unit_from_local, gather(packed.directions, packets))
     return span(Kind(posed.shapes.kinds[shapes[0]]), origins, directions, posed.shapes.tops[shapes].T[:, None])
 
 

@@ -10,7 +10,7 @@ from splatad_ns.drive.builtin import layout, models
 from splatad_ns.drive.builtin.actors import Actor, Part, boxed_actor
 from splatad_ns.drive.builtin.layout import BLOCK_LENGTH, REACH
 from splatad_ns.drive.builtin.poses import level_pose, pitched
-from splatad_ns.geometry import Trajectory
+from splatad_ns.geometry import Poses, Trajectory
 
 Leg = tuple[float, float]
 """A stretch of a route: its length, and its curvature to the left in radians per metre."""
@@ -26,7 +26,7 @@ _ONWARDS: Leg = (math.inf, 0.0)
 
 
 def ego_trajectory(speed: float, duration: float) -> Trajectory:
-    """A weave within the lane, on the ground, with the body rocking a little."""
+    """The vehicle's path: it weaves within its lane, on the ground, with its body rocking a little."""
     times = _times(-_MARGIN, duration + _MARGIN, rate=50)
     amplitude, wavelength = 0.35, max(30.0, 3.5 * speed)
     phase = math.tau * speed * times / wavelength + 0.6
@@ -108,7 +108,7 @@ def _times_in_sight(abreast: float, closing: float, duration: float, slack: floa
     return _times(max(abreast - span, -_MARGIN), min(abreast + span, duration + _MARGIN))
 
 
-def _follow(route: Sequence[Leg], distances: Float64[np.ndarray, " T"]) -> Float64[np.ndarray, "T 4 4"]:
+def _follow(route: Sequence[Leg], distances: Float64[np.ndarray, " T"]) -> Poses:
     """Poses along a route that leaves the origin along x. Its first leg also extends backwards."""
     poses, start = np.eye(4), 0.0
     for number, (length, curvature) in enumerate(route):

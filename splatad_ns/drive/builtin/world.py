@@ -7,7 +7,6 @@ from jaxtyping import Float32, Float64, Int64
 
 from splatad_ns.drive.builtin.actors import Actor
 from splatad_ns.drive.builtin.layout import REACH
-from splatad_ns.drive.builtin.poses import invert, poses_at
 from splatad_ns.drive.builtin.shapes import Shapes, join
 from splatad_ns.drive.builtin.street import street_between
 
@@ -19,6 +18,7 @@ class World:
     actors: tuple[Actor, ...] = ()
 
     def actor(self, track_id: str) -> Actor:
+        """The actor with that track id, or a `KeyError` that lists the known ones."""
         for actor in self.actors:
             if actor.track.id == track_id:
                 return actor
@@ -26,11 +26,12 @@ class World:
         raise KeyError(f"There is no actor '{track_id}'. The actors are: {known}.")
 
     def without(self, track_id: str) -> "World":
+        """The same world with that track's actor removed."""
         removed = self.actor(track_id)
         return replace(self, actors=tuple(actor for actor in self.actors if actor is not removed))
 
     def with_actor(self, actor: Actor) -> "World":
-        """`actor` takes the place of the one with its track id, or is added."""
+        """The same world with `actor` added, in place of any that has its track id."""
         by_id = {each.track.id: each for each in (*self.actors, actor)}
         return replace(self, actors=tuple(by_id.values()))
 
@@ -39,7 +40,7 @@ class World:
 class PosedWorld:
     """The shapes around a sensor, posed at each moment of a capture.
 
-    Its frame is the world's, moved to the sensor, so that float32 is as exact far down the street as at its start.
+    Its local frame is the world's, moved to the sensor, so that float32 is as exact far down the street as near.
     """
 
     shapes: Shapes
@@ -48,35 +49,35 @@ class PosedWorld:
     lows: Float32[np.ndarray, "3 S"]
     highs: Float32[np.ndarray, "3 S"]
     """With `lows`, boxes that hold each shape throughout the capture."""
-    unit_from_stage: Float32[np.ndarray, "3 4 poses"]
+    unit_from_local: Float32[np.ndarray, "3 4 poses"]
     """One pose for each shape of the street, and one per moment for each shape of an actor."""
     first_poses: Int64[np.ndarray, " S"]
 
 
-def set_stage(
+def pose_world(
     world: World, origin: Float64[np.ndarray, " 3"], times: Float64[np.ndarray, " T"], spread: float = 0.0
 ) -> PosedWorld:
     """The posed world for rays that start within `spread` metres of `origin` along the street."""
     street = street_between(world.seed, origin[0] - spread - REACH, origin[0] + spread + REACH)
     centres, halves = street.bounds()
-    unit_from_stage = street.unit_from_parent.copy()
-    unit_from_stage[:, :, 3] += np.tensordot(unit_from_stage[:, :, :3], origin, 1)
+    unit_from_local = street.unit_from_parent.copy()
+    unit_from_local[:, :, 3] += np.tensordot(unit_from_local[:, :, :3], origin, 1)
     tables, actors = [street], [np.full(len(street), -1)]
     lows, highs = [centres - origin - halves], [centres - origin + halves]
-    poses = [unit_from_stage.transpose(1, 2, 0)]
+    poses = [unit_from_local.transpose(1, 2, 0)]
 
     middle = (times.min() + times.max()) / 2
     for index, actor in enumerate(world.actors):
-        if not actor.exists_at(middle):
+        if not actor.track.trajectory.covers(middle):
             continue
-        stage_from_actor = poses_at(actor.track.trajectory, times)
-        stage_from_actor[:, :3, 3] -= origin
+        local_from_actor = actor.track.trajectory.at(times)
+        local_from_actor[:, :3, 3] -= origin
         for part in actor.parts:
-            stage_from_part = stage_from_actor @ part.actor_from_part(times)
-            low, high = part.swept_bounds(stage_from_part)
-            unit_from_part = part.shapes.unit_from_parent
-            unit_from_stage = np.tensordot(unit_from_part, invert(stage_from_part), (2, 1))  # shape, row, time, column
-            poses.append(unit_from_stage.transpose(1, 3, 0, 2).reshape(3, 4, -1))
+            local_from_part = local_from_actor @ part.actor_from_part(times)
+            low, high = part.swept_bounds(local_from_part)
+            # The product's axes are shape, row, time and column.
+            unit_from_local = np.tensordot(part.shapes.unit_from_parent, np.linalg.inv(local_from_part), (2, 1))
+            poses.append(unit_from_local.transpose(1, 3, 0, 2).reshape(3, 4, -1))
             tables.append(part.shapes)
             actors.append(np.full(len(part.shapes), index))
             lows.append(low)
@@ -89,6 +90,6 @@ def set_stage(
         actors=owners,
         lows=np.concatenate(lows, dtype=np.float32).T,
         highs=np.concatenate(highs, dtype=np.float32).T,
-        unit_from_stage=np.ascontiguousarray(np.concatenate(poses, axis=-1, dtype=np.float32)),
+        unit_from_local=np.ascontiguousarray(np.concatenate(poses, axis=-1, dtype=np.float32)),
         first_poses=np.cumsum(counts) - counts,
     )

@@ -11,6 +11,7 @@ from splatad_ns.drive.log import SweepCapture
 
 
 def beam_plot(capture: SweepCapture) -> Image.Image:
+    """Plots a sweep's rays, with neighbouring rings in different colours and dropped rays in grey."""
     sweep, figure = capture.load(), Figure(figsize=(12, 7), dpi=100, layout="constrained")
     axes, returned = figure.subplots(), sweep.returned
     azimuths, elevations = np.degrees(sweep.azimuths), np.degrees(sweep.elevations)

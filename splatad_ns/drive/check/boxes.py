@@ -19,16 +19,15 @@ NAMED = 5
 
 
 def empty_boxes(log: DriveLog, sweeps: Sequence[SweepCapture]) -> Iterator[Finding]:
-    """An object may be hidden. So a box is named only if most are empty, or if the rays went through it twice."""
+    """Warns of boxes without points, if most are so or the rays went through one twice. Others may be hidden."""
     points, seen_through = defaultdict[str, int](int), defaultdict[str, int](int)
     for capture in sweeps if log.tracks else ():
         space, period = FreeSpace(capture, log.ego), capture.sensor.period
         for track in log.tracks:
-            first, last = track.trajectory.times[[0, -1]]
             centre = track.trajectory.at(capture.time)[:3, 3]
             distance = np.linalg.norm(centre[:2] - log.world_from_sensor(capture)[:2, 3])
             near = distance < min(REACH, min(track.size[:2]) / capture.sensor.azimuth_step / 2)
-            if near and first - period / 2 <= capture.time <= last + period / 2 and max(track.size) >= SMALLEST:
+            if near and track.trajectory.covers(capture.time, period / 2) and max(track.size) >= SMALLEST:
                 points[track.id] += points_in_box(extend(track, period), space.points, space.times)
                 seen_through[track.id] += int(space.holds(centre[None])[0])
     empty = [name for name, count in points.items() if count == 0]
@@ -39,10 +38,8 @@ def empty_boxes(log: DriveLog, sweeps: Sequence[SweepCapture]) -> Iterator[Findi
             "their frame and their times: a pose is that of the box's centre in the world.",
         )
     elif ghosts := [name for name in empty if seen_through[name] >= 2]:
-        yield Finding(
-            "empty_boxes",
-            f"The boxes of {_listed(ghosts)} hold no points, and the rays go through them. Mend or remove them.",
-        )
+        message = f"The boxes of {_listed(ghosts)} hold no points, and the rays go through them. Mend or remove them."
+        yield Finding("empty_boxes", message)
 
 
 def _listed(names: Sequence[str]) -> str:

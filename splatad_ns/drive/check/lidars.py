@@ -19,7 +19,8 @@ from splatad_ns.drive.selection import spread
 from splatad_ns.drive.spin import azimuth_step, spin_rate
 from splatad_ns.drive.surfels import find_surfels
 from splatad_ns.drive.tracks import extend, moving_tracks
-from splatad_ns.geometry import Trajectory, rigid, to_parent
+from splatad_ns.geometry import Trajectory, rigid
+from splatad_ns.geometry.angles import radii_of
 from splatad_ns.sensors import Lidar, Sweep
 
 PAIRS = 3
@@ -28,7 +29,7 @@ MOST_RESIDUAL, MOST_TABLE_ERROR = 0.08, 0.25
 MOST_MISMATCH, REACH = 0.1, 1.5
 """Metres between one surface in two sweeps: what passes, and the most that is measured."""
 FEWEST_PATCHES = 40
-RANGES, HIGHEST_MOUNT = (1.0, 120.0), 4.5
+RANGES, HIGHEST_LIDAR = (1.0, 120.0), 4.5
 DOWNWARD = 0.1
 """The least slope of the rays that are expected to meet the road."""
 MOST_DROPPED, MOST_MODEL_ERROR = 0.6, 0.1
@@ -65,22 +66,23 @@ class LidarCheck:
 
 
 def check_lidar(log: DriveLog, lidar: Lidar) -> LidarCheck:
+    """Compares a few pairs of a lidar's consecutive sweeps with its model and with the poses."""
     own = [replace(capture, load=cache(capture.load)) for capture in log.sweeps if capture.sensor is lidar]
     pairs = spread(list(pairwise(own)), PAIRS)
     sample = list(dict.fromkeys(capture for pair in pairs for capture in pair)) or own
-    returns = [(sweep := capture.load()).take(sweep.returned) for capture in sample]
+    sweeps = [capture.load() for capture in sample]
+    returns = [sweep.take(sweep.returned) for sweep in sweeps]
     count = sum(len(sweep.rings) for sweep in returns)
-    dropped = 1 - count / max(sum(len(capture.load().rings) for capture in sample), 1)
+    rays = [len(sweep.rings) for sweep in sweeps]
+    dropped = 1 - count / max(sum(rays), 1)
     model, mismatch = _fit(lidar, returns), _mismatch(log, pairs)
 
     findings = [*_assumptions(log, lidar), *(_placement(lidar, returns) if count else ())]
     if dropped > MOST_DROPPED:
-        message = f"{dropped:.0%} of the rays of {lidar.name} are dropped. Its clouds may be thinned out or cropped."
+        message = f"{dropped:.0%} of the rays of {lidar.name} are dropped. Its clouds may be downsampled or cropped."
         findings.append(Finding("dropped_rays", message))
-    if model and (model.residual_deg > MOST_RESIDUAL or model.table_error_deg > MOST_TABLE_ERROR):
-        findings.append(Finding("sweeps_disagree", _off_the_rings(lidar, model)))
-    elif model:
-        findings += _contradictions(lidar, model, max(len(capture.load().rings) for capture in sample))
+    if model and (contradiction := _contradiction(lidar, model, max(rays))):
+        findings.append(Finding("sweeps_disagree", contradiction))
     if mismatch is not None and mismatch > MOST_MISMATCH:
         findings.append(_explain_mismatch(log, pairs, mismatch))
     return LidarCheck(sample, round(count / len(sample)), dropped, model, mismatch, findings)
@@ -97,54 +99,44 @@ def _fit(lidar: Lidar, returns: Sequence[Sweep]) -> FittedModel | None:
     seen, rings = np.unique(rings, return_inverse=True)
     beams = fit_beams(points, rings)
     table_error = np.abs(beams.elevations - np.take(lidar.elevations, seen)).max()
-    elevations, errors = np.degrees(beams.elevations).tolist(), np.degrees([beams.spread(points, rings), table_error])
-    return FittedModel(
-        elevations, beams.heights.tolist(), math.degrees(step), math.tau / abs(rate), rate < 0, *errors.tolist()
-    )
+    elevations, heights = np.degrees(beams.elevations).tolist(), beams.heights.tolist()
+    errors = math.degrees(beams.spread(points, rings)), math.degrees(table_error)
+    return FittedModel(elevations, heights, math.degrees(step), math.tau / abs(rate), rate < 0, *errors)
 
 
 def _assumptions(log: DriveLog, lidar: Lidar) -> Iterator[Finding]:
     if assumed := [value for value in values_of(lidar, log.lidar_values) if value.matters]:
         path = sampled(log.ego, log.span)
         speed = max(step_lengths(path) / np.diff(path.times), default=0.0)
-        stakes = (
-            f"by up to the {speed * lidar.period:.1f} m that the vehicle moves in a turn" if speed > 0.5 else "a little"
-        )
+        stakes = f"by up to the {speed * lidar.period:.1f} m that the vehicle moves in a sweep"
         yield Finding(
             "assumed",
             f"The sweeps of {lidar.name} do not show these values, so they are guesses: "
             f"{', '.join(f'{value.key} {value.shown}' for value in assumed)}. "
-            f"A wrong one misplaces points {stakes}. Set them in drive.json.",
+            f"A wrong one misplaces points {stakes if speed > 0.5 else 'a little'}. Set them in drive.json.",
         )
 
 
-def _contradictions(lidar: Lidar, model: FittedModel, rays: int) -> Iterator[Finding]:
-    """Between the model by which the sweeps were read, and what they then show."""
-    used = {"period": lidar.period, "azimuth_step_deg": math.degrees(lidar.azimuth_step), "clockwise": lidar.clockwise}
-    shown = {key: getattr(model, key) for key in used}
-    firings = len(lidar.elevations) * math.tau / lidar.azimuth_step
-    if wrong := [key for key, value in used.items() if abs(shown[key] - value) > MOST_MODEL_ERROR * value]:
-        told = ", ".join(
-            f"{key} {json.dumps(round(shown[key], 3) if key != 'clockwise' else shown[key])}" for key in wrong
-        )
-        yield Finding("sweeps_disagree", f"The points of {lidar.name} show {told}, unlike its model. Mend the model.")
-    elif rays > (1 + MOST_MODEL_ERROR) * firings:
-        yield Finding(
-            "sweeps_disagree",
-            f"A sweep of {lidar.name} has {rays:,} rays, and a turn has only {firings:,.0f} firings. A file may hold "
-            "more than one turn, or the points of several lidars.",
-        )
-
-
-def _off_the_rings(lidar: Lidar, model: FittedModel) -> str:
+def _contradiction(lidar: Lidar, model: FittedModel, rays: int) -> str | None:
+    """The worst difference between the model by which the sweeps were read and what they then show, in words."""
     if model.residual_deg > MOST_RESIDUAL:
         return (
-            f"The points of {lidar.name} lie {model.residual_deg:.2f}° off its rings. Check whether they are motion "
-            "compensated, to which moment, and in which frame they are stored."
+            f"The points of {lidar.name} lie {model.residual_deg:.2f}° off its rings. Check whether they are deskewed "
+            "(motion compensated), to which moment, and in which frame they are stored."
         )
-    return (
-        f"The elevations given for {lidar.name} are up to {model.table_error_deg:.2f}° off. Check their order and unit."
-    )
+    if (error := model.table_error_deg) > MOST_TABLE_ERROR:
+        return f"The elevations given for {lidar.name} are up to {error:.2f}° off. Check their order and unit."
+    used = {"period": lidar.period, "azimuth_step_deg": math.degrees(lidar.azimuth_step), "clockwise": lidar.clockwise}
+    shown = vars(model)
+    if wrong := [key for key, value in used.items() if abs(shown[key] - value) > MOST_MODEL_ERROR * value]:
+        told = [f"{key} {json.dumps(shown[key] if key == 'clockwise' else round(shown[key], 3))}" for key in wrong]
+        return f"The points of {lidar.name} show {', '.join(told)}, unlike its model. Mend the model."
+    if rays > (1 + MOST_MODEL_ERROR) * lidar.ray_count:
+        return (
+            f"A sweep of {lidar.name} has {rays:,} rays, and a revolution has only {lidar.ray_count:,} firings. A file "
+            "may hold more than one revolution, or the points of several lidars."
+        )
+    return None
 
 
 def _placement(lidar: Lidar, returns: Sequence[Sweep]) -> Iterator[Finding]:
@@ -153,13 +145,12 @@ def _placement(lidar: Lidar, returns: Sequence[Sweep]) -> Iterator[Finding]:
     if not RANGES[0] <= usual <= RANGES[1]:
         yield Finding("length_unit", f"The usual range of {lidar.name} is {usual:,.2f} m. Give its points in metres.")
         return
-    mount = lidar.ego_from_sensor
-    points = np.concatenate([to_parent(mount, sweep.points()) for sweep in returns]) - mount[:3, 3]
-    heights = np.sort(points[points[:, 2] < -DOWNWARD * np.hypot(points[:, 0], points[:, 1]), 2])
+    points = np.concatenate([sweep.points() for sweep in returns]) @ lidar.ego_from_sensor[:3, :3].T
+    heights = np.sort(points[points[:, 2] < -DOWNWARD * radii_of(points), 2])
     level = np.median(heights) if len(heights) > 0.02 * len(points) else 0.0
     if level == 0 or np.mean(np.abs(heights - level) < -0.2 * level) < 0.4:
-        yield Finding("axes", f"{lidar.name} sees no road below it. The axes of its mounting may be swapped.")
-    elif level < -HIGHEST_MOUNT:
+        yield Finding("axes", f"{lidar.name} sees no road below it. The axes of its extrinsics may be swapped.")
+    elif level < -HIGHEST_LIDAR:
         yield Finding("length_unit", f"{lidar.name} sees the road {-level:.1f} m below it. Its points may be in feet.")
 
 
@@ -194,12 +185,10 @@ def _explain_mismatch(log: DriveLog, pairs: Sequence[Pair], mismatch: float) -> 
             finding = Finding("length_unit", f"{fault}. They agree if the vehicle's positions are in {unit}.")
             repairs.append((_mismatch(replace(bare, ego=Trajectory(log.ego.times, poses)), [pair]), finding))
     for degrees in (90, 180, -90) if travel < 7 else ():
-        turn = rigid(Rotation.from_euler("z", degrees, degrees=True), np.zeros(3))
-        turned = replace(lidar, ego_from_sensor=lidar.ego_from_sensor @ turn)
-        finding = Finding("axes", f"{fault}. They agree if its mounting is turned by {degrees}° about its z.")
+        yaw = rigid(Rotation.from_euler("z", degrees, degrees=True))
+        turned = replace(lidar, ego_from_sensor=lidar.ego_from_sensor @ yaw)
+        finding = Finding("axes", f"{fault}. They agree if its extrinsics are rotated by {degrees}° about its z.")
         repairs.append((_mismatch(bare, [(replace(pair[0], sensor=turned), replace(pair[1], sensor=turned))]), finding))
     if working := [(left, finding) for left, finding in repairs if left is not None and left < MOST_MISMATCH / 2]:
         return min(working)[1]
-    return Finding(
-        "sweeps_disagree", f"{fault} under their poses. Check the poses, the sweeps' times and the mounting."
-    )
+    return Finding("sweeps_disagree", f"{fault} under their poses. Check those, the sweeps' times and the extrinsics.")

@@ -9,10 +9,12 @@ from jaxtyping import Bool, Float
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
+from splatad_ns.drive.beams import Points
 from splatad_ns.drive.check.plausibility import sampled
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture, Track
-from splatad_ns.drive.motion import compensate
+from splatad_ns.drive.motion import deskewed_returns
 from splatad_ns.geometry import to_child, to_parent
+from splatad_ns.geometry.boxes import CORNERS
 
 WIDTH = 1200
 NEAR = 0.3
@@ -23,35 +25,32 @@ BOX_REACH = 0.15
 """Seconds beyond its labels for which a box is drawn."""
 ACTOR, STATIC, PATH = (255, 60, 220), (255, 255, 255), (60, 255, 120)
 MASKED = (255, 160, 0)
-CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 EDGES = [pair for pair in combinations(range(8), 2) if (pair[0] ^ pair[1]).bit_count() == 1] + [(4, 7), (5, 6)]
 """A cross marks the front."""
-
-Points = Float[np.ndarray, "N 3"]
 
 
 def project(points: Points, image: ImageCapture, log: DriveLog) -> Points:
     """World points as column, row and depth, each seen from where the camera was when its line was read."""
     camera, time = image.sensor, np.asarray(image.time)
     for _ in range(3 if camera.readout_time else 1):
-        x, y, z = to_child(camera.ego_from_sensor, to_child(log.ego.at(time), points)).T
-        u, v = camera.fx * x / np.maximum(z, 1e-6) + camera.cx, camera.fy * y / np.maximum(z, 1e-6) + camera.cy
-        line = v / camera.height if camera.reads_rows else u / camera.width
+        local = to_child(camera.ego_from_sensor, to_child(log.ego.at(time), points))
+        columns, rows, _ = camera.project(local)
+        line = rows / camera.height if camera.reads_rows else columns / camera.width
         time = image.time + camera.readout_sign * camera.readout_time * (line - 0.5).clip(-0.5, 0.5)
-    return np.column_stack([u, v, z])
+    return np.column_stack([columns, rows, local[:, 2]])
 
 
 def overlay(
     image: ImageCapture, sweeps: Sequence[SweepCapture], log: DriveLog, actors: Collection[Track]
 ) -> Image.Image:
-    """Returns go from red, which is near, to blue. Masked pixels are tinted orange and outlined."""
+    """The image under the boxes and the returns, from near red to far blue. Masked pixels are tinted orange."""
     camera, scale = image.sensor, WIDTH / max(image.sensor.width, image.sensor.height)
     size = (max(round(camera.width * scale), 1), max(round(camera.height * scale), 1))
     canvas = np.array(Image.fromarray(image.load()).resize(size, Image.Resampling.BILINEAR))
     points, world_from_camera = _returns(sweeps, log), log.world_from_sensor(image)
-    x, _, z = to_child(world_from_camera, points).T
-    off_centre = np.abs(camera.fx * x / z.clip(NEAR) + camera.cx - camera.width / 2)
-    seen = project(points[(z > NEAR) & (off_centre < 0.6 * camera.width)], image, log)
+    local = to_child(world_from_camera, points)
+    off_centre = np.abs(camera.project(local)[0] - camera.width / 2)
+    seen = project(points[(local[:, 2] > NEAR) & (off_centre < 0.6 * camera.width)], image, log)
     seen = seen[np.argsort(-seen[:, 2])]
     nearness = np.log(DEPTHS[1] / seen[:, 2].clip(min=NEAR)) / np.log(DEPTHS[1] / DEPTHS[0])
     _scatter(canvas, seen[:, :2] * scale, nearness, "turbo", side=3 if len(seen) < 8000 else 2)
@@ -104,12 +103,11 @@ def plan_view(sweeps: Sequence[SweepCapture], log: DriveLog, actors: Collection[
 
 
 def _returns(sweeps: Sequence[SweepCapture], log: DriveLog) -> Points:
-    clouds = [compensate((s := c.load()).take(s.returned), c.sensor, log.ego, c.time) for c in sweeps]
-    return np.concatenate([np.empty((0, 3)), *clouds])
+    return np.concatenate([np.empty((0, 3)), *(deskewed_returns(sweep, log.ego)[0] for sweep in sweeps)])
 
 
 def _boxes(log: DriveLog, time: float) -> list[tuple[Track, Points]]:
-    present = [t for t in log.tracks if t.trajectory.times[0] - BOX_REACH <= time <= t.trajectory.times[-1] + BOX_REACH]
+    present = [track for track in log.tracks if track.trajectory.covers(time, BOX_REACH)]
     return [(track, to_parent(track.trajectory.at(time), CORNERS * track.size)) for track in present]
 
 

@@ -1,4 +1,4 @@
-"""What looks wrong in a log's times, poses, mountings and boxes. No image or sweep is loaded."""
+"""What looks wrong in a log's times, poses, extrinsics and boxes. No image or sweep is loaded."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float64
 from scipy.spatial.transform import Rotation
 
-from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
+from splatad_ns.drive.log import Capture, DriveLog
 from splatad_ns.drive.trajectory import TOP_SPEED
 from splatad_ns.geometry import Trajectory
 from splatad_ns.sensors import Camera, Lidar
@@ -18,8 +18,8 @@ RATES = (0.4, 300.0)
 LONGEST_RIG, LONGEST_OBJECT = 15.0, 30.0
 SHORTEST_GAP, LONGEST_INTERVAL = 0.15, 0.55
 """Seconds without a pose that are a gap if they are unusual, and that always are."""
-JUMP, TURN_JUMP = 0.3, math.radians(3)
-ACCELERATION, TURN_ACCELERATION = 10.0, 1.0
+JUMP, ANGLE_JUMP = 0.3, math.radians(3)
+ACCELERATION, ANGULAR_ACCELERATION = 10.0, 1.0
 MOST_SAMPLES = 100_000
 
 Kind = Literal[
@@ -41,22 +41,24 @@ class Finding(NamedTuple):
 
 
 def quick_findings(log: DriveLog) -> list[Finding]:
+    """The warnings about a log's units, axes and poses, for which no image or sweep need be loaded."""
     # With the wrong time unit, all that concerns the motion would look wrong too.
     motion = list(_time_units(log)) or [*(list(_speed(log)) or _jumps(log)), *_gaps(log)]
     return [*motion, *_sizes(log), *_vehicle_axes(log), *_camera_axes(log), *_box_axes(log)]
 
 
-def captures_of(log: DriveLog, sensor: Camera | Lidar) -> list[ImageCapture | SweepCapture]:
+def captures_of(log: DriveLog, sensor: Camera | Lidar) -> list[Capture]:
+    """One sensor's images or sweeps, in the order of time."""
     return [capture for capture in log.captures if capture.sensor is sensor]
 
 
-def rate(captures: Sequence[ImageCapture | SweepCapture]) -> float | None:
-    """Frames a second."""
+def rate(captures: Sequence[Capture]) -> float | None:
+    """A sensor's median number of frames a second, or `None` if it has only one."""
     return 1 / float(np.median(np.diff([capture.time for capture in captures]))) if len(captures) > 1 else None
 
 
 def sampled(trajectory: Trajectory, span: tuple[float, float]) -> Trajectory:
-    """Within the span, at even steps no finer than a tenth of a second, at which noise would pass for motion."""
+    """The trajectory within the span, at even steps of 0.1 s or more. In finer ones, noise would pass for motion."""
     start, end = np.clip(span, trajectory.times[0], trajectory.times[-1])
     step = max(0.1, _usual_interval(trajectory), (end - start) / MOST_SAMPLES)
     times = np.linspace(start, end, max(int((end - start) / step), end > start) + 1)
@@ -64,6 +66,7 @@ def sampled(trajectory: Trajectory, span: tuple[float, float]) -> Trajectory:
 
 
 def step_lengths(trajectory: Trajectory) -> Float64[np.ndarray, " T-1"]:
+    """The metres from each of a trajectory's poses to the next."""
     return np.linalg.norm(np.diff(trajectory.world_from_body[:, :3, 3], axis=0), axis=1)
 
 
@@ -97,10 +100,9 @@ def _sizes(log: DriveLog) -> Iterator[Finding]:
 
 def _gaps(log: DriveLog) -> Iterator[Finding]:
     (start, end), times = log.span, log.ego.times
-    intervals, longest = np.diff(times), min(max(SHORTEST_GAP, 2.5 * _usual_interval(log.ego)), LONGEST_INTERVAL)
-    gaps = np.flatnonzero(
-        (intervals > longest) & (times[1:] > start) & (times[:-1] < end) & (step_lengths(log.ego) > 0.1)
-    )
+    intervals, longest = np.diff(times), np.clip(2.5 * _usual_interval(log.ego), SHORTEST_GAP, LONGEST_INTERVAL)
+    driving = (times[1:] > start) & (times[:-1] < end) & (step_lengths(log.ego) > 0.1)
+    gaps = np.flatnonzero(driving & (intervals > longest))
     if len(gaps):
         worst = gaps[intervals[gaps].argmax()]
         yield Finding(
@@ -116,12 +118,13 @@ def _jumps(log: DriveLog) -> Iterator[Finding]:
         return
     step, rotations = path.times[1] - path.times[0], Rotation.from_matrix(path.world_from_body[:, :3, :3])
     shifts = np.linalg.norm(np.diff(path.world_from_body[:, :3, 3], n=2, axis=0), axis=1)
-    turns = np.linalg.norm(np.diff((rotations[:-1].inv() * rotations[1:]).as_rotvec(), axis=0), axis=1)
-    excess = np.maximum(shifts / (JUMP + ACCELERATION * step**2), turns / (TURN_JUMP + TURN_ACCELERATION * step**2))
+    angles = np.linalg.norm(np.diff((rotations[:-1].inv() * rotations[1:]).as_rotvec(), axis=0), axis=1)
+    most_shift, most_angle = JUMP + ACCELERATION * step**2, ANGLE_JUMP + ANGULAR_ACCELERATION * step**2
+    excess = np.maximum(shifts / most_shift, angles / most_angle)
     if excess[worst := excess.argmax()] > 1:
         yield Finding(
             "pose_jump",
-            f"The poses jump by {shifts[worst]:.2f} m and {np.degrees(turns[worst]):.1f}° at "
+            f"The poses jump by {shifts[worst]:.2f} m and {np.degrees(angles[worst]):.1f}° at "
             f"{path.times[worst + 1] - log.span[0]:.2f} s into the drive. Smooth them, or train on one side of it.",
         )
 

@@ -22,9 +22,10 @@ from splatad_ns.drive.log import LogError, Origin
 from splatad_ns.drive.trajectory import from_quaternions, trajectory_from
 from splatad_ns.formats.validation import explain
 from splatad_ns.formats.versions import Format
-from splatad_ns.geometry import Trajectory, rigid
+from splatad_ns.geometry import Poses, Trajectory, rigid
 
 MAX_BYTES = 256 * 2**20
+FORMAT = Format("drive.json", 1, LogError)
 
 
 class Frame(NamedTuple):
@@ -35,44 +36,45 @@ class Frame(NamedTuple):
 
 
 class Document:
+    """A parsed drive.json. `shift` is what the log subtracts from its world positions."""
+
     def __init__(self, path: Path) -> None:
         self.path, self.drive = path, _parse(path)
         self._unit = schema.SECONDS[self.drive.time_unit]
         if given := self.drive.origin:
             self._zero: float = 0
-            self._shift, self.origin = np.zeros(3), Origin(given.time_ns, given.position)
+            self.shift, self.origin = np.zeros(3), Origin(given.time_ns, given.position)
         else:
             first = min(self.drive.poses, key=lambda pose: pose.time)
-            self._zero, self._shift = first.time, matrices([first])[0, :3, 3]
+            self._zero, self.shift = first.time, matrices([first])[0, :3, 3]
             time_ns = round(Fraction(first.time) * round(self._unit * 1e9))
-            self.origin = Origin(time_ns, tuple(self._shift.tolist()))
+            self.origin = Origin(time_ns, tuple(self.shift.tolist()))
 
     def seconds(self, time: float) -> float:
+        """One of the file's times in the log's seconds."""
         return (time - self._zero) * self._unit
 
     def seconds_of(self, times: Float64[np.ndarray, " N"], unit: float) -> Float64[np.ndarray, " N"]:
-        """For times on the drive's clock that are counted in another unit."""
+        """The log's seconds for times on the drive's clock that are counted in steps of `unit` seconds."""
         return (times - self._zero * (self._unit / unit)) * unit
 
-    def near_origin(self, positions: Float64[np.ndarray, "N 3"]) -> Float64[np.ndarray, "N 3"]:
-        return positions - self._shift
-
     def trajectory(self, poses: Sequence[schema.DatedPose], whose: str) -> Trajectory:
+        """Dated poses as a trajectory about the log's origin. `whose` names them in an error."""
         times, world_from_body = np.array([self.seconds(pose.time) for pose in poses]), matrices(poses)
-        world_from_body[:, :3, 3] -= self._shift
+        world_from_body[:, :3, 3] -= self.shift
         try:
             return trajectory_from(times, world_from_body, spacing=1e-9)
         except ValueError as error:
             raise LogError(f"{self.path}: {whose} {error}. Keep one of them.") from error
 
     def file(self, name: str) -> Path:
-        """Where it is, or would be. Windows' backslashes separate folders too, and macOS stores accents apart."""
+        """The path of a file that drive.json names, allowing for Windows' backslashes and macOS's accents."""
         name = name.replace("\\", "/")
         paths = [self.path.parent / each for each in (name, normalize("NFC", name), normalize("NFD", name))]
         return next(filter(None, map(any_case, paths)), paths[0])
 
     def frames(self, sensor: str, captures: Sequence[schema.Capture]) -> list[Frame]:
-        """Those whose files are there, in the order of time."""
+        """A sensor's captures whose files are there, in the order of time. It warns of the others."""
         frames = [
             Frame(place if entry.frame is None else entry.frame, self.seconds(entry.time), self.file(entry.file), entry)
             for place, entry in enumerate(sorted(captures, key=lambda entry: entry.time))
@@ -93,7 +95,8 @@ class Document:
         return present
 
 
-def matrices(poses: Sequence[schema.Pose]) -> Float64[np.ndarray, "N 4 4"]:
+def matrices(poses: Sequence[schema.Pose]) -> Poses:
+    """The 4×4 matrices of pose entries, whichever way each is written."""
     result, as_matrix = np.empty((len(poses), 4, 4)), np.array([pose.matrix is not None for pose in poses])
     if as_matrix.any():
         rows = np.array([pose.matrix[:3] for pose in poses if pose.matrix])
@@ -110,7 +113,7 @@ def _parse(path: Path) -> schema.DriveEntry:
             raise LogError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB. Cut the drive into parts.")
         content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
     if isinstance(content, dict) and isinstance(version := content.get("version"), int):
-        Format("drive.json", schema.FORMAT_VERSION, LogError).upgrade(path, version)
+        FORMAT.upgrade(path, version)
     try:
         return schema.DriveEntry.model_validate(content)
     except ValidationError as error:

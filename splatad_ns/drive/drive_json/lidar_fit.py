@@ -1,22 +1,23 @@
 """Fits to a lidar's sweeps whatever `drive.json` leaves out, and holds the result to what lidars can be."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Float64, Integer
 
 from splatad_ns.drive.beams import Beams
-from splatad_ns.drive.compensation import as_fired
+from splatad_ns.drive.deskewing import as_fired
 from splatad_ns.drive.drive_json.document import Frame
 from splatad_ns.drive.drive_json.points import Clouds
 from splatad_ns.drive.drive_json.ring_fit import fit_rings
-from splatad_ns.drive.drive_json.timing_fit import fit_timing, timing_values, valuer, with_seams
+from splatad_ns.drive.drive_json.schema import LidarEntry
+from splatad_ns.drive.drive_json.timing_fit import fit_timing, timing_values, with_seams
 from splatad_ns.drive.ego_returns import ego_extent
-from splatad_ns.drive.provenance import Value, model_values
+from splatad_ns.drive.provenance import Source, Value, model_values
 from splatad_ns.drive.selection import spread
-from splatad_ns.drive.spin import azimuth_step, spin_rate
+from splatad_ns.drive.spin import Ringed, azimuth_step, spin_rate
 from splatad_ns.drive.timing import Cloud, Timing
 from splatad_ns.geometry import to_parent
 from splatad_ns.sensors import Lidar
@@ -31,6 +32,9 @@ SHORTEST_REACH = 45.0
 FEWEST_RETURNS = 30
 """Of a ring in the sample, unless no sweep has so many."""
 
+RingCounts = Integer[np.ndarray, "F B"]
+"""Each sweep's returns by ring number; all 0 if the files have no rings."""
+
 
 @dataclass(frozen=True, eq=False)
 class LidarFit:
@@ -42,41 +46,48 @@ class LidarFit:
     values: tuple[Value, ...]
 
 
-def fit_lidar(
-    clouds: Clouds, frames: list[Frame], ring_counts: Integer[np.ndarray, "F B"], farthest: Float64[np.ndarray, " F"]
-) -> LidarFit:
-    """Takes each sweep's returns by ring number, and its greatest range. Raises `ValueError` if no lidar fits."""
+def fit_lidar(clouds: Clouds, frames: list[Frame], ring_counts: RingCounts, farthest: np.ndarray) -> LidarFit:
+    """Fits a lidar and its timing, given each sweep's greatest range. Raises `ValueError` if none fits."""
     entry, motions = clouds.entry, _motions(clouds, frames)
     moves = bool(motions.max() > MOVING)
     moving, standing = _sample(frames, motions)
     chosen = _with_every_ring([*moving, *standing], frames, None if entry.elevations_deg else ring_counts)
     stored = [(frame, clouds.returns(frame)) for frame in chosen]
-    fit = fit_timing(clouds, frames, stored[: len(moving) + len(standing)], moves)
-    fired = [as_fired(fit.timing, cloud, clouds.poses(frame)) for frame, cloud in stored]
+    timing, measured = fit_timing(clouds, frames, stored[: len(moving) + len(standing)], moves)
+    fired = [as_fired(timing, cloud, clouds.poses(frame)) for frame, cloud in stored]
 
-    still = fired[len(moving) : len(moving) + len(standing)] if fit.timing.compensated else []
-    beams, numbers = fit_rings(clouds, [fit.timing.off_the_seam(cloud) for cloud in fired], still)
-    fit = with_seams(fit, clouds, frames, beams, lambda frame: clouds.returns(frame).renumbered(numbers).ringed(beams))
-    lidar = _model(clouds, fit.timing, beams, [cloud.renumbered(numbers) for cloud in fired])
+    still = fired[len(moving) : len(moving) + len(standing)] if timing.deskewed else []
+    beams, numbers = fit_rings(clouds, [timing.off_the_seam(cloud) for cloud in fired], still)
 
-    cut_off = _cut_off(farthest[motions > MOVING])
-    lidar = replace(lidar, max_range=entry.max_range or cut_off or lidar.max_range)
+    def ringed(frame: Frame) -> Ringed:
+        return clouds.returns(frame).renumbered(numbers).ringed(beams)
+
+    timing, measured = with_seams((timing, measured), entry, frames, ringed, len(beams.elevations))
+    lidar = _model(clouds, timing, beams, [cloud.renumbered(numbers) for cloud in fired])
+    measured |= {"elevations_deg", "azimuth_step_deg", "ego_extent"} | (set() if entry.elevations_deg else {"heights"})
+    if max_range := entry.max_range or _cut_off(farthest[motions > MOVING]):
+        lidar = replace(lidar, max_range=max_range)
+        measured.add("max_range")
+    shown = model_values(lidar) | dict(timing_values(timing, clouds))
     extent = entry.ego_extent
     if extent is None and moves and not clouds.lists_drops:
-        extent = ego_extent([cloud.points for cloud in fired[: len(moving)]], clouds.mount)
-
-    measured = {"elevations_deg", "azimuth_step_deg", "ego_extent", *fit.measured}
-    measured |= {key for key, shown in (("heights", not entry.elevations_deg), ("max_range", cut_off)) if shown}
-    fit = replace(fit, timing=replace(fit.timing, period=lidar.period), measured=frozenset(measured))
-    value = valuer(fit, clouds, moves)
-    values = [
-        *(value(*each) for each in model_values(lidar).items()),
-        *timing_values(fit, clouds, moves),
-        *clouds.values,
-    ]
+        extent = ego_extent([cloud.points for cloud in fired[: len(moving)]], clouds.ego_from_sensor)
     if extent:
-        values.append(value("ego_extent", " × ".join(f"{side:.2f}" for side in extent) + " m"))
-    return LidarFit(lidar, fit.timing, numbers, extent or (0.0, 0.0, 0.0), tuple(values))
+        shown["ego_extent"] = " × ".join(f"{side:.2f}" for side in extent) + " m"
+    values = (*_with_sources(shown, entry, measured, moves), *clouds.values)
+    return LidarFit(lidar, replace(timing, period=lidar.period), numbers, extent or (0.0, 0.0, 0.0), values)
+
+
+def _with_sources(shown: dict[str, str], entry: LidarEntry, measured: set[str], moves: bool) -> Iterator[Value]:
+    given = {key for key in shown if getattr(entry, key) is not None}
+    if entry.compensated_to:
+        given.add("compensated")
+    if entry.compensated and "compensated_to" not in measured:  # then it is to the sweep's time, as documented
+        given.add("compensated_to")
+    for key, text in shown.items():
+        source: Source = "given" if key in given else "measured" if key in measured else "assumed"
+        # The timing does not matter to a vehicle that stands, and these two keys move no point.
+        yield Value(key, text, source, moves and source == "assumed" and key not in ("heights", "max_range"))
 
 
 def _model(clouds: Clouds, timing: Timing, beams: Beams, fired: Sequence[Cloud]) -> Lidar:
@@ -84,12 +95,13 @@ def _model(clouds: Clouds, timing: Timing, beams: Beams, fired: Sequence[Cloud])
     period, clockwise = timing.period, timing.spin.clockwise if timing.spin else entry.clockwise
     if not timing.spin and (entry.period is None or clockwise is None):
         rate = spin_rate([(p, np.asarray(c.offsets), rings) for c, (p, rings) in zip(fired, ringed, strict=True)])
-        period, clockwise = entry.period or math.tau / abs(rate), rate < 0 if clockwise is None else clockwise
+        period = entry.period or math.tau / abs(rate)
+        clockwise = rate < 0 if clockwise is None else clockwise
     step = math.radians(entry.azimuth_step_deg) if entry.azimuth_step_deg else azimuth_step(ringed)
     if step < FINEST_STEP or period > LONGEST_SWEEP:
-        raise ValueError(f"it would turn in {period:.3g} s, by steps of {math.degrees(step):.3g}°")
+        raise ValueError(f"it would spin in {period:.3g} s, by steps of {math.degrees(step):.3g}°")
     table = tuple(beams.elevations.tolist()), tuple(beams.heights.tolist())
-    return Lidar(entry.name, clouds.mount, *table, step, period, bool(clockwise), entry.divergence)
+    return Lidar(entry.name, clouds.ego_from_sensor, *table, step, period, bool(clockwise), entry.divergence)
 
 
 def _cut_off(farthest: Float64[np.ndarray, " F"]) -> float | None:
@@ -116,9 +128,7 @@ def _sample(frames: list[Frame], motions: Float64[np.ndarray, " F"]) -> tuple[li
     return fast, spread(standing, STANDING_SWEEPS)
 
 
-def _with_every_ring(
-    chosen: list[Frame], frames: list[Frame], counts: Integer[np.ndarray, "F B"] | None
-) -> list[Frame]:
+def _with_every_ring(chosen: list[Frame], frames: list[Frame], counts: RingCounts | None) -> list[Frame]:
     """A beam that points at the sky may return in few sweeps."""
     if counts is None:
         return chosen

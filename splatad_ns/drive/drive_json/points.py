@@ -4,13 +4,13 @@ import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float64, Integer
 
 from splatad_ns.drive import intensities
-from splatad_ns.drive.beams import MAX_RINGS
+from splatad_ns.drive.beams import MAX_RINGS, Times
 from splatad_ns.drive.clouds import read_cloud
 from splatad_ns.drive.drive_json import BAD_FILE, schema
 from splatad_ns.drive.drive_json.document import Document, Frame, matrices
@@ -18,11 +18,11 @@ from splatad_ns.drive.drops import in_range
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.limits import MAX_RANGE, PERIODS
 from splatad_ns.drive.log import LogError
-from splatad_ns.drive.point_times import period_in, scans_without_spinning
 from splatad_ns.drive.provenance import Source, Value
 from splatad_ns.drive.ring_order import runs_of
 from splatad_ns.drive.selection import spread
-from splatad_ns.drive.timing import MOMENTS, Cloud, Poses
+from splatad_ns.drive.spin import period_in, scans_without_spinning
+from splatad_ns.drive.timing import MOMENTS, Cloud, PosesAt
 from splatad_ns.geometry import Trajectory, to_child
 from splatad_ns.sensors.lidar import LONGEST_SWEEP
 
@@ -30,9 +30,6 @@ RING_NAMES = ("ring", "laser_number", "laser_id", "channel")
 TIME_NAMES = ("time", "t", "timestamp", "time_stamp", "offset_time", "offset_ns", "gps_time")
 SAMPLED_SWEEPS = 4
 DOES_NOT_SPIN = "Only lidars that spin can be read so far, which leaves out solid-state ones such as Livox and Luminar."
-
-Clock = Literal["offset", "absolute", "own"]
-"""Point times count from their sweep's time, or are on the drive's clock, or on a clock of the lidar's own."""
 
 
 class Table(NamedTuple):
@@ -47,7 +44,7 @@ class Clouds:
 
     def __init__(self, document: Document, entry: schema.LidarEntry, ego: Trajectory, frames: list[Frame]) -> None:
         self.document, self.entry, self.ego = document, entry, ego
-        self.mount = matrices([entry.ego_from_sensor])[0]
+        self.ego_from_sensor = matrices([entry.ego_from_sensor])[0]
         self.values: list[Value] = []
         self.lists_drops = any(frame.entry.dropped is not None for frame in frames)
         sample = [(frame, self._table(frame.path, frame.time)) for frame in spread(frames, SAMPLED_SWEEPS)]
@@ -57,22 +54,22 @@ class Clouds:
         self.ring_column = next((name for name in RING_NAMES if name in self._names), None)
         self.intensity_column, self.intensity_scale = self._choose_intensities([table for _, table in sample])
         self.time_column = next((name for name in TIME_NAMES if name in self._names), None)
+        # Point times are an "offset" from their sweep's, "absolute" on the drive's clock, or on the lidar's "own".
         self._unit, self.clock = "s", "offset"
         if self.time_column:
             self._settle_times([(frame, table.points, table.columns[self.time_column]) for frame, table in sample])
 
-    def poses(self, frame: Frame) -> Poses:
-        return lambda offsets: self.ego.at(frame.time + offsets) @ self.mount
+    def poses(self, frame: Frame) -> PosesAt:
+        """The lidar's pose in the world, as a function of the seconds after that sweep's time."""
+        return lambda offsets: self.ego.at(frame.time + offsets) @ self.ego_from_sensor
 
     def returns(self, frame: Frame) -> Cloud:
-        """With any compensation still in."""
+        """Reads a sweep's returns into the sensor's frame, without undoing any deskewing."""
         self._check_columns(frame.path, table := self._table(frame.path, frame.time))
         brightness = table.columns[self.intensity_column] / self.intensity_scale if self.intensity_column else None
-        rings, runs = (
-            (None, runs_of(table.points)) if self.ring_column is None else (self._rings(frame.path, table), None)
-        )
+        rings = self._rings(frame.path, table) if self.ring_column else None
         offsets = self._offsets(frame.path, table.columns[self.time_column], frame.time) if self.time_column else None
-        return Cloud(table.points, offsets, rings, brightness, runs)
+        return Cloud(table.points, offsets, rings, brightness, runs_of(table.points) if rings is None else None)
 
     def dropped(self, frame: Frame) -> Cloud | None:
         """A point on each ray that did not return, if the sweep lists them."""
@@ -88,16 +85,16 @@ class Clouds:
         wanted = {*RING_NAMES, *TIME_NAMES, *intensities.PLAIN, *intensities.CALIBRATED}
         wanted.add((self.entry.intensity_column or "").lower())
         with reading(path, BAD_FILE):
-            stored = read_cloud(path, self.entry.columns)
+            stored = read_cloud(path, self.entry.columns, LogError)
             points = np.column_stack([stored[axis] for axis in "xyz"]).astype(np.float64)
             columns = {name: column.astype(np.float64) for name, column in stored.items() if name in wanted}
             usable = np.isfinite(np.column_stack([points, *columns.values()])).all(axis=1) & points.any(axis=1)
         points = points[usable]
         match points_in or self.entry.points_in:
             case "world":
-                points = to_child(self.ego.at(time) @ self.mount, self.document.near_origin(points))
+                points = to_child(self.ego.at(time) @ self.ego_from_sensor, points - self.document.shift)
             case "ego":
-                points = to_child(self.mount, points)
+                points = to_child(self.ego_from_sensor, points)
         near = in_range(points)
         if len(points) and not near.any():
             raise LogError(
@@ -129,9 +126,8 @@ class Clouds:
             name = next((each for each in intensities.PLAIN if each in columns), None)
         self._note("intensity_column", name or "none", entry.intensity_column)
         if name is None:
-            warnings.warn(
-                f"The sweeps of {entry.name} have no intensities, so none are simulated or scored.", stacklevel=2
-            )
+            message = f"The sweeps of {entry.name} have no intensities, so none are simulated or scored."
+            warnings.warn(message, stacklevel=2)
             return None, 1.0
         values = columns[name := name.lower()]
         scale = entry.intensity_scale or (intensities.intensity_scale(values) if len(values) else 1.0)
@@ -152,7 +148,7 @@ class Clouds:
         if unit and entry.point_time_unit not in (None, unit):
             seconds = period * schema.SECONDS[entry.point_time_unit or "s"]
             raise LogError(
-                f"{self._first}: by the times of its points a turn takes {seconds:.3g} s, which no lidar's does. "
+                f"{self._first}: by the times of its points a revolution takes {seconds:.3g} s, which no lidar's does. "
                 f'Set "point_time_unit" of {entry.name} in drive.json, probably to "{unit}".'
             )
         self._unit = entry.point_time_unit or unit or "s"
@@ -171,7 +167,9 @@ class Clouds:
         if any(len(times) and np.ptp(times) > 0 for _, times in sweeps):  # some drivers fill the column with one value
             if period == math.inf and scans_without_spinning([each for each in sweeps if len(each[0])]):
                 raise LogError(f"{self._first}: {name} does not spin, since it scans line after line. {DOES_NOT_SPIN}")
-            cause = "the azimuth does not follow it" if period == math.inf else "it gives no lidar's turn in any unit"
+            cause = (
+                "the azimuth does not follow it" if period == math.inf else "it gives no lidar's revolution in any unit"
+            )
             warnings.warn(
                 f"The column {self.time_column} of {name} is not the time within a sweep, since {cause}. "
                 "The points are dated by their azimuths.",
@@ -179,18 +177,18 @@ class Clouds:
             )
         self.time_column = None
 
-    def _on(self, clock: str, stored: Float64[np.ndarray, " N"], time: float) -> Float64[np.ndarray, " N"]:
+    def _on(self, clock: str, stored: Times, time: float) -> Times:
         """Seconds after the sweep's `time`, if the column is on that clock."""
         unit = schema.SECONDS[self._unit]
         if clock == "own" and len(stored):
             return (stored - stored.min() - MOMENTS[self.entry.time_marks or "middle"] * np.ptp(stored)) * unit
         return self.document.seconds_of(stored, unit) - time if clock == "absolute" else stored * unit
 
-    def _offsets(self, path: Path, stored: Float64[np.ndarray, " N"], time: float) -> Float64[np.ndarray, " N"]:
+    def _offsets(self, path: Path, stored: Times, time: float) -> Times:
         offsets = self._on(self.clock, stored, time)
         if len(offsets) and np.ptp(offsets) > LONGEST_SWEEP:
             raise LogError(
-                f"{path}: the times of its points span {np.ptp(offsets):.3g} s, which is not a lidar's turn. "
+                f"{path}: the times of its points span {np.ptp(offsets):.3g} s, which is not a lidar's revolution. "
                 f'Check the file, and "point_time_unit" of {self.entry.name} in drive.json.'
             )
         if np.abs(offsets).max(initial=0) > LONGEST_SWEEP:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, UInt8
@@ -14,10 +13,11 @@ from jaxtyping import Bool, UInt8
 from splatad_ns.drive.body.search import FEWEST_IMAGES, SPACING, find_body
 from splatad_ns.drive.drive_json import BAD_FILE, CURE, schema
 from splatad_ns.drive.drive_json.document import Document, Frame, matrices
+from splatad_ns.drive.drive_json.schema import CameraEntry
 from splatad_ns.drive.drive_json.sweeps import read_sweeps, with_dated_boxes
 from splatad_ns.drive.files import image_size, read_image, reading
 from splatad_ns.drive.limits import check_pixels
-from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, Track
+from splatad_ns.drive.log import Capture, DriveLog, ImageCapture, LogError, Track
 from splatad_ns.drive.trajectory import POSE_REACH, within_poses
 from splatad_ns.geometry import Trajectory
 from splatad_ns.sensors import Camera, opencv_camera
@@ -27,42 +27,32 @@ LEAST_KEPT = 0.75
 """A camera gets a note if less than this share of its pixels is left after undistortion."""
 
 
-class _Images(NamedTuple):
-    captures: list[ImageCapture]
-    body_found: bool | None
-    """False also if it was not looked for, and None if the images cannot tell."""
-
-
 def read_drive(path: Path) -> DriveLog:
+    """The log that a drive.json describes. Every file is checked, and a bad one raises `LogError`."""
     document = Document(path)
     drive = document.drive
     ego = document.trajectory(drive.poses, "the vehicle's")
-    cameras = {entry.name: _read_images(document, entry, ego) for entry in drive.cameras}
-    images = [camera.captures for camera in cameras.values() if camera.captures]
+    captures: list[Capture] = []
+    body_found = {}
+    for entry in drive.cameras:
+        images, body_found[entry.name] = _read_images(document, entry, ego)
+        captures += images
     lidars = [lidar for entry in drive.lidars if (lidar := read_sweeps(document, entry, ego))]
-    if not images and not lidars:
+    captures += [sweep for lidar in lidars for sweep in lidar.sweeps]
+    if not captures:
         raise LogError(f"{path} names no image and no sweep that is there. Give their paths from its own folder.")
-    tracks = tuple(
-        Track(t.id, t.label, t.size, document.trajectory(t.poses, f"track {t.id}'s"), t.deformable)
-        for t in drive.tracks
-    )
-    log = DriveLog(
-        name=drive.name or path.resolve().parent.name,
-        ego=ego,
-        cameras=tuple(run[0].sensor for run in images),
-        lidars=tuple(lidar.sweeps[0].sensor for lidar in lidars),
-        images=tuple(image for run in images for image in run),
-        sweeps=tuple(sweep for lidar in lidars for sweep in lidar.sweeps),
-        tracks=tracks,
-        origin=document.origin,
-        lidar_values={lidar.sweeps[0].sensor.name: lidar.values for lidar in lidars},
-        found_masks=tuple(name for name, camera in cameras.items() if camera.body_found),
-    )
+    tracks = [
+        Track(each.id, each.label, each.size, document.trajectory(each.poses, f"track {each.id}'s"), each.deformable)
+        for each in drive.tracks
+    ]
+    log = DriveLog.of(drive.name or path.resolve().parent.name, ego, captures, tracks, document.origin)
+    values = {lidar.sweeps[0].sensor.name: lidar.values for lidar in lidars}
+    log = replace(log, lidar_values=values, found_masks=tuple(name for name, found in body_found.items() if found))
     if lidars and tracks:
         log = with_dated_boxes(log, lidars[0], drive.boxes_dated_by)
     # One pose stands for a parked vehicle.
     log = log if len(ego.times) == 1 else within_poses(log, path)
-    if unknown := [camera.name for camera in log.cameras if cameras[camera.name].body_found is None]:
+    if unknown := [camera.name for camera in log.cameras if body_found[camera.name] is None]:
         warnings.warn(
             f"The vehicle's body cannot be looked for in {', '.join(unknown)}, so nothing is masked: that takes "
             f"{FEWEST_IMAGES} different images, {SPACING} m or more apart. Give each camera a mask, or "
@@ -72,27 +62,25 @@ def read_drive(path: Path) -> DriveLog:
     return log
 
 
-def _read_images(document: Document, entry: schema.CameraEntry, ego: Trajectory) -> _Images:
+def _read_images(document: Document, entry: CameraEntry, ego: Trajectory) -> tuple[list[ImageCapture], bool | None]:
+    """A camera's captures, and whether the vehicle's body was found in them, as `_mask` tells."""
     size = (entry.width, entry.height)
     check_pixels(f"{document.path}: {entry.name}", *size)
     frames = document.frames(entry.name, entry.images)
     for frame in frames:
         _check_size(frame.path, entry)
-    (mount,), intrinsics = matrices([entry.ego_from_sensor]), (entry.fx, entry.fy, entry.cx, entry.cy)
-    camera = opencv_camera(entry.name, mount, size, intrinsics, entry.readout_time)
+    camera = opencv_camera(entry.name, matrices([entry.ego_from_sensor])[0], size, vars(entry), entry.readout_time)
     camera = replace(camera, readout_direction=entry.readout_direction)
     lens = _undistortion(document, camera, entry.distortion) if entry.distortion else None
     mask, found = _mask(document, entry, camera, frames, ego)
-    if lens is None:
-        captures = [ImageCapture(camera, f.number, f.time, partial(read_image, f.path), mask) for f in frames]
-        return _Images(captures, found)
-
-    mask = lens.mask(mask) if mask is not None else None if lens.valid.all() else lens.valid
-    captures = [
-        ImageCapture(lens.camera, f.number, f.time + lens.delay, partial(_load_straight, f.path, lens), mask)
-        for f in frames
-    ]
-    return _Images(captures, found)
+    delay = 0.0
+    if lens:
+        camera, delay = lens.camera, lens.delay
+        if mask is not None:
+            mask = lens.mask(mask)
+        elif not lens.valid.all():
+            mask = lens.valid
+    return [ImageCapture(camera, f.number, f.time + delay, partial(_load, f.path, lens), mask) for f in frames], found
 
 
 def _undistortion(document: Document, camera: Camera, distortion: schema.Distortion) -> Undistortion:
@@ -108,14 +96,14 @@ def _undistortion(document: Document, camera: Camera, distortion: schema.Distort
 
 
 def _mask(
-    document: Document, entry: schema.CameraEntry, camera: Camera, frames: Sequence[Frame], ego: Trajectory
+    document: Document, entry: CameraEntry, camera: Camera, frames: Sequence[Frame], ego: Trajectory
 ) -> tuple[Bool[np.ndarray, "H W"] | None, bool | None]:
-    """The mask of the stored images, and `_Images.body_found`."""
+    """The mask of the stored images, and whether it was found in them: `None` if they cannot tell."""
     if entry.mask:
         return _read_mask(document.file(entry.mask), entry), False
     if entry.mask is False:
         return None, False
-    posed = [frame for frame in frames if ego.times[0] - POSE_REACH <= frame.time <= ego.times[-1] + POSE_REACH]
+    posed = [frame for frame in frames if ego.covers(frame.time, POSE_REACH)]
     lens = entry.distortion.model_dump() if entry.distortion else {}
     body = find_body(camera, [frame.path for frame in posed], ego.at([frame.time for frame in posed]), **lens)
     if body is None:
@@ -123,7 +111,7 @@ def _mask(
     return (~body, True) if body.any() else (None, False)
 
 
-def _check_size(path: Path, entry: schema.CameraEntry) -> None:
+def _check_size(path: Path, entry: CameraEntry) -> None:
     width, height = image_size(path, BAD_FILE)
     if (width, height) != (entry.width, entry.height):
         raise LogError(
@@ -132,7 +120,7 @@ def _check_size(path: Path, entry: schema.CameraEntry) -> None:
         )
 
 
-def _read_mask(path: Path, entry: schema.CameraEntry) -> Bool[np.ndarray, "H W"]:
+def _read_mask(path: Path, entry: CameraEntry) -> Bool[np.ndarray, "H W"]:
     _check_size(path, entry)
     grey = read_image(path).max(axis=2)
     if not grey.any():
@@ -140,5 +128,5 @@ def _read_mask(path: Path, entry: schema.CameraEntry) -> Bool[np.ndarray, "H W"]
     return grey > grey.max() // 2
 
 
-def _load_straight(path: Path, lens: Undistortion) -> UInt8[np.ndarray, "H W 3"]:
-    return lens.image(read_image(path))
+def _load(path: Path, lens: Undistortion | None) -> UInt8[np.ndarray, "H W 3"]:
+    return lens.image(read_image(path)) if lens else read_image(path)

@@ -20,7 +20,7 @@ def fit_rings(
     clouds: Clouds, sample: Sequence[Cloud], standing: Sequence[Cloud]
 ) -> tuple[Beams, Integer[np.ndarray, " B"] | None]:
     """The beams, and their numbers in the files if those tell the rings. The sweeps are as they were fired, and
-    `standing` are those of them that no compensation has moved. Raises `ValueError` if the points form no rings."""
+    `standing` are those of them that no deskewing has moved. Raises `ValueError` if the points form no rings."""
     entry = clouds.entry
     if entry.elevations_deg:
         count = len(entry.elevations_deg)
@@ -50,12 +50,10 @@ def fit_rings(
 
 
 def _found(sample: Sequence[Cloud], standing: Sequence[Cloud]) -> Beams:
-    """The beams of points without rings. Where compensation cannot be undone exactly, the rings smear, and lines are
-    found between them. Then the order of the points is asked, or the sweeps that needed no compensation."""
-    points, listed = (
-        np.concatenate([c.points for c in sample]),
-        [(c.points, c.runs) for c in sample if c.runs is not None],
-    )
+    """The beams of points without rings. Where deskewing cannot be undone exactly, the rings smear, and lines are
+    found between them. Then the order of the points is asked, or the sweeps that needed no deskewing."""
+    points = np.concatenate([cloud.points for cloud in sample])
+    listed = [(cloud.points, cloud.runs) for cloud in sample if cloud.runs is not None]
     by_order = beams_of_runs(listed) if len(listed) == len(sample) else None
     smeared = by_order and _usual_error(by_order, points) > CRISP
     beams = by_order if by_order and smeared else find_beams([cloud.points for cloud in sample])
@@ -74,4 +72,4 @@ def _found(sample: Sequence[Cloud], standing: Sequence[Cloud]) -> Beams:
 def _usual_error(beams: Beams, points: Float64[np.ndarray, "N 3"], share: float = 0.5) -> float:
     """Radians from the nearest beam, within which this share of the points lies."""
     points = points[:: len(points) // 20_000 | 1]
-    return float(np.quantile(np.abs(beams.errors(points, beams.nearest(points))), share))
+    return float(np.quantile(np.abs(beams.errors(points)), share))

@@ -11,7 +11,6 @@ from splatad_ns.drive.box_times import BoxDating
 from splatad_ns.drive.limits import MAX_FRAMES, MAX_POSITION, MAX_RANGE
 from splatad_ns.sensors import Readout
 
-FORMAT_VERSION = 1
 LONGEST_NAME = 80
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 COEFFICIENT_COUNTS = {"pinhole": (4, 5, 8, 12, 14), "fisheye": (4,)}
@@ -22,6 +21,7 @@ Time = Annotated[int | float, Field(gt=-1e19, lt=1e19)]
 Name = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
 Positive = Annotated[float, Field(gt=0)]
 Extent = Annotated[float, Field(ge=0)]
+Elevation = Annotated[float, Field(gt=-90, lt=90)]
 Vector = tuple[float, float, float]
 Four = tuple[float, float, float, float]
 
@@ -54,9 +54,9 @@ class Pose(Entry):
                 raise ValueError(f"the quaternion has the length {length:.3g} in place of 1")
         elif self.matrix[3:] not in ([], [(0, 0, 0, 1)]):
             raise ValueError("the matrix does not end with the row 0, 0, 0, 1, so it may be transposed")
-        elif np.abs((turn := np.array(self.matrix)[:3, :3]) @ turn.T - np.eye(3)).max() > 0.01:
+        elif np.abs((rotation := np.array(self.matrix)[:3, :3]) @ rotation.T - np.eye(3)).max() > 0.01:
             raise ValueError("the first three columns of the matrix are not a rotation")
-        elif np.linalg.det(turn) < 0:
+        elif np.linalg.det(rotation) < 0:
             raise ValueError("the matrix mirrors: two axes are swapped, or one is negated")
         return self
 
@@ -78,7 +78,7 @@ class Capture(Entry):
 
 
 class SweepEntry(Capture):
-    """One turn of a lidar: a .ply, .pcd, .las, .laz, .npy or .bin file."""
+    """One revolution of a lidar: a .ply, .pcd, .las, .laz, .npy or .bin file."""
 
     dropped: str | None = None
     """A cloud with a point on each ray that did not return, in the sensor's frame, with ring and time. By default,
@@ -136,11 +136,11 @@ class LidarEntry(Entry):
     points_in: Literal["sensor", "ego", "world"] = "sensor"
     """The frame of the stored points."""
     compensated: bool | None = None
-    """Whether the vehicle's motion has been taken out, so that all points are as seen at one moment."""
+    """Whether the points are deskewed: the vehicle's motion is taken out, so that all are as seen at one moment."""
     compensated_to: Moment | Literal["time"] | None = None
-    """That moment: the sweep's time, or a moment of its turn."""
+    """That moment: the sweep's time, or a moment of its revolution."""
     time_marks: Moment | None = None
-    """The moment of a turn that a sweep's time is."""
+    """The moment of a revolution that a sweep's time is."""
     point_times: Literal["offset", "absolute"] | None = None
     """Whether the points' own times count from the sweep's time, or are on the drive's clock."""
     point_time_unit: TimeUnit | None = None
@@ -152,16 +152,14 @@ class LidarEntry(Entry):
     """The intensity that counts as 1."""
     ego_extent: tuple[Extent, Extent, Extent] | None = None
     """Returns within so many metres along the sensor's x, y and z hit the vehicle, and are left out."""
-    elevations_deg: (
-        Annotated[list[Annotated[float, Field(gt=-90, lt=90)]], Field(min_length=1, max_length=MAX_RINGS)] | None
-    ) = None
+    elevations_deg: Annotated[list[Elevation], Field(min_length=1, max_length=MAX_RINGS)] | None = None
     """By ring."""
     heights: list[float] | None = None
     """Metres up the z axis at which each ring's beam leaves. They go with elevations_deg, and are 0 by default."""
     azimuth_step_deg: Annotated[float, Field(ge=0.01, le=360)] | None = None
     """Between two firings of a ring."""
     period: Annotated[float, Field(gt=0, le=1)] | None = None
-    """Seconds per turn."""
+    """Seconds per revolution."""
     clockwise: bool | None = None
     """Whether the azimuth, atan2(y, x), falls with time."""
     start_azimuth_deg: float | None = None

@@ -1,38 +1,28 @@
 """A lidar of `drive.json` and its sweeps."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float64, Integer
+from jaxtyping import Float64
 
 from splatad_ns.drive.beams import MAX_RINGS, NO_RINGS, Beams
-from splatad_ns.drive.box_times import BoxDating, Turns, date_boxes
-from splatad_ns.drive.compensation import as_fired
+from splatad_ns.drive.box_times import BoxDating, Revolutions, date_boxes
+from splatad_ns.drive.deskewing import as_fired
 from splatad_ns.drive.drive_json import BAD_FILE, schema
 from splatad_ns.drive.drive_json.document import Document, Frame
-from splatad_ns.drive.drive_json.lidar_fit import LidarFit, fit_lidar
+from splatad_ns.drive.drive_json.lidar_fit import LidarFit, RingCounts, fit_lidar
 from splatad_ns.drive.drive_json.points import DOES_NOT_SPIN, Clouds
 from splatad_ns.drive.drops import sweep_from_points
 from splatad_ns.drive.firings import firing_times, single_returns
 from splatad_ns.drive.log import DriveLog, LogError, SweepCapture
 from splatad_ns.drive.provenance import Value
+from splatad_ns.drive.timing import Span
 from splatad_ns.geometry import Trajectory
+from splatad_ns.geometry.angles import azimuths_of
 from splatad_ns.sensors import Lidar, Sweep
 from splatad_ns.sensors.lidar import MAX_RAYS
-
-
-@dataclass(frozen=True, eq=False)
-class _Survey:
-    """What reading every file once has shown."""
-
-    spans: list[tuple[float, float] | None]
-    """Of each sweep's point times, if the files have any."""
-    ring_counts: Integer[np.ndarray, "F B"]
-    """Each sweep's returns by ring number; all 0 if the files have no rings."""
-    farthest: Float64[np.ndarray, " F"]
-    """Each sweep's greatest range."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +34,14 @@ class ReadLidar:
 
 
 def read_sweeps(document: Document, entry: schema.LidarEntry, ego: Trajectory) -> ReadLidar | None:
-    """`None` if the lidar has no files."""
+    """Checks a lidar's files, fits its model, and gives its captures. `None` if it has no files."""
     frames = document.frames(entry.name, entry.sweeps)
     if not frames:
         return None
     clouds = Clouds(document, entry, ego, frames)
-    survey = _survey(clouds, frames)
+    spans, ring_counts, farthest = _read_all(clouds, frames)
     try:
-        fit = fit_lidar(clouds, frames, survey.ring_counts, survey.farthest)
+        fit = fit_lidar(clouds, frames, ring_counts, farthest)
     except LogError:
         raise
     except ValueError as error:
@@ -61,8 +51,8 @@ def read_sweeps(document: Document, entry: schema.LidarEntry, ego: Trajectory) -
             "ego_from_sensor, or give its elevations_deg, azimuth_step_deg and period."
         ) from error
     if any(frame.entry.dropped is None for frame in frames):
-        _check_firings(clouds, fit.lidar, survey)
-    middles = [fit.timing.middle(span) for span in survey.spans]
+        _check_firings(document.path, fit.lidar, spans)
+    middles = [fit.timing.middle(span) for span in spans]
     sweeps = [
         SweepCapture(fit.lidar, frame.number, frame.time + middle, partial(_load, clouds, frame, fit, middle))
         for frame, middle in zip(frames, middles, strict=True)
@@ -71,10 +61,10 @@ def read_sweeps(document: Document, entry: schema.LidarEntry, ego: Trajectory) -
 
 
 def with_dated_boxes(log: DriveLog, lidar: ReadLidar, given: BoxDating | None) -> DriveLog:
-    """The boxes are taken to be drawn around the points of this lidar."""
+    """The log with each box dated by when this lidar met its object, and with a record of how."""
     if given == "object":
         return log
-    log, dating, shown = date_boxes(log, Turns.of(lidar.sweeps, lidar.stamps), given)
+    log, dating, shown = date_boxes(log, Revolutions.of(lidar.sweeps, lidar.stamps), given)
     value = Value("boxes_dated_by", dating, "given" if given else "measured" if shown else "assumed")
     return replace(log, lidar_values={**log.lidar_values, lidar.sweeps[0].sensor.name: (*lidar.values, value)})
 
@@ -89,7 +79,7 @@ def _load(clouds: Clouds, frame: Frame, fit: LidarFit, middle: float) -> Sweep:
     intensities = np.zeros(len(points)) if cloud.intensities is None else cloud.intensities
     if listed := clouds.dropped(frame):
         listed = listed.renumbered(fit.ring_numbers) if fit.ring_numbers is not None else listed
-        azimuths = np.arctan2(listed.points[:, 1], listed.points[:, 0])
+        azimuths = azimuths_of(listed.points)
         dropped = np.asarray(listed.rings), np.asarray(listed.offsets) - middle, azimuths
         return sweep_from_points(lidar, points, times, rings, intensities, fit.ego_extent, dropped=dropped)
     times = firing_times(lidar, points, times, rings)
@@ -97,18 +87,18 @@ def _load(clouds: Clouds, frame: Frame, fit: LidarFit, middle: float) -> Sweep:
     return sweep_from_points(lidar, points[kept], times[kept], rings[kept], intensities[kept], fit.ego_extent)
 
 
-def _check_firings(clouds: Clouds, lidar: Lidar, survey: _Survey) -> None:
+def _check_firings(path: Path, lidar: Lidar, spans: list[Span]) -> None:
     """Every firing without a return becomes a ray, so a wrong model could ask for any amount of memory."""
-    seconds = max([lidar.period, *(end - start for start, end in filter(None, survey.spans))])
-    firings = len(lidar.elevations) * math.tau / lidar.azimuth_step * seconds / lidar.period
-    if firings > MAX_RAYS:
+    seconds = max([lidar.period, *(end - start for start, end in filter(None, spans))])
+    if (firings := lidar.ray_count * seconds / lidar.period) > MAX_RAYS:
         raise LogError(
-            f"{clouds.document.path}: {lidar.name} would fire {firings:.3g} rays in a sweep, and the limit is "
-            f"{MAX_RAYS:,}. Check its period and azimuth_step_deg."
+            f"{path}: {lidar.name} would fire {firings:.3g} rays in a sweep, and the limit is {MAX_RAYS:,}. "
+            "Check its period and azimuth_step_deg."
         )
 
 
-def _survey(clouds: Clouds, frames: list[Frame]) -> _Survey:
+def _read_all(clouds: Clouds, frames: list[Frame]) -> tuple[list[Span], RingCounts, Float64[np.ndarray, " F"]]:
+    """Checks every file, and gives each sweep's span of point times, its returns by ring and its greatest range."""
     entry, spans, counts, farthest = clouds.entry, [], [], []
     ring_counts = np.zeros((len(frames), MAX_RINGS), np.int32)
     for place, frame in enumerate(frames):
@@ -133,4 +123,4 @@ def _survey(clouds: Clouds, frames: list[Frame]) -> _Survey:
             f"{thin[0].path} seems truncated: it has under 70% of the {usual:,.0f} points that its sensor's sweeps "
             "usually have. Replace it, take it out of drive.json, or, if it is whole, store the sweeps as .npy."
         )
-    return _Survey(spans, ring_counts, np.array(farthest))
+    return spans, ring_counts, np.array(farthest)

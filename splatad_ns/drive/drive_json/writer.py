@@ -10,14 +10,15 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 import numpy as np
-from jaxtyping import Float64
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.clouds import write_pcd, write_ply
 from splatad_ns.drive.drive_json import FILE_NAME, schema
-from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture
-from splatad_ns.geometry import Trajectory
+from splatad_ns.drive.drive_json.document import FORMAT
+from splatad_ns.drive.log import Capture, DriveLog, ImageCapture, LogError
+from splatad_ns.formats.atomic import write_whole
+from splatad_ns.geometry import Poses, Trajectory, rigid
 from splatad_ns.sensors import Camera, Lidar, Sweep
 
 SCHEMA_NAME = "drive.schema.json"
@@ -25,13 +26,12 @@ BIN_POSE_NAME = "ego_from_bin.txt"
 LONGEST_STEM = 251
 """A file's name has 255 bytes at most, with its extension."""
 
-Capture = ImageCapture | SweepCapture
 Json = dict[str, Any]
 CloudFormat = Literal["ply", "pcd", "bin"]
 
 
 def write_drive(log: DriveLog, folder: Path, progress: Callable[[Sequence[Capture]], Iterable[Capture]] = iter) -> Path:
-    """Into a new or empty folder. `drive.json` comes last, so a broken-off export is not taken for a drive."""
+    """Writes a log into an empty folder. `drive.json` comes last, so a broken-off export is taken for no drive."""
     check_empty(folder)
     captures: dict[str, list[Json]] = {capture.sensor.name: [] for capture in log.captures}
     for capture in progress(log.captures):
@@ -40,14 +40,14 @@ def write_drive(log: DriveLog, folder: Path, progress: Callable[[Sequence[Captur
 
 
 def write_index(log: DriveLog, captures: dict[str, list[Json]], folder: Path) -> Path:
-    """`captures` holds what `write_capture` returned, by sensor."""
+    """Writes `drive.json`, its schema and the masks. `captures` holds what `write_capture` returned, by sensor."""
     masks = {image.sensor.name: image.mask for image in log.images if image.mask is not None}
     mask_files = {name: f"{folder_of('camera', name)}/mask.png" for name in masks}
     for name, mask in masks.items():
         Image.fromarray(mask).save(folder / mask_files[name])
     drive = {
         "$schema": SCHEMA_NAME,
-        "version": schema.FORMAT_VERSION,
+        "version": FORMAT.version,
         "name": log.name[: schema.LONGEST_NAME],
         "origin": asdict(log.origin),
         "cameras": [_camera(c, mask_files.get(c.name)) | {"images": captures.get(c.name, [])} for c in log.cameras],
@@ -60,27 +60,29 @@ def write_index(log: DriveLog, captures: dict[str, list[Json]], folder: Path) ->
         ],
     }
     (folder / SCHEMA_NAME).write_text(schema_text(), "utf8")
-    (folder / FILE_NAME).write_text(_laid_out(drive) + "\n", "utf8")
+    write_whole(folder / FILE_NAME, _laid_out(drive) + "\n")
     return folder / FILE_NAME
 
 
 def check_empty(folder: Path) -> None:
+    """Raises a `LogError` unless the folder is new or holds only hidden files."""
     if folder.exists() and (not folder.is_dir() or any(not path.name.startswith(".") for path in folder.iterdir())):
         raise LogError(f"{folder} is not an empty folder. Give a new one, so that nothing is overwritten.")
 
 
 def schema_text() -> str:
+    """The JSON Schema of `drive.json`, as editors read it."""
     return json.dumps(schema.DriveEntry.model_json_schema(), indent=2, ensure_ascii=False) + "\n"
 
 
 def folder_of(kind: str, sensor: str) -> str:
-    """Quoting makes a name up to twelve times as long. If a file system cannot hold that, a checksum ends it."""
+    """A sensor's folder name, quoted. If that is too long for a file system, a checksum ends it."""
     name = f"{kind}_{quote(sensor, safe='')}"
     return name if len(name) <= LONGEST_STEM else f"{name[: LONGEST_STEM - 8]}{zlib.crc32(name.encode()):08x}"
 
 
 def write_capture(capture: Capture, folder: Path, clouds: CloudFormat = "ply") -> Json:
-    """Returns its entry. KITTI's BIN has no room for ring and time, so it comes beside a PLY."""
+    """Writes a capture's files and returns its entry. A BIN has no room for ring and time, so a PLY comes too."""
     own = folder_of("camera" if isinstance(capture, ImageCapture) else "lidar", capture.sensor.name)
     (folder / own).mkdir(parents=True, exist_ok=True)
     stem, dated = f"{own}/{capture.frame:06d}", {"time": float(capture.time), "frame": int(capture.frame)}
@@ -106,19 +108,17 @@ def _write_bin(path: Path, returns: Sweep, lidar: Lidar) -> None:
     that frame's pose in the vehicle's."""
     points = returns.points() @ lidar.ego_from_sensor[:3, :3].T
     np.column_stack([points, returns.intensities]).astype("<f4").tofile(path)
-    ego_from_bin = np.eye(4)
-    ego_from_bin[:3, 3] = lidar.ego_from_sensor[:3, 3]
-    np.savetxt(path.with_name(BIN_POSE_NAME), ego_from_bin, "%.6f")
+    np.savetxt(path.with_name(BIN_POSE_NAME), rigid(translation=lidar.ego_from_sensor[:3, 3]), "%.6f")
 
 
 def _columns(sweep: Sweep) -> dict[str, np.ndarray]:
     return dict(zip("xyz", sweep.points().T, strict=True)) | {"ring": sweep.rings, "time": sweep.times}
 
 
-def _poses(matrices: Float64[np.ndarray, "T 4 4"]) -> list[Json]:
-    turns = Rotation.from_matrix(matrices[:, :3, :3]).as_quat(canonical=True, scalar_first=True)
-    rows = zip(matrices[:, :3, 3].tolist(), turns.tolist(), strict=True)
-    return [{"position": position, "quaternion_wxyz": turn} for position, turn in rows]
+def _poses(matrices: Poses) -> list[Json]:
+    quaternions = Rotation.from_matrix(matrices[:, :3, :3]).as_quat(canonical=True, scalar_first=True)
+    rows = zip(matrices[:, :3, 3].tolist(), quaternions.tolist(), strict=True)
+    return [{"position": position, "quaternion_wxyz": quaternion} for position, quaternion in rows]
 
 
 def _dated(trajectory: Trajectory) -> list[Json]:
@@ -127,8 +127,8 @@ def _dated(trajectory: Trajectory) -> list[Json]:
 
 
 def _camera(camera: Camera, mask: str | None) -> Json:
-    opencv = {"ego_from_sensor": _poses(camera.ego_from_sensor[None])[0], "cx": camera.cx - 0.5, "cy": camera.cy - 0.5}
-    return vars(camera) | opencv | {"mask": mask or False}
+    extrinsics = _poses(camera.ego_from_sensor[None])[0]
+    return vars(camera) | camera.opencv_intrinsics | {"ego_from_sensor": extrinsics, "mask": mask or False}
 
 
 def _lidar(lidar: Lidar) -> Json:
@@ -157,7 +157,6 @@ def _laid_out(value: Any, indent: str = "") -> str:
     if nested(value):
         return "[\n" + ",\n".join(inner + _laid_out(item, inner) for item in value) + f"\n{indent}]"
     if isinstance(value, dict) and any(map(nested, value.values())):
-        return (
-            "{\n" + ",\n".join(f'{inner}"{key}": {_laid_out(v, inner)}' for key, v in value.items()) + f"\n{indent}}}"
-        )
+        lines = (f'{inner}"{key}": {_laid_out(item, inner)}' for key, item in value.items())
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
     return json.dumps(value, ensure_ascii=False, default=np.generic.item)

@@ -7,7 +7,7 @@ import pytest
 
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.builtin import World, cast_camera, cast_rays
-from splatad_ns.drive.builtin.world import set_stage
+from splatad_ns.drive.builtin.world import pose_world
 from splatad_ns.drive.log import LogError
 
 TINY = {"frames": 2, "width": 64, "height": 48, "beams": 8, "columns": 120}
@@ -80,7 +80,7 @@ def test_a_capture_handles_no_more_shapes_on_a_long_drive():
     counts = []
     for frames in (200, 3000):
         drive, time = Demo(frames=frames, speed=30.0).drive(), frames / 20
-        counts.append(len(set_stage(drive.world, drive.ego.at(time)[:3, 3], np.array([time])).shapes))
+        counts.append(len(pose_world(drive.world, drive.ego.at(time)[:3, 3], np.array([time])).shapes))
     assert counts[1] < 1.3 * counts[0]
 
 

@@ -11,7 +11,7 @@ from splatad_ns.drive.builtin.hits import trace
 from splatad_ns.drive.builtin.patterns import Axis
 from splatad_ns.drive.builtin.poses import level_pose
 from splatad_ns.drive.builtin.shapes import Kind, Shape, tabulate
-from splatad_ns.drive.builtin.world import set_stage
+from splatad_ns.drive.builtin.world import pose_world
 from splatad_ns.geometry import Trajectory
 
 ALOFT = np.array([0.0, 0.0, 500.0])
@@ -41,7 +41,7 @@ def world_of(*shapes):
     ],
 )
 def test_distance_and_normal_match_the_closed_form(shape, offset, distance, normal):
-    stage = set_stage(world_of(shape), ALOFT, np.zeros(1))
+    stage = pose_world(world_of(shape), ALOFT, np.zeros(1))
     rays = tracing.Rays(np.float32([0, *offset])[:, None], np.float32([1, 0, 0])[:, None], np.zeros(1, int))
     hits = trace(stage, rays)
     assert hits.distances == pytest.approx([distance], abs=1e-4)

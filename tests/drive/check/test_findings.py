@@ -119,11 +119,11 @@ def test_a_mistake_in_times_poses_or_boxes_gets_one_finding(log, kind, words):
         (with_poses(DENSE, scaled(1 / 0.3048)), "length_unit", "positions are in feet"),
         (with_poses(DENSE, scaled(1e-3)), "length_unit", "positions are in kilometres"),
         (with_poses(DENSE, scaled(1.4)), "sweeps_disagree", "under their poses"),
-        (with_lidar(DENSE, pose(yaw=np.pi / 2)), "axes", "turned by -90°"),
+        (with_lidar(DENSE, pose(yaw=np.pi / 2)), "axes", "rotated by -90°"),
         (with_lidar(DENSE, pose(roll=np.pi)), "axes", "no road below"),
         (with_lidar(DENSE, change=longer(100)), "length_unit", "usual range"),
         (with_lidar(DENSE, change=longer(1 / 0.3048)), "length_unit", "points may be in feet"),
-        (with_lidar(DENSE, change=compensated), "sweeps_disagree", "whether they are motion compensated"),
+        (with_lidar(DENSE, change=compensated), "sweeps_disagree", "whether they are deskewed"),
         (with_lidar(DENSE, elevations=DENSE.lidars[0].elevations[::-1]), "sweeps_disagree", "Check their order"),
         (
             with_lidar(DENSE, change=lambda s, _: replace(s, ranges=s.ranges * (s.times > 0.02))),

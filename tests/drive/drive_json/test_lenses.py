@@ -13,6 +13,10 @@ from splatad_ns.sensors.distortion import pixel_rays
 WIDTH, HEIGHT, FOCAL, CENTRE = 120, 80, 70.0, (61.0, 38.5)
 
 
+def matrix(focal):
+    return np.array([[focal, 0, CENTRE[0]], [0, focal, CENTRE[1]], [0, 0, 1]])
+
+
 def pinhole(x, y, k1, k2, p1, p2, k3=0):
     r2 = x * x + y * y
     radial = 1 + k1 * r2 + k2 * r2**2 + k3 * r2**3
@@ -114,13 +118,13 @@ def test_a_lens_that_loses_much_gets_a_note_with_the_share_and_the_angle_that_ar
     ("model", "coefficients"), [(pinhole, [-0.2, 0.04, 0.004, -0.003, 0.002]), (fisheye, [0.05, -0.02, 0.01, 0.0])]
 )
 def test_the_lens_sends_each_pixel_s_ray_back_to_that_pixel(model, coefficients):
-    camera = opencv_camera("front", np.eye(4), (WIDTH, HEIGHT), (FOCAL, FOCAL, *CENTRE))
+    camera = opencv_camera("front", np.eye(4), (WIDTH, HEIGHT), matrix(FOCAL))
     x, y, z = np.moveaxis(pixel_rays(camera, model.__name__, coefficients, (WIDTH, HEIGHT)), -1, 0)
     np.testing.assert_allclose(model(x / z, y / z, *coefficients), grid(), atol=1e-4)
 
 
 def test_a_fisheye_s_rays_go_on_past_a_right_angle():
-    camera = opencv_camera("side", np.eye(4), (WIDTH, HEIGHT), (FOCAL / 2, FOCAL / 2, *CENTRE))
+    camera = opencv_camera("side", np.eye(4), (WIDTH, HEIGHT), matrix(FOCAL / 2))
     angles = np.arccos(pixel_rays(camera, "fisheye", [0.0] * 4, (WIDTH, HEIGHT))[..., 2])
     assert angles.max() > np.radians(115)
     np.testing.assert_allclose(angles, 2 * np.hypot(*grid()), atol=1e-6)

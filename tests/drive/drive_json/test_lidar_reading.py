@@ -12,6 +12,7 @@ import pytest
 from hall import cast, make_lidar, pose, trajectory
 from own_rig import record, xyz
 
+from splatad_ns.drive.beams import find_beams
 from splatad_ns.drive.check.summary import Check
 from splatad_ns.drive.clouds import read_cloud
 from splatad_ns.drive.drive_json.reader import read_drive
@@ -26,7 +27,7 @@ LIDAR = replace(make_lidar(RINGS, COLUMNS), heights=(0.0,) * RINGS)
 DRIVING = trajectory(lambda t: pose((10 * t - 4, 0, 0), yaw=0.1 * t), np.arange(-0.5, 2, 0.05))
 STANDING = trajectory(lambda _: pose(), [0])
 TIMES = (0.0, 0.2, 0.4, 0.6)
-"""Every second turn."""
+"""Every second revolution."""
 
 
 @cache
@@ -42,7 +43,7 @@ def columns(sweep, **changes):
 
 @pytest.fixture
 def read(tmp_path):
-    """`table(sweep, time)` gives a file's columns. `stamp` is the seconds from a turn's middle to its sweep's time."""
+    """`table(sweep, time)` gives a file's columns. `stamp` is the seconds from mid-revolution to a sweep's time."""
 
     def read(table, ego=DRIVING, times=TIMES, stamp=0.0, lidar=LIDAR, **keys):
         for index, time in enumerate(times):
@@ -153,12 +154,15 @@ def test_beams_that_fire_every_second_time_drop_nothing_between(read):
 
 
 @pytest.mark.parametrize(("moment", "name"), [(-0.05, "start"), (0.0, "middle"), (0.05, "end")])
-def test_bare_compensated_points_of_every_second_turn_show_all_their_timing(read, moment, name):
+def test_bare_compensated_points_of_every_second_revolution_show_all_their_timing(read, moment, name):
     log = read(lambda s, time: shuffled(compensated(s, time, moment)), stamp=moment)
     assert_as_fired(log, share=0.98)
     assert log.lidars[0].heights == LIDAR.heights
     assert ("time_marks", name, "measured", False) in log.lidar_values["top"]
-    assert "assumed" not in sources(log).values()
+    # The hall's walls end the sweeps, so the lidar's reach cannot be seen. That misplaces no point, and is no warning.
+    assert [value for value in log.lidar_values["top"] if value.source == "assumed"] == [
+        ("max_range", "300 m", "assumed", False)
+    ]
 
 
 @pytest.mark.parametrize("timed", [True, False])
@@ -178,6 +182,15 @@ def test_a_seam_that_wanders_is_found_in_each_sweep(read):
         return shuffled(to_child(DRIVING.at(time) @ LIDAR.ego_from_sensor, world))
 
     assert_as_fired(read(table), share=0.97, seconds=3e-3)
+
+
+@pytest.mark.parametrize("columns", [90, 180, 900])
+def test_beams_that_fire_side_by_side_are_told_apart_however_coarse_their_steps(columns):
+    rings, firings = np.divmod(np.arange(8 * columns), columns)
+    azimuths, elevations = (firings + 0.1 + 0.8 * (rings % 2)) * math.tau / columns, np.radians(-2.0 * rings)
+    directions = np.column_stack([np.cos(azimuths), np.sin(azimuths), np.tan(elevations)])
+    beams = find_beams([directions * np.random.default_rng(0).uniform(3, 40, (len(rings), 1))])
+    np.testing.assert_allclose(np.degrees(beams.elevations), -2.0 * np.arange(8), atol=1e-3)
 
 
 CLOSE = replace(LIDAR, elevations=tuple(np.radians(np.linspace(-3, -8, RINGS))))

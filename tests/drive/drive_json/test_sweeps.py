@@ -167,13 +167,13 @@ def test_an_npy_file_cannot_run_code(short):
 
 
 def organised(path, _, capture):
-    """As an Ouster's driver has it: every firing, nanoseconds from the start of the turn, 16-bit intensities."""
+    """As an Ouster's driver has it: every firing, nanoseconds from the start of the revolution, 16-bit intensities."""
     sweep = capture.load()
     points, nanoseconds = sweep.points() * sweep.returned[:, None], np.rint((sweep.times + 0.05) * 1e9).astype("u4")
     np.save(path, record(**xyz(points), reflectivity=sweep.intensities * 4000, ring=sweep.rings, t=nanoseconds))
 
 
-def test_an_organised_cloud_dated_from_the_start_of_its_turn(short):
+def test_an_organised_cloud_dated_from_the_start_of_its_revolution(short):
     short.store_sweeps(organised, ".npy", point_time_unit="ns", intensity_scale=4000)
     for entry in short.lidar["sweeps"]:
         entry["time"] -= 0.05
@@ -219,7 +219,7 @@ def test_compensation_is_undone_in_any_frame(short, frame):
 
 
 def spinning(clockwise, start, frames):
-    """The drive as seen by a lidar whose turns begin at another azimuth."""
+    """The drive as seen by a lidar whose revolutions begin at another azimuth."""
     options = {"frames": frames, "cameras": 0, "beams": 24, "columns": 900}
     drive, log, middle = Demo(**options).drive(), street(**options), math.radians(start + 180)
     lidar = replace(drive.lidar, clockwise=clockwise)
