@@ -27,3 +27,12 @@ def test_few_files_know_a_pinholes_intrinsics():
     sources = [path for path in sources if path.suffix in (".py", ".h", ".cu", ".cuh", ".cpp")]
     readers = [path.name for path in sources if re.search(r"\b[fc][xy]\b", path.read_text("utf8"))]
     assert "lens.py" in readers and len(readers) <= 10, readers
+
+
+def test_the_papers_equations_are_where_the_docs_say():
+    page = (ROOT / "docs/architecture.md").read_text("utf8")
+    places = re.findall(r"\| `([\w/]+\.(?:py|h))` \| `(\w+)` \|$", page, re.MULTILINE)
+    assert len(places) > 15
+    for file, name in places:
+        path = ROOT / "splatad_ns" / (f"kernels/csrc/{file}" if file.endswith(".h") else file)
+        assert re.search(rf"(def|class|SPLAT_FN \S+) {name}\(", path.read_text("utf8")), (file, name)

@@ -7,23 +7,23 @@ import sys
 
 from PIL import Image
 
-NO_CARD = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+NO_GPU = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
 
 
 def test_train_then_score_from_another_folder_without_a_gpu(ns, tmp_path):
-    training = ns.apart("ns-train", *ns.training("outputs", steps=12), cwd=tmp_path, env=NO_CARD)
+    training = ns.apart("ns-train", *ns.training("outputs", steps=12), cwd=tmp_path, env=NO_GPU)
     assert training.returncode == 0, training.stderr
     assert "Training on cpu" in training.stdout and "Step 12 of 12" in training.stdout
 
     run = tmp_path / "outputs/drive/splatad-small/run"
     flags = ["--load-config", "config.yml", "--output-path", "scores.json", "--render-output-path", "pictures"]
-    scoring = ns.apart("ns-eval", *flags, cwd=run, env=NO_CARD)
+    scoring = ns.apart("ns-eval", *flags, cwd=run, env=NO_GPU)
     assert scoring.returncode == 0, scoring.stderr
 
     results = json.loads((run / "scores.json").read_text())["results"]
     assert list(results) == [
         *("psnr", "ssim", "megapixels_per_sec", "depth_median_l2", "intensity_rmse"),
-        *("ray_drop_accuracy", "chamfer_distance", "megarays_per_sec"),
+        *("ray_drop_accuracy", "chamfer_distance", "phantom_returns", "megarays_per_sec"),
     ]
     assert scoring.stdout.count("Note: lpips is left out") == 1
     assert f"{results['psnr']:.2f}" in scoring.stdout
@@ -34,7 +34,7 @@ def test_train_then_score_from_another_folder_without_a_gpu(ns, tmp_path):
 
 
 def test_full_size_on_a_cpu_warns_before_the_data_and_bad_data_has_no_traceback(ns, tmp_path):
-    done = ns.apart("ns-train", "splatad", "--data", "no [red]such :smile: drive", cwd=tmp_path, env=NO_CARD)
+    done = ns.apart("ns-train", "splatad", "--data", "no [red]such :smile: drive", cwd=tmp_path, env=NO_GPU)
     assert done.returncode == 1
     assert "very long" in done.stdout and "splatad-small" in done.stdout
     assert done.stderr.splitlines()[-1].startswith("Error: no [red]such :smile: drive does not exist")
