@@ -11,11 +11,12 @@ from rich.table import Table
 
 from splatad_ns.benchmark.street import street
 from splatad_ns.benchmark.workloads import cloud_cases, step_cases
-from splatad_ns.kernels import backend, nvrtc
+from splatad_ns.kernels import backend
 from splatad_ns.kernels.rays import GPU_TILE
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.extend(str(Path(__file__).resolve().parents[1] / folder) for folder in ("tests", "scripts"))
 import emulator
+from kernel_resources import kernel_resources
 
 PROGRAMS = (
     *((stage, sensor) for stage in ("project", "bin") for sensor in ("Camera", "Lidar")),
@@ -30,7 +31,7 @@ PROGRAMS = (
 def resources(architecture: int) -> Table:
     table = Table(f"sm_{architecture}", "Kernel", "Registers", "Spilled bytes", "Shared bytes", box=box.MARKDOWN)
     for program in PROGRAMS:
-        for kernel, used in nvrtc.kernel_resources(backend.cuda_program(*program), architecture).items():  # type: ignore[arg-type]
+        for kernel, used in kernel_resources(backend.cuda_program(*program), architecture).items():  # type: ignore[arg-type]
             figures = (used.registers, used.spill_bytes, used.shared_bytes)
             table.add_row(" ".join(map(str, program[1:3])), kernel, *map(str, figures))
     return table

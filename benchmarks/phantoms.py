@@ -13,7 +13,7 @@ from splatad_ns.drive.lane import Lane, road_height
 from splatad_ns.drive.log import DriveLog, SweepCapture, Track
 from splatad_ns.drive.motion import compensate
 from splatad_ns.drive.tracks import inside_box
-from splatad_ns.plugin.runs import data_of
+from splatad_ns.plugin.config_file import data_of
 from splatad_ns.sensors import Lidar, Sweep
 from splatad_ns.simulation import Simulator
 from splatad_ns.simulation.sensors import lidar_model

@@ -54,7 +54,7 @@ def edits(simulator: Simulator, drive: BuiltinDrive) -> Iterator[Edit]:
     yield replace(same, name="A car turned by 30°", simulator=simulator.move_actor(TURNED, yaw=yaw), truth=turned)
 
     lidar = lidar_model("pandar64", drive.lidar.ego_from_sensor)
-    lens = same.camera.lens.zoomed(1.3)
+    lens = replace(same.camera.lens, fx=1.3 * same.camera.fx, fy=1.3 * same.camera.fy)
     refitted = replace(drive, lidar=lidar, cameras=(drive.cameras[0].with_lens(lens),))
     yield Edit("A Pandar64 and a longer lens", simulator, refitted, same.camera.with_lens(lens), lidar)
 

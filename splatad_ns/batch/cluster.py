@@ -14,9 +14,9 @@ from importlib.util import find_spec
 from typing import Any
 from unittest import mock
 
-from splatad_ns.batch.errors import BatchError
 from splatad_ns.batch.jobs import Job
 from splatad_ns.batch.worker import Outcome, run_job
+from splatad_ns.errors import BatchError
 
 RETRIES = 3
 """How often a job is begun again after its worker has died, or was killed for lack of memory."""

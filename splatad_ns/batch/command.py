@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from splatad_ns.batch import watchdog
-from splatad_ns.batch.errors import BatchError
+from splatad_ns.errors import BatchError
 
 MAX_LINE, TAIL_BYTES = 500, 2**16
 

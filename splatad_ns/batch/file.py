@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from splatad_ns.batch import schema
-from splatad_ns.batch.errors import BatchError
 from splatad_ns.batch.schema import FORMAT_VERSION, Batch
+from splatad_ns.errors import BatchError
 from splatad_ns.formats.validation import explain
 from splatad_ns.formats.versions import Format
 from splatad_ns.formats.yaml_file import NULLS, YamlFormat

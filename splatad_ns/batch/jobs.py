@@ -10,9 +10,9 @@ from importlib import metadata
 from itertools import pairwise, product
 from pathlib import Path
 
-from splatad_ns.batch.errors import BatchError
 from splatad_ns.batch.inputs import SCENE_FILE, Input, digest
 from splatad_ns.batch.schema import Batch, Log, Variant
+from splatad_ns.errors import BatchError
 
 PRODUCTS = {"train": SCENE_FILE, "evaluate": "evaluation/evaluation.json", "render": "render/drive.json"}
 """For each step, a file in the job's folder without which it is not finished."""

@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field, StrictBool, StrictStr
 from pydantic.dataclasses import dataclass
 
-from splatad_ns.batch.errors import BatchError
+from splatad_ns.errors import BatchError
 from splatad_ns.formats.atomic import write_whole
 from splatad_ns.formats.versions import Format
 

@@ -10,10 +10,10 @@ from itertools import count
 from pathlib import Path
 
 from splatad_ns.batch import command
-from splatad_ns.batch.errors import BatchError
 from splatad_ns.batch.inputs import ABSENT
 from splatad_ns.batch.jobs import PRODUCTS, Job, Step
 from splatad_ns.batch.records import Record, Scores, read_evaluation
+from splatad_ns.errors import BatchError
 
 
 @dataclass(frozen=True)

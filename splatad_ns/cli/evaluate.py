@@ -39,7 +39,7 @@ def evaluate(
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         from splatad_ns.evaluation import extrapolation as off_path
         from splatad_ns.evaluation import frechet, page, report
-        from splatad_ns.plugin.runs import data_of
+        from splatad_ns.plugin.config_file import data_of
         from splatad_ns.simulation import Simulator
 
     output = output or (run if run.is_dir() else run.parent) / "evaluation"

@@ -6,8 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Literal
 
-from splatad_ns.cli.stops import stopping_in_one_line
-from splatad_ns.cli.terminal import CommandError, choose_device, note, progress, say
+from splatad_ns.cli.terminal import CommandError, choose_device, note, progress, say, stopping_in_one_line
 from splatad_ns.drive.log import ImageCapture
 from splatad_ns.formats.claims import claim_file
 
@@ -71,7 +70,7 @@ def export(
 
 def _scored_images(run: Path, scene: "Scene") -> Sequence[ImageCapture]:
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # nerfstudio uses torch.jit.script
-        from splatad_ns.plugin.runs import data_of
+        from splatad_ns.plugin.config_file import data_of
 
     return data_of(run, scene.recording).scored.images
 

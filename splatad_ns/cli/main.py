@@ -14,7 +14,7 @@ from splatad_ns.cli.doctor import doctor
 from splatad_ns.cli.evaluate import evaluate
 from splatad_ns.cli.export import export
 from splatad_ns.cli.render import render
-from splatad_ns.cli.terminal import CommandError, note
+from splatad_ns.cli.terminal import note
 from splatad_ns.cli.terrain import terrain
 from splatad_ns.cli.view import view
 from splatad_ns.errors import InputError
@@ -29,5 +29,5 @@ def main() -> None:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(message)
             tyro.extras.subcommand_cli_from_dict({verb.__name__: verb for verb in VERBS}, prog="splatad")
-    except (CommandError, InputError, OSError) as error:
+    except (InputError, OSError) as error:
         raise SystemExit(f"Error: {printable(str(error))}") from error

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from splatad_ns.cli.stops import stopping_in_one_line
-from splatad_ns.cli.terminal import CommandError, choose_device, note, progress, say
+from splatad_ns.cli.terminal import CommandError, choose_device, note, progress, say, stopping_in_one_line
 from splatad_ns.drive.drive_json import FILE_NAME
 
 if TYPE_CHECKING:

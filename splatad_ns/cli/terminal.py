@@ -1,5 +1,6 @@
 """Prints users' text as it is written: neither markup nor escape codes in it take effect."""
 
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,6 +11,7 @@ from rich.console import Console
 from rich.progress import track
 from rich.text import Text
 
+from splatad_ns.errors import InputError, within_memory
 from splatad_ns.formats.table import Table, printable
 
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ CONSOLE = Console(width=None if sys.stdout.isatty() else 160)
 """In a pipe, each row of a table keeps to one line."""
 
 
-class CommandError(Exception):
+class CommandError(InputError):
     """A command cannot do what it was asked. The message gives the cause and the cure."""
 
 
@@ -58,3 +60,14 @@ def collected_warnings() -> Iterator[list[str]]:
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         yield texts
     texts += dict.fromkeys(str(each.message) for each in caught if each.category is UserWarning)
+
+
+@contextmanager
+def stopping_in_one_line(less_memory: str, going_on: str = "") -> Iterator[None]:
+    """Turns Ctrl-C or a lack of memory into one line, with advice on how to need less memory and how to go on."""
+    try:
+        with within_memory(f"{less_memory} {going_on}"):
+            yield
+    except KeyboardInterrupt:
+        print(f"Stopped. {going_on}".strip(), file=sys.stderr)
+        raise SystemExit(128 + signal.SIGINT) from None

@@ -1,18 +1,23 @@
 """`splatad terrain`."""
 
 import math
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from rich.progress import track
 from tyro import conf
 
-from splatad_ns.cli.stops import stopping_in_one_line
-from splatad_ns.cli.terminal import CONSOLE, CommandError, choose_device, say
+from splatad_ns.cli.terminal import (
+    CommandError,
+    choose_device,
+    collected_warnings,
+    note,
+    progress,
+    say,
+    stopping_in_one_line,
+)
+from splatad_ns.errors import needing_extra
 from splatad_ns.formats.claims import claim_file
 
 if TYPE_CHECKING:
@@ -43,14 +48,12 @@ class Build:
 
         if self.output.exists() and not holds_terrain(self.output):
             raise CommandError(f"{self.output} exists and is no terrain. Give another name, so that it is not lost.")
-        with _needing_extra():
+        with needing_extra("terrain", "Aerial lidar"):
             from splatad_ns.terrain.build.build import build_terrain
-        with warnings.catch_warnings(record=True) as notes:
-            warnings.simplefilter("always", UserWarning)
+        with collected_warnings() as notes:
             terrain = build_terrain(self.tiles, self.orthophoto, self.spacing, self.crs)
         save_terrain(terrain, self.output)
-        for note in dict.fromkeys(str(note.message) for note in notes if note.category is UserWarning):
-            say(f"Note: {note}", "yellow")
+        note(*notes)
         (width, depth, _), (x, y) = terrain.bounds.diff(dim=0)[0].tolist(), terrain.frame.middle
         place = f"latitude {y:.6f}, longitude {x:.6f}" if terrain.frame.crs else f"x = {x:.0f}, y = {y:.0f}"
         say(f"Built {width:.0f} by {depth:.0f} m about {place}: {self.output}")
@@ -111,7 +114,7 @@ class Render:
         with replacing(self.output) as draft:
             if suffix == VIDEO:
                 with video(draft, self.width * (1 + bool(self.beside)), self.height, self.rate) as add:
-                    for frame in track(frames, "Rendering", count, console=CONSOLE, transient=True):
+                    for frame in progress("Rendering")(frames, count):
                         add(frame)
             else:
                 Image.fromarray(next(frames)).save(draft, Image.registered_extensions()[suffix], quality=92)
@@ -154,7 +157,7 @@ class Render:
                 "Give two or more places, or another --speed."
             )
         if self.beside:
-            with _needing_extra():
+            with needing_extra("terrain", "Aerial lidar"):
                 from splatad_ns.terrain.build.build import read_points
                 from splatad_ns.terrain.build.dots import dots
                 from splatad_ns.terrain.build.tiles import open_tiles
@@ -186,7 +189,7 @@ class Scan:
             raise CommandError("--output must be a new .las or .laz file, and --seed must not be negative.")
         from splatad_ns.drive.builtin.aerial import scan_from_above
 
-        with _needing_extra():
+        with needing_extra("terrain", "Aerial lidar"):
             from splatad_ns.terrain.build.tiles import write_tile
         scan = scan_from_above(self.seed)
         write_tile(self.output, scan.positions, scan.classes, scan.colours)
@@ -198,11 +201,3 @@ def terrain(command: Annotated[Build | Render | Scan, conf.arg(name="")]) -> Non
     advice = "Give a wider --spacing or fewer tiles." if isinstance(command, Build) else "Close other programs."
     with stopping_in_one_line(advice), claim_file(command.output):
         command.run()
-
-
-@contextmanager
-def _needing_extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise CommandError(f"Reading aerial lidar needs {error.name}: pip install 'splatad-ns[terrain]'") from error

@@ -9,7 +9,7 @@ from huggingface_hub import snapshot_download
 from jaxtyping import Float, UInt8
 from PIL import Image
 
-from splatad_ns.errors import InputError
+from splatad_ns.errors import InputError, needing_extra
 
 SIDE = 224
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -29,7 +29,8 @@ def frechet_distance(a: Float[np.ndarray, "N D"], b: Float[np.ndarray, "M D"]) -
 
 def dinov2(name: str, device: torch.device) -> Describe:
     """A function from an image to its class token. `name` is a model on Hugging Face, or a folder that holds one."""
-    from transformers import Dinov2Model  # slow to import
+    with needing_extra("extrapolation", "DINOv2"):
+        from transformers import Dinov2Model
 
     folder = Path(name) if Path(name).is_dir() else _download(name)
     try:

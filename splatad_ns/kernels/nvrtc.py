@@ -47,20 +47,6 @@ class Program:
         return [*(f"-D{name}={value}" for name, value in self.defines), *(f"-I{folder}" for folder in folders)]
 
 
-@dataclass(frozen=True)
-class Resources:
-    """What ptxas allots to one kernel."""
-
-    registers: int
-    """Per thread."""
-    spill_bytes: int
-    """Per thread: stores to local memory for want of registers."""
-    stack_bytes: int
-    """Per thread: all local memory, including arrays indexed at run time."""
-    shared_bytes: int
-    """Per block."""
-
-
 def compile_program(program: Program, architecture: int) -> bytes:
     """An image that the driver can load on a GPU of this architecture (90 for compute capability 9.0)."""
     options = [*_OPTIONS, f"--gpu-architecture={_target(architecture)}"]
@@ -70,29 +56,6 @@ def compile_program(program: Program, architecture: int) -> bytes:
         image, _ = _compile(program, options)
         _write_entry(entry, image)
     return image
-
-
-def kernel_resources(program: Program, architecture: int) -> dict[str, Resources]:
-    """Compile afresh and return ptxas' report on each kernel, by name. Needs no GPU."""
-    options = [*_OPTIONS, f"--gpu-architecture=sm_{architecture}", "--ptxas-options=--verbose"]
-    if _call("nvrtcVersion") >= [12, 9]:
-        options.append("--no-cache")  # ptxas does not run when NVRTC's own cache has the answer
-    _, log = _compile(program, options)
-
-    def number(pattern: str, report: str) -> int:
-        match = re.search(pattern, report)
-        return int(match[1]) if match else 0  # ptxas leaves out what a kernel does not use
-
-    sections = re.split(r"Compiling entry function '(\w+)'", log)[1:]
-    return {
-        kernel: Resources(
-            registers=number(r"Used (\d+) registers", report),
-            spill_bytes=number(r"(\d+) bytes spill stores", report),
-            stack_bytes=number(r"(\d+) bytes stack frame", report),
-            shared_bytes=number(r"(\d+) bytes smem", report),
-        )
-        for kernel, report in zip(sections[::2], sections[1::2], strict=True)
-    }
 
 
 def version() -> str:

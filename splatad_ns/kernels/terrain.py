@@ -36,9 +36,12 @@ class Traced:
         return self.surfaces[3:6]
 
     @property
-    def material(self) -> Float[Tensor, "2 H W"]:
-        """The roughness and the specular share."""
-        return self.surfaces[6:8]
+    def roughness(self) -> Float[Tensor, "H W"]:
+        return self.surfaces[6]
+
+    @property
+    def specular(self) -> Float[Tensor, "H W"]:
+        return self.surfaces[7]
 
     @property
     def templates(self) -> Float[Tensor, "H W"]:

@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float, Float64
 from torch import Tensor
 
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, blend, project
+from splatad_ns.kernels.records import CUTOFF, DEPTH
 from splatad_ns.kernels.views import View, camera_view
 from splatad_ns.lighting.ellipsoids import Ellipsoids, columns
 from splatad_ns.lighting.frustum import Frustum, dot, on_device
@@ -21,8 +22,6 @@ DOUBT, MOST_DOUBT = 15.0, 200.0
 """A thicker one may be misplaced, so it spares this many times its excess behind it, up to so many tolerances."""
 CLEARANCE = 1.5
 """Standard deviations from a lamp within which a Gaussian casts no shadow."""
-CENTRE, OPACITY, DEPTH, CUTOFF = slice(0, 2), 5, 8, 9
-"""Columns of a splat's record. It is sorted by its depth, and hidden by a negative cutoff."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +51,7 @@ class SplatCaster:
         )
         if not len(splats.ids):
             return None
-        rows, records = splats.ids[:, 0].contiguous(), splats.records
+        rows, records = splats.gaussian_ids.contiguous(), splats.records
         shapes, means = Ellipsoids.of(self.gaussians, rows), columns(self.gaussians.means, rows)
         if frustum.parallel:
             depths = _far_ends_in_parallel(shapes, means, view_from_body)

@@ -48,11 +48,6 @@ class Frustum:
         x, y, z, position = map(vector, world_from_view[:3].T)
         return Frustum(lens, position, (x, y, z))
 
-    @staticmethod
-    def at(world_from_view: Pose, width: int, height: int, *intrinsics: float) -> "Frustum":
-        """The view through the `Pinhole` that has these fields."""
-        return Frustum.of(Pinhole(width, height, *intrinsics), world_from_view)
-
     @property
     def shape(self) -> tuple[int, int]:
         return self.lens.height, self.lens.width

@@ -39,7 +39,7 @@ class Rasterized:
 def fill(drawn: Rasterized, scenery: Scenery, lighting: Lighting) -> GBuffer:
     """The G-buffer of a rasterised picture, with the kind of normals and depth that a lighting names."""
     camera, size = drawn.camera, drawn.camera.shape
-    rows = drawn.splats.ids[:, 0].contiguous()
+    rows = drawn.splats.gaussian_ids.contiguous()
     records, thickness = drawn.splats.records.detach().clone(), scenery.thickness.index_select(0, rows)
     features = torch.stack([thickness, (thickness < SURE).float()], dim=1)
     records[:, OPACITY] *= scenery.firmness.index_select(0, rows)

@@ -1,4 +1,4 @@
-"""Reads the data's settings from a run's config.yml, and runs no code from it.
+"""Opens a run's data from its config.yml, and runs no code from that file.
 
 The file names Python classes and calls. Only the data manager's part is built, from our config class, the installed
 parsers, and the types that their fields declare. Nothing is imported on the file's word.
@@ -12,9 +12,10 @@ from typing import Any, get_args, get_type_hints
 import yaml
 
 from splatad_ns.drive.parser import parsers
-from splatad_ns.plugin.datamanager import SplatADDataManagerConfig
+from splatad_ns.plugin.datamanager import SplatADDataManager, SplatADDataManagerConfig
 from splatad_ns.plugin.messages import RunError
 from splatad_ns.plugin.settings import migrate
+from splatad_ns.scene.recording import Recording
 
 PYTHON = "tag:yaml.org,2002:python/"
 
@@ -92,3 +93,15 @@ def _declared(*kinds: Any) -> set[type]:
             found.add(kind)
             waiting += get_type_hints(kind).values() if is_dataclass(kind) else ()
     return found
+
+
+def data_of(run: Path, recording: Recording, data: Path | None = None) -> SplatADDataManager:
+    """Opens the data of a run, given its folder or a file in it. `data` is the dataset's place if that has moved."""
+    path = run / "config.yml" if run.is_dir() else run.with_name("config.yml")
+    if not path.is_file():
+        raise RunError(f"Scoring needs the run's data, and there is no {path} that names it.")
+    config = read_data_config(path)
+    config.data, config.trained_on = data or config.data, recording
+    manager = SplatADDataManager(config)
+    manager.check(recording)
+    return manager

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import torch
-
-from splatad_ns.plugin.messages import RunError
 from splatad_ns.scene.scene import Scene
 
 STOPS = (signal.SIGINT, signal.SIGTERM)
+LESS_MEMORY = (
+    "Lower --pipeline.model.training.densification.max-gaussians or --pipeline.model.training.cache-gigabytes, or "
+    "raise --pipeline.datamanager.downscale-factor."
+)
 
 
 @contextmanager
@@ -30,21 +31,6 @@ def deferring_stops(on_stop: Callable[[int], None]) -> Iterator[None]:
         yield
     finally:
         restore()
-
-
-@contextmanager
-def within_memory() -> Iterator[None]:
-    """Inside, running out of memory raises a `RunError` that names the flags to lower."""
-    try:
-        yield
-    except (MemoryError, RuntimeError) as error:
-        # PyTorch has a class for a GPU's memory, and only a message for the host's.
-        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "DefaultCPUAllocator" not in str(error):
-            raise
-        raise RunError(
-            "Out of memory. Lower --pipeline.model.training.densification.max-gaussians or "
-            "--pipeline.model.training.cache-gigabytes, or raise --pipeline.datamanager.downscale-factor."
-        ) from error
 
 
 def not_finite(scene: Scene) -> list[str]:

@@ -14,11 +14,12 @@ from nerfstudio.utils.misc import step_check
 from torch import Tensor
 
 from splatad_ns.drive.check.summary import Check
+from splatad_ns.errors import within_memory
 from splatad_ns.evaluation.pictures import picture
 from splatad_ns.evaluation.report import evaluate, summary
 from splatad_ns.evaluation.scoring import score
 from splatad_ns.plugin import checkpoint
-from splatad_ns.plugin.faults import deferring_stops, not_finite, within_memory
+from splatad_ns.plugin.faults import LESS_MEMORY, deferring_stops, not_finite
 from splatad_ns.plugin.messages import RunError, reporting_errors, say, warn
 from splatad_ns.plugin.pipeline import SplatADPipeline
 from splatad_ns.plugin.progress import show_progress
@@ -42,7 +43,7 @@ class SplatADTrainer(Trainer):
             self._claim = claim.pop_all()
 
     @reporting_errors()
-    @within_memory()
+    @within_memory(LESS_MEMORY)
     def setup(self, test_mode: Literal["test", "val", "inference"] = "val") -> None:
         """Reads the data and makes the scene. If that fails, the run's folder is given up."""
         with self._claim:  # which is given up only if this fails
@@ -93,7 +94,7 @@ class SplatADTrainer(Trainer):
         """Done in `setup_optimizers`."""
 
     @reporting_errors()
-    @within_memory()
+    @within_memory(LESS_MEMORY)
     def train(self) -> None:
         """Takes the steps that are left. A signal stops it after a step, with a checkpoint."""
         steps, self._settings = self.training.steps, self.config.flags()

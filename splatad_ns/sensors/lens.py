@@ -5,7 +5,7 @@ numbers, arrays or tensors, and are broadcast against each other.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -65,10 +65,6 @@ class Pinhole:
         """The lens of an image averaged over square blocks. What is left at the right and the bottom is cut off."""
         scaled = (value / factor for value in (self.fx, self.fy, self.cx, self.cy))
         return Pinhole(self.width // factor, self.height // factor, *scaled)
-
-    def zoomed(self, factor: float) -> "Pinhole":
-        """The same image with a focal length that is `factor` times as long."""
-        return replace(self, fx=factor * self.fx, fy=factor * self.fy)
 
     @property
     def pixel_angle(self) -> float:

@@ -81,7 +81,7 @@ class Simulator:
     @staticmethod
     def load(path: Path | str, device: torch.device | str | None = None) -> "Simulator":
         """Opens a run's folder, its config.yml, which is not read, or a scene file. By default on a GPU, if any."""
-        scene = load_scene(scene_file(path), choose_device(str(device) if device else None))
+        scene = load_scene(scene_file(path), choose_device(device))
         scene.gaussians.prepare_culling()
         return Simulator(scene)
 

@@ -55,7 +55,7 @@ class SplatScene:
     @staticmethod
     def load(path: Path | str, up: Up | None = None, device: torch.device | str | None = None) -> "SplatScene":
         """Reads a .ply or a .splat. By default `up` is what the file says, or else guessed."""
-        device = choose_device(str(device) if device else None)
+        device = choose_device(device)
         return SplatScene(read_splats(Path(os.path.expanduser(path))), up, device)
 
     def turned(self, up: Up) -> "SplatScene":
@@ -75,7 +75,7 @@ class SplatScene:
         still, view = torch.zeros(1, 3, device=device), view_of(camera, device, antialiased=False)
         bodies = Bodies(on_device(camera.view_from_world, device)[None], still, still)
         splats = project(gaussians, bodies, view)
-        blended = blend(renumbered(splats), self._colours(splats.ids[:, 0].contiguous(), camera), view)
+        blended = blend(renumbered(splats), self._colours(splats.gaussian_ids.contiguous(), camera), view)
         colour = blended.features.view(*camera.shape, 3).clamp(0, 1)
         depth, alpha = blended.median_depth.view(camera.shape), blended.alpha.view(camera.shape)
         drawn = Rasterized(colour, depth, alpha, camera, view, gaussians, bodies, splats)

@@ -39,7 +39,7 @@ class Daylight:
     ) -> Float[Tensor, "3 H W"]:
         """Adds the mirrored sky and the haze, which is whole at the view distance so that nothing pops into view."""
         facing = dot(traced.normals, directions)
-        roughness, specular = traced.material
+        roughness, specular = traced.roughness, traced.specular
         glancing, smooth = (1 - facing.abs()).square_(), (1 - 2.5 * roughness).clamp_(min=0)
         mirrored = glancing.square().mul_(0.9).add_(specular, alpha=3).mul_(smooth)
         colours = colours.lerp(self.sky(directions[2].addcmul(facing, traced.normals[2], value=-2)), mirrored)

@@ -12,11 +12,11 @@ from jaxtyping import Float
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from torch import Tensor
 
+from splatad_ns.errors import TerrainError
 from splatad_ns.formats.atomic import replacing
 from splatad_ns.formats.versions import Format
 from splatad_ns.kernels.packets import KIND, RADIUS, Packets, Template
 from splatad_ns.kernels.terrain import FARTHEST
-from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.map_frame import MapFrame
 
 FORMAT = Format("terrain", 1, TerrainError)

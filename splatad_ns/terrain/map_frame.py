@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from splatad_ns.terrain.errors import TerrainError
+from splatad_ns.errors import TerrainError
 
 if TYPE_CHECKING:
     from pyproj import CRS, Transformer

@@ -64,7 +64,7 @@ class TerrainLayer:
             points=rays.points(traced.distances),
             normals=traced.normals,
             tolerance=TOLERANCE,
-            material=traced.material,
+            material=torch.stack([traced.roughness, traced.specular]),
             crisp=True,
             coarseness=SHADOW_PIXELS * self.samples,
         )

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
 
+from splatad_ns.errors import TerrainError
 from splatad_ns.kernels.packets import KIND, POSITION, Template
 from splatad_ns.lighting.frustum import Frustum, axes_along, on_device, vector
 from splatad_ns.lighting.lights import direction_of
 from splatad_ns.sensors import Pinhole
-from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.placed import Placed
 
 EYE = 1.7

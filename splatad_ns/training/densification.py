@@ -9,6 +9,7 @@ import torch
 from gsplat.strategy import DefaultStrategy
 
 from splatad_ns.kernels.fused_adam import Noise
+from splatad_ns.kernels.records import CENTRE
 from splatad_ns.scene.gaussians import GaussianParameters
 from splatad_ns.scene.scene import RenderedImage
 from splatad_ns.training.config import DensificationConfig
@@ -84,6 +85,10 @@ def _meta(image: RenderedImage) -> dict[str, Any]:
     drawn, gradient = image.splats.drawn, image.splats.records.grad
     assert gradient is not None, "Densification.watch was not called"
     height, width = image.alpha.shape
-    ids = image.splats.ids[drawn, 0].long()
-    meta = {"means2d": SimpleNamespace(grad=gradient[drawn, :2]), "gaussian_ids": ids, "radii": torch.ones_like(ids)}
+    ids = image.splats.gaussian_ids[drawn].long()
+    meta = {
+        "means2d": SimpleNamespace(grad=gradient[drawn, CENTRE]),
+        "gaussian_ids": ids,
+        "radii": torch.ones_like(ids),
+    }
     return meta | {"width": width, "height": height, "n_cameras": 1}

@@ -70,6 +70,8 @@ class Training:
     ) -> None:
         self.scene, self.log, self.config, self.steps, self.seed = scene, log, config, steps, seed
         self.terms = [term.to(scene.device) for term in (*_loss_terms(scene, log, config.losses), *extra_losses)]
+        if len({type(term).__name__ for term in self.terms}) < len(self.terms):
+            raise ValueError("Each loss term needs a class name of its own, under which its state is stored.")
         self.optimizers = Optimizers(scene, self.terms, config)
         self.densification = Densification(scene.gaussians, config.densification, steps, len(log.captures))
         self.cache = CaptureCache(log.captures, config.cache_gigabytes * 1e9)
@@ -134,7 +136,10 @@ class Training:
                 parts = [term.of_sweep(sweep, truth) for term in self.terms]
         with profiled("loss"):
             parts += [term.of_scene(scene, viewpoint, step) for term in self.terms]
-        return {name: value for part in parts for name, value in part.items()}, image
+        losses: Losses = {}
+        for name, value in (item for part in parts for item in part.items()):
+            losses[name] = losses[name] + value if name in losses else value
+        return losses, image
 
     def _image_target(self, capture: ImageCapture, progress: float) -> ImageTarget:
         config, sensor = self.config, capture.sensor

@@ -1,8 +1,9 @@
 """NVRTC compiles every kernel for the GPUs in common use, and keeps all its variables in registers."""
 
 import pytest
+from kernel_resources import kernel_resources
 
-from splatad_ns.kernels import backend, nvrtc
+from splatad_ns.kernels import backend
 from splatad_ns.kernels.pipeline import MAX_CHANNELS
 from splatad_ns.kernels.rays import GPU_TILE
 
@@ -30,7 +31,7 @@ PROGRAMS = [
 
 @pytest.mark.parametrize(("program", "architecture"), PROGRAMS, ids=str)
 def test_every_kernel_compiles_without_spills(program, architecture):
-    resources = nvrtc.kernel_resources(backend.cuda_program(*program), architecture)
+    resources = kernel_resources(backend.cuda_program(*program), architecture)
     assert set(resources) == KERNELS[program[0]]
     for kernel in resources.values():
         assert kernel.spill_bytes == kernel.stack_bytes == 0

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 import torch
 from emulator.toy_kernels import COLLECTIVES, OVERSIZED, PROJECTION, run
+from kernel_resources import kernel_resources
 
 from splatad_ns.kernels import nvrtc
 from splatad_ns.kernels.nvrtc import CompileError, Program
@@ -104,7 +105,7 @@ def test_an_unwritable_cache_only_warns(program, tmp_path, caplog):
 
 
 def test_the_report_gives_each_kernels_resources():
-    resources = nvrtc.kernel_resources(COLLECTIVES, 90)
+    resources = kernel_resources(COLLECTIVES, 90)
     assert [resources[kernel].shared_bytes for kernel in ("twice", "mirror", "roomy")] == [0, 1024, 48 * 1024]
     assert all(0 < kernel.registers < 64 and kernel.spill_bytes == 0 for kernel in resources.values())
 
@@ -116,7 +117,7 @@ def test_the_report_shows_spills(program):
         _Pragma("unroll") for (int i = 0; i < 64; ++i) values[i] = data[i];
         _Pragma("unroll") for (int i = 0; i < 64; ++i) data[i] = values[63 - i];
     }"""
-    resources = nvrtc.kernel_resources(replace(program, epilogue=crowded), 90)
+    resources = kernel_resources(replace(program, epilogue=crowded), 90)
     assert resources["crowded"].stack_bytes >= resources["crowded"].spill_bytes > 0
     assert resources["fill"].stack_bytes == resources["fill"].spill_bytes == 0
 

@@ -16,10 +16,9 @@ from splatad_ns.cli.export import export
 from splatad_ns.drive import parser
 from splatad_ns.errors import InputError
 from splatad_ns.geometry import Trajectory
-from splatad_ns.plugin.config_file import read_data_config
+from splatad_ns.plugin.config_file import data_of, read_data_config
 from splatad_ns.plugin.messages import RunError
 from splatad_ns.plugin.run_data import check_same
-from splatad_ns.plugin.runs import data_of
 from splatad_ns.scene.file import load_scene
 from splatad_ns.simulation import pose
 

@@ -12,11 +12,12 @@ from stage import FACING_FORWARD
 from splatad_ns.formats.splat_columns import HARMONIC
 from splatad_ns.formats.splat_file import Snapshot, read_splats, write_splats
 from splatad_ns.lighting.frustum import Frustum
+from splatad_ns.sensors import Pinhole
 from splatad_ns.simulation import pose
 from splatad_ns.simulation.splat_scene import SplatScene
 
 ENCODINGS = [{}, {"text": True}, {"byte_order": ">"}, {"dtype": "f8"}]
-VIEW = Frustum.at(pose(-4) @ FACING_FORWARD, 16, 16, 20, 20, 8, 8)
+VIEW = Frustum.of(Pinhole.centred(16, 16, 20), pose(-4) @ FACING_FORWARD)
 
 
 @st.composite

@@ -4,7 +4,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from splatad_ns.terrain.errors import TerrainError
+from splatad_ns.errors import TerrainError
 from splatad_ns.terrain.file import FORMAT, HEADER_KEY, holds_terrain, load_terrain
 
 

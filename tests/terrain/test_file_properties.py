@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from properties import for_all
 from spoiled import JUNK_FLOATS, cut, unless_refused, with_a_wrong_byte
 
+from splatad_ns.errors import TerrainError
 from splatad_ns.kernels.packets import FIELDS, KIND, NEIGHBOURS, RADIUS, Packets, Template
-from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.file import HEADER_KEY, SPACINGS, Terrain, load_terrain, save_terrain
 from splatad_ns.terrain.map_frame import MapFrame
 

@@ -9,8 +9,8 @@ from pyproj import CRS, Transformer
 from rasterio import Affine
 from spoiled import JUNK_FLOATS, cut, unless_refused, with_a_wrong_byte
 
+from splatad_ns.errors import TerrainError
 from splatad_ns.terrain.build.orthophoto import Orthophoto
-from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.map_frame import MapFrame
 from terrain import village
 

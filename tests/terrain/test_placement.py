@@ -10,9 +10,9 @@ from pyproj import Geod, Transformer
 
 from splatad_ns.dataparsers.kitti_rig import oxts_positions
 from splatad_ns.drive.log import Origin
+from splatad_ns.errors import TerrainError
 from splatad_ns.geometry import to_child
 from splatad_ns.simulation import pose
-from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.georeference.alignment import align
 from splatad_ns.terrain.georeference.placement import terrain_from_world
 from splatad_ns.terrain.georeference.settings import checked

@@ -10,11 +10,11 @@ from PIL import Image
 from pyproj import Transformer
 from rasterio.transform import from_bounds
 
+from splatad_ns.errors import TerrainError
 from splatad_ns.kernels.packets import Template
 from splatad_ns.terrain.build import tiles
 from splatad_ns.terrain.build.build import build_terrain
 from splatad_ns.terrain.build.points import Points, Role
-from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.placed import Placed
 from terrain import village
 from terrain.village import from_above

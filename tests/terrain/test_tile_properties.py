@@ -12,10 +12,10 @@ from properties import for_all
 from pyproj import CRS, Transformer
 from spoiled import cut, overwritten, unless_refused, with_a_wrong_byte, with_a_wrong_field
 
+from splatad_ns.errors import TerrainError
 from splatad_ns.terrain.build.build import build_terrain, read_points
 from splatad_ns.terrain.build.points import INTENSITY, Role
 from splatad_ns.terrain.build.tiles import HIGHEST, frame_of, open_tiles, write_tile
-from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.file import load_terrain, save_terrain
 from splatad_ns.terrain.placed import Placed
 from splatad_ns.terrain.tour import Route, open_walk

@@ -108,6 +108,17 @@ def test_a_loss_terms_own_parameters_are_learned_and_resumed(drive, config):
     assert second.terms[-1].mean.item() == pytest.approx(brightness, abs=0.15)
 
 
+def test_a_term_neither_replaces_another_of_its_name_nor_shares_its_state(drive, config):
+    class Constant(LossTerm):
+        def of_image(self, image, target):
+            return {"l1": torch.tensor(10.0)}
+
+    log, scene = replace(drive, sweeps=()), seed_scene(drive, drive.span, preset("small").scene, config)
+    assert 10.001 < Training(scene, log, config, 10, extra_losses=[Constant()]).step(0)["l1"] < 11
+    with pytest.raises(ValueError, match="class name of its own"):
+        Training(scene, log, config, 10, extra_losses=[Constant(), Constant()])
+
+
 VELOCITIES = {"actors.velocities", "rig.capture_linear", "rig.capture_angular", "rig.delays"}
 TRAJECTORY = {
     "rig.trajectory_translations",

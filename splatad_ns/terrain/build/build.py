@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float64
 
+from splatad_ns.errors import TerrainError
 from splatad_ns.terrain.build import palette
 from splatad_ns.terrain.build.buildings import buildings
 from splatad_ns.terrain.build.classify import roles_of
@@ -21,7 +22,6 @@ from splatad_ns.terrain.build.points import Points, Role
 from splatad_ns.terrain.build.site import Site
 from splatad_ns.terrain.build.table import Table
 from splatad_ns.terrain.build.tiles import LONGEST_SIDE, Tile, frame_of, open_tiles
-from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.file import SPACINGS, Terrain
 from splatad_ns.terrain.map_frame import MapFrame
 

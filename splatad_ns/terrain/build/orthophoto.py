@@ -14,7 +14,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 from scipy import ndimage
 
-from splatad_ns.terrain.errors import TerrainError
+from splatad_ns.errors import TerrainError
 from splatad_ns.terrain.map_frame import MapFrame
 
 MOST_PIXELS = 2**26

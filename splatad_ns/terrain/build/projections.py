@@ -10,7 +10,7 @@ from pyproj import CRS
 from pyproj.database import Unit, get_units_map
 from pyproj.exceptions import CRSError
 
-from splatad_ns.terrain.errors import TerrainError
+from splatad_ns.errors import TerrainError
 from splatad_ns.terrain.map_frame import crs_named
 
 _PROJECTED_KEY, _MAP_UNIT_KEY, _VERTICAL_KEY, _VERTICAL_UNIT_KEY, _USER_DEFINED = 3072, 3076, 4096, 4099, 32767

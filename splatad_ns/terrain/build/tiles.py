@@ -12,10 +12,10 @@ from pyproj.crs import ProjectedCRS
 from pyproj.crs.coordinate_operation import TransverseMercatorConversion
 from pyproj.exceptions import ProjError
 
+from splatad_ns.errors import TerrainError
 from splatad_ns.formats import las
 from splatad_ns.terrain.build.points import COLOUR, ROLE_OF_CLASS, Points, Role
 from splatad_ns.terrain.build.projections import globe, projection_of, unusable
-from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.map_frame import LOCAL, MapFrame
 
 CHUNK_POINTS = 1_000_000

@@ -50,7 +50,7 @@ class Reflectance:
         self, traced: Traced, directions: Float[Tensor, "3 H W"]
     ) -> tuple[Float[Tensor, "H W"], Bool[Tensor, "H W"]]:
         """The intensity of each traced ray, and which rays return."""
-        roughness, _ = traced.material
+        roughness = traced.roughness
         incidence = dot(traced.normals, directions).abs_()
         intensities = traced.albedo.mean(dim=0).sqrt_().mul_(0.3 + 0.7 * incidence).mul_(self.gain).clamp_(max=1)
         strong = (traced.distances > 0) & (intensities >= self.weakest * traced.distances.square())

@@ -8,8 +8,8 @@ from scipy.optimize import brentq
 from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.log import Origin
+from splatad_ns.errors import TerrainError
 from splatad_ns.geometry import rigid, to_parent
-from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.file import Terrain
 from splatad_ns.terrain.georeference.settings import TerrainSettings
 from splatad_ns.terrain.map_frame import MapFrame, crs_named

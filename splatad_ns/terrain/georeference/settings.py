@@ -5,9 +5,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from splatad_ns.errors import TerrainError
 from splatad_ns.formats.validation import explain
 from splatad_ns.lighting.lights import Metres, Setting
-from splatad_ns.terrain.errors import TerrainError
 from splatad_ns.terrain.placed import BREEZE, VIEW_DISTANCE
 
 Speed = Annotated[float, Field(ge=-100, le=100)]
