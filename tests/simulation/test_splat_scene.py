@@ -6,7 +6,7 @@ import torch
 from splat_files import HARMONIC, ball, write_ply, write_splat
 from stage import FACING_FORWARD
 
-from splatad_ns.drive.clouds import write_ply as write_cloud
+from splatad_ns.formats.point_clouds import write_ply as write_cloud
 from splatad_ns.formats.splat_file import read_splats, write_splats
 from splatad_ns.kernels import rasterization
 from splatad_ns.lighting.frustum import Frustum

@@ -11,7 +11,7 @@ from jaxtyping import Float64, Integer
 
 from splatad_ns.drive import intensities
 from splatad_ns.drive.beams import MAX_RINGS, Times
-from splatad_ns.drive.clouds import read_cloud
+from splatad_ns.formats.point_clouds import read_cloud
 from splatad_ns.drive.drive_json import BAD_FILE, schema
 from splatad_ns.drive.drive_json.document import Document, Frame, matrices
 from splatad_ns.drive.drops import in_range
