@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import tyro
 
-from splatad_ns.benchmark.lit import LIGHTING, driving, lit_case
 from splatad_ns.benchmark.street import street
 from splatad_ns.benchmark.suite import STREET_GAUSSIANS
+from splatad_ns.benchmark.workloads import LIGHTING, driving, lit_case
 from splatad_ns.cli.terminal import show_table
 from splatad_ns.simulation import Simulator
 

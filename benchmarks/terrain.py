@@ -30,8 +30,7 @@ from splatad_ns.terrain.build.build import build_terrain
 from splatad_ns.terrain.build.points import Points, Role
 from splatad_ns.terrain.build.tiles import open_tiles, write_tile
 from splatad_ns.terrain.file import Terrain, save_terrain
-from splatad_ns.terrain.history import History
-from splatad_ns.terrain.picture import NEAR, SAMPLES, TerrainLayer, render
+from splatad_ns.terrain.picture import NEAR, SAMPLES, History, TerrainLayer, render
 from splatad_ns.terrain.placed import Placed
 from splatad_ns.terrain.tour import Lens, Route
 

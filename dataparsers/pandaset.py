@@ -56,9 +56,8 @@ class PandaSet(Options):
                 f"--data ({self.data}) holds no PandaSet sequence. Give a folder with camera and lidar in it."
             )
         folder = sequences[choose(self.data, sequences, self.sequence)]
-        image_files = {
-            name: found for name in CAMERAS if (found := files.frame_files(folder / "camera" / name, ".jpg"))
-        }
+        by_camera = {name: files.frame_files(folder / "camera" / name, ".jpg") for name in CAMERAS}
+        image_files = {name: found for name, found in by_camera.items() if found}
         sweep_files = _tables(folder / "lidar")
         files.report_gaps(folder / "lidar", ".pkl.gz", sweep_files)
         if not image_files and not sweep_files:

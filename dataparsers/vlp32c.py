@@ -77,11 +77,8 @@ def read_returns(path: Path) -> dict[str, Returns]:
         if not (np.abs(offsets) < 2e9 * PERIOD).all():
             raise ValueError("the offset_ns of a point lies outside its revolution")
     parts = {name: (units == unit) & in_range(points) for unit, name in enumerate(UNITS)}
-    return {
-        name: Returns(points[part], offsets[part] / 1e9, rings[part], intensities[part] / 255)
-        for name, part in parts.items()
-        if part.any()
-    }
+    times, intensities = offsets / 1e9, intensities / 255
+    return {name: Returns(points[p], times[p], rings[p], intensities[p]) for name, p in parts.items() if p.any()}
 
 
 def read_sweep(path: Path, lidar: Lidar, ego: Trajectory, stamp: float, paper_drops: bool) -> Sweep:

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from splatad_ns.formats import claims
-from splatad_ns.formats.claims import ClaimError, claim_file, claim_folder
+from splatad_ns.formats import outputs
+from splatad_ns.formats.outputs import ClaimError, claim_file, claim_folder
 
 
 @pytest.mark.parametrize("claim", [claim_file, claim_folder])
@@ -24,7 +24,7 @@ def test_a_claim_ends_with_its_process(tmp_path):
         "with runpy.run_path(sys.argv[1])['claim_folder'](pathlib.Path(sys.argv[2])): print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", code, claims.__file__, tmp_path], **pipes) as holder:
+    with subprocess.Popen([sys.executable, "-c", code, outputs.__file__, tmp_path], **pipes) as holder:
         holder.stdout.readline()
         with pytest.raises(ClaimError), claim_folder(tmp_path):
             pass
@@ -36,7 +36,7 @@ def test_a_claim_ends_with_its_process(tmp_path):
 
 def test_a_lock_that_was_replaced_while_it_was_opened_is_no_claim(tmp_path, monkeypatch):
     def overtaken(file, operation):
-        (lock := tmp_path / claims.LOCK_NAME).unlink()
+        (lock := tmp_path / outputs.LOCK_NAME).unlink()
         lock.touch()
 
     monkeypatch.setattr(fcntl, "flock", overtaken)

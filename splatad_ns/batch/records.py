@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, StrictBool, StrictStr
 from pydantic.dataclasses import dataclass
 
 from splatad_ns.errors import BatchError
-from splatad_ns.formats.atomic import write_whole
+from splatad_ns.formats.outputs import write_whole
 from splatad_ns.formats.versions import Format
 
 FORMAT = Format("record", 1, BatchError)

@@ -1,14 +1,19 @@
-"""What a batch file may hold. docs/batch.md describes it for users."""
+"""A batch file: what it may hold, and how it is read. docs/batch.md describes it for users."""
 
 import shlex
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
-from splatad_ns.batch import paper
+from splatad_ns.batch import paper, schema
 from splatad_ns.drive.drive_json.schema import Entry
+from splatad_ns.errors import BatchError
+from splatad_ns.formats.validation import explain
+from splatad_ns.formats.versions import Format
+from splatad_ns.formats.yaml_file import NULLS, YamlFormat
 
 FORMAT_VERSION = 1
 MAX_NAME_BYTES = 80
@@ -19,6 +24,7 @@ OWN_FLAGS = (
     *("--output", "--output-dir", "--experiment-name", "--timestamp", "--relative-model-dir"),
     *("--load-dir", "--load-config", "--load-checkpoint", "--load-step", "--help", "-h"),
 )
+MAX_BYTES = 2**20
 
 
 def _text(text: str) -> str:
@@ -117,3 +123,24 @@ class Batch(Commands):
         if trains and (runs := [log.name for log in self.logs if log.run]):
             raise ValueError(f"{runs[0]} is trained already, so seeds and training flags cannot apply. Give its data")
         return self
+
+
+def read(path: Path) -> dict[str, Any]:
+    """A batch file's keys and values, all as text and not yet validated."""
+    content = YamlFormat(Format("batch", FORMAT_VERSION, BatchError), MAX_BYTES, _is_null).read(path)
+    if not isinstance(content, dict):
+        raise BatchError(f"{path} should be keys with values, and logs among them.")
+    return content
+
+
+def validate(content: dict[str, Any], source: str) -> Batch:
+    """The batch that `content` describes. A fault raises `BatchError`, which names `source` and the key."""
+    try:
+        return Batch.model_validate(content)
+    except ValidationError as error:
+        raise BatchError(f"{source}: {explain(error, schema, 'keys with values')}") from error
+
+
+def _is_null(key: str, word: str) -> bool:
+    """A variant may be named null, and data may lie in ~."""
+    return word in NULLS and key != "name" and (key, word) != ("data", "~")

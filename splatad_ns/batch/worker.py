@@ -1,19 +1,28 @@
 """Takes one job from wherever it has got to, to its end."""
 
 import fcntl
+import os
+import re
+import shlex
 import shutil
+import signal
 import socket
+import subprocess
+import sys
+import sysconfig
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
-from splatad_ns.batch import command
+from splatad_ns.batch import watchdog
 from splatad_ns.batch.inputs import ABSENT
 from splatad_ns.batch.jobs import PRODUCTS, Job, Step
 from splatad_ns.batch.records import Record, Scores, read_evaluation
 from splatad_ns.errors import BatchError
+
+MAX_LINE, TAIL_BYTES = 500, 2**16
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,7 @@ def run_job(job: Job, environment: Mapping[str, str], device: str | None = None)
                     resume = _prepare(job, step)
                     Record(step.settings, False, None, dict(step.digests)).save(job.folder, step.name)
                     start, log_file = time.monotonic(), job.folder / f"{step.name}.log"
-                    command.run(step.line(device, *resume), job.home, environment, log_file, lock.fileno())
+                    run_command(step.line(device, *resume), job.home, environment, log_file, lock.fileno())
                     if not (product := job.folder / PRODUCTS[step.name]).is_file():
                         raise BatchError(f"{step.command[0]} ended without writing {product}.")
                     seconds, log_file = None if resume else time.monotonic() - start, None
@@ -61,6 +70,46 @@ def run_job(job: Job, environment: Mapping[str, str], device: str | None = None)
             return _finished(job)
     except (BatchError, OSError) as error:
         return Outcome(job, error=str(error), log_file=log_file)
+
+
+def run_command(command: Sequence[str], home: Path, environment: Mapping[str, str], log: Path, lock: int) -> None:
+    """Runs a command under a watchdog that ends it with this process. It holds the descriptor `lock` meanwhile."""
+    program = shutil.which(command[0], path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]))
+    with log.open("a+b", buffering=0) as file:
+        file.write(os.fsencode(f"$ {shlex.join(command)}\n"))
+        if program is None:
+            raise BatchError(f"{command[0]} is not installed beside {sys.executable}. Install splatad-ns there.")
+        start = file.tell()
+        with subprocess.Popen(
+            [sys.executable, "-I", watchdog.__file__, program, *command[1:]],
+            stdin=subprocess.PIPE,
+            stdout=file,
+            stderr=file,
+            cwd=home,
+            env={**os.environ, "PYTHONUNBUFFERED": "1", **environment},
+            pass_fds=[lock],
+            start_new_session=True,
+        ) as process:
+            status = process.wait()
+        if status < 0:
+            hint = ", as happens when memory runs out" if -status == signal.SIGKILL else ""
+            raise BatchError(f"{command[0]} was ended by signal {-status}{hint}.")
+        if status:
+            file.seek(max(start, file.seek(0, os.SEEK_END) - TAIL_BYTES))
+            raise BatchError(cause(file.read().decode(errors="replace")) or f"{command[0]} ended with status {status}.")
+
+
+def cause(output: str) -> str:
+    """Why a command failed: our own error line, or else tyro's box about a bad flag, or else its last line."""
+    lines = [line.strip() for line in re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output).splitlines() if line.strip()]
+    if own := [line for line in lines if line.startswith("Error: ")]:
+        line = own[-1].removeprefix("Error: ")
+    elif lines and lines[-1].startswith("╰"):
+        top = max((index for index, line in enumerate(lines) if line.startswith("╭")), default=0)
+        line = " ".join(re.sub(r"[─-╿]", " ", " ".join(lines[top + 1 :]).partition("──")[0]).split())
+    else:
+        line = lines[-1] if lines else ""
+    return line if len(line) <= MAX_LINE else line[: MAX_LINE - 1] + "…"
 
 
 def _adopt_digests(job: Job, step: Step, always: bool) -> None:

@@ -1,25 +1,30 @@
-"""Time and memory of a piece of work, and the machine's own rates to hold them against."""
+"""Time and memory of a piece of work, whole and by stage, and the machine's own rates to hold them against."""
 
 import ctypes
 import gc
 import platform
 import re
 import sys
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 import torch
+from torch.autograd import DeviceType
+from torch.autograd.profiler_util import FunctionEvent
 
 from splatad_ns.kernels import backend
 from splatad_ns.kernels.layer import decoder_dtype
-from splatad_ns.kernels.profiling import now
+from splatad_ns.kernels.profiling import PREFIX, now, profiled
 
 UNIT_SIDE, WARM_UPS = 2048, 2
 UNIT_ROUNDS = 4
 """The unit is the least of so many medians. One slow moment would flatter every case."""
 COPIED_FLOATS = 2**26
+OTHER = "other"
+BACKWARD = "autograd::engine::evaluate_function"
 
 
 def seconds(work: Callable[[], object], device: torch.device, repeats: int, warm_ups: int = WARM_UPS) -> float:
@@ -98,3 +103,34 @@ class Machine:
             decoder_operations_per_second=rates[decoder_dtype(device)],
             bytes_per_second=2 * source.nbytes / seconds(lambda: copy.copy_(source), device, repeats),
         )
+
+
+def seconds_by_stage(work: Callable[[], object], device: torch.device, repeats: int) -> dict[str, float]:
+    """Each stage's median over several profiled calls: the time of its kernels on a GPU, or wall time on a CPU."""
+    runs = []
+    for _ in range(repeats):
+        with torch.profiler.profile() as profile, profiled(OTHER):
+            work()
+            now(device)
+        runs.append(attribute(profile.events(), on_gpu=device.type == "cuda"))
+    return {stage: median(run[stage] for run in runs) for stage in runs[0]}
+
+
+def attribute(events: Iterable[FunctionEvent], on_gpu: bool) -> dict[str, float]:
+    """Gives each event's own seconds to the innermost range round it. The events are in the order of their starts.
+
+    The backward pass has no ranges, but each of its nodes has the sequence number of the operator that made it."""
+    seconds: dict[str, float] = defaultdict(float)
+    stage_of: dict[FunctionEvent | None, str] = {}
+    made_in: dict[int, str] = {}
+    for event in (each for each in events if each.device_type == DeviceType.CPU):
+        stage = stage_of.get(event.cpu_parent, OTHER)
+        if event.name.startswith(PREFIX):
+            stage = event.name.removeprefix(PREFIX)
+        elif event.name.startswith(BACKWARD):
+            stage = f"{made_in.get(event.sequence_nr, OTHER)} backward"
+        elif event.sequence_nr >= 0 and not stage.endswith("backward"):
+            made_in[event.sequence_nr] = stage
+        stage_of[event] = stage
+        seconds[stage] += (event.self_device_time_total if on_gpu else event.self_cpu_time_total) / 1e6
+    return seconds

@@ -31,9 +31,8 @@ def street(count: int, shrink: int = 1, preset: presets.PresetName = "default") 
     log, recording, seeds = _seeded(min(count, MOST_SEEDS), shrink)
     rng = np.random.default_rng(0)
     rows = torch.arange(count) * len(seeds) // count
-    means, quats, scales, _, features = (
-        seeds.params[name].detach()[rows] for name in ("means", "quats", "scales", "opacities", "features")
-    )
+    names = ("means", "quats", "scales", "features")
+    means, quats, scales, features = (seeds.params[name].detach()[rows] for name in names)
 
     def normal() -> torch.Tensor:
         return torch.from_numpy(rng.standard_normal((count, 3), np.float32))

@@ -11,11 +11,9 @@ from typing import Any, Literal
 import torch
 
 from splatad_ns.benchmark import measures
-from splatad_ns.benchmark.lit import lit_case
-from splatad_ns.benchmark.measures import Machine
-from splatad_ns.benchmark.stages import seconds_by_stage
+from splatad_ns.benchmark.measures import Machine, seconds_by_stage
 from splatad_ns.benchmark.street import street
-from splatad_ns.benchmark.workloads import Case, cloud_cases, step_cases, street_cases
+from splatad_ns.benchmark.workloads import Case, cloud_cases, lit_case, step_cases, street_cases
 from splatad_ns.kernels import backend
 from splatad_ns.training import presets
 

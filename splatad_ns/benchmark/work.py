@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from splatad_ns.kernels import ops
+from splatad_ns.kernels.arguments import CENTRE, CONIC, OPACITY, SPLAT_FLOATS, VELOCITY, Y_PER_HEIGHT
 from splatad_ns.kernels.pipeline import Splats
-from splatad_ns.kernels.records import CENTRE, CONIC, OPACITY, SPLAT_FLOATS, VELOCITY, Y_PER_HEIGHT
 from splatad_ns.kernels.views import TILE_SIDE, View
 
 SAMPLED_TILES = 100
@@ -41,10 +41,8 @@ class Work:
         """Bins the splats, and counts the contributions to the rays of a sample of tiles."""
         offsets, lists = ops.bin_splats(*view.operands(), splats.records)
         tiles = torch.randperm(len(offsets) - 1, generator=torch.Generator().manual_seed(0))[:SAMPLED_TILES].tolist()
-        counts = [
-            _contributions(splats.records[lists[offsets[tile] : offsets[tile + 1]]], _rays(view, tile))
-            for tile in tiles
-        ]
+        in_tiles = {tile: lists[offsets[tile] : offsets[tile + 1]] for tile in tiles}
+        counts = [_contributions(splats.records[rows], _rays(view, tile)) for tile, rows in in_tiles.items()]
         sizes = splats.gaussian_count, len(splats.ids), len(lists), view.ray_count
         return Work(*sizes, float(torch.cat(counts).mean()), channels, view.sensor == "Lidar", decoder_weights)
 

@@ -17,11 +17,14 @@ from splatad_ns.kernels.pipeline import Bodies, Gaussians, project
 from splatad_ns.kernels.views import camera_view
 from splatad_ns.scene.rays import LidarRays
 from splatad_ns.scene.scene import NEAR_PLANE, Scene
-from splatad_ns.scene.snapshot import snapshot
+from splatad_ns.simulation import Directional, Lighting, Simulator
+from splatad_ns.simulation.baking import snapshot
 from splatad_ns.training import presets
 from splatad_ns.training.training import Training
 
 CLOUD_GAUSSIANS, CLOUD_SIZE, CLOUD_FOCAL = 500_000, (960, 540), 700
+LIGHTING = Lighting(recorded=0, ambient=(0.2, 0.2, 0.2), sun=Directional(), headlights="ego")
+FRAME_TIME = 0.1
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,21 @@ def autotuned() -> Iterator[None]:
         yield
     finally:
         torch.backends.cudnn.benchmark = before
+
+
+def lit_case(scene: Scene, log: DriveLog) -> Case:
+    """The benchmark's case of a lit camera that drives through a scene, with its unlit twin."""
+    scene.gaussians.prepare_culling()
+    simulator, (image,) = Simulator(scene), log.images
+    unlit = driving(simulator, image.sensor.name, image.time)
+    lit = driving(simulator.with_lighting(LIGHTING), image.sensor.name, image.time)
+    return Case("street lit", lit, work_of(scene, image), unlit=unlit)
+
+
+def driving(simulator: Simulator, camera: str, start: float) -> Callable[[], object]:
+    """A function that renders the next frame at each call. A repeated frame would find its shadow maps cached."""
+    frames, length = itertools.count(), simulator.span[1] - start
+    return lambda: simulator.render_camera(camera, start + next(frames) * FRAME_TIME % length)
 
 
 def _rasterizations(name: str, tensors: list[Tensor], width: int, height: int, near: float = 0.01) -> Iterator[Case]:

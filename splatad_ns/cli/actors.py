@@ -27,6 +27,5 @@ def actors(run: Path, /) -> None:
         rows.append([track.id, track.label, state, size, *figures])
     say(f"{simulator.scene.recording.name}: {start:.2f} s to {end:.2f} s", "bold")
     say(f"Cameras: {', '.join(simulator.cameras) or 'none'}. Lidars: {', '.join(simulator.lidars) or 'none'}.")
-    show_table(
-        "Actors", ("Id", "Label", "State", "Size, m", "From, s", "To, s", "Nearest, s", "Ahead, m", "Left, m"), rows
-    )
+    headings = ("Id", "Label", "State", "Size, m", "From, s", "To, s", "Nearest, s", "Ahead, m", "Left, m")
+    show_table("Actors", headings, rows)

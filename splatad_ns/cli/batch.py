@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from splatad_ns.batch import cluster, paper, report
-from splatad_ns.batch.file import read, validate
 from splatad_ns.batch.jobs import Job, plan, with_digests
 from splatad_ns.batch.presets import PRESETS, preset
+from splatad_ns.batch.schema import read, validate
 from splatad_ns.batch.summary import summarise
 from splatad_ns.batch.worker import Outcome, earlier_outcome
 from splatad_ns.cli.terminal import CommandError, say, show_table
-from splatad_ns.formats.atomic import write_whole
+from splatad_ns.formats.outputs import write_whole
 
 
 def batch(

@@ -13,7 +13,7 @@ from splatad_ns.drive.drive_json.writer import check_empty, write_drive
 from splatad_ns.drive.log import LogError
 from splatad_ns.drive.parser import recognise
 from splatad_ns.drive.selection import downscale, select
-from splatad_ns.formats.claims import claim_folder
+from splatad_ns.formats.outputs import claim_folder
 
 
 def check(

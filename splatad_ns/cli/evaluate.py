@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from splatad_ns.cli.terminal import CommandError, choose_device, collected_warnings, note, progress, say, show_table
 from splatad_ns.drive.drive_json.writer import check_empty
-from splatad_ns.formats.claims import claim_folder
+from splatad_ns.formats.outputs import claim_folder
 
 FORMAT_VERSION = 1
 

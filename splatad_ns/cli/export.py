@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from splatad_ns.cli.terminal import CommandError, choose_device, note, progress, say, stopping_in_one_line
 from splatad_ns.drive.log import ImageCapture
-from splatad_ns.formats.claims import claim_file
+from splatad_ns.formats.outputs import claim_file
 
 if TYPE_CHECKING:
     from splatad_ns.scene.scene import Scene

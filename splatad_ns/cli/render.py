@@ -105,7 +105,6 @@ def _sensors(
         if not entries["lidars"]:
             raise CommandError("--lidar-model needs a lidar to replace, and none is rendered.")
         beams = ("elevations_deg", "heights", "rays")
-        entries["lidars"] = [
-            {k: v for k, v in e.items() if k not in beams} | {"model": model} for e in entries["lidars"]
-        ]
+        others = [{key: value for key, value in entry.items() if key not in beams} for entry in entries["lidars"]]
+        entries["lidars"] = [entry | {"model": model} for entry in others]
     return entries

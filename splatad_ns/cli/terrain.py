@@ -18,7 +18,7 @@ from splatad_ns.cli.terminal import (
     stopping_in_one_line,
 )
 from splatad_ns.errors import needing_extra
-from splatad_ns.formats.claims import claim_file
+from splatad_ns.formats.outputs import claim_file
 
 if TYPE_CHECKING:
     import numpy as np
@@ -106,7 +106,7 @@ class Render:
         self._check()
         from PIL import Image
 
-        from splatad_ns.formats.atomic import replacing
+        from splatad_ns.formats.outputs import replacing
         from splatad_ns.formats.video import video
 
         count, frames = self._frames()
@@ -141,8 +141,7 @@ class Render:
         from splatad_ns.render.relight import passes_without_vehicle
         from splatad_ns.simulation.scenario import lighting_named
         from splatad_ns.terrain.file import load_terrain
-        from splatad_ns.terrain.history import History
-        from splatad_ns.terrain.picture import render
+        from splatad_ns.terrain.picture import History, render
         from splatad_ns.terrain.placed import Placed
         from splatad_ns.terrain.tour import Lens, Route, open_walk
 

@@ -1,4 +1,4 @@
-"""The space that the vehicle drove through, in which nothing can have stood still."""
+"""The space that the vehicle takes up: its body as its own lidar sees it, and the lane that it drove through."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,9 @@ import numpy as np
 from jaxtyping import Bool, Float64
 from scipy.spatial import KDTree
 
-from splatad_ns.geometry import Trajectory, in_box, to_child, to_parent
+from splatad_ns.drive.beams import Points
+from splatad_ns.geometry import Pose, Trajectory, in_box, to_child, to_parent
+from splatad_ns.geometry.angles import radii_of
 from splatad_ns.sensors import Lidar, Sweep
 from splatad_ns.sensors.sensor import Sensor
 
@@ -17,6 +19,12 @@ USUAL_HEIGHT = 1.5
 """Metres from the road to the highest sensor, where no lidar shows the road."""
 SPACING, TIME_STEP = 0.25, 0.01
 """Metres between the poses along the path, and seconds between those from which they are chosen."""
+BODY_HALF_LENGTH, BODY_HALF_WIDTH = 3.0, 1.1
+"""Metres from the lidar along the vehicle, and from the vehicle's centre line, within which its body may lie."""
+BODY_CLEARANCE = 0.45
+"""Metres above the road below which nothing is taken for the body."""
+SAME_PLACE, MARGIN = 0.05, 0.1
+FEWEST_SWEEPS, FEWEST_RETURNS = 3, 10
 
 
 def road_height(lidar: Lidar, sweep: Sweep) -> float | None:
@@ -48,3 +56,28 @@ class Lane:
         local = to_child(self._poses[nearest[inside]], points[inside]) - self._centre
         inside[inside] = in_box(local, self._size)
         return inside
+
+
+def ego_extent(sweeps: Sequence[Points], ego_from_sensor: Pose) -> tuple[float, float, float] | None:
+    """The metres along the sensor's axes that hold the body. It is what stays at one place near the lidar, and above
+    the road, in all of these sweeps of a moving vehicle. `None` if nothing does."""
+    if len(sweeps) < FEWEST_SWEEPS or not all(map(len, sweeps)):
+        return None
+    position = ego_from_sensor[:3, 3]
+    first = to_parent(ego_from_sensor, sweeps[0])
+    around = first[radii_of(first - position) < 15, 2]
+    road = np.quantile(around, 0.2) if len(around) else np.inf
+    near = []
+    for points in sweeps:
+        x, y, z = to_parent(ego_from_sensor, points).T
+        near.append(
+            points[
+                (np.abs(x - position[0]) < BODY_HALF_LENGTH)
+                & (np.abs(y) < BODY_HALF_WIDTH)
+                & (z > road + BODY_CLEARANCE)
+            ]
+        )
+    if min(map(len, near)) < FEWEST_RETURNS:
+        return None
+    body = near[0][np.all([KDTree(other).query(near[0])[0] < SAME_PLACE for other in near[1:]], axis=0)]
+    return tuple((np.abs(body).max(axis=0) + MARGIN).tolist()) if len(body) >= FEWEST_RETURNS else None

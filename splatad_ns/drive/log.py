@@ -9,7 +9,7 @@ from jaxtyping import Bool, UInt8
 
 from splatad_ns.drive.provenance import Value
 from splatad_ns.errors import InputError
-from splatad_ns.geometry import Pose, Trajectory
+from splatad_ns.geometry import Pose, Trajectory, to_child
 from splatad_ns.sensors import Camera, Lidar, Sweep
 
 
@@ -112,3 +112,10 @@ class DriveLog:
     def world_from_sensor(self, capture: Capture) -> Pose:
         """The pose of a capture's sensor at the middle of its exposure or sweep."""
         return self.ego.at(capture.time) @ capture.sensor.ego_from_sensor
+
+    def pixels_of(self, points: np.ndarray, image: ImageCapture) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
+        """Which world points fall in an image's usable part, and the rows and columns of those."""
+        u, v, seen = image.sensor.project(to_child(self.world_from_sensor(image), points))
+        if image.mask is not None:
+            seen[seen] = image.mask[v[seen].astype(int), u[seen].astype(int)]
+        return seen, (v[seen].astype(int), u[seen].astype(int))

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, pairwise
+from statistics import median_low
 from typing import TypeVar
 
 import numpy as np
@@ -11,10 +13,16 @@ from PIL import Image
 from scipy.interpolate import make_interp_spline
 
 from splatad_ns.drive.log import Capture, DriveLog, ImageCapture, LogError
-from splatad_ns.drive.periods import Run, period_numbers
 from splatad_ns.sensors import Camera
 
 T = TypeVar("T")
+LATE = 0.75
+"""The share of a period by which a capture must be late to count as the next one. nuScenes' cameras vary by half."""
+SAME_RATE = 0.1
+"""The share by which two sensors' periods may differ if they are to be counted together."""
+
+Run = Sequence[Capture]
+"""One sensor's captures, in the order of time."""
 
 
 def select(
@@ -33,11 +41,9 @@ def select(
     frames = _common_frames(log)
 
     def wanted(capture: Capture) -> bool:
-        return (
-            (sensors is None or capture.sensor.name in sensors)
-            and (first_frame is None or frames[capture] >= first_frame)
-            and (last_frame is None or frames[capture] <= last_frame)
-        )
+        early = first_frame is not None and frames[capture] < first_frame
+        late = last_frame is not None and frames[capture] > last_frame
+        return (sensors is None or capture.sensor.name in sensors) and not (early or late)
 
     selected = with_captures(log, wanted)
     if not selected.captures:
@@ -107,6 +113,24 @@ def spread(items: Sequence[T], count: int) -> list[T]:
     return [items[(2 * share + 1) * len(items) // (2 * count)] for share in range(count)]
 
 
+def period_numbers(run: Run, runs: Sequence[Run]) -> list[int]:
+    """Each capture's number in periods, from 0 at the first capture of any of the `runs` with the same rate."""
+    if len(run) < 2:
+        return [0] * len(run)
+    period = _period(run)
+    peers = [other[0] for other in runs if len(other) > 1 and abs(_period(other) / period - 1) < SAME_RATE]
+    earliest = min(run[0], *peers, key=lambda capture: capture.time)
+    first = _periods_between(earliest, run[0], period, run[0].frame - earliest.frame)
+
+    # Frame numbers show a loss only if they count these captures: keyframes alone may be frames 0, 6, 13 and so on.
+    is_counted = median_low(later.frame - earlier.frame for earlier, later in pairwise(run)) == 1
+    steps = []
+    for earlier, later in pairwise(run):
+        by_frame = later.frame - earlier.frame if is_counted else 1
+        steps.append(max(by_frame, _periods_between(earlier, later, period, by_frame)))
+    return list(accumulate(steps, initial=first))
+
+
 def _runs(log: DriveLog) -> list[Run]:
     """Each sensor's captures, the lidars' first."""
     runs: dict[str, list[Capture]] = {}
@@ -161,3 +185,13 @@ def _smaller_camera(camera: Camera, width: int, height: int, factor: int) -> Cam
 
 def _load_smaller(load: Callable[[], np.ndarray], camera: Camera, factor: int) -> UInt8[np.ndarray, "h w 3"]:
     return np.array(Image.fromarray(load()).reduce(factor, box=(0, 0, camera.width * factor, camera.height * factor)))
+
+
+def _period(run: Run) -> float:
+    return median_low(later.time - earlier.time for earlier, later in pairwise(run))
+
+
+def _periods_between(earlier: Capture, later: Capture, period: float, expected: int) -> int:
+    """The `expected` number, unless the times contradict it."""
+    measured = (later.time - earlier.time) / period
+    return expected if abs(measured - expected) < LATE else round(measured)

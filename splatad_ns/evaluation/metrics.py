@@ -1,4 +1,4 @@
-"""The paper's metrics for one image or one sweep."""
+"""The metrics of one image or one sweep: the paper's, and the count of phantom returns."""
 
 import functools
 import socket
@@ -13,11 +13,26 @@ from jaxtyping import Bool, Float
 from scipy.spatial import KDTree
 from torch import Tensor, nn
 
-from splatad_ns.training.similarity import masked, ssim
+from splatad_ns.drive.lane import Lane, road_height
+from splatad_ns.drive.log import SweepCapture
+from splatad_ns.drive.motion import compensate
+from splatad_ns.kernels.ssim import masked, ssim
+from splatad_ns.scene.recording import Recording
+from splatad_ns.sensors import Sweep
 
 LPIPS_SMALLEST_SIDE = 32
 DOWNLOAD_TIMEOUT = 3.0
 """Seconds of silence after which a download is given up."""
+ALONE, ALONE_SHARE = 1.0, 0.05
+"""Metres from every real return, and at least this share of the range. Nearer to one, a return is of a real thing whose
+outline is a little off."""
+CLEARANCE, GROUND_RETURNS = 0.4, 32
+"""Metres above the lowest of so many real returns around it. A grazing ray ends far short on a road that is a little
+too high, and that is no obstacle."""
+SHORT = 0.1
+"""The share of the real range by which a return must fall short of it."""
+AHEAD = 10.0
+"""Seconds of the vehicle's path that are searched."""
 
 
 def image_metrics(
@@ -40,6 +55,22 @@ def lpips(
         return {}
     rgb, truth, share = masked(rgb, truth, mask)
     return {"lpips": float(network(*(x.permute(2, 0, 1)[None] for x in (rgb, truth))) / share)}
+
+
+def phantoms(render: Sweep, truth: Sweep, capture: SweepCapture, recording: Recording) -> Bool[np.ndarray, " R"]:
+    """The rays of a render that return well in front of what the real ones met, or in the lane that the vehicle then
+    drove through. Both sweeps have the same rays."""
+    lidar, ego = capture.sensor, recording.ego
+    ours, theirs = (compensate(sweep, lidar, ego, capture.time) for sweep in (render, truth))
+    end = float(np.clip(ego.times[-1], capture.time, capture.time + AHEAD))
+    lane = Lane(ego, recording.sensors, road_height(lidar, truth), (capture.time, end))
+    suspect = render.returned & ((render.ranges < (1 - SHORT) * truth.ranges) | lane.holds(ours))
+    if len(real := theirs[truth.returned]):
+        distances, _ = KDTree(real).query(ours[suspect])
+        _, around = KDTree(real[:, :2]).query(ours[suspect, :2], range(1, min(GROUND_RETURNS, len(real)) + 1))
+        raised = ours[suspect, 2] > real[around, 2].min(axis=1) + CLEARANCE
+        suspect[suspect] = raised & (distances > np.maximum(ALONE, ALONE_SHARE * render.ranges[suspect]))
+    return suspect
 
 
 @functools.cache

@@ -10,8 +10,7 @@ from splatad_ns.evaluation import pictures
 from splatad_ns.evaluation.extrapolation import rendered
 from splatad_ns.evaluation.report import Json, middles
 from splatad_ns.evaluation.scoring import Capture, score
-from splatad_ns.formats.page import render_page
-from splatad_ns.formats.table import Table
+from splatad_ns.formats.table import Table, render_page
 from splatad_ns.scene.scene import Scene
 from splatad_ns.simulation import Simulator
 

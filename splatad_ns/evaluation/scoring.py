@@ -12,8 +12,7 @@ from torch import Tensor
 
 from splatad_ns.drive.log import ImageCapture, SweepCapture
 from splatad_ns.drive.motion import compensate
-from splatad_ns.evaluation.metrics import chamfer_distance, image_metrics, lpips
-from splatad_ns.evaluation.phantoms import phantoms
+from splatad_ns.evaluation.metrics import chamfer_distance, image_metrics, lpips, phantoms
 from splatad_ns.kernels.profiling import now
 from splatad_ns.scene.rays import LidarRays
 from splatad_ns.scene.scene import RenderedImage, Scene

@@ -18,7 +18,7 @@ from scipy.special import logit
 from torch import Tensor
 
 from splatad_ns.errors import SimulationError
-from splatad_ns.formats.atomic import replacing
+from splatad_ns.formats.outputs import replacing
 from splatad_ns.formats.splat_columns import COLOURS, HARMONIC, MEANS, QUATS, SCALES, check_names, table_of
 from splatad_ns.geometry.motion import quaternion_product
 from splatad_ns.geometry.poses import LARGEST

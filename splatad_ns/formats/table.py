@@ -1,10 +1,15 @@
-"""A table of text, for a terminal, for Markdown and for a page. Users' text stays text in each."""
+"""Tables for a terminal, for Markdown and for a page, and the page itself. Users' text stays text in each."""
 
+import base64
+import io
 import re
 from collections.abc import Sequence
+from importlib.resources import files
 from typing import NamedTuple
 
+import jinja2
 import rich.table
+from PIL import Image
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderResult
@@ -55,3 +60,14 @@ def printable(text: str) -> str:
 def markdown_text(text: str) -> str:
     """The text on one line, with all that Markdown would take for markup escaped."""
     return re.sub(r"[\\`*_\[\]<>|&~$#]", r"\\\g<0>", " ".join(text.split()))
+
+
+def render_page(package: str, title: str, **values: object) -> str:
+    """Fills a package's page.html, which continues the one beside this file. Every value is escaped."""
+    text = "".join(files(each).joinpath("page.html").read_text("utf8") for each in (__package__, package))
+    return jinja2.Template(text, autoescape=True).render(values, title=title, embedded=_embedded)
+
+
+def _embedded(picture: Image.Image) -> str:
+    picture.save(buffer := io.BytesIO(), "JPEG", quality=88, subsampling=0)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,4 +1,4 @@
-"""Learned values that change over time. Each curve takes one time or many, and never waits for the device."""
+"""Values that change over time, on any device and without waiting for it: splines, and sampled trajectories."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,11 @@ import numpy as np
 import torch
 from jaxtyping import Float
 from numpy.typing import ArrayLike
-from torch import Tensor
+from torch import Tensor, nn
+
+from splatad_ns.geometry.motion import Motion, rotvec_to_matrix
+from splatad_ns.geometry.poses import rotvecs_between
+from splatad_ns.geometry.trajectory import Trajectory
 
 
 def locate(knots: Sequence[float] | np.ndarray, times: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -33,3 +37,32 @@ def cubic_b_spline(controls: Float[Tensor, "K C"], places: ArrayLike) -> Float[T
     weights = np.stack([(1 - u) ** 3, 3 * u**3 - 6 * u**2 + 4, -3 * u**3 + 3 * u**2 + 3 * u + 1, u**3], axis=-1) / 6
     near = controls[int(first) : int(first) + 4] if u.ndim == 0 else controls[first[:, None] + np.arange(4)]
     return (near * torch.from_numpy(weights).to(controls, non_blocking=True)[..., None]).sum(dim=-2)
+
+
+class SampledTrajectories(nn.Module):
+    """Several bodies' poses and velocities at common knots, of which there are at least two."""
+
+    rotations: Float[Tensor, "K B 3 3"]
+    rotvecs: Float[Tensor, "K-1 B 3"]
+    positions: Float[Tensor, "K B 3"]
+    velocities: Float[Tensor, "K B 6"]
+
+    def __init__(self, trajectories: Sequence[Trajectory], knots: Sequence[float] | np.ndarray) -> None:
+        super().__init__()
+        self.knots = np.array(knots, dtype=float)
+        poses = np.stack([trajectory.at(knots) for trajectory in trajectories], axis=1)
+        tables = {
+            "rotations": poses[..., :3, :3],
+            "rotvecs": rotvecs_between(poses[:-1], poses[1:]),
+            "positions": poses[..., :3, 3],
+            "velocities": np.stack([trajectory.velocities_at(knots) for trajectory in trajectories], axis=1),
+        }
+        for name, table in tables.items():
+            self.register_buffer(name, torch.tensor(table, dtype=torch.float32), persistent=False)
+
+    def at(self, time: float) -> Motion:
+        """The bodies' motion at a time. Beyond the knots, they carry on at the same rate."""
+        k, share = (each.item() for each in locate(self.knots, time))
+        rotation = rotvec_to_matrix(share * self.rotvecs[k]) @ self.rotations[k]
+        velocities = linear(self.velocities, self.knots, time).chunk(2, dim=-1)
+        return Motion(rotation, self.positions[k].lerp(self.positions[k + 1], share), *velocities)

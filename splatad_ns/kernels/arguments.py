@@ -1,4 +1,4 @@
-"""The kernels' argument structures, read from `csrc/arguments.h` so that each is defined once."""
+"""What passes to the kernels: the structures of `csrc/arguments.h`, and the columns of `csrc/math/records.h`."""
 
 import ctypes
 import re
@@ -21,6 +21,17 @@ for _struct, _fields in _FIELDS.items():
     _types: dict[str, Any] = _SCALARS | STRUCTURES | dict.fromkeys(_ELEMENTS, ctypes.c_void_p)
     _layout = [(name, _types[kind]) for name, kind in _fields.items()]
     STRUCTURES[_struct] = type(_struct, (ctypes.Structure,), {"_fields_": _layout})
+SPLAT_FLOATS = {"Camera": 12, "Lidar": 16}
+CENTRE, CONIC, OPACITY, VELOCITY, DEPTH = slice(0, 2), slice(2, 5), 5, slice(6, 8), 8
+CUTOFF = 9
+"""The ½ Δᵀ conic Δ at which alpha is 1/255. It is negative for a splat that is never drawn."""
+RADIUS = 10
+"""A camera's only: gsplat's radius in pixels, before it is rounded up."""
+Y_PER_HEIGHT = 14
+"""A lidar's only: the parallax as a ray's origin rises."""
+
+SUM_FLOATS, TRANSMITTANCE = 5, 0
+"""Of `Sums`, which a ray gathers besides its features."""
 
 
 def pack(struct: str, **values: Any) -> ctypes.Structure:

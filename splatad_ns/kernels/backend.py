@@ -107,9 +107,8 @@ def run(
         run_on_cpu(defines.get("SENSOR"), kernel, arguments)
     elif items:  # the driver refuses an empty grid
         threads = int(defines.get("TILE_RAYS", block))
-        driver.launch(
-            program, kernel, arguments, grid=(-(-items // threads), 1, 1), block=(threads, 1, 1), device=device
-        )
+        blocks = -(-items // threads)
+        driver.launch(program, kernel, arguments, grid=(blocks, 1, 1), block=(threads, 1, 1), device=device)
 
 
 def run_on_cpu(sensor: str | None, kernel: str, arguments: ctypes.Structure) -> object:

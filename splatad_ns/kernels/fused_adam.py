@@ -11,7 +11,7 @@ from torch import Tensor
 
 from splatad_ns.kernels import backend, checks
 from splatad_ns.kernels.arguments import pack
-from splatad_ns.kernels.chunks import CHUNK
+from splatad_ns.kernels.pipeline import CHUNK
 
 GROUPS = ("means", "quats", "scales", "opacities", "features")
 

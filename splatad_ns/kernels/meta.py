@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from splatad_ns.kernels.arguments import CENTRE, CONIC, DEPTH, OPACITY, RADIUS
 from splatad_ns.kernels.pipeline import Splats
 from splatad_ns.kernels.profiling import profiled
-from splatad_ns.kernels.records import CENTRE, CONIC, DEPTH, OPACITY, RADIUS
 from splatad_ns.kernels.views import TILE_SIDE, View
 
 

@@ -12,8 +12,7 @@ import torch
 from torch import Tensor
 
 from splatad_ns.kernels import backend
-from splatad_ns.kernels.arguments import pack
-from splatad_ns.kernels.records import DEPTH, SPLAT_FLOATS, SUM_FLOATS, TRANSMITTANCE
+from splatad_ns.kernels.arguments import DEPTH, SPLAT_FLOATS, SUM_FLOATS, TRANSMITTANCE, pack
 
 REVOLUTIONS = {"Camera": 1, "Lidar": 3}
 VIEW_ARRAYS = {"Camera": ("intrinsics",), "Lidar": ("rays", "ray_ids", "boxes", "phase")}

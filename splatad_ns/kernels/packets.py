@@ -109,9 +109,8 @@ def _bounds(records: Tensor, neighbours: Tensor, rows: slice) -> tuple[Tensor, T
 
     centres = (low + high) / 2
     tips = torch.cat([spokes * reach[:, None], 0 * spokes[:, :1]], dim=1) - centres[:, None]
-    radius = torch.where(
-        is_star, tips.norm(dim=2).amax(dim=1, keepdim=True) + skin, (high - centres).norm(dim=1)[:, None]
-    )
+    star_radius = tips.norm(dim=2).amax(dim=1, keepdim=True) + skin
+    radius = torch.where(is_star, star_radius, (high - centres).norm(dim=1)[:, None])
     # A coarse leaf may overhang its star, and is cut off by the sphere alone. So the box must hold all of that.
     low, high = (torch.where(is_star & leafy, centres + sign * radius, box) for sign, box in ((-1, low), (1, high)))
     spheres = torch.cat([positions + centres, radius + MARGIN], dim=1)

@@ -1,9 +1,10 @@
-"""Structural similarity with its gradient, in two kernels."""
+"""Structural similarity with its gradient, in two kernels, for the loss and the score."""
 
 from typing import Any
 
+import pytorch_msssim
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
@@ -12,6 +13,7 @@ from splatad_ns.kernels.arguments import pack
 
 WINDOW = 11
 _MARGIN, _PATCH = WINDOW - 1, (16, 64)
+SIGMA = 1.5
 
 
 def mean_ssim(x: Float[Tensor, "H W 3"], y: Float[Tensor, "H W 3"]) -> Float[Tensor, ""]:
@@ -22,6 +24,28 @@ def mean_ssim(x: Float[Tensor, "H W 3"], y: Float[Tensor, "H W 3"]) -> Float[Ten
     checks.integer("the shorter side of x", min(x.shape[:2]), WINDOW, checks.MAX_COUNT)
     x, y = x.contiguous(), y.contiguous()
     return _Similarity.apply(x, y) if torch.is_grad_enabled() else _ssim(x, y, False)[0]
+
+
+def masked(
+    x: Float[Tensor, "H W 3"], y: Float[Tensor, "H W 3"], mask: Bool[Tensor, "H W"] | None
+) -> tuple[Float[Tensor, "H W 3"], Float[Tensor, "H W 3"], Float[Tensor, ""] | float]:
+    """Both images, black outside the mask, and the share inside. A mean error over that share is the mask's own."""
+    if mask is None:
+        return x, y, 1.0
+    return x * mask[..., None], y * mask[..., None], mask.float().mean().clamp(min=1e-6)
+
+
+def ssim(x: Float[Tensor, "H W 3"], y: Float[Tensor, "H W 3"]) -> Float[Tensor, ""]:
+    """The structural similarity as the paper reports it: a Gaussian window, no padding, colours from 0 to 1."""
+    if x.dtype == y.dtype == torch.float32 and x.shape[2] == 3 and min(x.shape[:2]) >= WINDOW:
+        return mean_ssim(x, y)
+    # The library would build the window on the CPU, and copying it over waits for a GPU.
+    offsets = torch.arange(WINDOW, device=x.device) - WINDOW // 2
+    window = (-offsets.square() / (2 * SIGMA**2)).softmax(dim=0).repeat(3, 1, 1, 1)
+    x, y = x.permute(2, 0, 1)[None], y.permute(2, 0, 1)[None]
+    if x.is_cuda:  # channels-last would select cuDNN, which may use TF32: too coarse for a variance
+        x, y = x.contiguous(), y.contiguous()
+    return pytorch_msssim.ssim(x, y, data_range=1, win=window)
 
 
 def _new_outputs(x: Tensor, y: Tensor, with_gradient: bool) -> tuple[Tensor, Tensor]:

@@ -7,11 +7,11 @@ import torch
 from jaxtyping import Bool, Float, Float64
 from torch import Tensor
 
+from splatad_ns.kernels.arguments import CUTOFF, DEPTH
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, blend, project
-from splatad_ns.kernels.records import CUTOFF, DEPTH
 from splatad_ns.kernels.views import View, camera_view
-from splatad_ns.lighting.ellipsoids import Ellipsoids, columns
 from splatad_ns.lighting.frustum import Frustum, dot, on_device
+from splatad_ns.lighting.normals import Ellipsoids, columns
 
 THICKNESS = 2.0
 """A Gaussian shades only what lies this many of its standard deviations behind its centre, along the ray. From its
@@ -46,9 +46,8 @@ class SplatCaster:
             flattened[:, 2] = (0, 0, 0, 1)
         still, view = torch.zeros(len(present), 3, device=device), view_of(frustum, device)
         gaussians = replace(self.gaussians, features=self.gaussians.opacities[:, None], velocities=None)
-        splats = project(
-            gaussians, Bodies(on_device(flattened, device), still, still, on_device(present, device)), view
-        )
+        bodies = Bodies(on_device(flattened, device), still, still, on_device(present, device))
+        splats = project(gaussians, bodies, view)
         if not len(splats.ids):
             return None
         rows, records = splats.gaussian_ids.contiguous(), splats.records

@@ -8,10 +8,10 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from splatad_ns.lighting.beams import beam
 from splatad_ns.lighting.frustum import on_device
 from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.lighting.lights import Directional, Light
+from splatad_ns.lighting.reflectance import beam
 
 BULB = 2.0
 """A lamp's radius, in tolerances."""

@@ -1,16 +1,16 @@
-"""Normals from a depth image, and the filter that smooths it first.
-
-Both work on nearness, 1/z, which is linear across the image of a plane, however steeply that recedes."""
+"""The shapes of the Gaussians that a view shows, and the normals that they or the depth give."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int32
 from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
-from splatad_ns.lighting.frustum import Frustum, unit
+from splatad_ns.kernels.pipeline import Gaussians
+from splatad_ns.lighting.frustum import Frustum, dot, unit
 
 FINEST = 400
 """Pixels to a radian, beyond which a smaller image is filtered."""
@@ -61,6 +61,46 @@ def triples(image: Tensor, step: int, axes: tuple[int, int] = (-2, -1)) -> Itera
             yield [image.narrow(axis, k * step, length) for k in range(3)]
 
 
+@dataclass(frozen=True)
+class Ellipsoids:
+    """The rotations and the scales of some Gaussians, each in the frame of its own body."""
+
+    quats: Float[Tensor, "4 M"]
+    """Of unit length."""
+    scales: Float[Tensor, "3 M"]
+    bodies: Int32[Tensor, " M"] | None
+
+    @staticmethod
+    def of(gaussians: Gaussians, rows: Int32[Tensor, " M"]) -> "Ellipsoids":
+        """Gathers these rows of the Gaussians, with their activations applied."""
+        quats, scales = columns(gaussians.quats, rows), columns(gaussians.scales, rows)
+        bodies = None if gaussians.body_ids is None else gaussians.body_ids.index_select(0, rows)
+        unit_quats = quats.mul_(quats.square().sum(dim=0).rsqrt_())
+        return Ellipsoids(unit_quats, scales.exp_() if gaussians.raw else scales, bodies)
+
+    def per_body(self, table: Float[Tensor, "B C"]) -> Float[Tensor, "C M"]:
+        """Looks up each Gaussian's body in a table. Without bodies, the first row serves for all."""
+        return table[0, :, None] if self.bodies is None else columns(table, self.bodies)
+
+    def to_own_axes(self, vectors: Float[Tensor, "3 M"]) -> Float[Tensor, "3 M"]:
+        """Rotates one vector for each Gaussian from its body's frame to its principal axes."""
+        return _rotated(vectors, -self.quats[0], self.quats[1:])
+
+    def from_own_axes(self, vectors: Float[Tensor, "3 M"]) -> Float[Tensor, "3 M"]:
+        """Rotates one vector for each Gaussian from its principal axes to its body's frame."""
+        return _rotated(vectors, self.quats[0], self.quats[1:])
+
+
+def columns(table: Float[Tensor, "N C"], rows: Int32[Tensor, " M"]) -> Float[Tensor, "C M"]:
+    """Gathers rows of a table, and puts their components first."""
+    return table.index_select(0, rows).T.contiguous()
+
+
+def times(matrices: Float[Tensor, "9 M"], vectors: Float[Tensor, "3 M"]) -> Float[Tensor, "3 M"]:
+    """Multiplies each vector by its own 3×3 matrix, which is flattened row by row."""
+    return torch.stack([dot(row, vectors) for row in matrices.split(3)])
+
+
 def _filtered(nearness: Tensor, camera: Frustum, tolerance: float) -> Tensor:
     """The filter needs neighbours on both sides, so the image's rim takes its normals from further in."""
     normals = from_depth(bilateral(nearness, camera, tolerance), camera)
@@ -90,3 +130,13 @@ def _slope(image: Tensor, axis: int) -> Tensor:
     steps = torch.cat([steps.narrow(axis, 0, 1), steps, steps.narrow(axis, -1, 1)], dim=axis)
     before, after = (steps.narrow(axis, k, image.shape[axis]) for k in range(2))
     return before.lerp(after, before.abs().gt_(after.abs()))
+
+
+def _rotated(vectors: Tensor, w: Tensor, axis: Tensor) -> Tensor:
+    """v + 2 w (a × v) + 2 a × (a × v)"""
+    twist = _cross(axis, vectors)
+    return _cross(axis, twist).addcmul_(twist, w).mul_(2).add_(vectors)
+
+
+def _cross(a: Tensor, b: Tensor) -> Tensor:
+    return torch.stack([(a[i] * b[j]).addcmul_(a[j], b[i], value=-1) for i, j in ((1, 2), (2, 0), (0, 1))])

@@ -8,8 +8,7 @@ import torch
 from jaxtyping import Bool, Float64, Int64
 from torch import Tensor
 
-from splatad_ns.kernels.chunks import bound_chunks
-from splatad_ns.kernels.pipeline import Gaussians
+from splatad_ns.kernels.pipeline import Gaussians, bound_chunks
 from splatad_ns.lighting.casters import SURE, VAGUE, SplatCaster
 from splatad_ns.lighting.shadows import CachedCaster, Caster
 

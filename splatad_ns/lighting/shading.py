@@ -10,13 +10,12 @@ from jaxtyping import Float
 from torch import Tensor
 
 from splatad_ns.lighting import tone
-from splatad_ns.lighting.beams import beam, falloff
 from splatad_ns.lighting.frustum import Frustum, dot, offsets_from, on_device, unit
 from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.lighting.glare import BULB, add_glare
 from splatad_ns.lighting.lights import Directional, Light
 from splatad_ns.lighting.normals import triples
-from splatad_ns.lighting.reflectance import FACING_AWAY, reflect
+from splatad_ns.lighting.reflectance import FACING_AWAY, beam, falloff, reflect
 from splatad_ns.lighting.settings import Lighting
 from splatad_ns.lighting.shadows import Caster, ShadowMap
 from splatad_ns.lighting.sky import sky_gain

@@ -5,21 +5,26 @@ from dataclasses import dataclass, replace
 import torch
 from jaxtyping import Float
 from torch import Tensor
+from torch.nn.functional import pad
 
+from splatad_ns.kernels.arguments import CENTRE, CUTOFF, OPACITY
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, Splats, blend
 from splatad_ns.kernels.views import View
-from splatad_ns.lighting.casters import CENTRE, CUTOFF, OPACITY, SURE
-from splatad_ns.lighting.ellipsoids import Ellipsoids, times
+from splatad_ns.lighting.casters import SURE, VAGUE
 from splatad_ns.lighting.frustum import Frustum, dot, on_device, unit
-from splatad_ns.lighting.gaps import closed
 from splatad_ns.lighting.gbuffer import GBuffer
-from splatad_ns.lighting.normals import filtered_normals, from_depth
+from splatad_ns.lighting.normals import Ellipsoids, filtered_normals, from_depth, times
 from splatad_ns.lighting.scenery import Scenery
 from splatad_ns.lighting.settings import Lighting
 from splatad_ns.lighting.sky import sky_share
+from splatad_ns.sensors import Pinhole
 
 FAINT = 0.01
 """The cover below which a pixel shows no surface."""
+GAP, HOLE = 0.013, 0.05
+"""Radians: half the widest that is closed where a pixel is not sure, and where it is vague or all but empty."""
+THIN = 0.4
+"""The cover below which a pixel is all but empty."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,15 @@ def renumbered(splats: Splats) -> Splats:
     return Splats(torch.stack([places, 0 * places], dim=1), splats.records, places.shape[0])
 
 
+def closed(
+    nearness: Float[Tensor, "H W"], thickness: Float[Tensor, "H W"], cover: Float[Tensor, "H W"], lens: Pinhole
+) -> Float[Tensor, "H W"]:
+    """Closes gaps in an image of 1/z. One that shows Gaussians of little `thickness`, as under a car, stays open."""
+    narrow = nearness.lerp(_closing(nearness, round(GAP * lens.pixels_per_radian)), (thickness > SURE).float())
+    wide = _closing(nearness, round(HOLE * lens.pixels_per_radian))
+    return narrow.lerp_(wide, ((cover < THIN) | (thickness > VAGUE)).float())
+
+
 def _own_normals(drawn: Rasterized, rows: Tensor) -> Float[Tensor, "M 3"]:
     """Each splat's shortest axis, in the camera's frame and facing it. A round one has no say."""
     shapes = Ellipsoids.of(drawn.gaussians, rows)
@@ -99,3 +113,18 @@ def _unprojected(z: Float[Tensor, "H W"], drawn: Rasterized) -> Float[Tensor, "3
     spin = torch.linalg.cross(torch.eye(3, device=device), drawn.bodies.angular[:1])
     speeds = torch.addmm(drawn.bodies.linear[0, :, None], spin, points.flatten(1)).view_as(points)
     return points.addcmul_(rays.mul_(speeds[2]).sub_(speeds), when)
+
+
+def _closing(image: Tensor, reach: int) -> Tensor:
+    wider = pad(image[None], (2 * reach,) * 4, mode="replicate")[0]  # or a slope would be levelled at the border
+    return _greatest(_greatest(wider, 2 * reach + 1).neg_(), 2 * reach + 1).neg_()
+
+
+def _greatest(image: Tensor, side: int) -> Tensor:
+    """In each square of this side that lies wholly inside."""
+    for axis in (0, 1):
+        done = 1
+        while step := min(done, side - done):
+            length, done = image.shape[axis] - step, done + step
+            image = image.narrow(axis, 0, length).clamp(min=image.narrow(axis, step, length))
+    return image

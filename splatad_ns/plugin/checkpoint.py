@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from splatad_ns.formats.atomic import replacing
+from splatad_ns.formats.outputs import replacing
 from splatad_ns.formats.versions import Format
 from splatad_ns.plugin.messages import RunError
 from splatad_ns.scene.file import pack

@@ -19,10 +19,9 @@ from splatad_ns.drive.limits import check_duration
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError
 from splatad_ns.drive.selection import downscale, select, split, split_as_released
 from splatad_ns.formats.settings import Settings
-from splatad_ns.plugin.command_line import command
+from splatad_ns.plugin.cameras import ImageDataset
 from splatad_ns.plugin.dataparsers import Auto, Dataparser, concrete
-from splatad_ns.plugin.dataset import ImageDataset
-from splatad_ns.plugin.messages import RunError, reporting_errors
+from splatad_ns.plugin.messages import RunError, command, reporting_errors
 from splatad_ns.plugin.run_data import IF_MOVED, check_same, place_of
 from splatad_ns.scene.recording import Recording
 

@@ -36,6 +36,5 @@ if TYPE_CHECKING:
     Dataparser = Parser | Auto
 else:
     _choices = {f"{name}-data": parser() for name, parser in {"auto": Auto, **parsers()}.items()}
-    Dataparser = tyro.conf.OmitSubcommandPrefixes[
-        tyro.extras.subcommand_type_from_defaults(_choices, prefix_names=False)
-    ]
+    _subcommands = tyro.extras.subcommand_type_from_defaults(_choices, prefix_names=False)
+    Dataparser = tyro.conf.OmitSubcommandPrefixes[_subcommands]

@@ -13,13 +13,12 @@ import yaml
 from nerfstudio.engine.trainer import TrainerConfig
 from tyro.conf import Suppress
 
-from splatad_ns.formats.atomic import replacing
+from splatad_ns.formats.outputs import replacing
 from splatad_ns.formats.settings import flattened, take_assigned
 from splatad_ns.kernels.devices import choose_device, cuda_obstacle
 from splatad_ns.plugin import checkpoint
-from splatad_ns.plugin.command_line import argument, command
 from splatad_ns.plugin.dataparsers import concrete
-from splatad_ns.plugin.messages import RunError, exit_on_error, reporting_errors, say, warn
+from splatad_ns.plugin.messages import RunError, argument, command, exit_on_error, reporting_errors, say, warn
 from splatad_ns.plugin.pipeline import SplatADPipelineConfig, check_viewer
 from splatad_ns.plugin.run_folder import check_ended, claimed
 from splatad_ns.plugin.settings import FORMAT, check_limits, compare, flag_of, keep_older_values, migrate

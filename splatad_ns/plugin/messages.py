@@ -1,8 +1,10 @@
-"""What the adapter says to the user of an `ns-*` command."""
+"""The running `ns-*` command: the arguments that nerfstudio does not pass on, and what is said to its user."""
 
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from nerfstudio.utils.rich_utils import CONSOLE
 
@@ -50,3 +52,18 @@ def reporting_errors() -> Iterator[None]:
     """`exit_on_error` and `noting_warnings` together, for the calls that nerfstudio makes."""
     with exit_on_error(), noting_warnings():
         yield
+
+
+def command() -> str:
+    """The name of the running command, such as `ns-eval`."""
+    return Path(sys.argv[0]).stem
+
+
+def argument(flag: str) -> str | None:
+    """The flag's value, in any spelling that tyro accepts."""
+    found = None
+    for word, following in zip(sys.argv[1:], [*sys.argv[2:], None], strict=False):
+        name, equals, value = word.partition("=")
+        if name.replace("_", "-") == flag:
+            found = value if equals else following
+    return found

@@ -1,5 +1,6 @@
 """The scene as a nerfstudio model, for the viewer, `ns-render` and `ns-export`."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, cast
@@ -16,9 +17,9 @@ from tyro.conf import Suppress
 
 from splatad_ns.drive.log import DriveLog
 from splatad_ns.formats.settings import Settings
+from splatad_ns.formats.splat_file import Snapshot
 from splatad_ns.plugin.cameras import view_of
-from splatad_ns.plugin.messages import RunError, exit_on_error
-from splatad_ns.plugin.snapshot import exported
+from splatad_ns.plugin.messages import RunError, exit_on_error, say
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.scene import Scene
 from splatad_ns.training.config import TrainingConfig
@@ -26,6 +27,19 @@ from splatad_ns.training.losses import LossTerm
 
 if TYPE_CHECKING:
     from splatad_ns.plugin.outputs import Request
+
+
+@functools.lru_cache(1)
+def exported(scene: Scene, steps_taken: int) -> Snapshot:
+    """The Gaussians at the start of the drive, with the decoder's colour baked in. The exporter asks once for each
+    column, so the answer is kept until training takes a step."""
+    from splatad_ns.simulation.baking import bake  # the simulator would slow `ns-train --help`
+
+    say("Baking the decoder's colours into the Gaussians")
+    baked = bake(scene)
+    if (fidelity := baked.fidelity()) is not None:
+        say(f"PSNR against the scene's own render: {fidelity:.2f} dB")
+    return baked.snapshot()
 
 
 @dataclass

@@ -5,8 +5,7 @@ Their modules are imported only within their own commands, and the command line 
 
 import tyro
 
-from splatad_ns.plugin.command_line import command
-from splatad_ns.plugin.messages import RunError
+from splatad_ns.plugin.messages import RunError, command
 from splatad_ns.plugin.model import SplatADModel
 
 

@@ -78,9 +78,8 @@ def outputs_of(scene: Scene, steps: int, camera: Camera, viewpoint: Viewpoint, r
         lighting = simulator.lighting or _lit_by_default(simulator).lighting
         return frame.gbuffer(lighting or Lighting()).normal_image() / 2 + 0.5
 
-    outputs = Outputs(
-        rgb=frame.rgb, depth=frame.depth[..., None], accumulation=frame.alpha[..., None], normal=normals, relit=relit
-    )
+    depth, accumulation = frame.depth[..., None], frame.alpha[..., None]
+    outputs = Outputs(rgb=frame.rgb, depth=depth, accumulation=accumulation, normal=normals, relit=relit)
     for name in request.shown:
         outputs.get(name)
     return outputs

@@ -13,9 +13,8 @@ from rich.progress import track
 from splatad_ns.evaluation.report import evaluate, table
 from splatad_ns.plugin.cameras import learned_pose
 from splatad_ns.plugin.checkpoint import name_of
-from splatad_ns.plugin.command_line import argument
 from splatad_ns.plugin.datamanager import SplatADDataManager, SplatADDataManagerConfig
-from splatad_ns.plugin.messages import RunError, note, reporting_errors, say
+from splatad_ns.plugin.messages import RunError, argument, note, reporting_errors, say
 from splatad_ns.plugin.model import SplatADModelConfig
 from splatad_ns.plugin.options import follow_options
 from splatad_ns.scene.file import unpack

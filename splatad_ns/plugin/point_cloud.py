@@ -20,7 +20,7 @@ from plyfile import PlyData, PlyElement
 from rich.progress import track
 from torch import Tensor
 
-from splatad_ns.formats.atomic import replacing
+from splatad_ns.formats.outputs import replacing
 from splatad_ns.lighting.settings import Lighting
 from splatad_ns.plugin.messages import RunError, say
 from splatad_ns.scene.scene import Scene

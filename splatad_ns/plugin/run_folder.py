@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain, count
 from pathlib import Path
 
-from splatad_ns.formats.claims import LOCK_NAME, ClaimError, claim_folder
+from splatad_ns.formats.outputs import LOCK_NAME, ClaimError, claim_folder
 from splatad_ns.plugin.messages import RunError
 
 
@@ -41,21 +42,13 @@ def _new_folder(wanted: Path) -> Iterator[Path]:
     """Relies on `mkdir`, which is atomic even on a network file system whose locks hold only within one node."""
     new_parents = [parent for parent in wanted.parents if not parent.exists()]
     wanted.parent.mkdir(parents=True, exist_ok=True)
-    folder, number = wanted, 1
-    while not _make(folder):
-        number += 1
-        folder = wanted.with_name(f"{wanted.name}-{number}")
+    for folder in chain([wanted], (wanted.with_name(f"{wanted.name}-{number}") for number in count(2))):
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
     try:
         yield folder
     finally:
         with suppress(OSError):  # it is not empty
             for made in (folder, *new_parents):
                 made.rmdir()
-
-
-def _make(folder: Path) -> bool:
-    try:
-        folder.mkdir()
-    except FileExistsError:
-        return False
-    return True

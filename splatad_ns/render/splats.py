@@ -48,9 +48,8 @@ class SplatLayer:
         def gbuffer(lighting: Lighting) -> GBuffer:
             _, bodies = scene.pose(shot.viewpoint, scene.config.camera_rolling_shutter, state)
             view = scene.camera_view(shot.camera)
-            drawn = Rasterized(
-                image.rgb, image.depth, image.alpha, shot.frustum, view, state.gaussians, bodies, image.splats
-            )
+            pictures = image.rgb, image.depth, image.alpha
+            drawn = Rasterized(*pictures, shot.frustum, view, state.gaussians, bodies, image.splats)
             return fill(drawn, self.scenery(), lighting)
 
         return Frame(image.rgb, image.depth, image.alpha, gbuffer, self._casters)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from splatad_ns.geometry import Trajectory, splines
 from splatad_ns.geometry.motion import Motion, on_host, retracted
-from splatad_ns.geometry.sampled import SampledTrajectories
+from splatad_ns.geometry.splines import SampledTrajectories
 from splatad_ns.scene.part import Part
 from splatad_ns.scene.recording import Recording
 
@@ -33,10 +33,8 @@ class Actors(Part):
 
     def motion(self, time: float) -> Motion:
         """Every body's pose and velocity, with the learned corrections."""
-        pose, velocity = (
-            nn.functional.pad(splines.linear(table, self.knots, time), (0, 0, 1, 0))
-            for table in (self.poses, self.velocities)
-        )
+        changes = (splines.linear(table, self.knots, time) for table in (self.poses, self.velocities))
+        pose, velocity = (nn.functional.pad(change, (0, 0, 1, 0)) for change in changes)  # the world has none
         return self.sampled.at(time).retract(pose).add_velocity(velocity)
 
     def present(self, time: float) -> Bool[Tensor, " B"]:

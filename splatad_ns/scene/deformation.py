@@ -11,8 +11,7 @@ from torch import Tensor, nn
 
 from splatad_ns.drive.log import Track
 from splatad_ns.geometry.splines import locate
-from splatad_ns.kernels.chunks import CHUNK
-from splatad_ns.kernels.pipeline import Gaussians
+from splatad_ns.kernels.pipeline import CHUNK, Gaussians
 from splatad_ns.scene.part import Part
 
 LATTICE = (6, 3, 4)

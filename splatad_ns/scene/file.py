@@ -1,6 +1,7 @@
 """The scene file: safetensors with a JSON header, holding all that rendering needs."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,17 @@ import torch
 from pydantic import BaseModel, ValidationError
 from torch import Tensor
 
+from splatad_ns.drive.limits import MAX_DURATION
 from splatad_ns.errors import InputError
-from splatad_ns.formats.atomic import replacing
+from splatad_ns.formats.outputs import replacing
 from splatad_ns.formats.versions import Format
-from splatad_ns.scene.checks import faulty_parts
+from splatad_ns.geometry import Trajectory
+from splatad_ns.geometry.poses import LARGEST, are_rigid
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.gaussians import GaussianParameters
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.scene import Scene
+from splatad_ns.sensors.camera import MAX_PIXELS
 
 HEADER_KEY = "splatad_scene"
 SCENE_FILE = "scene.safetensors"
@@ -28,6 +32,11 @@ SCENE_FILE = "scene.safetensors"
 
 class SceneFileError(InputError):
     """A stored scene cannot be read."""
+
+
+def faulty_parts(recording: Recording, tensors: dict[str, Tensor]) -> list[str]:
+    """Names the parts that hold impossible values. Gaussians that are not finite are fine: renders skip them."""
+    return [part for part, is_sound in _verdicts(recording, tensors) if not is_sound]
 
 
 def _from_version_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
@@ -144,3 +153,33 @@ def _recording_fields(header: dict[str, Any], tensors: dict[str, Tensor]) -> dic
         "actors": tracks[:moving],
         "parked": tracks[moving:],
     }
+
+
+def _verdicts(recording: Recording, tensors: dict[str, Tensor]) -> Iterator[tuple[str, bool]]:
+    start, end = recording.span
+    yield "span", _bounded(start) and 0 <= end - start <= MAX_DURATION
+    yield "the vehicle's path", _is_path(recording.ego)
+    for sensor in recording.sensors:
+        times = recording.times_of(sensor)
+        yield f"the times of {sensor.name}", _bounded(*times) and times == sorted(times)
+    for camera in recording.cameras:
+        yield f"the sensor {camera.name}", camera.width * camera.height <= MAX_PIXELS
+    for lidar in recording.lidars:
+        yield f"the sensor {lidar.name}", len(lidar.elevations) == len(lidar.heights)
+    names = {sensor.name for sensor in recording.sensors}
+    yield "captures", any(capture.sensor in names for capture in recording.captures)
+    for track in (*recording.actors, *recording.parked):
+        yield f"the track {track.id}", _bounded(*track.size) and _is_path(track.trajectory)
+    ids = tensors["gaussians.body_ids"]
+    yield "gaussians.body_ids", bool(((ids >= 0) & (ids <= len(recording.actors))).all())
+    for name, values in tensors.items():
+        yield name, name.startswith("gaussians.") or bool(values.isfinite().all())
+
+
+def _is_path(path: Trajectory) -> bool:
+    times, poses = path.times, path.world_from_body
+    return 0 < len(times) == len(poses) and _bounded(*times) and bool((np.diff(times) > 0).all()) and are_rigid(poses)
+
+
+def _bounded(*values: float) -> bool:
+    return all(abs(value) < LARGEST for value in values)

@@ -7,8 +7,7 @@ import torch
 from jaxtyping import Float, Int32
 from torch import Tensor, nn
 
-from splatad_ns.kernels.chunks import bound_chunks
-from splatad_ns.kernels.pipeline import Gaussians
+from splatad_ns.kernels.pipeline import Gaussians, bound_chunks
 from splatad_ns.scene.part import Part
 
 LIDAR_BIAS = "lidar_biases"

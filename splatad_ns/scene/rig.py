@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from splatad_ns.geometry import Trajectory, splines
 from splatad_ns.geometry.motion import Motion, on_host, retracted
-from splatad_ns.geometry.sampled import SampledTrajectories
+from splatad_ns.geometry.splines import SampledTrajectories
 from splatad_ns.scene.part import Part
 from splatad_ns.scene.recording import Recording
 

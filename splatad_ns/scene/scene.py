@@ -12,12 +12,11 @@ from splatad_ns.kernels.pipeline import Bodies, Gaussians, Splats, blend, projec
 from splatad_ns.kernels.profiling import profiled
 from splatad_ns.kernels.views import View, camera_view, lidar_view
 from splatad_ns.scene.actors import Actors
+from splatad_ns.scene.appearance import Exposure, Glare
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.decoders import CameraDecoder, LidarDecoder
 from splatad_ns.scene.deformation import Deformation, Skinning, changes_shape
-from splatad_ns.scene.exposure import Exposure
 from splatad_ns.scene.gaussians import LIDAR_BIAS, GaussianParameters
-from splatad_ns.scene.glare import Glare
 from splatad_ns.scene.part import Part
 from splatad_ns.scene.rays import SECTORS, LidarRays, pixel_directions
 from splatad_ns.scene.recording import Recording
@@ -149,14 +148,12 @@ class Scene(Part):
             inputs = torch.cat([blended.features[:, 3:], directions], dim=1)
             intensities, drops = self.lidar_decoder(inputs, self._embedding(viewpoint))
             if self.config.blind_spots and self._has_blind_spots(rays.lidar):
-                drops = drops + self.blind_spots[viewpoint.sensor - len(self.recording.cameras)].index_select(
-                    0, rays.cells
-                )
+                table = self.blind_spots[viewpoint.sensor - len(self.recording.cameras)]
+                drops = drops + table.index_select(0, rays.cells)
             ranges = blended.median_depth if self.config.lidar_range == "median" else blended.expected_depth
             returned = (drops <= 0) & (ranges > 0) & (ranges < rays.lidar.max_range)
-        return RenderedSweep(
-            ranges, blended.expected_depth, intensities, drops, returned, blended.line_of_sight, blended.agreement
-        )
+        for_losses = blended.line_of_sight, blended.agreement
+        return RenderedSweep(ranges, blended.expected_depth, intensities, drops, returned, *for_losses)
 
     def camera_view(self, camera: Camera) -> View:
         """A camera as the kernels take it."""
@@ -208,9 +205,8 @@ class Scene(Part):
 
     def _has_blind_spots(self, lidar: Lidar) -> bool:
         """They are learned by ring, and so hold only for a recorded lidar with the rings that it had in training."""
-        return any(
-            (each.name, len(each.elevations)) == (lidar.name, len(lidar.elevations)) for each in self.recording.lidars
-        )
+        rings = {each.name: len(each.elevations) for each in self.recording.lidars}
+        return rings.get(lidar.name) == len(lidar.elevations)
 
     def _embedding(self, viewpoint: Viewpoint, drift: Exposure | None = None) -> Float[Tensor, " E"]:
         table = self.embeddings if drift is None else self.embeddings + drift(viewpoint.appearance_time)

@@ -43,9 +43,8 @@ class Pinhole:
 
     def contains(self, columns: Any, rows: Any, margin: float = 0) -> Any:
         """Which of these places lie in the image, or within `margin` pixels of it."""
-        return (
-            (columns >= -margin) & (columns < self.width + margin) & (rows >= -margin) & (rows < self.height + margin)
-        )
+        across = (columns >= -margin) & (columns < self.width + margin)
+        return across & (rows >= -margin) & (rows < self.height + margin)
 
     def ray_gradient(self, per_column: Any, per_row: Any) -> tuple[Any, Any]:
         """Turns an image's gradient per pixel into its gradient in the x and the y that `unproject` gives."""

@@ -10,16 +10,17 @@ from dataclasses import dataclass, replace
 
 import torch
 from jaxtyping import Float
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from splatad_ns.drive.selection import spread
 from splatad_ns.formats.splat_file import Snapshot
+from splatad_ns.geometry.motion import quaternion_product, rotate
 from splatad_ns.kernels.pipeline import blend, project
 from splatad_ns.scene.gaussians import GaussianParameters
 from splatad_ns.scene.rig import Viewpoint
-from splatad_ns.scene.scene import Scene
+from splatad_ns.scene.scene import Scene, SceneState
 from splatad_ns.scene.sky import HORIZON, Sky
-from splatad_ns.scene.snapshot import snapshot
 from splatad_ns.sensors import Camera
 
 FITTED_VIEWS, SCORED_VIEWS, ROUNDS = 60, 8, 6
@@ -27,6 +28,8 @@ MOST_PIXELS = 500_000
 COLOUR_RATE, OPACITY_RATE = 0.01, 0.05
 DOME_RADIUS, DOME_GAUSSIANS = 10_000.0, 12_000
 """Metres, and the most Gaussians. A small scene gets a tenth of its own number."""
+INVISIBLE = -20.0
+"""An opacity logit that the exporter leaves out."""
 
 
 @dataclass(frozen=True)
@@ -66,11 +69,9 @@ class Baked:
     @torch.no_grad()
     def fidelity(self) -> float | None:
         """The mean PSNR against the scene's own pictures, from between the fitted views. `None` with no cameras."""
-        errors = [
-            (self.render(*view) - self.scene.render_camera(*view).rgb).square().mean().clamp(min=1e-10)
-            for view in _views(self.scene, SCORED_VIEWS, later=0.05)
-        ]
-        return float(-10 * torch.stack(errors).log10().mean()) if errors else None
+        views = _views(self.scene, SCORED_VIEWS, later=0.05)
+        errors = [(self.render(*view) - self.scene.render_camera(*view).rgb).square().mean() for view in views]
+        return float(-10 * torch.stack(errors).clamp(min=1e-10).log10().mean()) if errors else None
 
 
 @torch.inference_mode(False)
@@ -92,6 +93,26 @@ def bake(scene: Scene, progress: Callable[[Sequence[int]], Iterable[int]] = iter
         schedule.step()
         baked.colours.data.clamp_(0, 1)
     return Baked(scene, baked.gaussians, baked.colours.detach(), baked.opacities.detach())
+
+
+@torch.no_grad()
+def snapshot(scene: Scene, time: float | None = None, state: SceneState | None = None) -> Snapshot:
+    """The scene at a time, by default the drive's start. Absent actors are invisible, and so is a Gaussian whose mean
+    is not finite, which would make nerfstudio's exporter drop them all."""
+    state = state or scene.state_at(scene.recording.span[0] if time is None else time)
+    gaussians, bodies = state.gaussians, state.bodies
+    assert gaussians.body_ids is not None
+    ids = gaussians.body_ids.long()
+    means = rotate(bodies.rotation[ids], gaussians.means) + bodies.position[ids]
+    shown = state.present[ids] & means.isfinite().all(dim=1)
+    rotations = torch.tensor(Rotation.from_matrix(bodies.rotation.cpu().numpy()).as_quat(scalar_first=True)).to(means)
+    return Snapshot(
+        means.where(shown[:, None], 0),
+        quaternion_product(rotations[ids], gaussians.quats),
+        gaussians.scales.detach(),
+        gaussians.opacities.where(shown, INVISIBLE),
+        gaussians.features[:, :3].clamp(0, 1),
+    )
 
 
 @torch.no_grad()

@@ -1,6 +1,8 @@
 """The sensors that a scenario asks for, and when each one captures."""
 
+import difflib
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,13 +19,15 @@ from splatad_ns.simulation.arguments import look_up
 from splatad_ns.simulation.ray_file import read_rays
 from splatad_ns.simulation.scenario import Scenario
 from splatad_ns.simulation.scenario_schema import CameraEntry, LidarEntry, SensorEntry
-from splatad_ns.simulation.sensor_names import base_name
 from splatad_ns.simulation.sensors import LEVEL_FROM_OPTICAL, RayList, check_sensor, lidar_model
 from splatad_ns.simulation.simulator import Simulator
 
 USUAL_PERIOD = 0.1
 JITTER = 0.02
 """Seconds by which a recorded capture may stray from an even rate."""
+SIDES = ("left", "right", "rear", "back")
+SIMILARITY = 0.8
+"""Of two names, from which one is taken for a misspelling of the other."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +57,20 @@ def channels(scenario: Scenario, simulator: Simulator) -> list[Channel]:
         if not any(len(channel.times) for channel in found):
             raise SimulationError("No sensor captures anything in the time given. Give a sensor, or more time.")
     return [channel for channel in found if len(channel.times)]
+
+
+def base_name(entry: SensorEntry, recorded: Sequence[str], kind: str) -> str:
+    """The name of the recorded sensor that an entry starts from: that under `like`, or its own. A new sensor starts
+    from the first, unless its name says that another is meant. One that changes nothing is no new sensor, and
+    its name is returned for the caller to refuse."""
+    if entry.like or entry.name in recorded or entry.model_fields_set <= {"name", "rate"}:
+        return entry.like or entry.name
+    if not _may_be_first(entry, recorded):
+        raise SimulationError(
+            f"There is no {kind} '{entry.name}'. The known ones are: {', '.join(recorded)}. Give one of those names, "
+            f"or add like: with the one that a new {kind} starts from."
+        )
+    return recorded[0]
 
 
 def _channel(entry: SensorEntry, scenario: Scenario, simulator: Simulator, start: float, end: float) -> Channel:
@@ -126,3 +144,18 @@ def _lidar(entry: LidarEntry, base: Lidar, scenario: Scenario) -> Lidar:
         changes["azimuth_step"] = math.radians(entry.azimuth_step_deg)
     check_sensor(lidar := replace(lidar, **changes))
     return lidar
+
+
+def _may_be_first(entry: SensorEntry, recorded: Sequence[str]) -> bool:
+    name, first, *others = (re.sub(r"[\W_]", "", each.casefold()) for each in (entry.name, *recorded))
+    if name == first:
+        return True
+    if name in others:
+        return False
+    if entry.ego_from_sensor or entry.position or (entry.yaw_deg, entry.pitch_deg, entry.roll_deg) != (None,) * 3:
+        return True  # it has a place of its own
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", entry.name).casefold())
+    names_another_side = any(side in words and side not in first for side in SIDES)
+    is_numbered_like_another = name.rstrip("0123456789") in [other.rstrip("0123456789") for other in others]
+    is_misspelt = bool(difflib.get_close_matches(name, others, 1, SIMILARITY))
+    return not (names_another_side or is_numbered_like_another or is_misspelt)

@@ -29,10 +29,8 @@ class LearnedPoses:
 
     @cached_property
     def sensors(self) -> dict[str, Camera | Lidar]:
-        return {
-            sensor.name: replace(sensor, ego_from_sensor=self.scene.rig.extrinsics(index))
-            for index, sensor in enumerate(self.scene.recording.sensors)
-        }
+        rig, recorded = self.scene.rig, enumerate(self.scene.recording.sensors)
+        return {sensor.name: replace(sensor, ego_from_sensor=rig.extrinsics(index)) for index, sensor in recorded}
 
     @cached_property
     def delays(self) -> dict[str, float]:

@@ -2,8 +2,11 @@
 
 import csv
 import math
+import re
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float64
@@ -11,9 +14,51 @@ from jaxtyping import Float64
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.limits import check_points
 from splatad_ns.sensors.lidar import LONGEST_SWEEP, MAX_RAYS
-from splatad_ns.simulation.ray_columns import COLUMNS, Column, find_columns, may_be_time
 
+COLUMNS = ("azimuth_deg", "elevation_deg", "time")
+"""The manual's names, which count before any other spelling."""
+
+_ANGLE_UNITS = dict.fromkeys(("deg", "degrees", "°"), math.pi / 180) | dict.fromkeys(("rad", "radians"), 1.0)
+_TIME_UNITS = dict.fromkeys(("", "s", "sec", "seconds"), 1.0) | {"ms": 1e-3, "us": 1e-6, "μs": 1e-6, "ns": 1e-9}
+_TIME_NAMES = ("time", "times", "t", "dt", "timestamp", "offsettime", "timeoffset")
+_SPELLINGS = (
+    {name + unit: size for name in ("azimuth", "az") for unit, size in _ANGLE_UNITS.items()},
+    {name + unit: size for name in ("elevation", "el") for unit, size in _ANGLE_UNITS.items()},
+    {name + unit: size for name in _TIME_NAMES for unit, size in _TIME_UNITS.items()} | {"offsetns": 1e-9},
+)
+"""For each of `COLUMNS`: its names without spaces and signs, with the radians or the seconds to their unit."""
+_NO_TIMES = re.compile(
+    r"(ring|channel|laser|beam|line|row|column|col|ray|point)?(id|index|number)?|unnamed0|[xyz]"
+    r"|(range|distance|height)m?|intensity|reflectivity|note|comment"
+)
 CURE = f"Give a CSV file in UTF-8 that starts with {','.join(COLUMNS)}; time may be left out."
+
+
+class Column(NamedTuple):
+    place: int
+    unit: float
+    """In radians or seconds."""
+
+
+def find_columns(names: Sequence[str]) -> list[Column]:
+    """Finds the columns of the azimuth, the elevation and any time. Raises `ValueError` with the cause."""
+    found = []
+    for usual, spellings in zip(COLUMNS, _SPELLINGS, strict=True):
+        places = [place for place, name in enumerate(names) if _bare(name) in spellings]
+        places = [place for place in places if names[place].strip().lower() == usual] or places
+        if len(places) > 1:
+            raise ValueError(f"its columns '{names[places[0]]}' and '{names[places[1]]}' both stand for {usual}")
+        if not places and usual != "time":
+            kind = usual.removesuffix("_deg")
+            raise ValueError(f"its first line, '{','.join(names)[:60]}', names neither {usual} nor {kind}_rad")
+        found += [Column(place, spellings[_bare(names[place])]) for place in places]
+    return found
+
+
+def may_be_time(name: str) -> bool:
+    """Whether a column of numbers that was not found could still be meant as the rays' times."""
+    bare = _bare(name)
+    return not (_NO_TIMES.fullmatch(bare) or any(bare in spellings for spellings in _SPELLINGS))
 
 
 def read_rays(path: Path) -> Float64[np.ndarray, "3 R"]:
@@ -33,9 +78,8 @@ def _table(lines: list[tuple[int, str]]) -> Float64[np.ndarray, "3 R"]:
     """From the lines that are not blank, with their numbers."""
     header = lines[0][1].strip() if lines else ""
     # Only a cell whose quotes are not closed reaches into the empty line that is added.
-    rows = csv.reader(
-        [*(line for _, line in lines), ""], delimiter=max(",;\t", key=header.count), skipinitialspace=True
-    )
+    delimiter = max(",;\t", key=header.count)
+    rows = csv.reader([*(line for _, line in lines), ""], delimiter=delimiter, skipinitialspace=True)
     names, first_row = [name.strip() for name in next(rows)], list[str]()
     columns, table = find_columns(names), []
     places = [column.place for column in columns]
@@ -84,3 +128,7 @@ def _numbers(row: list[str], places: list[int], width: int, line: int) -> list[f
     if not all(map(math.isfinite, numbers)) or any(row[width:]):
         raise ValueError(f"line {line} has the cells {row[:8]}, and not a number with a decimal point in each column")
     return numbers
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\s_\-./:()\[\]#]", "", name.casefold())

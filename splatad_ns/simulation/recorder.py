@@ -10,13 +10,12 @@ from PIL import Image
 
 from splatad_ns.drive.drive_json.writer import CloudFormat, Json, check_empty, folder_of, write_capture, write_index
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture, Track
-from splatad_ns.formats.claims import claim_folder
+from splatad_ns.formats.outputs import claim_folder
 from splatad_ns.formats.video import video
 from splatad_ns.geometry import Trajectory
 from splatad_ns.sensors import Camera, Lidar
 from splatad_ns.simulation.channels import Channel, channels
-from splatad_ns.simulation.fingerprint import fingerprint
-from splatad_ns.simulation.journal import Journal, is_unfinished
+from splatad_ns.simulation.journal import Journal, fingerprint, is_unfinished
 from splatad_ns.simulation.scenario import Scenario
 from splatad_ns.simulation.simulator import Simulator
 

@@ -47,10 +47,8 @@ class BodyShapes:
     def joined(self) -> GaussianParameters:
         if self.own is self.scene.gaussians and not self.clones:
             return self.own
-        params = {
-            name: torch.cat([values.detach(), *(shape[name] for shape in self.clones.values())])
-            for name, values in self.own.params.items()
-        }
+        shapes = [dict(self.own.params.items()), *self.clones.values()]
+        params = {name: torch.cat([shape[name].detach() for shape in shapes]) for name in self.own.params}
         ids = [self.own.body_ids.new_full((len(shape["means"]),), body) for body, shape in self.clones.items()]
         joined = GaussianParameters(params, torch.cat([self.own.body_ids, *ids]))
         joined.prepare_culling()

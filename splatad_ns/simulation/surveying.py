@@ -15,7 +15,7 @@ from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.sensors import Camera, Lidar
 from splatad_ns.simulation.learned_poses import LearnedPoses
 from splatad_ns.simulation.scene_graph import SceneGraph
-from splatad_ns.terrain.composite.moving_rays import camera_rays, lidar_rays
+from splatad_ns.terrain.composite.layer import camera_rays, lidar_rays
 from splatad_ns.terrain.composite.visibility import Keyframe, StaticReturns, VisibilityMap, on_actors
 
 SWEEP_SPACING, IMAGE_SPACING = 1.0, 3.0

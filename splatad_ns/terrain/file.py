@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from torch import Tensor
 
 from splatad_ns.errors import TerrainError
-from splatad_ns.formats.atomic import replacing
+from splatad_ns.formats.outputs import replacing
 from splatad_ns.formats.versions import Format
 from splatad_ns.kernels.packets import KIND, RADIUS, Packets, Template
 from splatad_ns.kernels.terrain import FARTHEST

@@ -70,18 +70,16 @@ class Route:
                 f"There is no ground at ({places[0, 0]:g}, {places[0, 1]:g}). Give metres east and north of the "
                 f"terrain's middle: it spans x from {west:.0f} to {east:.0f}, and y from {south:.0f} to {north:.0f}."
             )
-        ground = gaussian_filter1d(
-            np.interp(distances, distances[known], ground[known]), STEADYING / STRIDE, mode="nearest"
-        )
+        filled = np.interp(distances, distances[known], ground[known])
+        ground = gaussian_filter1d(filled, STEADYING / STRIDE, mode="nearest")
         yaws = np.degrees(np.unwrap(np.arctan2(headings[:, 1], headings[:, 0])))
         return Route(distances, np.column_stack([line, ground + eye]), yaws)
 
     def cameras(self, lens: Lens, step: float, yaw_deg: float | None, pitch_deg: float) -> Iterator[Frustum]:
         """A view every `step` metres along the route. Without a yaw they look ahead."""
         for distance in step * np.arange(self.count(step)):
-            *position, ahead = (
-                float(np.interp(distance, self.distances, x)) for x in (*self.positions.T, self.yaws_deg)
-            )
+            position = [float(np.interp(distance, self.distances, x)) for x in self.positions.T]
+            ahead = float(np.interp(distance, self.distances, self.yaws_deg))
             yield lens.at(position, ahead if yaw_deg is None else yaw_deg, pitch_deg)
 
     def count(self, step: float) -> int:

@@ -13,7 +13,6 @@ from splatad_ns.drive.free_space import FreeSpace
 from splatad_ns.drive.lane import Lane, road_height
 from splatad_ns.drive.log import DriveLog
 from splatad_ns.drive.selection import spread
-from splatad_ns.training.projection import pixels_of
 from splatad_ns.training.sky_masks import SkyMasks
 
 MOST_SWEEPS, MOST_IMAGES = 60, 120
@@ -44,7 +43,7 @@ def room_below_the_sky(points: Points, log: DriveLog, sky: SkyMasks) -> Float64[
     point that is in the sky itself, or that is overhead where no image looks."""
     room, shown = np.full(len(points), np.inf), np.zeros(len(points), bool)
     for image in spread(log.images, MOST_IMAGES) if len(points) else ():
-        seen, pixels = pixels_of(points, image, log)
+        seen, pixels = log.pixels_of(points, image)
         shown |= seen
         if (open_sky := binary_erosion(sky.of(image), iterations=2, border_value=1)).any():
             pixels_to_sky = cv2.distanceTransform((~open_sky).astype(np.uint8), cv2.DIST_L2, 3)[pixels]

@@ -7,10 +7,10 @@ from jaxtyping import Bool, Float
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from splatad_ns.kernels.ssim import masked, ssim
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import RenderedImage, RenderedSweep, Scene
 from splatad_ns.training.config import LossConfig, Rate
-from splatad_ns.training.similarity import masked, ssim
 from splatad_ns.training.sky_masks import SkyMasks
 from splatad_ns.training.targets import ImageTarget, SweepTarget
 

@@ -27,9 +27,8 @@ def split_into(opacities: Float[Tensor, " N"], copies: Int64[Tensor, " N"]) -> t
     """
     opacities, copies = opacities.double(), copies.clamp(max=MAX_COPIES)
     shared = 1 - (1 - opacities) ** (1 / copies.double())
-    signed = [
-        [math.comb(n, k) * (-1) ** (k - 1) / k**0.5 for k in range(1, MAX_COPIES + 1)] for n in range(MAX_COPIES + 1)
-    ]
+    ks = range(1, MAX_COPIES + 1)
+    signed = [[math.comb(n, k) * (-1) ** (k - 1) / k**0.5 for k in ks] for n in range(MAX_COPIES + 1)]
     terms = torch.tensor(signed, dtype=torch.float64, device=opacities.device)[copies]
     total = (terms * shared[:, None].expand(-1, MAX_COPIES).cumprod(dim=1)).sum(dim=1)
     return shared.float(), (opacities / total).float()

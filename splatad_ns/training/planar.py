@@ -66,7 +66,5 @@ class PlanarRegulariser(LossTerm):
         extent = ((local * scales).square().sum(dim=0) / scales.detach().square().sum(dim=0) + 1e-3).sqrt()
         distance = ((means * normals).sum(dim=0) - planes[3]).abs()
         per_gaussian = SHARES / len(gaussians)
-        return {
-            "normals": self.weights.normals * (extent.sum() * per_gaussian),
-            "planes": self.weights.planes * (distance.sum() * per_gaussian),
-        }
+        extent, distance = extent.sum() * per_gaussian, distance.sum() * per_gaussian
+        return {"normals": self.weights.normals * extent, "planes": self.weights.planes * distance}

@@ -17,7 +17,6 @@ from splatad_ns.geometry import fit_planes, to_parent
 from splatad_ns.scene.gaussians import GaussianParameters
 from splatad_ns.training.carving import lane_of, room_below_the_sky, seen_through
 from splatad_ns.training.config import SeedingConfig
-from splatad_ns.training.projection import pixels_of
 from splatad_ns.training.sky_masks import SkyMasks
 from splatad_ns.training.stereo import NEIGHBOURS, Load, stereo_seeds
 
@@ -184,7 +183,7 @@ def _coloured(
     found = np.zeros(len(points), dtype=bool)
     for image in reversed(images if len(points) else []):
         world = points if actor is None else to_parent(actor.trajectory.at(image.time), points)
-        seen, pixels = pixels_of(world, image, log)
+        seen, pixels = log.pixels_of(world, image)
         seeds[seen, 3:6] = load(image)[pixels] / 255
         found |= seen
     return seeds, found

@@ -15,7 +15,6 @@ from scipy import ndimage
 
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
 from splatad_ns.drive.motion import compensate
-from splatad_ns.training.projection import pixels_of
 
 PIXEL, FEWEST_PIXELS = math.radians(0.2), 200
 """The angle of a mask's pixel, unless the image's own are larger or that leaves fewer along its shorter side."""
@@ -120,7 +119,7 @@ def _ray_counts(image: ImageCapture, sweeps: list[Rays], log: DriveLog) -> Float
     """In each pixel, of the returned rays and of the dropped ones."""
     counts = np.zeros((2, image.sensor.height, image.sensor.width), np.float32)
     for ends, returned in sweeps:
-        seen, pixels = pixels_of(ends, image, log)
+        seen, pixels = log.pixels_of(ends, image)
         np.add.at(counts, (1 - returned[seen].astype(int), *pixels), 1)
     return counts
 

@@ -17,7 +17,6 @@ from torch.nn.functional import grid_sample
 from splatad_ns.drive.log import DriveLog, ImageCapture
 from splatad_ns.geometry import to_child, to_parent
 from splatad_ns.sensors import Camera
-from splatad_ns.training.projection import pixels_of
 
 DEPTHS = 1 / torch.linspace(1 / 500, 1 / 3, 128)
 """Metres: the candidates, evenly spaced in parallax."""
@@ -53,7 +52,7 @@ def stereo_seeds(
     where the image is busy. A pixel whose depth nothing tells gets no seed."""
     camera, colours = image.sensor, load(image) / np.float32(255)
     world_from_camera = log.world_from_sensor(image)
-    seen, pixels = pixels_of(returns, image, log)
+    seen, pixels = log.pixels_of(returns, image)
     measured = np.full(colours.shape[:2], np.inf)
     np.minimum.at(measured, pixels, to_child(world_from_camera, returns[seen])[:, 2])
     measured = minimum_filter(measured, size=2 * round(camera.lens.rows_per_radian * LIDAR_REACH) + 1)

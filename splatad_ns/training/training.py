@@ -20,10 +20,9 @@ from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.scene import RenderedImage, Scene
 from splatad_ns.sensors import Camera
 from splatad_ns.training.blind_spots import seed_blind_spots
-from splatad_ns.training.boxes import keep_in_boxes
 from splatad_ns.training.cache import CaptureCache
 from splatad_ns.training.config import LossConfig, TrainingConfig
-from splatad_ns.training.densification import Densification
+from splatad_ns.training.densification import Densification, keep_in_boxes
 from splatad_ns.training.losses import ClearSky, Losses, LossTerm, Penalties, Reconstruction
 from splatad_ns.training.optimizers import Optimizers
 from splatad_ns.training.planar import PlanarRegulariser

@@ -15,8 +15,8 @@ from splatad_ns.simulation.splat_scene import Up
 from splatad_ns.viewer.events import Events
 from splatad_ns.viewer.lights import Lights, Setup
 from splatad_ns.viewer.page import look, pose_of, set_up_page
-from splatad_ns.viewer.saving import add_download
 from splatad_ns.viewer.server import GuardedServer
+from splatad_ns.viewer.session import add_download
 from splatad_ns.viewer.subjects import Drive, Splats, Subject
 
 DRAFT_SECONDS, SETTLED = 0.12, 0.25

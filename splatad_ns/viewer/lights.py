@@ -59,9 +59,8 @@ class Lights:
             self._setting(gui.add_checkbox("Street lamps", False), "street_lamps", bool)
         self._setting(gui.add_checkbox("Sun", False), "sun", bool)
         self._sun_field(gui.add_slider("Sun from (°)", 0.0, 360.0, 1.0, 0.0), "azimuth_deg", self._sun_azimuth)
-        self._sun_field(
-            gui.add_slider("Sun height (°)", 0.0, 90.0, 1.0, 0.0), "elevation_deg", lambda s: s.elevation_deg
-        )
+        height = gui.add_slider("Sun height (°)", 0.0, 90.0, 1.0, 0.0)
+        self._sun_field(height, "elevation_deg", lambda sun: sun.elevation_deg)
 
         for label, kind in (("Add a point light", Point), ("Add a spot light", Spot)):
             gui.add_button(label, icon=viser.Icon.BULB).on_click(partial(self._clicked, kind))

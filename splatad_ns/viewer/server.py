@@ -95,11 +95,8 @@ class GuardedServer(viser.ViserServer):
         """A dropdown takes only its options: nerfstudio's Load Path opens the file that one names."""
         guis = [self.gui, *(client.gui for client in list(self._connected_clients.values()))]
         controls = (gui._gui_input_handle_from_id.get(message.id) for gui in guis)
-        return message.updates.keys() == {"value"} and all(
-            message.updates["value"] in control.options
-            for control in controls
-            if isinstance(control, viser.GuiDropdownHandle)
-        )
+        choices = [control.options for control in controls if isinstance(control, viser.GuiDropdownHandle)]
+        return message.updates.keys() == {"value"} and all(message.updates["value"] in options for options in choices)
 
 
 class _Connection(WebSocketServerProtocol):

@@ -16,7 +16,7 @@ from splatad_ns.simulation import SimulationError, Simulator, pinhole, pose
 from splatad_ns.simulation.splat_scene import SplatScene
 from splatad_ns.terrain import picture
 from splatad_ns.terrain.file import Terrain
-from splatad_ns.terrain.history import History
+from splatad_ns.terrain.picture import History
 from splatad_ns.terrain.placed import Placed
 from splatad_ns.terrain.tour import Route, open_walk
 from splatad_ns.viewer.page import LOOK_AHEAD, RISE

@@ -4,8 +4,8 @@ import time
 import pytest
 import yaml
 
-from splatad_ns.batch.file import validate
 from splatad_ns.batch.jobs import plan, with_digests
+from splatad_ns.batch.schema import validate
 from splatad_ns.cli.main import main
 
 

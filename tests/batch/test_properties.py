@@ -10,9 +10,9 @@ from properties import for_all
 from spoiled import garbled, spoiled, unless_refused
 
 from splatad_ns.batch import report
-from splatad_ns.batch.file import read, validate
 from splatad_ns.batch.jobs import PRODUCTS, plan
 from splatad_ns.batch.records import Record
+from splatad_ns.batch.schema import read, validate
 from splatad_ns.batch.summary import summarise
 from splatad_ns.batch.worker import earlier_outcome
 

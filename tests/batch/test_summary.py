@@ -5,7 +5,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from splatad_ns.batch import paper, report
-from splatad_ns.batch.file import validate
+from splatad_ns.batch.schema import validate
 from splatad_ns.batch.summary import Figure, summarise
 from splatad_ns.batch.worker import Outcome
 

@@ -9,8 +9,7 @@ from importlib.metadata import version
 
 import pytest
 
-from splatad_ns.batch.command import cause
-from splatad_ns.batch.worker import earlier_outcome, run_job
+from splatad_ns.batch.worker import cause, earlier_outcome, run_job
 
 STAND_IN = """
 import json, os, pathlib, sys

@@ -9,10 +9,9 @@ import pytest
 import torch
 
 from splatad_ns.benchmark import suite
-from splatad_ns.benchmark.lit import lit_case
-from splatad_ns.benchmark.stages import attribute
+from splatad_ns.benchmark.measures import attribute
 from splatad_ns.benchmark.street import street
-from splatad_ns.benchmark.workloads import cloud_cases, stepping
+from splatad_ns.benchmark.workloads import cloud_cases, lit_case, stepping
 from splatad_ns.kernels.profiling import profiled
 from splatad_ns.training.presets import preset
 

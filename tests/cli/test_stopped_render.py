@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from splatad_ns.formats.claims import claim_file, claim_folder
+from splatad_ns.formats.outputs import claim_file, claim_folder
 from splatad_ns.scene.file import load_scene, save_scene
 from splatad_ns.simulation import Simulator
 

@@ -7,8 +7,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from splatad_ns.cli import terminal
-from splatad_ns.formats.page import render_page
-from splatad_ns.formats.table import Table
+from splatad_ns.formats.table import Table, render_page
 
 FIGURES = ["26.70", "0.814", "0.193", "0.0123", "0.059", "0.967", "1.600", "104.1", "19.50"]
 

@@ -11,9 +11,9 @@ from own_rig import record
 from PIL import Image
 from properties import for_all
 
-from splatad_ns.formats.point_clouds import read_cloud, write_pcd, write_ply
 from splatad_ns.drive.files import image_size, read_image, reading
 from splatad_ns.errors import InputError
+from splatad_ns.formats.point_clouds import read_cloud, write_pcd, write_ply
 
 
 def ply(**options):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hall import lidar_log, pose, trajectory
 
-from splatad_ns.evaluation.phantoms import phantoms
+from splatad_ns.evaluation.metrics import phantoms
 from splatad_ns.scene.recording import Recording
 
 LOG = lidar_log(trajectory(lambda time: pose((10 * time, 0, 0)), [-1, 1.5]), [0.0])

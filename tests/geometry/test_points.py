@@ -10,7 +10,7 @@ from properties import for_all
 from splatad_ns.geometry import cluster_labels, fit_planes, grouped, in_box, to_parent, voxel_downsample, voxel_keys
 from splatad_ns.geometry.angles import azimuths_of, mean_angle, radii_of, wrapped
 from splatad_ns.geometry.boxes import CORNERS
-from splatad_ns.geometry.clusters import nearest
+from splatad_ns.geometry.neighbourhoods import nearest
 
 
 def test_a_box_holds_its_corners_and_padding_adds_to_each_side():

@@ -7,8 +7,7 @@ import torch
 from kernels.rendering import Oracle, on_device, relative_errors, render
 from kernels.scenes import camera_scene, lidar_scene, rigid, sweep
 from splatad_ns.kernels import ops, rasterization
-from splatad_ns.kernels.chunks import CHUNK, bound_chunks
-from splatad_ns.kernels.pipeline import Bodies, Gaussians, blend, project
+from splatad_ns.kernels.pipeline import CHUNK, Bodies, Gaussians, blend, bound_chunks, project
 from splatad_ns.kernels.rays import _sorting, tile_rays
 from splatad_ns.kernels.views import camera_view, lidar_view
 

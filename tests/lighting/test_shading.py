@@ -8,11 +8,10 @@ import pytest
 import torch
 
 from splatad_ns.lighting import shading, tone
-from splatad_ns.lighting.beams import beam
 from splatad_ns.lighting.frustum import Frustum
 from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.lighting.lights import Directional, Point, Spot
-from splatad_ns.lighting.reflectance import reflect
+from splatad_ns.lighting.reflectance import beam, reflect
 from splatad_ns.lighting.settings import Lighting
 from splatad_ns.sensors import Pinhole
 

@@ -26,9 +26,8 @@ from splatad_ns.plugin.camera_path import edits_for
 from splatad_ns.plugin.cameras import learned_pose, view_of
 from splatad_ns.plugin.outputs import Request, outputs_of
 from splatad_ns.scene.file import load_scene
-from splatad_ns.scene.snapshot import INVISIBLE, snapshot
 from splatad_ns.simulation import Simulator
-from splatad_ns.simulation.baking import bake
+from splatad_ns.simulation.baking import INVISIBLE, bake, snapshot
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from unittest import mock
 
 import yaml
 
-from splatad_ns.formats.claims import LOCK_NAME
+from splatad_ns.formats.outputs import LOCK_NAME
 from splatad_ns.plugin.run_folder import claimed
 from splatad_ns.plugin.trainer import SplatADTrainer
 

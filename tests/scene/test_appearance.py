@@ -8,7 +8,7 @@ import torch
 from hall import cast
 from stage import CAMERA, LIDAR, PARKED, as_released, photograph, stage
 
-from splatad_ns.scene.exposure import SPACING, Exposure
+from splatad_ns.scene.appearance import SPACING, Exposure
 from splatad_ns.scene.file import pack, unpack
 from splatad_ns.scene.rays import LidarRays
 from splatad_ns.scene.sky import FIRST_COLOUR

@@ -7,7 +7,7 @@ import torch
 from hall import cast, pose
 from stage import LIDAR, PARKED, actor, photograph, stage
 
-from splatad_ns.formats.atomic import replacing
+from splatad_ns.formats.outputs import replacing
 from splatad_ns.scene.file import FORMAT, HEADER_KEY, SceneFileError, load_scene, pack, save_scene, unpack
 from splatad_ns.scene.rays import LidarRays
 

@@ -14,8 +14,7 @@ from stage import actor, stage
 
 from splatad_ns.simulation import Scenario, Simulator
 from splatad_ns.simulation.channels import channels
-from splatad_ns.simulation.ray_columns import COLUMNS
-from splatad_ns.simulation.ray_file import read_rays
+from splatad_ns.simulation.ray_file import COLUMNS, read_rays
 
 FULL = {
     "version": 2,

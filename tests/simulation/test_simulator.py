@@ -13,8 +13,8 @@ from stage import CAMERA, LIDAR, actor, blob, stage
 from splatad_ns.drive.log import Track
 from splatad_ns.scene.file import load_scene, save_scene
 from splatad_ns.scene.scene import Scene
-from splatad_ns.scene.snapshot import INVISIBLE, snapshot
 from splatad_ns.simulation import RayList, SimulationError, Simulator, Trajectory, lidar_model, pinhole, pose
+from splatad_ns.simulation.baking import INVISIBLE, snapshot
 
 
 @pytest.fixture

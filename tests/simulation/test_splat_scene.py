@@ -10,9 +10,9 @@ from splatad_ns.formats.point_clouds import write_ply as write_cloud
 from splatad_ns.formats.splat_file import read_splats, write_splats
 from splatad_ns.kernels import rasterization
 from splatad_ns.lighting.frustum import Frustum
-from splatad_ns.scene.snapshot import snapshot
 from splatad_ns.sensors import Pinhole
 from splatad_ns.simulation import Lighting, Point, SimulationError, pose
+from splatad_ns.simulation.baking import snapshot
 from splatad_ns.simulation.splat_scene import SplatScene
 
 LENS = Pinhole.centred(64, 64, 80)

@@ -24,7 +24,7 @@ from splatad_ns.sensors import Pinhole
 from splatad_ns.simulation import Scenario, SimulationError, Simulator, pose
 from splatad_ns.terrain.build.build import build_terrain
 from splatad_ns.terrain.build.tiles import write_tile
-from splatad_ns.terrain.composite.moving_rays import camera_rays, lidar_rays
+from splatad_ns.terrain.composite.layer import camera_rays, lidar_rays
 from splatad_ns.terrain.file import save_terrain
 from splatad_ns.terrain.picture import render
 from splatad_ns.terrain.tour import Lens, Route, open_walk

@@ -12,8 +12,7 @@ from splatad_ns.lighting.lights import Directional, Point, Spot
 from splatad_ns.lighting.settings import Lighting
 from splatad_ns.lighting.shading import shade
 from splatad_ns.simulation import pose
-from splatad_ns.terrain.history import History
-from splatad_ns.terrain.picture import NEAR, TerrainLayer, render
+from splatad_ns.terrain.picture import NEAR, History, TerrainLayer, render
 from splatad_ns.terrain.tour import Lens, Route, open_walk
 from terrain import village
 

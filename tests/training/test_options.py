@@ -12,8 +12,8 @@ import torch
 from splatad_ns.formats.settings import flattened
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.file import pack, unpack
-from splatad_ns.training.boxes import MARGIN, keep_in_boxes
 from splatad_ns.training.config import LossConfig, TrainingConfig
+from splatad_ns.training.densification import MARGIN, keep_in_boxes
 from splatad_ns.training.losses import overshoot
 from splatad_ns.training.planar import SHARES, PlanarRegulariser
 from splatad_ns.training.presets import PAPER, follow_paper, preset

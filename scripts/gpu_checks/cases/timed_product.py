@@ -6,7 +6,7 @@ from gpu_checks.cases import timing
 from gpu_checks.cases.gpu import GPU, Record
 from gpu_checks.pack import TERRAIN
 from splatad_ns.benchmark import measures
-from splatad_ns.benchmark.lit import driving, lit_case
+from splatad_ns.benchmark.workloads import driving, lit_case
 from splatad_ns.simulation import Simulator
 from splatad_ns.terrain import picture
 from splatad_ns.terrain.file import load_terrain

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 from scipy import ndimage, spatial
 
-from splatad_ns.geometry.clusters import labelled
+from splatad_ns.geometry.neighbourhoods import labelled
 
 BLACK = 16.0
 """Added to pixel values before their logarithm is taken, so that noise in the dark is not taken for contrast."""

@@ -3,11 +3,10 @@
 import numpy as np
 from jaxtyping import Bool, Float32
 
-from splatad_ns.drive.builtin.hits import Hits
+from splatad_ns.drive.builtin.hits import Hits, surface
 from splatad_ns.drive.builtin.intersect import normalise
 from splatad_ns.drive.builtin.layout import REACH
 from splatad_ns.drive.builtin.patterns import Axis, noise
-from splatad_ns.drive.builtin.surfaces import surface
 from splatad_ns.drive.builtin.tracing import Rays, first_hits, gather
 from splatad_ns.drive.builtin.world import PosedWorld
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from splatad_ns.drive.builtin.hits import trace
-from splatad_ns.drive.builtin.surfaces import surface
+from splatad_ns.drive.builtin.hits import surface, trace
 from splatad_ns.drive.builtin.tracing import Rays
 from splatad_ns.drive.builtin.world import World, pose_world
 from splatad_ns.geometry import Trajectory

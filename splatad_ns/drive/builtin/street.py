@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from splatad_ns.drive.builtin import buildings, furniture, models
+from splatad_ns.drive.builtin import models, roadside
 from splatad_ns.drive.builtin.layout import BLOCK_LENGTH, FRONTAGE, KERB, KERB_HEIGHT, PARKING, REACH, SIDE_STREET
 from splatad_ns.drive.builtin.poses import level_pose
 from splatad_ns.drive.builtin.shapes import Kind, Material, Shape, Shapes, join, tabulate
@@ -51,7 +51,7 @@ def _roadside(rng: np.random.Generator) -> Shapes:
     centre = (BLOCK_LENGTH / 2, KERB + half[1], KERB_HEIGHT - 0.5)
     pavement = Shape(Kind.BOX, centre, half, (0.69, 0.66, 0.61), Material.PAVEMENT)
     # The side streets are lined too, so that the view down them is not empty.
-    behind = FRONTAGE + buildings.DEPTH + 3
+    behind = FRONTAGE + roadside.DEPTH + 3
     return join(
         [
             tabulate([pavement, *_kerbside(rng)]),
@@ -69,21 +69,21 @@ def _terrace(rng: np.random.Generator, length: float) -> Shapes:
     widths *= length / widths.sum()
     row = []
     for end, width in zip(np.cumsum(widths), widths, strict=True):
-        building = tabulate(buildings.building(rng, end - width / 2, width))
+        building = tabulate(roadside.building(rng, end - width / 2, width))
         row.append(building.moved(level_pose(0, rng.uniform(0, 1.8), 0)))
     return join(row)
 
 
 def _kerbside(rng: np.random.Generator) -> list[Shape]:
-    small = (furniture.bench, furniture.planter, furniture.litter_bin, furniture.sign)
+    small = (roadside.bench, roadside.planter, roadside.litter_bin, roadside.sign)
     y, shapes = KERB + 0.65, []
     for slot, x in enumerate(np.linspace(SIDE_STREET + 1.5, BLOCK_LENGTH - SIDE_STREET - 1.5, 17)):
         if slot in (0, 16):
-            make = furniture.sign
+            make = roadside.sign
         elif slot % 4 == 3:
-            make = furniture.tree
+            make = roadside.tree
         elif slot in (2, 8, 13):
-            make = furniture.lamp
+            make = roadside.lamp
         else:
             make = small[rng.integers(len(small))]
         shapes += make(rng, x + rng.uniform(-0.5, 0.5), y)

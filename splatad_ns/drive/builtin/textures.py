@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Float32, Int64
 
-from splatad_ns.drive.builtin.buildings import STOREY
 from splatad_ns.drive.builtin.layout import BLOCK_LENGTH, KERB, LANE_WIDTH, SIDE_STREET
 from splatad_ns.drive.builtin.patterns import Axis, Field, chance, noise, radius
+from splatad_ns.drive.builtin.roadside import STOREY
 from splatad_ns.drive.builtin.shapes import Material
 
 Colours = Float32[np.ndarray, "3 N"]

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Float64
 
 from splatad_ns.drive.builtin import layout, models
-from splatad_ns.drive.builtin.actors import Actor, Part, boxed_actor
 from splatad_ns.drive.builtin.layout import BLOCK_LENGTH, REACH
+from splatad_ns.drive.builtin.models import Actor, Part, boxed_actor
 from splatad_ns.drive.builtin.poses import level_pose, pitched
 from splatad_ns.geometry import Poses, Trajectory
 

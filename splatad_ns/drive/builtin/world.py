@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Float32, Float64, Int64
 
-from splatad_ns.drive.builtin.actors import Actor
 from splatad_ns.drive.builtin.layout import REACH
+from splatad_ns.drive.builtin.models import Actor
 from splatad_ns.drive.builtin.shapes import Shapes, join
 from splatad_ns.drive.builtin.street import street_between
 

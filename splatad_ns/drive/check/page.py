@@ -1,13 +1,18 @@
 """A check as one HTML file that needs no other."""
 
+from typing import Any
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from PIL import Image
 
 from splatad_ns.drive.check import tables
-from splatad_ns.drive.check.beam_plot import beam_plot
 from splatad_ns.drive.check.overlays import overlay, plan_view
 from splatad_ns.drive.check.summary import Check
+from splatad_ns.drive.log import SweepCapture
 from splatad_ns.drive.selection import spread
-from splatad_ns.formats.page import render_page
+from splatad_ns.formats.table import render_page
 
 IMAGES_PER_CAMERA = 2
 
@@ -40,3 +45,19 @@ def page(check: Check) -> str:
         plots=[(each.name, beam_plot(spread(lidar.sample, 1)[0])) for each, lidar in check.lidars.items()],
         pictures=pictures(check),
     )
+
+
+def beam_plot(capture: SweepCapture) -> Image.Image:
+    """Plots a sweep's rays, with neighbouring rings in different colours and dropped rays in grey."""
+    sweep, figure = capture.load(), Figure(figsize=(12, 7), dpi=100, layout="constrained")
+    axes, returned = figure.subplots(), sweep.returned
+    azimuths, elevations = np.degrees(sweep.azimuths), np.degrees(sweep.elevations)
+    ranks = np.argsort(np.argsort(capture.sensor.elevations))[sweep.rings]
+    dots: dict[str, Any] = {"linestyle": "", "marker": ".", "markersize": 1.5, "markeredgewidth": 0}
+    axes.plot(azimuths[~returned], elevations[~returned], color="0.8", **dots)
+    for rank, colour in enumerate(("tab:blue", "tab:orange", "tab:green", "tab:purple")):
+        own = returned & (ranks % 4 == rank)
+        axes.plot(azimuths[own], elevations[own], color=colour, **dots)
+    axes.set(xlim=(180, -180), xticks=range(-180, 181, 45), xlabel="Azimuth, degrees", ylabel="Elevation, degrees")
+    (canvas := FigureCanvasAgg(figure)).draw()
+    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")

@@ -71,9 +71,8 @@ class Check:
     def _lidar(self, lidar: Lidar) -> Json:
         check = self.lidars[lidar]
         figures = {name: getattr(check, name) for name in ("returns_per_sweep", "dropped_share", "mismatch")}
-        values = {
-            each.key: {"value": each.shown, "source": each.source} for each in values_of(lidar, self.log.lidar_values)
-        }
+        read = values_of(lidar, self.log.lidar_values)
+        values = {each.key: {"value": each.shown, "source": each.source} for each in read}
         return self._sensor(lidar) | figures | {"values": values, "model": check.model and asdict(check.model)}
 
     def _actor(self, track: Track) -> Json:

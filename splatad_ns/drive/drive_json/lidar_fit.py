@@ -14,7 +14,7 @@ from splatad_ns.drive.drive_json.points import Clouds
 from splatad_ns.drive.drive_json.ring_fit import fit_rings
 from splatad_ns.drive.drive_json.schema import LidarEntry
 from splatad_ns.drive.drive_json.timing_fit import fit_timing, timing_values, with_seams
-from splatad_ns.drive.ego_returns import ego_extent
+from splatad_ns.drive.lane import ego_extent
 from splatad_ns.drive.provenance import Source, Value, model_values
 from splatad_ns.drive.selection import spread
 from splatad_ns.drive.spin import Ringed, azimuth_step, spin_rate

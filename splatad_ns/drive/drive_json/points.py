@@ -11,7 +11,6 @@ from jaxtyping import Float64, Integer
 
 from splatad_ns.drive import intensities
 from splatad_ns.drive.beams import MAX_RINGS, Times
-from splatad_ns.formats.point_clouds import read_cloud
 from splatad_ns.drive.drive_json import BAD_FILE, schema
 from splatad_ns.drive.drive_json.document import Document, Frame, matrices
 from splatad_ns.drive.drops import in_range
@@ -23,6 +22,7 @@ from splatad_ns.drive.ring_order import runs_of
 from splatad_ns.drive.selection import spread
 from splatad_ns.drive.spin import period_in, scans_without_spinning
 from splatad_ns.drive.timing import MOMENTS, Cloud, PosesAt
+from splatad_ns.formats.point_clouds import read_cloud
 from splatad_ns.geometry import Trajectory, to_child
 from splatad_ns.sensors.lidar import LONGEST_SWEEP
 
@@ -167,9 +167,8 @@ class Clouds:
         if any(len(times) and np.ptp(times) > 0 for _, times in sweeps):  # some drivers fill the column with one value
             if period == math.inf and scans_without_spinning([each for each in sweeps if len(each[0])]):
                 raise LogError(f"{self._first}: {name} does not spin, since it scans line after line. {DOES_NOT_SPIN}")
-            cause = (
-                "the azimuth does not follow it" if period == math.inf else "it gives no lidar's revolution in any unit"
-            )
+            unrelated = period == math.inf
+            cause = "the azimuth does not follow it" if unrelated else "it gives no lidar's revolution in any unit"
             warnings.warn(
                 f"The column {self.time_column} of {name} is not the time within a sweep, since {cause}. "
                 "The points are dated by their azimuths.",

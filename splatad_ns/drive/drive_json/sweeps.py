@@ -1,13 +1,14 @@
 """A lidar of `drive.json` and its sweeps."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float64
+from jaxtyping import Bool, Float64
 
-from splatad_ns.drive.beams import MAX_RINGS, NO_RINGS, Beams
+from splatad_ns.drive.beams import MAX_RINGS, NO_RINGS, Beams, Points, Rings, Times
 from splatad_ns.drive.box_times import BoxDating, Revolutions, date_boxes
 from splatad_ns.drive.deskewing import as_fired
 from splatad_ns.drive.drive_json import BAD_FILE, schema
@@ -15,14 +16,19 @@ from splatad_ns.drive.drive_json.document import Document, Frame
 from splatad_ns.drive.drive_json.lidar_fit import LidarFit, RingCounts, fit_lidar
 from splatad_ns.drive.drive_json.points import DOES_NOT_SPIN, Clouds
 from splatad_ns.drive.drops import sweep_from_points
-from splatad_ns.drive.firings import firing_times, single_returns
 from splatad_ns.drive.log import DriveLog, LogError, SweepCapture
 from splatad_ns.drive.provenance import Value
 from splatad_ns.drive.timing import Span
 from splatad_ns.geometry import Trajectory
-from splatad_ns.geometry.angles import azimuths_of
+from splatad_ns.geometry.angles import azimuths_of, mean_angle
 from splatad_ns.sensors import Lidar, Sweep
 from splatad_ns.sensors.lidar import MAX_RAYS
+
+SAME_RAY = math.radians(0.025)
+"""Returns that lie closer than this in azimuth are of one firing. It is above the rounding of millimetre coordinates,
+and a quarter of the finest step of any lidar."""
+COARSE_SHARE = 0.02
+"""Times are coarse if this share of the gaps in a ring holds one number of firings by time and another by azimuth."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +73,39 @@ def with_dated_boxes(log: DriveLog, lidar: ReadLidar, given: BoxDating | None) -
     log, dating, shown = date_boxes(log, Revolutions.of(lidar.sweeps, lidar.stamps), given)
     value = Value("boxes_dated_by", dating, "given" if given else "measured" if shown else "assumed")
     return replace(log, lidar_values={**log.lidar_values, lidar.sweeps[0].sensor.name: (*lidar.values, value)})
+
+
+def firing_times(lidar: Lidar, points: Points, times: Times, rings: Rings) -> Times:
+    """The times as they are, or read from the azimuths if they are too coarse to count firings by.
+
+    Many drivers give all points of a packet one time, and files round times to milliseconds or to float32.
+    """
+    turned = _turned(lidar, points, times)
+    order = np.lexsort((turned, rings))
+    disagreement = np.abs(np.diff((turned - abs(lidar.spin_rate) * times)[order]))[np.diff(rings[order]) == 0]
+    if np.count_nonzero(disagreement > lidar.azimuth_step / 2) <= COARSE_SHARE * len(disagreement):
+        return times
+    fine = turned / abs(lidar.spin_rate)
+    for ring in np.unique(rings):  # each beam points a little to the side of the head
+        own = rings == ring
+        fine[own] += np.median(times[own] - fine[own])
+    # Times that the lidar's model contradicts stay as they are, for the check to find.
+    return fine if np.quantile(np.abs(fine - times), 0.9) < lidar.period / 20 else times
+
+
+def single_returns(
+    lidar: Lidar, points: Points, times: Times, rings: Rings, intensities: np.ndarray
+) -> Bool[np.ndarray, " N"]:
+    """Which returns stand for their firings: the strongest, as lidars report by default, and of equals the nearest."""
+    turned = _turned(lidar, points, times)
+    order = np.lexsort((turned, rings))
+    apart = np.diff(turned[order], prepend=-np.inf) > min(SAME_RAY, lidar.azimuth_step / 4)
+    firings = np.empty(len(points), int)
+    firings[order] = np.cumsum(apart | (np.diff(rings[order], prepend=-1) != 0))
+    best_first = np.lexsort((np.linalg.norm(points, axis=1), -intensities, firings))
+    kept = np.zeros(len(points), bool)
+    kept[best_first[np.diff(firings[best_first], prepend=0) != 0]] = True
+    return kept
 
 
 def _load(clouds: Clouds, frame: Frame, fit: LidarFit, middle: float) -> Sweep:
@@ -124,3 +163,10 @@ def _read_all(clouds: Clouds, frames: list[Frame]) -> tuple[list[Span], RingCoun
             "usually have. Replace it, take it out of drive.json, or, if it is whole, store the sweeps as .npy."
         )
     return spans, ring_counts, np.array(farthest)
+
+
+def _turned(lidar: Lidar, points: Points, times: Times) -> Float64[np.ndarray, " N"]:
+    """Each point's azimuth along the spin, unwrapped by its time so that it goes on past a whole revolution."""
+    azimuths = np.sign(lidar.spin_rate) * azimuths_of(points)
+    phases = azimuths - abs(lidar.spin_rate) * times
+    return azimuths - math.tau * np.rint((phases - mean_angle(phases)) / math.tau)

@@ -13,11 +13,11 @@ import numpy as np
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from splatad_ns.formats.point_clouds import write_pcd, write_ply
 from splatad_ns.drive.drive_json import FILE_NAME, schema
 from splatad_ns.drive.drive_json.document import FORMAT
 from splatad_ns.drive.log import Capture, DriveLog, ImageCapture, LogError
-from splatad_ns.formats.atomic import write_whole
+from splatad_ns.formats.outputs import write_whole
+from splatad_ns.formats.point_clouds import write_pcd, write_ply
 from splatad_ns.geometry import Poses, Trajectory, rigid
 from splatad_ns.sensors import Camera, Lidar, Sweep
 

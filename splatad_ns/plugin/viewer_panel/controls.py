@@ -17,13 +17,11 @@ from splatad_ns.plugin.outputs import Request
 from splatad_ns.plugin.viewer_panel.actors import Actors
 from splatad_ns.plugin.viewer_panel.clouds import Clouds
 from splatad_ns.plugin.viewer_panel.commands import CameraPaths, replace_export_tab
-from splatad_ns.plugin.viewer_panel.timeline import Timeline
-from splatad_ns.plugin.viewer_panel.views import Views
+from splatad_ns.plugin.viewer_panel.timeline import Timeline, Views
 from splatad_ns.scene.recording import Recording
 from splatad_ns.viewer.events import Events
 from splatad_ns.viewer.lights import Lights, Setup
-from splatad_ns.viewer.saving import add_saving
-from splatad_ns.viewer.session import EditSession
+from splatad_ns.viewer.session import EditSession, add_saving
 
 TICK = 1 / 30
 """Seconds between two redraws, at the least, while the timeline plays."""

@@ -14,8 +14,7 @@ from splatad_ns.terrain.build.buildings import buildings
 from splatad_ns.terrain.build.classify import roles_of
 from splatad_ns.terrain.build.furniture import clutter, poles
 from splatad_ns.terrain.build.grid import Area, Grid
-from splatad_ns.terrain.build.ground import extent, ground_heights
-from splatad_ns.terrain.build.land import land
+from splatad_ns.terrain.build.land import extent, ground_heights, land
 from splatad_ns.terrain.build.orthophoto import Orthophoto
 from splatad_ns.terrain.build.plants import plants
 from splatad_ns.terrain.build.points import Points, Role
@@ -81,9 +80,8 @@ def _check_density(occupied: Area, grid: Grid) -> None:
         # Scattered points leave e⁻ⁿ of the cells empty if each holds n on average. The advice is for n = 2.
         better = min(grid.spacing * (-2 / np.log1p(-share)) ** 0.5, SPACINGS[1])
         advice = f"Try --spacing {better:.2g}." if better > grid.spacing else "Give a denser scan."
-        warnings.warn(
-            f"Only {share:.0%} of the cells hold a point, so roofs and trees may be lost. {advice}", stacklevel=2
-        )
+        message = f"Only {share:.0%} of the cells hold a point, so roofs and trees may be lost. {advice}"
+        warnings.warn(message, stacklevel=2)
 
 
 def _check_size(tiles: Sequence[Tile], positions: Float64[np.ndarray, "N D"], spacing: float) -> None:

@@ -1,12 +1,12 @@
 """Gives unclassified points a role, by their height and the shape of their neighbourhood."""
 
 import numpy as np
-from jaxtyping import Bool, Float, Float64, UInt8
+from jaxtyping import Bool, Float64, UInt8
 from scipy.spatial import KDTree
 
 from splatad_ns.geometry import fit_planes
-from splatad_ns.terrain.build.ground import ON_GROUND
-from splatad_ns.terrain.build.palette import luma
+from splatad_ns.terrain.build.land import ON_GROUND
+from splatad_ns.terrain.build.palette import is_green, luma
 from splatad_ns.terrain.build.points import SPLIT, Points, Role
 
 NEIGHBOURS = 10
@@ -20,12 +20,6 @@ PALE = 0.42
 DEEPEST = -1.0
 """Metres above the ground. What lies lower is noise."""
 _BATCH = 2**17
-
-
-def is_green(colours: Float[np.ndarray, "... 3"]) -> Bool[np.ndarray, " ..."]:
-    """Which sRGB colours are those of plants."""
-    red, green, blue = np.moveaxis(colours, -1, 0)
-    return (2 * green - red - blue > 0.09 * green) & (green > 0.98 * red)
 
 
 def roles_of(

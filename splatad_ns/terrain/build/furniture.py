@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from splatad_ns.geometry.clusters import cluster_labels, grouped
+from splatad_ns.geometry.neighbourhoods import cluster_labels, grouped
 from splatad_ns.kernels.packets import Template
 from splatad_ns.terrain.build import palette
 from splatad_ns.terrain.build.buildings import wall
@@ -63,11 +63,8 @@ def _cars(site: Site, places: np.ndarray, heading: np.ndarray, height: float, co
 def poles(site: Site) -> Table:
     """The packets of a pole wherever slender points lie above each other."""
     positions, _, heights = site.having(Role.POLE)
-    stacks = [
-        rows
-        for rows in grouped(cluster_labels(positions[:, :2], 0.5))
-        if len(rows) > 2 and np.ptp(heights[rows]) > LOWEST_POLE
-    ]
+    columns = grouped(cluster_labels(positions[:, :2], 0.5))
+    stacks = [rows for rows in columns if len(rows) > 2 and np.ptp(heights[rows]) > LOWEST_POLE]
     places = np.reshape([np.median(positions[rows, :2], axis=0) for rows in stacks], (-1, 2))
     feet = np.column_stack([places, site.grid.sample(site.ground, places)])
     tops = feet + np.outer([heights[rows].max() for rows in stacks], (0, 0, 1))

@@ -82,9 +82,8 @@ def filled(raster: Raster) -> Raster:
     if known.all() or not known.any():
         return raster
     (rows, columns), odd = raster.shape, [(0, side % 2) for side in raster.shape]
-    sums, counts = (
-        np.pad(each, odd).reshape(-(-rows // 2), 2, -1, 2).sum(axis=(1, 3)) for each in (np.nan_to_num(raster), known)
-    )
+    padded = (np.pad(each, odd) for each in (np.nan_to_num(raster), known))
+    sums, counts = (each.reshape(-(-rows // 2), 2, -1, 2).sum(axis=(1, 3)) for each in padded)
     guess = filled(sums / np.where(counts, counts, np.nan)).repeat(2, axis=0).repeat(2, axis=1)[:rows, :columns]
     for _ in range(_RELAXATIONS):
         guess = ndimage.uniform_filter(np.where(known, raster, guess), 3, mode="nearest")

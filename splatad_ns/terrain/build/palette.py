@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from jaxtyping import Float, Float64
+from jaxtyping import Bool, Float, Float64
 
 from splatad_ns.kernels.packets import Template
 from splatad_ns.lighting import tone
@@ -35,6 +35,12 @@ _LUMA = np.array([0.3, 0.6, 0.1])
 def linear(srgb: Float[np.ndarray, "... 3"]) -> Float64[np.ndarray, "... 3"]:
     """Clips an array of sRGB colours to 0 to 1, and decodes it to linear light."""
     return tone.to_linear(torch.from_numpy(np.clip(srgb, 0, 1))).numpy()
+
+
+def is_green(colours: Float[np.ndarray, "... 3"]) -> Bool[np.ndarray, " ..."]:
+    """Which sRGB colours are those of plants."""
+    red, green, blue = np.moveaxis(colours, -1, 0)
+    return (2 * green - red - blue > 0.09 * green) & (green > 0.98 * red)
 
 
 def luma(srgb: Float[np.ndarray, "... 3"]) -> Float64[np.ndarray, " ..."]:

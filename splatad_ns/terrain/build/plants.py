@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float64, Int64
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from splatad_ns.geometry.clusters import cluster_labels, grouped, nearest
+from splatad_ns.geometry.neighbourhoods import cluster_labels, grouped, nearest
 from splatad_ns.kernels.packets import NEIGHBOURS, Template
 from splatad_ns.terrain.build import palette
 from splatad_ns.terrain.build.points import Role
@@ -141,9 +141,8 @@ def _wood(site: Site, stem: np.ndarray, crown: Positions) -> Table:
     parents, shares = [np.arange(-1, JOINTS)], shares[1:]
     for branch, tip in enumerate(crown[rng.choice(len(crown), min(BRANCHES, len(crown) // 3), replace=False)]):
         span = 0.8 * tip + 0.2 * middle - fork
-        nodes.append(
-            fork + span * shares ** np.array([1.3, 1.3, 0.85]) + rng.normal(0, 0.02 * stem[2] / 3, (JOINTS, 3))
-        )
+        bend = span * shares ** np.array([1.3, 1.3, 0.85])
+        nodes.append(fork + bend + rng.normal(0, 0.02 * stem[2] / 3, (JOINTS, 3)))
         radii.append(girth * (0.52 - 0.42 * shares[:, 0]))
         parents.append(np.append(JOINTS, (branch + 1) * JOINTS + np.arange(1, JOINTS)))
     albedo = palette.linear(palette.SRGB[Template.WOOD] * rng.uniform(0.85, 1.2))

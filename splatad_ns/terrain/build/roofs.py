@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Float64, Int64
 from scipy.spatial import KDTree
 
-from splatad_ns.geometry.clusters import grouped, labelled
+from splatad_ns.geometry.neighbourhoods import grouped, labelled
 
 STEP, STEEPEST = 0.2, 0.7
 """Two neighbours may be on one roof if their heights differ by less than a step in metres plus this slope."""

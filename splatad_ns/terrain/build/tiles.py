@@ -73,9 +73,8 @@ class Tile:
                 roles, ones = ROLE_OF_CLASS[np.asarray(chunk.classification)], np.ones(len(chunk))
                 colours = np.array([chunk.red, chunk.green, chunk.blue] if has_colour else [0 * ones] * 3)
                 brightest = max(brightest, colours.max(initial=0))
-                sums = np.stack(
-                    [ones, np.asarray(chunk.number_of_returns) > 1, chunk.intensity, colours.any(axis=0), *colours]
-                )
+                split = np.asarray(chunk.number_of_returns) > 1
+                sums = np.stack([ones, split, chunk.intensity, colours.any(axis=0), *colours])
                 x, y = self.into(frame, np.asarray(chunk.x), np.asarray(chunk.y))
                 points = Points(np.column_stack([x, y, np.asarray(chunk.z) * self.metres_per_z]), roles, sums.T)
                 points = points[(roles != Role.NOISE) & ~np.asarray(chunk.withheld, bool)]

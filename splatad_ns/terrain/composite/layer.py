@@ -15,10 +15,11 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
 from splatad_ns.drive.log import Track
-from splatad_ns.lighting.frustum import Frustum, dot
+from splatad_ns.geometry.motion import Motion
+from splatad_ns.lighting.frustum import Frustum, PixelRays, dot, on_device, unit
 from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.render.frame import Frame, Returns, Scan, Shot, averaged
-from splatad_ns.terrain.composite.moving_rays import camera_rays, lidar_rays
+from splatad_ns.sensors import Camera, Sweep
 from splatad_ns.terrain.composite.surroundings import Surroundings
 from splatad_ns.terrain.composite.visibility import on_actors
 from splatad_ns.terrain.picture import SAMPLES, TerrainLayer
@@ -29,6 +30,24 @@ OPAQUE, WHOLE = 0.5, 0.95
 """The scene's alpha from which it has a surface, and from which no terrain shows through."""
 SKY = 1e4
 """Metres at which a pixel without a surface is placed."""
+Rays = Float[Tensor, "3 H W"]
+
+
+def camera_rays(view: Frustum, camera: Camera, motion: Motion) -> PixelRays:
+    """The rays of a camera's rolling shutter. `view` is its pose, and may have another number of pixels."""
+    device = motion.position.device
+    origin, directions, forward = view.rays(device)
+    lines = view.lens.height if camera.reads_rows else view.lens.width
+    times = ((torch.arange(lines, device=device) + 0.5) / lines - 0.5) * (camera.readout_sign * camera.readout_time)
+    return PixelRays(*_moved(origin, directions, times[:, None] if camera.reads_rows else times, motion), forward)
+
+
+def lidar_rays(fired: Sweep, motion: Motion) -> tuple[Rays, Rays]:
+    """The origins and directions of a sweep's rays in the world, as an image of one row."""
+    device = motion.position.device
+    origins = motion.position[:, None] + motion.rotation[:, 2:] * on_device(fired.heights, device)
+    directions = motion.rotation @ on_device(fired.directions().T, device).contiguous()
+    return _moved(origins[:, None], directions[:, None], on_device(fired.times, device), motion)
 
 
 class _Hits(NamedTuple):
@@ -135,3 +154,8 @@ def _mixed(scene: GBuffer, ours: GBuffer, share: Float[Tensor, "H W"]) -> GBuffe
         **{name: getattr(ours, name).where(taken, getattr(scene, name)) for name in ("depth", "points", "normals")},
         material=None if ours.material is None else ours.material.where(taken, torch.nan),
     )
+
+
+def _moved(origins: Rays, directions: Rays, times: Tensor, motion: Motion) -> tuple[Rays, Rays]:
+    turning = torch.linalg.cross(motion.angular[:, None, None], directions, dim=0)
+    return origins + motion.linear[:, None, None] * times, unit(directions.addcmul(turning, times))

@@ -150,9 +150,8 @@ def _repainted(placed: Placed, points: Float[Tensor, "3 P"], albedo: Float[Tenso
     places = to_parent(placed.terrain_from_world, points.T.double().cpu().numpy())[:, :2]
     buildings = walls[KDTree(walls[:, :2]).query(places)[1], SEED]
     tree = KDTree(np.column_stack([places, WALL_REACH * buildings]))
-    gaps, near = tree.query(
-        np.column_stack([walls[:, :2], WALL_REACH * walls[:, SEED]]), WALL_SAMPLES, distance_upper_bound=WALL_REACH
-    )
+    places = np.column_stack([walls[:, :2], WALL_REACH * walls[:, SEED]])
+    gaps, near = tree.query(places, WALL_SAMPLES, distance_upper_bound=WALL_REACH)
     (found,) = np.nonzero(np.isfinite(gaps[:, -1]))
     paint = np.percentile(colours[near[found]], 65, axis=1).clip(0, 0.9).reshape(-1, 3)
     records[rows[torch.from_numpy(found).to(rows.device)], ALBEDO] = on_device(paint, placed.device)

@@ -50,9 +50,8 @@ def align(terrain: Terrain, guess: Pose, returns: Points, refine: bool = True) -
 
     def match(pose: np.ndarray, reach: float) -> tuple[Points, Points, np.ndarray]:
         moved = to_parent(pose, points)
-        gaps, nearest = tree.query(
-            np.column_stack([moved, _APART * upright]), distance_upper_bound=reach + terrain.spacing
-        )
+        places = np.column_stack([moved, _APART * upright])
+        gaps, nearest = tree.query(places, distance_upper_bound=reach + terrain.spacing)
         moved, nearest, own = moved[found := np.isfinite(gaps)], nearest[found], facing[found] @ pose[:3, :3].T
         alike = np.abs((own * normals[nearest]).sum(axis=1)) > 0.8
         moved, nearest = moved[alike], nearest[alike]
@@ -63,9 +62,8 @@ def align(terrain: Terrain, guess: Pose, returns: Points, refine: bool = True) -
         moved, along, residuals = match(pose, 2 * scale)
         pivot, weights = to_parent(pose, points.mean(axis=0)), 1 / (1 + (residuals / scale) ** 2) ** 2
         jacobian = np.hstack([np.cross(moved - pivot, along), along])
-        step = -np.linalg.solve(
-            (jacobian.T * weights) @ jacobian + np.diag(DAMPING), jacobian.T @ (weights * residuals)
-        )
+        hessian = (jacobian.T * weights) @ jacobian + np.diag(DAMPING)
+        step = -np.linalg.solve(hessian, jacobian.T @ (weights * residuals))
         pose = _about(pivot, step[:3], step[3:]) @ pose
     _, along, residuals = match(pose, CLOSE)
     agreeing = np.bincount(along[np.abs(residuals) < CLOSE, 2] == 0, minlength=2)

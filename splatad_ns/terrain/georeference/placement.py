@@ -33,11 +33,8 @@ def terrain_from_world(
     rises = Placed(terrain).ground_at(np.nan_to_num(road[:, :2], posinf=_NOWHERE, neginf=_NOWHERE)) - road[:, 2]
     if not np.isfinite(rises).any():
         told = settings.position or settings.log_crs or settings.latitude is not None
-        where = (
-            f"starts {math.hypot(*road[0, :2]):,.0f} m from its middle"
-            if told or not terrain.frame.crs
-            else "gives no place in it"
-        )
+        distance = math.hypot(*road[0, :2])
+        where = f"starts {distance:,.0f} m from its middle" if told or not terrain.frame.crs else "gives no place in it"
         raise TerrainError(
             f"The drive lies outside {settings.file}: its log {where}. "
             "Place it by position, by latitude and longitude, or by log_crs."

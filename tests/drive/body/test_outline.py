@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from splatad_ns.drive.body.outline import border_region
+from splatad_ns.drive.body.region import border_region
 
 ROWS, COLUMNS = np.indices((30, 40))
 

@@ -6,8 +6,8 @@ from scipy.ndimage import convolve1d
 
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.builtin import SUN, World, cast_camera, cast_rays
-from splatad_ns.drive.builtin.actors import Part, boxed_actor
 from splatad_ns.drive.builtin.camera import LENS_BLUR
+from splatad_ns.drive.builtin.models import Part, boxed_actor
 from splatad_ns.drive.builtin.poses import level_pose
 from splatad_ns.drive.builtin.shapes import Kind, Shape, tabulate
 from splatad_ns.geometry import Trajectory

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from splatad_ns.drive.builtin import World, cast_rays, tracing
-from splatad_ns.drive.builtin.actors import Part, boxed_actor
 from splatad_ns.drive.builtin.hits import trace
+from splatad_ns.drive.builtin.models import Part, boxed_actor
 from splatad_ns.drive.builtin.patterns import Axis
 from splatad_ns.drive.builtin.poses import level_pose
 from splatad_ns.drive.builtin.shapes import Kind, Shape, tabulate

@@ -14,10 +14,10 @@ from own_rig import record, xyz
 
 from splatad_ns.drive.beams import find_beams
 from splatad_ns.drive.check.summary import Check
-from splatad_ns.formats.point_clouds import read_cloud
 from splatad_ns.drive.drive_json.reader import read_drive
 from splatad_ns.drive.log import LogError
 from splatad_ns.drive.motion import compensate
+from splatad_ns.formats.point_clouds import read_cloud
 from splatad_ns.geometry import to_child
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*no intensities")

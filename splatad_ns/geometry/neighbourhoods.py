@@ -1,4 +1,4 @@
-"""Euclidean clustering: which points are near each other, and the groups that they form."""
+"""What a point's neighbours tell: Euclidean clusters, and planes by local principal component analysis."""
 
 import numpy as np
 from jaxtyping import Float, Int64
@@ -26,3 +26,13 @@ def grouped(labels: Int64[np.ndarray, " N"]) -> list[Int64[np.ndarray, " M"]]:
 def cluster_labels(positions: Float[np.ndarray, "N D"], reach: float) -> Int64[np.ndarray, " N"]:
     """The number of each point's cluster. Points within `reach` of each other are in the same one."""
     return labelled(len(positions), KDTree(positions).query_pairs(reach, output_type="ndarray"))
+
+
+def fit_planes(
+    patches: Float[np.ndarray, "N K 3"],
+) -> tuple[Float[np.ndarray, "N 3"], Float[np.ndarray, "N 3"], Float[np.ndarray, "N 3 3"]]:
+    """Each patch's centre, its variances from least to greatest, and their axes as columns. The first is the normal."""
+    centres = patches.mean(axis=1)
+    offsets = patches - centres[:, None]
+    scatter, axes = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
+    return centres, scatter.clip(min=0) / patches.shape[1], axes

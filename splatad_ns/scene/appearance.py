@@ -1,7 +1,8 @@
-"""Light that scatters in a lens. It stays with the camera, and would otherwise be painted into the scene."""
+"""What belongs to a camera and not to the scene: its drifting exposure and white balance, and its lens's glare."""
 
 import math
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
@@ -13,6 +14,8 @@ from splatad_ns.scene.recording import Recording
 GRID = (4, 8)
 """Nodes down and across an image: too few to show anything of the scene."""
 FAINT = math.log(0.002)
+SPACING = 0.4
+"""Seconds between knots: several frames, so that one which is held out has what its neighbours learned."""
 
 
 class Glare(Part):
@@ -39,6 +42,21 @@ class Glare(Part):
         k, share = splines.locate(self.knots[camera], time) if len(self.knots[camera]) > 1 else (0, 0.0)
         before, after = self.logits[camera, int(k) : int(k) + 2].sigmoid()
         return before.lerp(after, min(max(float(share), 0.0), 1.0))
+
+
+class Exposure(Part):
+    """A change to each sensor's embedding, linear between knots."""
+
+    rate = "exposure"
+
+    def __init__(self, span: tuple[float, float], sensors: int, channels: int) -> None:
+        super().__init__()
+        self.knots = span[0] + SPACING * np.arange(math.floor((span[1] - span[0]) / SPACING) + 2)
+        self.changes = nn.Parameter(torch.zeros(len(self.knots), sensors, channels))
+
+    def forward(self, time: float) -> Float[Tensor, "S E"]:
+        """What is added to the embeddings at a time."""
+        return splines.linear(self.changes, self.knots, time)
 
 
 def _weights(pixels: int, nodes: int, device: torch.device) -> Float[Tensor, "pixels nodes"]:

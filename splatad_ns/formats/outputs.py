@@ -1,4 +1,4 @@
-"""Gives an output to one command at a time. The system ends a claim with its process, however that ends."""
+"""Safe outputs: a file is replaced at one stroke, and is claimed by one command until its process ends."""
 
 import fcntl
 import os
@@ -9,6 +9,25 @@ from pathlib import Path
 from splatad_ns.errors import InputError
 
 LOCK_NAME = ".splatad.lock"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a file to write, which takes the place of `path` only once it is whole and on disk."""
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Replaces a text file at one stroke."""
+    with replacing(path) as draft:
+        draft.write_text(text, "utf8", "replace")
 
 
 class ClaimError(InputError):
