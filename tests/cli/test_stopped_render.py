@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import av
+import numpy as np
 import pytest
 import torch
 
@@ -51,6 +53,11 @@ def exhaust():
     torch.empty(2**50)
 
 
+def frames(path):
+    with av.open(path) as video:
+        return np.stack([frame.to_ndarray(format="rgb24") for frame in video.decode()]).astype(int)
+
+
 def files(folder):
     return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in Path(folder).rglob("*")}
 
@@ -71,7 +78,9 @@ def test_a_render_goes_on_where_it_stopped_and_ends_with_the_same_files(render, 
     render("out")
     assert captures == [0, 0.1, 0, 0.2, 0, 0.1, 0.2]
     render("unbroken")
-    assert files("out") == files("unbroken") and Path("camera_front.mp4") in files("out")
+    videos = [frames(Path(folder, "camera_front.mp4")) for folder in ("out", "unbroken")]
+    assert len(videos[0]) == 3 and np.abs(np.subtract(*videos)).mean() < 2  # x264 does not repeat itself to the bit
+    assert files("out") | {Path("camera_front.mp4"): None} == files("unbroken") | {Path("camera_front.mp4"): None}
     with pytest.raises(SystemExit, match="not an empty folder"):
         render("out")
 

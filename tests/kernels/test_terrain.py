@@ -142,7 +142,7 @@ def test_a_wall_hangs_from_its_spoke_and_faces_the_ray(y, device):
     assert 0.1 < met.float().mean() < 0.9
     assert torch.allclose(traced.distances, expected * met, atol=1e-4)
     assert ((traced.normals[1][met] - np.sign(y - 8)).abs() < 1e-5).all()
-    assert traced.material[0][met].min() < 0.2 < 0.8 < traced.material[0][met].max(), "it has glass and plaster"
+    assert traced.roughness[met].min() < 0.2 < 0.8 < traced.roughness[met].max(), "it has glass and plaster"
 
 
 def test_a_solid_star_is_its_blended_capsules(device):
