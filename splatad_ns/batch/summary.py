@@ -12,6 +12,8 @@ from splatad_ns.batch.worker import Outcome
 PROTOCOLS = {
     "novel_view": "Novel views",
     "reconstruction": "Reconstruction",
+    "validation": "Validation frames",
+    "left_out": "Left-out sensors and rings",
     "training_frames": "Training frames",
     "extrapolation": "Fréchet distance",
 }

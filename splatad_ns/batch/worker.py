@@ -170,8 +170,9 @@ def _finished(job: Job) -> Outcome:
     if not any(step.name == "evaluate" for step in job.steps):
         return Outcome(job)
     scores, notes = read_evaluation(job.folder / PRODUCTS["evaluate"])
-    if "novel_view" in scores and "reconstruction" in scores:  # the paper's reconstruction trains on all frames
+    first = next(iter(scores), "")
+    if first != "reconstruction" and "reconstruction" in scores:  # the paper's reconstruction trains on all frames
         scores["training_frames"] = scores.pop("reconstruction")
     if (training := Record.load(job.folder, "train")) and training.seconds is not None:
-        scores.get("novel_view", scores.get("reconstruction", {}))["training_minutes"] = training.seconds / 60
+        scores.get(first, {})["training_minutes"] = training.seconds / 60
     return Outcome(job, scores, notes)

@@ -22,6 +22,7 @@ def evaluate(
     side: Literal["left", "right"] = "left",
     device: Literal["cpu", "cuda"] | None = None,
     data: Path | None = None,
+    left_out: bool = False,
 ) -> None:
     """Score a run by the paper's protocols, per sensor and on the actors, and write a report.
 
@@ -34,6 +35,7 @@ def evaluate(
         side: To which side the vehicle changes lane in those settings.
         device: By default, a CUDA GPU if there is one.
         data: The dataset's place, if it has moved since training. By default SPLATAD_DATA, or else where it was.
+        left_out: Also score the sensors and the rings that training did not have.
     """
     # PyTorch would slow the other verbs, and nerfstudio uses torch.jit.script, which warns.
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
@@ -53,7 +55,13 @@ def evaluate(
         describe = frechet.dinov2(features, scene.device) if extrapolation else None
 
         train, held_out = (part.captures for part in manager.parts)
-        parts = {"novel_view": held_out, "reconstruction": train if reconstruction or not held_out else ()}
+        parts = {"validation" if manager.config.validation else "novel_view": held_out}
+        parts["reconstruction"] = train if reconstruction or not held_out else ()
+        parts["left_out"] = manager.left_out.captures if left_out else ()
+        if left_out and not parts["left_out"]:
+            raise CommandError(
+                "--left-out has nothing to score. Train with --pipeline.datamanager.sensors or .hold-out-rings."
+            )
         edited = off_path.settings(simulator, side == "left") if images else {}
         results: dict[str, Any] = {"version": FORMAT_VERSION, "name": log.name, "extrapolation": None}
         with collected_warnings() as notes:
@@ -69,6 +77,6 @@ def evaluate(
             show_table(*table)
         note(*notes)
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            (output / "report.html").write_text(page.page(results, scene, log, edited), "utf8")
+            (output / "report.html").write_text(page.page(results, scene, train + held_out, edited), "utf8")
         (output / "evaluation.json").write_text(json.dumps(results, indent=2) + "\n", "utf8")
     say(f"Report: {output / 'report.html'}")

@@ -95,7 +95,7 @@ def split(log: DriveLog, hold_out_every: int = 2, count_lost: bool = True) -> tu
         numbers = period_numbers(run, runs) if count_lost else range(len(run))
         counted = zip(run, numbers, strict=True)
         training += [capture for capture, n in counted if not hold_out_every or (n + 1) % hold_out_every] or run[:1]
-    return _parts(log, set(training))
+    return parts_of(log, set(training))
 
 
 def split_as_released(log: DriveLog) -> tuple[DriveLog, DriveLog]:
@@ -104,7 +104,12 @@ def split_as_released(log: DriveLog) -> tuple[DriveLog, DriveLog]:
     training = set()
     for run in _runs(log):
         training |= {run[place] for place in np.linspace(0, len(run) - 1, (len(run) + 1) // 2).astype(int)}
-    return _parts(log, training)
+    return parts_of(log, training)
+
+
+def parts_of(log: DriveLog, training: Collection[Capture]) -> tuple[DriveLog, DriveLog]:
+    """The log with these captures, and the log with the others. Both keep every sensor."""
+    return _filtered(log, lambda capture: capture in training), _filtered(log, lambda capture: capture not in training)
 
 
 def spread(items: Sequence[T], count: int) -> list[T]:
@@ -137,10 +142,6 @@ def _runs(log: DriveLog) -> list[Run]:
     for capture in sorted(log.captures, key=lambda capture: isinstance(capture, ImageCapture)):
         runs.setdefault(capture.sensor.name, []).append(capture)
     return list(runs.values())
-
-
-def _parts(log: DriveLog, training: Collection[Capture]) -> tuple[DriveLog, DriveLog]:
-    return _filtered(log, lambda capture: capture in training), _filtered(log, lambda capture: capture not in training)
 
 
 def _filtered(log: DriveLog, wanted: Callable[[Capture], bool]) -> DriveLog:

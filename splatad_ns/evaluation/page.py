@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from PIL import Image
 
-from splatad_ns.drive.log import DriveLog, ImageCapture
+from splatad_ns.drive.log import ImageCapture
 from splatad_ns.evaluation import pictures
 from splatad_ns.evaluation.extrapolation import rendered
 from splatad_ns.evaluation.report import Json, middles
@@ -18,6 +18,8 @@ WORST, WIDTH = 3, 597
 PROTOCOLS = {
     "novel_view": "Novel views, on the held-out frames",
     "reconstruction": "Reconstruction, on the training frames",
+    "validation": "Validation, on frames set aside from the training frames",
+    "left_out": "Sensors and rings that were left out of training",
 }
 HEADINGS = {
     "psnr": "PSNR",
@@ -45,9 +47,9 @@ def tables(results: Json) -> Iterator[Table]:
         yield Table(f"Extrapolation, on {found['images']} images", ["Setting", "Fréchet distance"], cells)
 
 
-def page(results: Json, scene: Scene, log: DriveLog, edited: Mapping[str, Sequence[Simulator]]) -> str:
+def page(results: Json, scene: Scene, captures: Sequence[Capture], edited: Mapping[str, Sequence[Simulator]]) -> str:
     """The tables in HTML, with pictures of the first protocol's captures and of the `edited` views."""
-    by_name = {(capture.sensor.name, capture.frame): capture for capture in log.captures}
+    by_name = {(capture.sensor.name, capture.frame): capture for capture in captures}
     rows = {by_name[row["sensor"], row["frame"]]: row for row in next(iter(results["protocols"].values()))["captures"]}
 
     def figure(capture: Capture) -> tuple[str, list[Image.Image]]:

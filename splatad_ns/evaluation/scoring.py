@@ -15,6 +15,7 @@ from splatad_ns.drive.motion import compensate
 from splatad_ns.evaluation.metrics import chamfer_distance, image_metrics, lpips, phantoms
 from splatad_ns.kernels.profiling import now
 from splatad_ns.scene.rays import LidarRays
+from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import RenderedImage, Scene
 from splatad_ns.sensors import Sweep
 from splatad_ns.training.targets import image_target
@@ -45,7 +46,7 @@ def score_image(scene: Scene, capture: ImageCapture, perceptual: bool = False) -
     """Renders and scores an image. `perceptual` adds LPIPS, whose weights are downloaded on first use."""
     camera, truth = capture.sensor, image_target(torch.tensor(capture.load()).to(scene.device))
     start = now(scene.device)
-    render = scene.render_camera(camera, scene.rig.viewpoint(camera.name, capture.time, capture.frame))
+    render = scene.render_camera(camera, _viewpoint(scene, capture))
     seconds = now(scene.device) - start
     mask = None if capture.mask is None else torch.tensor(capture.mask).to(scene.device)
     metrics = image_metrics(render.rgb, truth, mask) | (lpips(render.rgb, truth, mask) if perceptual else {})
@@ -58,7 +59,7 @@ def score_sweep(scene: Scene, capture: SweepCapture) -> ScoredSweep:
     lidar, truth = capture.sensor, capture.load()
     rays = LidarRays.of(lidar, truth, scene.device)
     start = now(scene.device)
-    out = scene.render_lidar(rays, scene.rig.viewpoint(lidar.name, capture.time, capture.frame))
+    out = scene.render_lidar(rays, _viewpoint(scene, capture))
     seconds = now(scene.device) - start
     ranges, intensities, returned = (values.cpu().numpy() for values in (out.ranges, out.intensities, out.returned))
     sweep = replace(truth, ranges=ranges * returned, intensities=intensities * returned)
@@ -95,7 +96,7 @@ def score_each(
 ) -> Iterator[tuple[Capture, Scored]]:
     """Scores captures in turn, after an untimed render of each kind, since the first one compiles kernels."""
     for capture in {type(capture): capture for capture in captures}.values():
-        viewpoint = scene.rig.viewpoint(capture.sensor.name, capture.time)
+        viewpoint = _viewpoint(scene, capture)
         with torch.no_grad():
             if isinstance(capture, ImageCapture):
                 scene.render_camera(capture.sensor, viewpoint)
@@ -103,3 +104,9 @@ def score_each(
                 scene.render_lidar(LidarRays.of(capture.sensor, capture.load(), scene.device), viewpoint)
     for capture in progress(captures):
         yield capture, score(scene, capture, perceptual)
+
+
+def _viewpoint(scene: Scene, capture: Capture) -> Viewpoint:
+    if capture.sensor.name in scene.rig.sensors:
+        return scene.rig.viewpoint(capture.sensor.name, capture.time, capture.frame)
+    return scene.rig.viewpoint_beside(capture.sensor, capture.time)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -15,9 +15,10 @@ from nerfstudio.data.dataparsers.base_dataparser import DataparserOutputs
 from nerfstudio.data.utils.dataloaders import FixedIndicesEvalDataloader
 from tyro.conf import Suppress
 
+from splatad_ns.drive.held_out import split_rings, split_validation
 from splatad_ns.drive.limits import check_duration
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError
-from splatad_ns.drive.selection import downscale, select, split, split_as_released
+from splatad_ns.drive.selection import downscale, select, split, split_as_released, with_captures
 from splatad_ns.formats.settings import Settings
 from splatad_ns.plugin.cameras import ImageDataset
 from splatad_ns.plugin.dataparsers import Auto, Dataparser, concrete
@@ -47,6 +48,10 @@ class SplatADDataManagerConfig(Settings, FullImageDatamanagerConfig):
     """Give a lost capture its turn too, so that the sensors go on holding out the same moments."""
     paper_split: bool = False
     """Hold out half as the authors' release does, which always trains on a sensor's last capture."""
+    validation: bool = False
+    """Set aside every fourth training frame, and score those in place of the held-out ones: for choosing settings."""
+    hold_out_rings: bool = False
+    """Train on every second ring of each lidar. `splatad evaluate --left-out` scores the others."""
     downscale_factor: int | None = None
     """Shrink the images by this whole factor. By default, the least that brings them within max-pixels."""
     max_pixels: int | None = None
@@ -78,11 +83,21 @@ class SplatADDataManagerConfig(Settings, FullImageDatamanagerConfig):
         # `ns-render dataset --downscale-factor` asserts that the dataparser has this attribute, and sets it.
         vars(self.dataparser).setdefault("downscale_factor", None)
 
-    def read(self) -> DriveLog:
-        """The chosen sensors and frames, at the size at which they are trained on."""
-        log = select(self._whole_log(), self.sensors, self.first_frame, self.last_frame)
+    def read(self, all_sensors: bool = False) -> DriveLog:
+        """The chosen frames of the chosen sensors, or of all, at the size at which they are trained on."""
+        whole = self._whole_log()
+        log = select(whole, self.sensors, self.first_frame, self.last_frame)
         check_duration(log)
-        return downscale(log, self._least_factor(log) if self.downscale_factor is None else self.downscale_factor)
+        factor = self._least_factor(log) if self.downscale_factor is None else self.downscale_factor
+        return downscale(select(whole, None, self.first_frame, self.last_frame) if all_sensors else log, factor)
+
+    def split(self, log: DriveLog) -> tuple[DriveLog, DriveLog]:
+        """The frames to train on, and those to score."""
+        every = self.hold_out_every
+        if self.paper_split and every not in (0, 2):
+            raise RunError(f"paper-split holds out half, and hold-out-every is {every}. Leave out one of them.")
+        parts = split_as_released(log) if self.paper_split and every else split(log, every, self.count_lost_frames)
+        return split_validation(parts[0]) if self.validation else parts
 
     def _whole_log(self) -> DriveLog:
         if self.trained_on is None:
@@ -126,12 +141,19 @@ class SplatADDataManager(VanillaDataManager):
     @cached_property
     def parts(self) -> tuple[DriveLog, DriveLog]:
         """The training part and the held-out part."""
-        every = self.config.hold_out_every
-        if self.config.paper_split and every not in (0, 2):
-            raise RunError(f"paper-split holds out half, and hold-out-every is {every}. Leave out one of them.")
-        if self.config.paper_split and every:
-            return split_as_released(self.log)
-        return split(self.log, every, self.config.count_lost_frames)
+        return self.config.split(split_rings(self.log)[0] if self.config.hold_out_rings else self.log)
+
+    @cached_property
+    def left_out(self) -> DriveLog:
+        """The sensors and the rings that training did not have, at the frames that are scored."""
+        trained = {sensor.name for sensor in self.log.sensors}
+        training, held_out = self.config.split(self.config.read(all_sensors=True))
+        scored = held_out if held_out.captures else training
+        others = with_captures(scored, lambda capture: capture.sensor.name not in trained)
+        if not self.config.hold_out_rings:
+            return others
+        _, rings = split_rings(with_captures(scored, lambda capture: capture.sensor.name in trained))
+        return replace(others, lidars=others.lidars + rings.lidars, sweeps=others.sweeps + rings.sweeps)
 
     @cached_property
     def scored(self) -> DriveLog:

@@ -86,7 +86,7 @@ class SplatADPipeline(VanillaPipeline):
             pictures=output_path,
             progress=lambda captures: track(captures, "Scoring", console=CONSOLE, transient=True),
         )
-        kind = "held-out" if held_out else "training"
+        kind = "validation" if self.datamanager.config.validation else "held-out" if held_out else "training"
         say(f"{log.name}: {len(log.images)} images and {len(log.sweeps)} sweeps, {kind}", "bold")
         CONSOLE.print(table(means))
         return means

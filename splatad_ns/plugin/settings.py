@@ -19,6 +19,8 @@ BEFORE_VERSION_2: dict[str, Any] = {
     "sequence": None,
     "pipeline.datamanager.count_lost_frames": False,
     "pipeline.datamanager.paper_split": False,
+    "pipeline.datamanager.validation": False,
+    "pipeline.datamanager.hold_out_rings": False,
     "pipeline.model.recipe": "ours",
     "pipeline.model.scene.half_precision": False,
     "pipeline.model.scene.deformation": False,

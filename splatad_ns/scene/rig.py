@@ -1,7 +1,7 @@
 """The vehicle and its sensors, with the learned corrections to where they were and when."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,11 +9,13 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from splatad_ns.errors import InputError
 from splatad_ns.geometry import Trajectory, splines
 from splatad_ns.geometry.motion import Motion, on_host, retracted
 from splatad_ns.geometry.splines import SampledTrajectories
 from splatad_ns.scene.part import Part
 from splatad_ns.scene.recording import Recording
+from splatad_ns.sensors import Camera, Lidar
 
 PATH_STEP = 0.01
 """Seconds between the samples of the vehicle's recorded trajectory."""
@@ -89,6 +91,19 @@ class Rig(Part):
             velocity = torch.cat([self.capture_linear[capture], self.capture_angular[capture]])
             motion = motion.retract(self.capture_poses[capture]).add_velocity(velocity)
         return Viewpoint(motion, time, index, self.delays[index] if index < len(self.delays) else None)
+
+    def viewpoint_beside(self, sensor: Camera | Lidar, time: float) -> Viewpoint:
+        """Where a sensor is that was on the vehicle and not trained on. It shares the corrections and the appearance
+        of the trained one of its kind that is placed and turned most like it."""
+        peers = self.recording.cameras if isinstance(sensor, Camera) else self.recording.lidars
+        if not peers:
+            raise InputError(f"{sensor.name} cannot be rendered: the scene was trained on no sensor of its kind.")
+        peer = min(peers, key=lambda each: np.linalg.norm(each.ego_from_sensor - sensor.ego_from_sensor))
+        peer_from_sensor = self.recorded_extrinsics.new_tensor(
+            np.linalg.solve(peer.ego_from_sensor, sensor.ego_from_sensor)
+        )
+        viewpoint = self.viewpoint(peer.name, time)
+        return replace(viewpoint, motion=viewpoint.motion.compose(Motion.at_rest(peer_from_sensor)))
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         """The corrections, by the name of their learning rate."""

@@ -8,6 +8,7 @@ from splatad_ns.cli.evaluate import evaluate
 from splatad_ns.errors import InputError
 from splatad_ns.evaluation import frechet
 from splatad_ns.evaluation.page import tables
+from splatad_ns.scene.file import load_scene
 
 
 def test_the_novel_view_scores_are_those_of_ns_eval_with_more_beside_them(ns, run, monkeypatch, capsys):
@@ -49,3 +50,23 @@ def test_other_data_or_a_broken_config_is_refused(run, change, message):
     with pytest.raises(InputError, match=message):
         evaluate(run)
     assert not (run / "evaluation").exists()
+
+
+def test_a_left_out_camera_and_left_out_rings_are_scored_on_validation_frames(ns, tmp_path):
+    flags = ["sensors front top", "hold-out-rings True", "validation True"]
+    words = [word for flag in flags for word in f"--pipeline.datamanager.{flag}".split()]
+    run = ns.train(tmp_path, *words, drive=[*ns.drive, "--frames", 8], steps=20)
+    assert len(load_scene(run / "scene.safetensors").recording.lidars[0].elevations) == 4
+    evaluate(run, reconstruction=False, left_out=True)
+    protocols = json.loads((run / "evaluation/evaluation.json").read_text())["protocols"]
+    scored = {name: [(row["sensor"], row["frame"]) for row in each["captures"]] for name, each in protocols.items()}
+    assert scored == {
+        "validation": [("front", 4), ("top", 4)],
+        "left_out": [("front_left", 4), ("top (left-out rings)", 4)],
+    }
+    assert protocols["left_out"]["all"]["psnr"] > 10 and protocols["left_out"]["all"]["chamfer_distance"] > 0
+
+
+def test_a_run_that_left_nothing_out_has_no_such_scores(run):
+    with pytest.raises(InputError, match="nothing to score"):
+        evaluate(run, left_out=True)

@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from hall import pose, trajectory
-from stage import LIDAR, blob, photograph, stage
+from stage import CAMERA, LIDAR, blob, photograph, stage
 
 BEND = trajectory(lambda time: pose((10 * time, time**2, 0), yaw=0.2 * time), np.linspace(-1, 3, 401))
 
@@ -56,3 +58,11 @@ def test_an_image_passes_gradients_to_every_correction():
     scene = stage([[20, 2, 1], [15, 0, -1]], [0.5], ego=BEND)
     (photograph(scene, 0.4, frame=2).alpha * torch.linspace(0, 1, 96)).sum().backward()
     assert [name for name, values in scene.rig.named_parameters() if not values.grad.any()] == []
+
+
+def test_a_sensor_that_was_not_trained_on_keeps_its_place_beside_the_corrected_one():
+    rig, beside = stage([[0, 0, 0]], 1.0).rig, pose((0.5, 0, 0.1), yaw=0.2)
+    rig.extrinsic_translations.data[0], rig.extrinsic_rotvecs.data[0] = torch.tensor([[0, 0.3, 0], [0, 0, 0.1]])
+    found = rig.viewpoint_beside(replace(CAMERA, name="other", ego_from_sensor=CAMERA.ego_from_sensor @ beside), 1.0)
+    np.testing.assert_allclose(found.motion.poses(), rig.viewpoint("front", 1.0).motion.poses() @ beside, atol=1e-6)
+    assert found.sensor == 0
