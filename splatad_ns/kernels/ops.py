@@ -17,7 +17,8 @@ from splatad_ns.kernels.arguments import DEPTH, SPLAT_FLOATS, SUM_FLOATS, TRANSM
 REVOLUTIONS = {"Camera": 1, "Lidar": 3}
 VIEW_ARRAYS = {"Camera": ("intrinsics",), "Lidar": ("rays", "ray_ids", "boxes", "phase")}
 VIEW_INTEGERS = ("width", "height", "columns", "rows", "antialiased")
-VIEW_NUMBERS = (*VIEW_INTEGERS, "seconds_per_x", "seconds_per_y", "near_plane", "far_plane", "blur")
+VIEW_LIMITS = ("near_plane", "far_plane", "lowest_sine", "highest_sine")
+VIEW_NUMBERS = (*VIEW_INTEGERS, *VIEW_LIMITS, "seconds_per_x", "seconds_per_y", "blur")
 MOST_NARROW_TILES = 2**15 - 1
 GAUSSIAN_ARRAYS = ("means", "quats", "scales", "opacities", "bodies", "velocities", "body_ids")
 

@@ -12,6 +12,8 @@ from splatad_ns.kernels.rays import TiledRays
 from splatad_ns.sensors import Readout
 
 TILE_SIDE = 16
+STEEPEST = math.radians(85)
+"""Nearer a lidar's poles, azimuth is too far from linear."""
 READOUT_AXES = {"top_to_bottom": (0, 1), "bottom_to_top": (0, -1), "left_to_right": (1, 0), "right_to_left": (-1, 0)}
 
 
@@ -32,6 +34,8 @@ class View:
     seconds_per_y: float = 0.0
     width: int = 0
     height: int = 0
+    lowest_sine: float = 0.0
+    highest_sine: float = 0.0
     origin_height: Tensor | None = None
     """How far up its z axis a lidar's rays leave, on average."""
 
@@ -78,8 +82,10 @@ def lidar_view(
     near_plane: float = 0.2,
     far_plane: float = 300.0,
     antialiased: bool = True,
+    elevations: tuple[float, float] = (-STEEPEST, STEEPEST),
 ) -> View:
-    """A lidar's view of its tiled rays, blurred by the geometric mean of the two beam divergences."""
+    """A lidar's view of its tiled rays, blurred by the geometric mean of the two beam divergences. It shows the
+    Gaussians whose centres lie between the two `elevations`."""
     return View(
         sensor="Lidar",
         arrays=[rays.rays, rays.ids, rays.boxes, rays.phase],
@@ -88,6 +94,8 @@ def lidar_view(
         rows=rays.rows,
         near_plane=near_plane,
         far_plane=far_plane,
+        lowest_sine=math.sin(max(elevations[0], -STEEPEST)),
+        highest_sine=math.sin(min(elevations[1], STEEPEST)),
         blur=divergence[0] * divergence[1],
         antialiased=antialiased,
         seconds_per_x=1 / rays.spin_rate if rays.spin_rate else 0.0,

@@ -1,5 +1,6 @@
 """`Scene`: pose the actors, project, blend and decode, for a camera or a lidar."""
 
+import math
 from dataclasses import dataclass, replace
 
 import torch
@@ -25,6 +26,9 @@ from splatad_ns.scene.sky import Sky
 from splatad_ns.sensors import Camera, Lidar
 
 NEAR_PLANE = 0.5
+STEEP, BEYOND_BEAMS = math.radians(40), math.radians(15)
+"""A lidar skips the Gaussians that lie this steeply above or below it, and this far beyond its beams. At speed, the
+linearised motion of the road under the vehicle would smear it across the beams, as a wall two metres away."""
 BACKGROUND = (0.149, 0.165, 0.216)
 
 
@@ -169,8 +173,14 @@ class Scene(Part):
 
     def lidar_view(self, rays: LidarRays) -> View:
         """A lidar's rays as the kernels take them."""
-        lidar, antialiased = rays.lidar, self.config.antialiasing
-        return lidar_view(rays.tiles, divergence=lidar.divergence, far_plane=lidar.max_range, antialiased=antialiased)
+        lidar, (lowest, highest) = rays.lidar, rays.lidar.elevation_span
+        return lidar_view(
+            rays.tiles,
+            divergence=lidar.divergence,
+            far_plane=lidar.max_range,
+            antialiased=self.config.antialiasing,
+            elevations=(min(lowest - BEYOND_BEAMS, -STEEP), max(highest + BEYOND_BEAMS, STEEP)),
+        )
 
     @profiled("pose")
     def state_at(

@@ -47,6 +47,12 @@ class Lidar(Sensor):
         """How many rays a sweep has."""
         return len(self.listed.times) if self.listed else len(self.elevations) * round(math.tau / self.azimuth_step)
 
+    @property
+    def elevation_span(self) -> tuple[float, float]:
+        """Of its lowest ray and its highest."""
+        elevations = self.listed.elevations if self.listed else self.elevations
+        return float(np.min(elevations)), float(np.max(elevations))
+
     def scan_pattern(self) -> Sweep:
         """The rays of a sweep, without returns. Spinning ones are ordered by ring and then by time. All rings fire
         together, and face the vehicle's heading half way through the revolution."""

@@ -20,6 +20,8 @@ struct View {
     float seconds_per_y;
     float near_plane;
     float far_plane;
+    float lowest_sine;        // lidar: of the elevations between which a Gaussian's centre must lie
+    float highest_sine;
     float blur;               // added to the diagonal of the projected covariance
     int antialiased;          // whether opacity falls to make up for the blur
 };

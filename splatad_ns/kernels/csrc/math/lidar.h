@@ -40,7 +40,6 @@ struct Lidar {
     static constexpr int kTurns = 3;
     static constexpr int kFloats = 16;
     static constexpr int kGradients = 16;
-    static constexpr float kMaxSine = 0.99619470f;  // 85°: nearer the poles, azimuth is too far from linear
 
     const View& view;
     const Box<float> sweep;
@@ -115,7 +114,8 @@ struct Lidar {
             return reach * sqrt(sigma * sigma * dot(row, row) + view.blur) + abs(dot(row, p.velocity)) * longest;
         };
         const T parallax = j.elevation.z * (abs(sweep.middle.height) + sweep.half.height);
-        return (j.r >= view.near_plane) & (j.r <= view.far_plane) & (abs(j.range.z) <= kMaxSine) &
+        return (j.r >= view.near_plane) & (j.r <= view.far_plane) &
+               (j.range.z >= view.lowest_sine) & (j.range.z <= view.highest_sine) &
                (abs(m.azimuth - sweep.middle.x) <= sweep.half.x + size(j.azimuth)) &
                (abs(atan2(m.position.z, j.rho) - sweep.middle.y) <= sweep.half.y + size(j.elevation) + parallax);
     }
