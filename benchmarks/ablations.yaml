@@ -1,10 +1,15 @@
-# The ablations of docs/results.md: splatad batch benchmarks/ablations.yaml --cpus 1
+# Each change alone, on validation frames. Link benchmarks/data as for real-drives.yaml, then:
+#   splatad batch benchmarks/ablations.yaml --cpus 1
 version: 1
 method: splatad-small
-train: --max-num-iterations 500 --steps-per-eval-image 0
+train: --max-num-iterations 1000 --steps-per-eval-image 0 --pipeline.datamanager.validation True
 evaluate: --no-reconstruction
 logs:
-  - {name: built-in, parser: demo-data}
+  - name: KITTI
+    data: data/kitti-raw/2011_09_26/2011_09_26_drive_0005_sync
+    train: --pipeline.datamanager.last-frame 23
+  - {name: Lyft, data: data/lyft/drive.json}
+  - {name: aiMotive, data: data/aimotive/drive.json}
 variants:
   - name: Full
   - name: The paper's recipe
@@ -35,7 +40,7 @@ variants:
     train: --pipeline.model.training.losses.clipped-pixels False
   - name: Random features
     train: --pipeline.model.training.seeding.informed-features False
-  - name: Balls in place of discs
+  - name: Round seeds in place of discs
     train: --pipeline.model.training.seeding.follow-surfaces False
   - name: No stereo seeds
     train: --pipeline.model.training.seeding.stereo-points 0
@@ -49,11 +54,15 @@ variants:
       --pipeline.model.training.losses.range 0.1
       --pipeline.model.training.losses.line-of-sight 0.1
       --pipeline.model.training.losses.kept-rays 0.95
-  - name: With lidar opacity
-    train: --pipeline.model.scene.lidar-opacity True
-  - name: With boxes
-    train: --pipeline.model.training.keep-in-boxes True
-  - name: With planes
+  - name: No lidar opacity
+    train: --pipeline.model.scene.lidar-opacity False
+  - name: No flat field
+    train: --pipeline.model.scene.flat-field False
+  - name: No road surface
+    train: --pipeline.model.training.seeding.ground-points 0 --pipeline.model.training.seeding.lidar-points 190000
+  - name: Actors' Gaussians not kept in their boxes
+    train: --pipeline.model.training.keep-in-boxes False
+  - name: With the plane losses
     train: >-
       --pipeline.model.training.losses.normals 0.1
       --pipeline.model.training.losses.planes 0.5

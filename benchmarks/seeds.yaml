@@ -1,4 +1,4 @@
-# The first two rows of ablations.yaml, with more seeds: splatad batch benchmarks/seeds.yaml --cpus 1
+# How much a score varies with the seed, on the built-in drive: splatad batch benchmarks/seeds.yaml --cpus 1
 version: 1
 method: splatad-small
 seeds: [0, 1, 2]

@@ -40,7 +40,8 @@ ABLATIONS = {
     "Expected range in place of median": "--pipeline.model.scene.lidar-range expected",
 }
 AS_RELEASED = (
-    "--pipeline.model.recipe paper --pipeline.model.scene.half-precision False --pipeline.datamanager.paper-split True"
+    "--max-num-iterations 30000 --pipeline.model.recipe paper "
+    "--pipeline.model.scene.half-precision False --pipeline.datamanager.paper-split True"
 )
 ALL_FRAMES = "--pipeline.datamanager.hold-out-every 0 --pipeline.model.training.optimize-capture-poses True"
 

@@ -10,10 +10,12 @@ from splatad_ns.drive.check.page import page
 from splatad_ns.drive.check.summary import Check
 from splatad_ns.drive.drive_json import FILE_NAME
 from splatad_ns.drive.drive_json.writer import check_empty, write_drive
-from splatad_ns.drive.log import LogError
+from splatad_ns.drive.log import DriveLog, LogError
 from splatad_ns.drive.parser import recognise
-from splatad_ns.drive.selection import downscale, select
+from splatad_ns.drive.selection import downscale, select, split
 from splatad_ns.formats.outputs import claim_folder
+from splatad_ns.training.budget import CAP, budget
+from splatad_ns.training.presets import preset
 
 
 def check(
@@ -50,10 +52,16 @@ def check(
         log = select(recognise(path, sequence).read(), sensors, first_frame, last_frame)
     result = Check.of(downscale(log, downscale_factor), notes)
 
-    figures = result.as_json()
+    figures = result.as_json() | {"training": _plans(result.log)}
     say(tables.headline(figures), "bold")
     for table in tables.tables(figures):
         show_table(*table)
+    for plan in figures["training"]:
+        say(
+            "{method} would take {steps:,} steps on {captures} captures, with up to {gaussians:,} Gaussians.".format(
+                **plan
+            )
+        )
     note(*result.notes)
     for finding in result.findings:
         say(f"Warning: {finding.message}", "red")
@@ -68,6 +76,17 @@ def check(
     report = report or Path("outputs", "check", f"{quote(log.name, safe='')[:200]}.html")
     _write(report, page(result))
     say(f"Report: {report}")
+
+
+def _plans(log: DriveLog) -> list[dict[str, str | int]]:
+    """What each method would do by default."""
+    training, plans = split(log)[0], list[dict[str, str | int]]()
+    for method, start in (("splatad-small", preset("small")), ("splatad", preset("default"))):
+        sizes = budget(training, start)
+        plans.append(
+            {"method": method, "steps": sizes["steps"], "captures": len(training.captures), "gaussians": sizes[CAP]}
+        )
+    return plans
 
 
 def _write(path: Path, text: str) -> None:

@@ -17,16 +17,18 @@ SLIP = 1.0
 
 
 def attach(actors: Sequence[Track], movers: Sequence[Track]) -> tuple[Track, ...]:
-    """The actors, each grown around the movers that touch it and move with it, and then the other movers."""
-    grown, others = list(actors), []
-    for mover in movers:
-        distances = [_distance_as_part(actor, mover) for actor in actors]
+    """The actors and then the movers, each grown around the movers that touch it and move with it. Of a vehicle that
+    was found in pieces, the one that was seen longest takes the others."""
+    hosts, grown = list(actors), list(actors)
+    for mover in sorted(movers, key=lambda each: -len(each.trajectory.times)):
+        distances = [_distance_as_part(host, mover) for host in (actors if mover.deformable else hosts)]
         if min(distances, default=np.inf) < np.inf:
             nearest = np.argmin(distances)
             grown[nearest] = _around(grown[nearest], mover)
         else:
-            others.append(mover)
-    return (*grown, *others)
+            hosts.append(mover)
+            grown.append(mover)
+    return tuple(grown)
 
 
 def _corners(actor: Track, mover: Track) -> tuple[Float64[np.ndarray, " T"], Float64[np.ndarray, "T 8 3"]]:

@@ -22,13 +22,15 @@ from splatad_ns.geometry import Trajectory, cluster_labels, grouped, rigid, to_c
 LABEL = "unlabelled"
 WITNESSES = (-4, -2, -1, 1, 2, 4)
 """The sweeps whose free space is asked, counted from an object's own."""
-REACH, LONGEST, FEWEST_POINTS = 80.0, 15.0, 10
+REACH, LONGEST, FEWEST_POINTS = 80.0, 26.0, 10
 """Metres from the vehicle, an object's length in metres, and its returns."""
 MOVED_SHARE = 0.3
 """Of an object's returns, in the witnesses' free space."""
 FEWEST_SIGHTINGS, SLOWEST, FASTEST, HARDEST = 3, 0.8, 45.0, 8.0
 """Of a track: sweeps that show it moved, its speeds in m/s, and its acceleration in m/s²."""
-SHORTEST_VEHICLE = 2.2
+SHORTEST_VEHICLE, LONG = 2.2, 7.0
+COASTING = 0.8
+"""Seconds for which a vehicle is taken to drive on before it is first found and after it is lost."""
 MATCH, LEAST_FITNESS = 0.3, 0.6
 """Two sightings are of one object if this share of the smaller one's points can be brought within so many metres."""
 GROUND_CELL, GROUND_WINDOW = 1.0, 5
@@ -77,7 +79,7 @@ Path = list[tuple[_Sighting, Float64[np.ndarray, " 3"]]]
 
 
 def find_movers(log: DriveLog, known: Sequence[Track]) -> tuple[Track, ...]:
-    """Tracks for what moves outside the `known` boxes, each from a sweep before it is seen to one after."""
+    """Tracks for what moves outside the `known` boxes, each from a little before it is seen to a little after."""
     found: list[Track] = []
     for lidar in log.lidars:
         sweeps = [sweep for sweep in log.sweeps if sweep.sensor is lidar]
@@ -86,7 +88,8 @@ def find_movers(log: DriveLog, known: Sequence[Track]) -> tuple[Track, ...]:
             for path in _paths(list(_sightings(sweeps, log.ego, [*known, *found]))):
                 names = (f"{LABEL}-{number}" for number in range(len(known) + len(found) + 1))
                 taken = {track.id for track in (*known, *found)}
-                found.append(extend(_boxed(path, next(name for name in names if name not in taken)), spacing))
+                track = _boxed(path, next(name for name in names if name not in taken))
+                found.append(extend(track, spacing if track.deformable else max(spacing, COASTING)))
     return tuple(found)
 
 
@@ -159,12 +162,21 @@ def _next(path: Path, seen: list[_Sighting]) -> tuple[_Sighting, Float64[np.ndar
         else:
             guess, slack = velocity * seconds, MATCH + HARDEST * seconds**2
             possible = np.linalg.norm(between - guess) < slack + 2.0
-        if possible and abs(seconds) > 1e-3 and 1 / 4 < len(each.points) / len(last.points) < 4:
-            offset, fitness = _align(last.points, each.points, guess)
+        if not (possible and abs(seconds) > 1e-3 and 1 / 4 < len(each.points) / len(last.points) < 4):
+            continue
+        for start in _starts(last.points, each.points, guess):
+            offset, fitness = _align(last.points, each.points, start)
             merit = fitness - 0.01 * np.linalg.norm(offset - (0 if velocity is None else guess))
             if merit > best and np.linalg.norm(offset - guess) < slack:
                 best, step = float(merit), (each, place + offset)
     return step
+
+
+def _starts(points: np.ndarray, target: np.ndarray, guess: Float64[np.ndarray, " 3"]) -> list[np.ndarray]:
+    """Where to start ICP. It would stay anywhere along a long flat side, so each end of that is tried too."""
+    way = guess / max(float(np.linalg.norm(guess)), 1e-6)
+    ends, later_ends = (np.quantile(each @ way, [0, 1]) for each in (points, target))
+    return [guess, *np.outer(later_ends - ends, way)] if np.ptp(ends) > LONG else [guess]
 
 
 def _align(

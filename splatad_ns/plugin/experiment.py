@@ -13,8 +13,9 @@ import yaml
 from nerfstudio.engine.trainer import TrainerConfig
 from tyro.conf import Suppress
 
+from splatad_ns.drive.log import DriveLog
 from splatad_ns.formats.outputs import replacing
-from splatad_ns.formats.settings import flattened, take_assigned
+from splatad_ns.formats.settings import assign, flattened, take_assigned
 from splatad_ns.kernels.devices import choose_device, cuda_obstacle
 from splatad_ns.plugin import checkpoint
 from splatad_ns.plugin.dataparsers import concrete
@@ -23,10 +24,13 @@ from splatad_ns.plugin.pipeline import SplatADPipelineConfig, check_viewer
 from splatad_ns.plugin.run_folder import check_ended, claimed
 from splatad_ns.plugin.settings import FORMAT, check_limits, compare, flag_of, keep_older_values, migrate
 from splatad_ns.plugin.trainer import SplatADTrainer
+from splatad_ns.training.budget import SIZED, budget
 from splatad_ns.training.presets import PresetName, follow_paper, preset
 
 LOOPBACK = "127.0.0.1"
 MODEL, DEVICE = "pipeline.model.", "--machine.device-type"
+SIZES = {"steps": "max_num_iterations"} | {name: MODEL + name for name in SIZED}
+"""The settings that follow the log, by their names in a preset."""
 
 
 @dataclass
@@ -38,7 +42,8 @@ class SplatADTrainerConfig(TrainerConfig):
     data: Path | None = None
     """The folder of a drive or of a dataset. Its layout is recognised. By default, the built-in drive."""
     max_num_iterations: int = 0
-    """Steps in the whole run, each on one image or one sweep. Every schedule scales with this."""
+    """Steps in the whole run, each on one image or one sweep. Every schedule scales with this. A long log gets
+    more than the default."""
     steps_per_eval_image: int = 500
     """Steps between scores of one held-out capture for each kind of sensor; 0 for none."""
     steps_per_eval_all_images: int = 0
@@ -74,6 +79,8 @@ class SplatADTrainerConfig(TrainerConfig):
     """Whether the timestamp is the default one."""
     settled = False
     """Whether the recipe has been applied."""
+    stored = False
+    """Whether this was read from a config.yml."""
     given = frozenset[str]()
     """The dotted names of the settings that the user chose."""
 
@@ -154,7 +161,7 @@ class SplatADTrainerConfig(TrainerConfig):
         or has been through here, already holds what its recipe came to.
         """
         model, assigned = self.pipeline.model, take_assigned(self)
-        usual = flattened(preset(self.preset), MODEL)
+        usual = flattened(preset(self.preset), MODEL) | {"max_num_iterations": preset(self.preset).steps}
         changed = {path for path, value in flattened(self).items() if usual.get(path, value) != value}
         flagged = {path for path in flattened(self) if argument(flag_of(path)) is not None}
         self.given = self.given.union(assigned, flagged, () if self.settled else changed)
@@ -165,6 +172,16 @@ class SplatADTrainerConfig(TrainerConfig):
         check_limits(model.scene, f"{MODEL}scene")
         check_limits(model.training, f"{MODEL}training")
 
+    def follow_log(self, log: DriveLog) -> None:
+        """Sizes a new run for the training part of a log, but for the settings that were given. A stored config keeps
+        its own sizes."""
+        start = preset(self.preset)
+        if self.pipeline.model.recipe == "paper":
+            follow_paper(start)
+        for name, size in ({} if self.stored else budget(log, start)).items():
+            if SIZES[name] not in self.given:
+                assign(self, SIZES[name], size)
+
     def flags(self) -> dict[str, str]:
         """The settings that decide the result, by their flags. The data's path and the cache's size do not."""
         settings = {"max_num_iterations": self.max_num_iterations, "machine.seed": self.machine.seed}
@@ -173,7 +190,10 @@ class SplatADTrainerConfig(TrainerConfig):
         return {flag_of(path): str(value) for path, value in settings.items() if not path.endswith(idle)}
 
     def follow(self, before: dict[str, str]) -> None:
-        """Prepares to resume a run that had these `flags`."""
+        """Prepares to resume a run that had these `flags`. It keeps its sizes, unless they are given."""
+        for path in set(SIZES.values()) - self.given:
+            if flag_of(path) in before:
+                assign(self, path, int(before[flag_of(path)]))
         keep_older_values(self, before, self.given)
         compare(before, self.flags())
 
@@ -203,7 +223,7 @@ class SplatADTrainerConfig(TrainerConfig):
         if self.saved_in:
             with exit_on_error():
                 migrate(self, state.get("version", 1), self.saved_in / "config.yml")
-            self.version, self.settled = FORMAT.version, True
+            self.version, self.settled, self.stored = FORMAT.version, True, True
         # A run that was moved or copied is where its config.yml is now, and nerfstudio does not pass that on.
         given = argument("--load-config")
         if self.saved_in and given and (Path(given).parent / self.relative_model_dir).is_dir():

@@ -26,15 +26,21 @@ BEFORE_VERSION_2: dict[str, Any] = {
     "pipeline.model.scene.deformation": False,
     "pipeline.model.scene.lidar_opacity": False,
     "pipeline.model.scene.exposure_drift": False,
+    "pipeline.model.scene.flat_field": False,
     "pipeline.model.scene.glare": False,
     "pipeline.model.scene.sky_map": False,
     "pipeline.model.training.find_movers": False,
     "pipeline.model.training.keep_in_boxes": False,
+    "pipeline.model.training.thin_standing": False,
+    "pipeline.model.training.seeding.ground_points": 0,
     "pipeline.model.training.cache_gigabytes": 4.0,
     "pipeline.model.training.seeding.carve": False,
+    "pipeline.model.training.seeding.shadows": False,
     "pipeline.model.training.seeding.random_colours": True,
     "pipeline.model.training.seeding.informed_features": False,
     "pipeline.model.training.losses.sky": 0.0,
+    "pipeline.model.training.losses.exposure": 0.0,
+    "pipeline.model.training.losses.flat_field": 0.1,
     "pipeline.model.training.losses.glare": 0.05,
     "pipeline.model.training.losses.normals": 0.0,
     "pipeline.model.training.losses.planes": 0.0,
@@ -43,6 +49,7 @@ BEFORE_VERSION_2: dict[str, Any] = {
     "pipeline.model.training.rates.lidar_biases": Rate(5e-2, decay=0.3),
     "pipeline.model.training.rates.deformation": Rate(1e-2, decay=0.1, warm_up=1 / 12),
     "pipeline.model.training.rates.exposure": Rate(2e-2, decay=0.1, warm_up=0.05),
+    "pipeline.model.training.rates.flat_field": Rate(0.01, decay=0.1),
     "pipeline.model.training.rates.glare": Rate(0.02, decay=0.1),
     "pipeline.model.training.rates.sky": Rate(5e-3, decay=0.2),
 }
@@ -87,7 +94,7 @@ def keep_older_values(config: Any, before: dict[str, str], given: Collection[str
     """A run that began as runs did before a setting existed goes on so, whatever the presets say now, unless that
     setting is `given`. The run's flags `before` gain those that they lack."""
     for path, value in BEFORE_VERSION_2.items():
-        began_so = isinstance(value, bool | float) and before.setdefault(flag_of(path), str(value)) == str(value)
+        began_so = isinstance(value, int | float) and before.setdefault(flag_of(path), str(value)) == str(value)
         if began_so and path not in given:
             assign(config, path, value)
 

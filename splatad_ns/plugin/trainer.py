@@ -65,7 +65,9 @@ class SplatADTrainer(Trainer):
             warn(finding.message)
 
         if state is None:
-            say("Seeding the scene")
+            config.follow_log(log)
+            cap = model.config.training.densification.max_gaussians
+            say(f"Seeding the scene, for {config.max_num_iterations:,} steps and up to {cap:,} Gaussians")
             span = self.pipeline.datamanager.log.span
             scene = seed_scene(log, span, model.config.scene, model.config.training, config.machine.seed)
             model.scene = scene.to(self.device)

@@ -1,4 +1,4 @@
-"""What belongs to a camera and not to the scene: its drifting exposure and white balance, and its lens's glare."""
+"""What belongs to a camera and not to the scene: its drifting exposure, its flat field, and its lens's glare."""
 
 import math
 
@@ -10,12 +10,41 @@ from torch import Tensor, nn
 from splatad_ns.geometry import splines
 from splatad_ns.scene.part import Part
 from splatad_ns.scene.recording import Recording
+from splatad_ns.scene.rig import Viewpoint
 
 GRID = (4, 8)
 """Nodes down and across an image: too few to show anything of the scene."""
+GAIN_GRID = (12, 16)
 FAINT = math.log(0.002)
 SPACING = 0.4
 """Seconds between knots: several frames, so that one which is held out has what its neighbours learned."""
+
+
+class FlatField(Part):
+    """A gain for each part of each camera's image that never changes: the lens's vignetting, and the pool of the
+    vehicle's own headlights on the road."""
+
+    rate = "flat_field"
+
+    def __init__(self, cameras: int) -> None:
+        super().__init__()
+        self.log_gains = nn.Parameter(torch.zeros(cameras, 3, *GAIN_GRID))
+
+    def forward(self, camera: int, height: int, width: int) -> Float[Tensor, "H W 3"]:
+        """The factors on a camera's pixels."""
+        return _upsampled(self.log_gains[camera].exp(), height, width)
+
+    def mean(self, viewpoint: Viewpoint) -> Float[Tensor, " 3"]:
+        """The even gain of a camera with another lens: it is as bright as those whose appearance it takes."""
+        means = self.log_gains.mean(dim=(2, 3))
+        return (means[viewpoint.sensor] if viewpoint.mix is None else viewpoint.mix[: len(means)] @ means).exp()
+
+    def penalties(self, sensor: int, time: float) -> dict[str, Tensor]:
+        """The mean square of the changes of a camera's logarithmic gains from node to node."""
+        if sensor >= len(self.log_gains):
+            return {}
+        down, across = (self.log_gains[sensor].diff(dim=axis).square().mean() for axis in (1, 2))
+        return {"flat_field": down + across}
 
 
 class Glare(Part):
@@ -31,8 +60,7 @@ class Glare(Part):
 
     def forward(self, camera: int, time: float, height: int, width: int) -> Float[Tensor, "H W 3"]:
         """The light that is added to a camera's image at a time."""
-        down, across = _weights(height, GRID[0], self.logits.device), _weights(width, GRID[1], self.logits.device)
-        return (down @ self._nodes(camera, time) @ across.T).permute(1, 2, 0)
+        return _upsampled(self._nodes(camera, time), height, width)
 
     def penalties(self, sensor: int, time: float) -> dict[str, Tensor]:
         """The mean brightness of an image's veil."""
@@ -57,6 +85,15 @@ class Exposure(Part):
     def forward(self, time: float) -> Float[Tensor, "S E"]:
         """What is added to the embeddings at a time."""
         return splines.linear(self.changes, self.knots, time)
+
+    def penalties(self, sensor: int, time: float) -> dict[str, Tensor]:
+        """The mean square of a sensor's changes from knot to knot. Between two images nothing else holds them."""
+        return {"exposure": self.changes[:, sensor].diff(dim=0).square().mean()}
+
+
+def _upsampled(nodes: Float[Tensor, "3 h w"], height: int, width: int) -> Float[Tensor, "H W 3"]:
+    down, across = _weights(height, nodes.shape[1], nodes.device), _weights(width, nodes.shape[2], nodes.device)
+    return (down @ nodes @ across.T).permute(1, 2, 0)
 
 
 def _weights(pixels: int, nodes: int, device: torch.device) -> Float[Tensor, "pixels nodes"]:

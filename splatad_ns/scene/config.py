@@ -43,10 +43,12 @@ class SceneConfig(Settings):
     """Run the camera decoder in bfloat16 where the hardware has it, which is about twice as fast."""
     deformation: bool = True
     """Let pedestrians and cyclists change shape over time."""
-    lidar_opacity: bool = False
+    lidar_opacity: bool = True
     """Give each Gaussian one opacity for cameras and another for lidars, as glass and foliage need."""
     exposure_drift: bool = True
     """Let each camera's appearance change smoothly over time, as exposure and white balance do."""
+    flat_field: bool = True
+    """Learn a fixed gain across each camera's image, for vignetting and the vehicle's own headlights."""
     glare: bool = True
     """Let each camera add a smooth veil of light that changes over time, as when the sun shines into its lens."""
     sky_map: bool = True

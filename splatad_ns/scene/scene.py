@@ -13,7 +13,7 @@ from splatad_ns.kernels.pipeline import Bodies, Gaussians, Splats, blend, projec
 from splatad_ns.kernels.profiling import profiled
 from splatad_ns.kernels.views import View, camera_view, lidar_view
 from splatad_ns.scene.actors import Actors
-from splatad_ns.scene.appearance import Exposure, Glare
+from splatad_ns.scene.appearance import Exposure, FlatField, Glare
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.decoders import CameraDecoder, LidarDecoder
 from splatad_ns.scene.deformation import Deformation, Skinning, changes_shape
@@ -92,6 +92,7 @@ class Scene(Part):
         self.sky = Sky() if config.sky_map and recording.cameras else None
         drifts = config.exposure_drift and embedding > 0 and len(recording.cameras) > 0
         self.exposure = Exposure(recording.span, len(recording.sensors), embedding) if drifts else None
+        self.flat_field = FlatField(len(recording.cameras)) if config.flat_field and recording.cameras else None
         self.glare = Glare(recording) if config.glare and recording.cameras else None
 
     @property
@@ -125,8 +126,11 @@ class Scene(Part):
                 colours, share = self.sky(directions)
                 base, clear = base + clear * share * colours, clear * (1 - share)
             rgb = self.camera_decoder(base, inputs, self._embedding(viewpoint, self.exposure))
+            alike = self._sees_as_recorded(camera, viewpoint)
+            if self.flat_field is not None:
+                rgb = rgb * (self.flat_field(viewpoint.sensor, *size) if alike else self.flat_field.mean(viewpoint))
             rgb = rgb + clear * (self.background if background is None else background)
-            if self.glare is not None and camera.name == self.recording.sensors[viewpoint.sensor].name:
+            if self.glare is not None and alike:
                 rgb = rgb + self.glare(viewpoint.sensor, viewpoint.appearance_time, *size)
             return RenderedImage(rgb.clamp(0, 1), blended.crossing_depth.view(size), alpha, splats, rgb)
 
@@ -212,6 +216,16 @@ class Scene(Part):
     def parts(self) -> list[Part]:
         """All that is learned, the scene itself included."""
         return [module for module in self.modules() if isinstance(module, Part)]
+
+    def _sees_as_recorded(self, camera: Camera, viewpoint: Viewpoint) -> bool:
+        """Whether a camera is the one whose appearance it takes, or faces the same way through much the same lens, as
+        the other of a stereo pair does. A nameless one is no real camera."""
+        recorded = self.recording.sensors[viewpoint.sensor]
+        if not camera.name or viewpoint.mix is not None or not isinstance(recorded, Camera):
+            return False
+        fields = zip(camera.lens.field_of_view, recorded.lens.field_of_view, strict=True)
+        parallel = camera.ego_from_sensor[:3, 2] @ recorded.ego_from_sensor[:3, 2] > math.cos(math.radians(3))
+        return camera.name == recorded.name or (parallel and all(math.isclose(*pair, rel_tol=0.05) for pair in fields))
 
     def _has_blind_spots(self, lidar: Lidar) -> bool:
         """They are learned by ring, and so hold only for a recorded lidar with the rings that it had in training."""

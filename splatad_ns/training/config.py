@@ -12,8 +12,10 @@ from splatad_ns.formats.settings import Amount, Count, Settings, Share
 class SeedingConfig(Settings):
     """Where the Gaussians start."""
 
-    lidar_points: Count = 2_000_000
+    lidar_points: Count = 1_500_000
     """At most this many lidar returns seed the static world."""
+    ground_points: Count = 500_000
+    """About this many discs tile the ground in place of its returns, and are kept on it where it is smooth."""
     range_preference: Annotated[float, Field(ge=0, le=10)] = 0.0
     """A return's chance of being among them goes with this power of its range. Near surfaces are hit many times."""
     view_preference: Annotated[Amount, Field(ge=0.001)] = 1.0
@@ -30,6 +32,8 @@ class SeedingConfig(Settings):
     """Random points in each actor's box."""
     actor_share: Share = 0.25
     """At most this share of the Gaussian cap is seeded from the actors' lidar returns."""
+    shadows: bool = True
+    """Seed a dark patch on the ground under each moving vehicle, which moves with it. This needs ground points."""
     mirror_actors: bool = True
     """Seed a rigid actor's unseen side from its seen one."""
     scale: Annotated[Amount, Field(ge=0.001)] = 0.2
@@ -76,6 +80,10 @@ class LossConfig(Settings):
     """Mean size of the corrections to the sensors' rotations."""
     sky: Amount = 0.2
     """Opacity in front of the open sky, if the scene has a sky map."""
+    exposure: Amount = 0.03
+    """Roughness of a camera's drifting appearance over time."""
+    flat_field: Amount = 0.1
+    """Roughness of a camera's flat field."""
     glare: Amount = 0.05
     """Mean brightness of the veil of glare, so that it holds only what the scene cannot."""
     normals: Amount = 0.0
@@ -145,6 +153,7 @@ class RatesConfig(Settings):
     lidar_biases: Rate = field(default_factory=lambda: Rate(5e-2, decay=0.3))
     deformation: Rate = field(default_factory=lambda: Rate(1e-2, decay=0.1, warm_up=1 / 12))
     exposure: Rate = field(default_factory=lambda: Rate(2e-2, decay=0.1, warm_up=0.05))
+    flat_field: Rate = field(default_factory=lambda: Rate(0.01, decay=0.1))
     glare: Rate = field(default_factory=lambda: Rate(0.02, decay=0.1))
     sky: Rate = field(default_factory=lambda: Rate(5e-3, decay=0.2))
 
@@ -169,7 +178,9 @@ class TrainingConfig(Settings):
     """Register the training sweeps, then learn a smooth correction to the trajectory and to the extrinsics."""
     find_movers: bool = True
     """Find the moving objects that have no box in the sweeps, and make them actors."""
-    keep_in_boxes: bool = False
+    thin_standing: bool = True
+    """Give a capture of a standing vehicle a fifth of the steps of any other."""
+    keep_in_boxes: bool = True
     """Keep each actor's Gaussians within its box, and a margin for its shadow."""
     cache_gigabytes: Amount = 4.0
     """Memory for decoded images and sweeps, on the training device. What does not fit is decoded just before use."""

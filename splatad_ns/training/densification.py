@@ -1,6 +1,6 @@
-"""What changes a scene's Gaussians between steps: one of the two strategies, and keeping actors in their boxes."""
+"""Runs one of the two strategies on a scene's Gaussians."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from gsplat.strategy import DefaultStrategy
 
-from splatad_ns.drive.log import Track
 from splatad_ns.kernels.arguments import CENTRE
 from splatad_ns.kernels.fused_adam import Noise
 from splatad_ns.scene.gaussians import GaussianParameters
@@ -19,8 +18,6 @@ from splatad_ns.training.mcmc import Adams, Mcmc
 STREET_SCALE = 20.0
 """Metres. The adaptive strategy splits Gaussians above 1% of this and clones those below."""
 RESETS_PER_RUN = 10
-MARGIN = (0.5, 0.5, 0.2)
-"""Metres around a box, for mirrors, limbs, errors of the label, and the shadow under it."""
 
 
 @dataclass
@@ -81,17 +78,6 @@ class Densification:
         self.strategy.step_post_backward(params, {name: optimizers[name] for name in params}, self.state, step, image)
         self.gaussians.body_ids = self.state.pop("body_ids")
         return self.gaussians.body_ids is not before
-
-
-@torch.no_grad()
-def keep_in_boxes(gaussians: GaussianParameters, actors: Sequence[Track]) -> None:
-    """Moves each stray Gaussian to the nearest point of its box, and shrinks one that is larger than the box."""
-    means, scales = gaussians.params["means"], gaussians.params["scales"]
-    halves = torch.tensor([(torch.inf,) * 3, *(track.size for track in actors)]) / 2
-    limits = torch.column_stack([halves + torch.tensor(MARGIN), (halves.amax(dim=1) / 2).log()])
-    limits = limits.to(means, non_blocking=True).index_select(0, gaussians.body_ids)
-    means.clamp_(-limits[:, :3], limits[:, :3])
-    scales.clamp_(max=limits[:, 3:])
 
 
 def _meta(image: RenderedImage) -> dict[str, Any]:

@@ -39,6 +39,9 @@ class LossTerm(nn.Module):
         """Regularises the scene itself."""
         return {}
 
+    def constrain(self, scene: Scene, steps_left: int) -> None:
+        """May change the scene's parameters in place, after the optimisers' step and without gradients."""
+
     def follow(self, scene: Scene) -> None:
         """Hears that the Gaussians are new, or have been added to, removed or reordered."""
 

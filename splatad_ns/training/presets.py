@@ -15,14 +15,18 @@ PAPER: dict[str, Any] = {
     "scene.deformation": False,
     "scene.lidar_opacity": False,
     "scene.exposure_drift": False,
+    "scene.flat_field": False,
     "scene.glare": False,
     "scene.sky_map": False,
     "training.find_movers": False,
     "training.keep_in_boxes": False,
+    "training.thin_standing": False,
     "training.seeding.range_preference": 0.0,
     "training.seeding.view_preference": 1.0,
+    "training.seeding.ground_points": 0,
     "training.seeding.stereo_points": 0,
     "training.seeding.carve": False,
+    "training.seeding.shadows": False,
     "training.seeding.follow_surfaces": False,
     "training.seeding.random_colours": True,
     "training.seeding.informed_features": False,
@@ -60,10 +64,12 @@ def preset(name: PresetName) -> Preset:
 
 def follow_paper(model: Any, kept: Collection[str] = ()) -> None:
     """Applies the paper's recipe to `model.scene` and `model.training` in place, but for the `kept` settings. Stereo
-    seeds become random ones, so that there are as many as before."""
+    seeds become random ones, and the ground's become returns, so that there are as many as before."""
     seeding = model.training.seeding
     spare = 0 if "training.seeding.stereo_points" in kept else seeding.stereo_points // 2
     counts = {f"training.seeding.{name}": getattr(seeding, name) + spare for name in ("near_points", "far_points")}
+    on_ground = 0 if "training.seeding.ground_points" in kept else seeding.ground_points
+    counts["training.seeding.lidar_points"] = seeding.lidar_points + on_ground
     for setting, value in (PAPER | counts).items():
         if setting not in kept:
             assign(model, setting, value)
@@ -73,7 +79,8 @@ def _small() -> Preset:
     """A run this short must start near the answer and take long strides."""
     training = TrainingConfig(
         seeding=SeedingConfig(
-            lidar_points=180_000,
+            lidar_points=130_000,
+            ground_points=60_000,
             range_preference=1.0,
             view_preference=2.0,
             stereo_points=40_000,
@@ -92,9 +99,13 @@ def _small() -> Preset:
             opacities=Rate(5e-2, decay=0.3),
             scales=Rate(1e-2, decay=0.3),
             quats=Rate(5e-3, decay=0.3),
+            flat_field=Rate(0.03, decay=0.1),
             glare=Rate(0.1, decay=0.2),
+            sky=Rate(1.5e-2, decay=0.2),
+            rig_shifts=Rate(1e-3, decay=0.01, warm_up=1 / 30),
+            rig_turns=Rate(2e-4, decay=0.01, warm_up=1 / 30),
             decoders=Rate(3e-3, decay=0.2, warm_up=0.02),
         ),
         quarter_size_until=0.0,
     )
-    return Preset(SceneConfig(camera_decoder_width=16), training, steps=2_000, max_pixels=150_000)
+    return Preset(SceneConfig(camera_decoder_width=16), training, steps=2_600, max_pixels=150_000)

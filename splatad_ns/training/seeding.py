@@ -9,14 +9,17 @@ from jaxtyping import Bool, Float, UInt8
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from splatad_ns.drive.ground import Ground
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError, SweepCapture, Track
 from splatad_ns.drive.motion import compensate
 from splatad_ns.drive.selection import spread
 from splatad_ns.drive.tracks import inside_box
 from splatad_ns.geometry import fit_planes, to_parent
 from splatad_ns.scene.gaussians import GaussianParameters
+from splatad_ns.training.actors import under
 from splatad_ns.training.carving import lane_of, room_below_the_sky, seen_through
 from splatad_ns.training.config import SeedingConfig
+from splatad_ns.training.road import ON_GROUND, Tiling
 from splatad_ns.training.sky_masks import SkyMasks
 from splatad_ns.training.stereo import NEIGHBOURS, Load, stereo_seeds
 
@@ -47,17 +50,23 @@ def seed_gaussians(
     feature_channels: int,
     seed: int,
     sky_map: bool = False,
+    tiling: Tiling | None = None,
 ) -> GaussianParameters:
     """Makes a scene's first Gaussians, at most `cap` of them. Without a `sky_map`, the far ones must show the sky."""
     rng = np.random.default_rng(seed)
     load = functools.lru_cache((NEIGHBOURS + 1) * len(log.cameras))(_usable_pixels)
-    static, *on_actors = (_all_coloured(seeds, config, rng) for seeds in _lidar_seeds(log, actors, config, load, rng))
+    ground = tiling and tiling.ground
+    from_lidar = _lidar_seeds(log, actors, config, ground, load, rng)
+    on_ground, static, *on_actors = (_all_coloured(seeds, config, rng) for seeds in from_lidar)
     sky = SkyMasks(log) if config.stereo_points or config.carve else None
     from_images = list(_image_seeds(log, config.stereo_points, sky, load, rng)) if sky else []
     near, far = _surroundings(log, config, load, rng)
     guessed = np.concatenate([*from_images, near, far])
     if config.carve and sky:
         guessed = _carved(guessed, 0 if sky_map else len(far), log, sky)
+    if tiling:
+        guessed = guessed[~(guessed[:, 2] < tiling.ground.height_at(guessed[:, :2]))]
+        on_ground = _at_most(cap, _tiles(tiling, np.concatenate([on_ground, static])), rng)
     bodies = [np.concatenate([static, guessed])]
     if config.carve:
         bodies[0] = bodies[0][~lane_of(log).holds(bodies[0][:, :3])]
@@ -70,9 +79,14 @@ def seed_gaussians(
     room = _fair_share(int(config.actor_share * cap), [len(seeds) for seeds in on_actors])
     for track, seeds in zip(actors, on_actors, strict=True):
         filling = rng.uniform(-0.5, 0.5, (config.actor_points, 3)) * track.size
-        bodies.append(np.concatenate([_at_most(room, seeds, rng), _all_coloured(_blank(filling), config, rng)]))
-    share = min(1.0, cap / max(sum(map(len, bodies)), 1))
-    bodies = [_in_spatial_order(_at_most(int(share * len(seeds)), seeds, rng)) for seeds in bodies]
+        shadow = _blank(under(track, ground) if ground and config.shadows else np.empty((0, 3)))
+        shadow[:, 3:6] = 0
+        filling = _all_coloured(_blank(filling), config, rng)
+        bodies.append(np.concatenate([_at_most(room, seeds, rng), filling, shadow]))
+    share = min(1.0, (cap - len(on_ground)) / max(sum(map(len, bodies)), 1))
+    bodies = [_at_most(int(share * len(seeds)), seeds, rng) for seeds in bodies]
+    bodies[0] = np.concatenate([on_ground, bodies[0]])  # thinned at random, the ground would have holes
+    bodies = [_in_spatial_order(seeds) for seeds in bodies]
 
     seeds, count = np.concatenate(bodies), sum(map(len, bodies))
     if count == 0:
@@ -90,6 +104,15 @@ def seed_gaussians(
     body_ids = torch.from_numpy(np.repeat(np.arange(len(bodies), dtype=np.int32), [len(body) for body in bodies]))
     tensors = {name: torch.tensor(values, dtype=torch.float32) for name, values in params.items()}
     return GaussianParameters(tensors, body_ids)
+
+
+def _tiles(tiling: Tiling, returns: Seeds) -> Seeds:
+    """Each takes the colour and the intensity of the nearest returns."""
+    points = tiling.points()
+    if not len(returns):
+        return returns
+    _, nearest = KDTree(returns[:, :3]).query(points, range(1, min(3, len(returns)) + 1))
+    return np.column_stack([points, returns[nearest, 3:].mean(axis=1)])
 
 
 def _carved(guessed: Seeds, sky_seeds: int, log: DriveLog, sky: SkyMasks) -> Seeds:
@@ -133,21 +156,30 @@ def _usable_pixels(image: ImageCapture) -> UInt8[np.ndarray, "H W 3"]:
 
 
 def _lidar_seeds(
-    log: DriveLog, actors: tuple[Track, ...], config: SeedingConfig, load: Load, rng: np.random.Generator
+    log: DriveLog,
+    actors: tuple[Track, ...],
+    config: SeedingConfig,
+    ground: Ground | None,
+    load: Load,
+    rng: np.random.Generator,
 ) -> list[Seeds]:
-    """For the static world, then for each actor. A return belongs to the box that held it when it was measured."""
-    bodies: list[list[Seeds]] = [[np.empty((0, 7))] for _ in range(1 + len(actors))]
+    """For smooth ground, for the rest of the static world, then for each actor. A return belongs to the box that
+    held it when it was measured."""
+    bodies: list[list[Seeds]] = [[np.empty((0, 7))] for _ in range(2 + len(actors))]
     for capture in log.sweeps:
         points, times, intensities = _returns(capture, log)
         images = sorted(log.images, key=lambda image: abs(image.time - capture.time))[: 2 * len(log.cameras)]
-        for track, seeds in zip(actors, bodies[1:], strict=True):
+        for track, seeds in zip(actors, bodies[2:], strict=True):
             inside, local = inside_box(track, points, times, BOX_PADDING)
             seeds.append(_coloured(local, intensities[inside], track, log, images, load)[0])
             points, times, intensities = points[~inside], times[~inside], intensities[~inside]
         static, seen = _coloured(points, intensities, None, log, images, load)
         ranges = np.linalg.norm(points - log.world_from_sensor(capture)[:3, 3], axis=1)
         weights = ranges**config.range_preference * np.where(seen, config.view_preference, 1)
-        bodies[0].append(_at_most(config.lidar_points // len(log.sweeps), static, rng, weights))
+        floor = ground.height_at(points[:, :2], smooth_only=True) if ground else np.nan
+        level = np.abs(points[:, 2] - floor) < ON_GROUND
+        bodies[0].append(_at_most(config.ground_points // len(log.sweeps), static[level], rng))
+        bodies[1].append(_at_most(config.lidar_points // len(log.sweeps), static[~level], rng, weights[~level]))
     return [np.concatenate(seeds) for seeds in bodies]
 
 

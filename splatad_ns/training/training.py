@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from splatad_ns.drive.attachments import attach
+from splatad_ns.drive.ground import Ground
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
 from splatad_ns.drive.movers import find_movers
 from splatad_ns.drive.registration import register
@@ -19,21 +20,22 @@ from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.scene import RenderedImage, Scene
 from splatad_ns.sensors import Camera
+from splatad_ns.training.actors import InBoxes
 from splatad_ns.training.blind_spots import seed_blind_spots
+from splatad_ns.training.budget import capture_weights
 from splatad_ns.training.cache import CaptureCache
-from splatad_ns.training.config import LossConfig, TrainingConfig
-from splatad_ns.training.densification import Densification, keep_in_boxes
+from splatad_ns.training.config import TrainingConfig
+from splatad_ns.training.densification import Densification
 from splatad_ns.training.losses import ClearSky, Losses, LossTerm, Penalties, Reconstruction
 from splatad_ns.training.optimizers import Optimizers
 from splatad_ns.training.planar import PlanarRegulariser
+from splatad_ns.training.road import RoadSurface, Tiling
 from splatad_ns.training.seeding import seed_gaussians
 from splatad_ns.training.sky_masks import SkyMasks
 from splatad_ns.training.targets import ImageTarget, image_target
 
 SMALLEST_SIDE = 16
 """Pixels below which the resolution schedule does not shrink an image."""
-BOX_STEPS = 10
-"""Steps between the times at which actors' Gaussians are put back in their boxes."""
 
 
 def seed_scene(
@@ -46,7 +48,8 @@ def seed_scene(
         found = find_movers(log, (*recording.actors, *recording.parked))
         recording = replace(recording, actors=attach(recording.actors, found))
     cap, channels = config.densification.max_gaussians, scene_config.feature_channels
-    gaussians = seed_gaussians(log, recording.actors, config.seeding, cap, channels, seed, scene_config.sky_map)
+    tiling = _tiling(log, recording, config)
+    gaussians = seed_gaussians(log, recording.actors, config.seeding, cap, channels, seed, scene_config.sky_map, tiling)
     torch.manual_seed(seed)
     scene = Scene(scene_config, recording, gaussians)
     if scene_config.blind_spots:
@@ -68,11 +71,13 @@ class Training:
         extra_losses: Iterable[LossTerm] = (),
     ) -> None:
         self.scene, self.log, self.config, self.steps, self.seed = scene, log, config, steps, seed
-        self.terms = [term.to(scene.device) for term in (*_loss_terms(scene, log, config.losses), *extra_losses)]
+        self.terms = [term.to(scene.device) for term in (*_loss_terms(scene, log, config), *extra_losses)]
         if len({type(term).__name__ for term in self.terms}) < len(self.terms):
             raise ValueError("Each loss term needs a class name of its own, under which its state is stored.")
         self.optimizers = Optimizers(scene, self.terms, config)
         self.densification = Densification(scene.gaussians, config.densification, steps, len(log.captures))
+        weights = capture_weights(log) if config.thin_standing else np.ones(len(log.captures))
+        self._weights = weights / weights.max()
         self.cache = CaptureCache(log.captures, config.cache_gigabytes * 1e9)
         self._shrunk = functools.cache(lambda factor: _shrunk(log, factor, scene.device))
         self._follow_gaussians()
@@ -87,15 +92,21 @@ class Training:
             losses |= self.optimizers.step(step / self.steps, self.densification.noise)
             if self.densification.update(self.optimizers.by_name, step, image):
                 self._follow_gaussians()
-            if self.config.keep_in_boxes and (self.steps - 1 - step) % BOX_STEPS == 0:
-                keep_in_boxes(self.scene.gaussians, self.scene.recording.actors)
+            with torch.no_grad():
+                for term in self.terms:
+                    term.constrain(self.scene, self.steps - 1 - step)
         return {name: value.detach() for name, value in losses.items()}
 
     def capture(self, step: int) -> ImageCapture | SweepCapture:
-        """The capture of a step. Each epoch takes every image and sweep once, in an order of its own."""
-        captures = self.log.captures
-        epoch, place = divmod(step, len(captures))
-        return captures[np.random.default_rng([self.seed, epoch]).permutation(len(captures))[place]]
+        """The capture of a step. Each epoch takes every image and sweep once, in an order of its own, but only a part
+        of those that count for less."""
+        weights = self._weights
+        epoch, place = divmod(step, length := round(weights.sum()))
+        rng = np.random.default_rng([self.seed, epoch])
+        order = rng.permutation(len(weights))
+        # Systematic sampling: the captures are laid end to end, each as long as its weight, and met at even strides.
+        ends = weights[order].cumsum() * (length / weights.sum())
+        return self.log.captures[order[np.searchsorted(ends[:-1], place + rng.uniform(0.001, 0.999))]]
 
     def state_dict(self) -> dict[str, Any]:
         """What resuming needs besides the scene."""
@@ -155,13 +166,29 @@ class Training:
             term.follow(self.scene)
 
 
-def _loss_terms(scene: Scene, log: DriveLog, weights: LossConfig) -> Iterator[LossTerm]:
+def _loss_terms(scene: Scene, log: DriveLog, config: TrainingConfig) -> Iterator[LossTerm]:
+    weights = config.losses
     yield Reconstruction(weights)
     yield Penalties(weights)
     if scene.sky and weights.sky:
         yield ClearSky(SkyMasks(replace(log, ego=scene.recording.ego)), weights.sky)
+    if tiling := _tiling(log, scene.recording, config):
+        yield RoadSurface(tiling, weights)
+    if config.keep_in_boxes:
+        yield InBoxes()
     if weights.normals or weights.planes:
         yield PlanarRegulariser(log, scene.recording, weights)
+
+
+def _tiling(log: DriveLog, recording: Recording, config: TrainingConfig) -> Tiling | None:
+    """Under a low cap, the ground has its share of the Gaussians as a coarser grid."""
+    log, seeding = replace(log, ego=recording.ego), config.seeding
+    wanted = (
+        seeding.ground_points + seeding.lidar_points + seeding.stereo_points + seeding.near_points + seeding.far_points
+    )
+    count = int(seeding.ground_points * min(config.densification.max_gaussians / max(wanted, 1), 1))
+    ground = Ground.of(log, recording.actors) if count else None
+    return ground and Tiling(ground, log, count)
 
 
 def _shrunk(log: DriveLog, factor: int, device: torch.device) -> dict[tuple[str, int], tuple[Camera, Tensor | None]]:

@@ -7,10 +7,12 @@ from hall import pose, trajectory
 
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.attachments import attach
+from splatad_ns.drive.drive_json.reader import read_drive
 from splatad_ns.drive.log import Track
 from splatad_ns.drive.movers import find_movers
+from splatad_ns.drive.registration import register
 from splatad_ns.drive.selection import split
-from splatad_ns.drive.tracks import moving_tracks
+from splatad_ns.drive.tracks import extend, moving_tracks
 
 HIDDEN = "overtaking-0"
 
@@ -66,3 +68,19 @@ def test_a_mover_that_only_keeps_near_an_actor_stays_its_own(beside, faster):
     car = Track("car", "car", (4, 2, 1.5), trajectory(lambda t: pose((10 * t, 0, 0)), times))
     other = replace(car, id="other", trajectory=trajectory(lambda t: pose(((10 + faster) * t, beside, 0)), times))
     assert attach([car], [other]) == (car, other)
+
+
+def test_a_vehicle_that_was_found_in_pieces_becomes_one_with_the_longest_track():
+    cab = Track("cab", "unlabelled", (2.5, 2.5, 3), trajectory(lambda t: pose((20 * t, 0, 0)), np.linspace(0, 2, 11)))
+    path = trajectory(lambda t: pose((20 * t - 8, 0, 0)), np.linspace(1, 2, 6))
+    (truck,) = attach([], [replace(cab, id="trailer", size=(13, 2.5, 3), trajectory=path), cab])
+    assert truck.size[0] == pytest.approx(15.75) and truck.trajectory.covers(0.1)
+
+
+def test_the_oncoming_articulated_truck_on_the_highway_is_followed_at_its_speed(test_data):
+    """Its flat side is 16 m long, and would fit anywhere along itself."""
+    log = split(read_drive(test_data / "aimotive/drive.json"))[0]
+    found = attach([], find_movers(register(log), [extend(track, 1.0) for track in log.tracks]))
+    truck = max(found, key=lambda track: track.size[0])
+    speeds = np.linalg.norm(truck.trajectory.velocities_at(truck.trajectory.times[1:-1])[:, :3], axis=1)
+    assert 15.5 < truck.size[0] < 18 and np.abs(speeds - 24).max() < 1.5

@@ -17,7 +17,9 @@ from splatad_ns.training.training import Training, seed_scene
 @pytest.fixture(scope="module")
 def seeded():
     log, config = Demo(frames=3, width=48, height=32, cameras=1, beams=8, columns=160).read(), preset("small").training
-    config.seeding = replace(config.seeding, lidar_points=1500, stereo_points=0, near_points=50, far_points=50)
+    config.seeding = replace(
+        config.seeding, lidar_points=1000, ground_points=500, stereo_points=0, near_points=50, far_points=50
+    )
     config.densification.max_gaussians = 2500
     return seed_scene(log, log.span, preset("small").scene, config), log, config
 

@@ -6,6 +6,7 @@ import sys
 import pytest
 import yaml
 
+from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.formats.settings import flattened
 from splatad_ns.plugin.messages import RunError
 from splatad_ns.plugin.methods import splatad_small
@@ -52,3 +53,18 @@ def test_a_value_beyond_its_fields_limit_is_refused_from_python_too(config):
     config.pipeline.model.training.seeding.opacity = 1.5
     with pytest.raises(RunError, match=r"seeding\.opacity is 1\.5"):
         config.follow_recipe()
+
+
+def test_a_long_log_sizes_what_was_not_given_and_a_resumed_run_keeps_its_sizes(config):
+    log = Demo(frames=120, cameras=1, speed=20).read()
+    resumed = copy.deepcopy(config)
+    config.pipeline.model.training.seeding.stereo_points = 40_000
+    config.follow_recipe()
+    config.follow_log(log)
+    training = config.pipeline.model.training
+    assert config.max_num_iterations == 240 * 27 and training.densification.max_gaussians > 1_000_000
+    assert training.seeding.lidar_points > 400_000 and training.seeding.stereo_points == 40_000
+
+    resumed.follow_recipe()
+    resumed.follow(config.flags())
+    assert resumed.flags() == config.flags()

@@ -1,6 +1,7 @@
 """The lidar's own opacity, the sky's map, the drift of exposure and glare."""
 
 import json
+import math
 from dataclasses import replace
 
 import pytest
@@ -49,15 +50,26 @@ def test_exposure_changes_the_images_near_its_knot_and_no_sweep():
     assert torch.equal(photograph(scene, 1.5).rgb, late) and torch.equal(ranges(scene), sweep)
 
 
+def test_a_flat_field_stays_with_its_lens_and_another_lens_gets_its_mean():
+    scene = stage([[10, 0, 0]], [50.0], flat_field=True, half_precision=False)
+    other, viewpoint = replace(CAMERA, name="other", fx=60), scene.rig.viewpoint(CAMERA.name, 0.4)
+    before, wider = photograph(scene, 0.4).unclipped, scene.render_camera(other, viewpoint).unclipped
+    scene.flat_field.log_gains.data[..., :8] = math.log(0.25)
+    gains = photograph(scene, 0.4).unclipped / before
+    assert [gains[32, 20, 0].item(), gains[32, 76, 0].item()] == pytest.approx([0.25, 1], abs=0.02)
+    torch.testing.assert_close(scene.render_camera(other, viewpoint).unclipped, wider / 2, atol=0.01, rtol=0)
+
+
 def test_glare_brightens_its_own_corner_of_its_own_camera_around_its_own_time():
     scene = stage([[10, 0, 0]], [2.0], glare=True, half_precision=False)
-    other, viewpoint = replace(CAMERA, name="other"), scene.rig.viewpoint(CAMERA.name, 0.4)
+    other, viewpoint = replace(CAMERA, name="other", fx=60), scene.rig.viewpoint(CAMERA.name, 0.4)
     before, unnamed = [photograph(scene, time).rgb for time in (0.4, 0.5, 0.6)], scene.render_camera(other, viewpoint)
     scene.glare.logits.data[0, 2, :, 0, 0] = 0
     gains = [photograph(scene, time).rgb - rgb for time, rgb in zip((0.4, 0.5, 0.6), before, strict=True)]
     assert [gain[0, 0, 0].item() for gain in gains] == pytest.approx([0.47, 0.235, 0], abs=0.01)
     assert gains[0][22:].abs().max() < 1e-6 and gains[0][:, 14:].abs().max() < 1e-6
     assert torch.equal(scene.render_camera(other, viewpoint).rgb, unnamed.rgb)
+    assert torch.equal(scene.render_camera(replace(CAMERA, name="twin"), viewpoint).rgb, photograph(scene, 0.4).rgb)
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -65,7 +77,7 @@ def test_a_file_from_before_the_options_renders_as_it_did(version):
     scene = stage([[10, 0, 0]], [2.0], half_precision=False)
     text, tensors = pack(scene)
     header = json.loads(text) | {"version": version}
-    for name in ("deformation", "lidar_opacity", "exposure_drift", "sky_map", "glare"):
+    for name in ("deformation", "lidar_opacity", "exposure_drift", "sky_map", "glare", "flat_field"):
         del header["config"][name]
     if version == 1:
         del header["config"]["half_precision"]

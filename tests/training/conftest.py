@@ -20,7 +20,9 @@ def drive():
 @pytest.fixture
 def config():
     config = preset("small").training
-    config.seeding = replace(config.seeding, lidar_points=5000, stereo_points=600, near_points=100, far_points=100)
+    config.seeding = replace(
+        config.seeding, lidar_points=3500, ground_points=1500, stereo_points=600, near_points=100, far_points=100
+    )
     config.seeding.actor_points, config.densification.max_gaussians = 20, 6500
     config.correct_trajectory = False
     return config

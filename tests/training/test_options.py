@@ -12,8 +12,8 @@ import torch
 from splatad_ns.formats.settings import flattened
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.file import pack, unpack
+from splatad_ns.training.actors import MARGIN, InBoxes
 from splatad_ns.training.config import LossConfig, TrainingConfig
-from splatad_ns.training.densification import MARGIN, keep_in_boxes
 from splatad_ns.training.losses import overshoot
 from splatad_ns.training.planar import SHARES, PlanarRegulariser
 from splatad_ns.training.presets import PAPER, follow_paper, preset
@@ -74,7 +74,8 @@ def test_only_the_actors_strays_are_put_back(drive, config):
     means[stray, 0] = 100
     expected = means.clone()
     expected[stray, 0] = scene.recording.actors[0].size[0] / 2 + MARGIN[0]
-    keep_in_boxes(scene.gaussians, scene.recording.actors)
+    with torch.no_grad():
+        InBoxes().constrain(scene, steps_left=0)
     torch.testing.assert_close(means, expected)
 
 

@@ -68,7 +68,7 @@ def test_a_step_has_the_cpus_losses_and_gradients(
 @pytest.mark.parametrize("variant", ["mcmc", "adaptive"])
 def test_a_run_with_every_option_learns_and_densifies(log: DriveLog, variant: str, record_property: Record) -> None:
     scene_config, config = replace(preset("default").scene, lidar_opacity=True, sky_map=True), preset("small").training
-    config.seeding = replace(config.seeding, lidar_points=10_000, stereo_points=1000)
+    config.seeding = replace(config.seeding, lidar_points=7000, ground_points=3000, stereo_points=1000)
     config.losses = replace(config.losses, range=0.1, line_of_sight=0.1, normals=0.01, planes=0.01)
     config.densification.strategy = "mcmc" if variant == "mcmc" else "adaptive"
     config.keep_in_boxes = config.optimize_capture_poses = True

@@ -73,6 +73,7 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
     first_frame: null
     fps_reset_every: 0
     hold_out_every: 2
+    hold_out_rings: false
     images_on_gpu: false
     last_frame: null
     masks_on_gpu: false
@@ -82,6 +83,7 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
     sensors: null
     train_cameras_sampling_seed: 0
     train_cameras_sampling_strategy: null
+    validation: false
   model: !!python/object:splatad_ns.plugin.model.SplatADModelConfig
     _target: !!python/name:splatad_ns.plugin.model.SplatADModel ''
     collider_params: null
@@ -100,10 +102,11 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
       embedding_channels: 8
       exposure_drift: true
       feature_channels: 13
+      flat_field: true
       glare: true
       half_precision: true
       lidar_decoder_width: 4
-      lidar_opacity: false
+      lidar_opacity: true
       lidar_range: median
       lidar_rolling_shutter: true
       sensor_embeddings: true
@@ -122,13 +125,15 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
         strategy: mcmc
       find_movers: true
       half_size_until: 0.2
-      keep_in_boxes: false
+      keep_in_boxes: true
       losses: !!python/object:splatad_ns.training.config.LossConfig
         agreement: 0.15
         angular_velocity: 1.0e-05
         clear_margin: 0.8
         clipped_pixels: true
         deformation: 0.3
+        exposure: 0.03
+        flat_field: 0.1
         glare: 0.05
         intensity: 1.0
         kept_rays: 1.0
@@ -194,6 +199,11 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
           peak: 0.01
           settled: 1.0
           warm_up: 0.0
+        flat_field: !!python/object:splatad_ns.training.config.Rate
+          decay: 0.1
+          peak: 0.03
+          settled: 1.0
+          warm_up: 0.0
         glare: !!python/object:splatad_ns.training.config.Rate
           decay: 0.2
           peak: 0.1
@@ -226,12 +236,12 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
           warm_up: 0.0
         rig_shifts: !!python/object:splatad_ns.training.config.Rate
           decay: 0.01
-          peak: 0.0002
+          peak: 0.001
           settled: 1.0
           warm_up: 0.03333333333333333
         rig_turns: !!python/object:splatad_ns.training.config.Rate
           decay: 0.01
-          peak: 4.0e-05
+          peak: 0.0002
           settled: 1.0
           warm_up: 0.03333333333333333
         scales: !!python/object:splatad_ns.training.config.Rate
@@ -241,7 +251,7 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
           warm_up: 0.0
         sky: !!python/object:splatad_ns.training.config.Rate
           decay: 0.2
-          peak: 0.005
+          peak: 0.015
           settled: 1.0
           warm_up: 0.0
       seeding: !!python/object:splatad_ns.training.config.SeedingConfig
@@ -250,16 +260,19 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
         carve: true
         far_points: 100
         follow_surfaces: true
+        ground_points: 60000
         informed_features: true
-        lidar_points: 180000
+        lidar_points: 130000
         mirror_actors: true
         near_points: 1000
         opacity: 0.5
         random_colours: false
         range_preference: 1.0
         scale: 0.7
+        shadows: true
         stereo_points: 40000
         view_preference: 2.0
+      thin_standing: true
 preset: small
 project_name: nerfstudio-project
 prompt: null

@@ -1,0 +1,113 @@
+"""The road as a closed, smooth surface: discs that tile the ground, and are kept on it while they learn its look."""
+
+import math
+
+import numpy as np
+import torch
+from jaxtyping import Float, Float64, Int64
+from scipy.spatial import KDTree
+from torch import Tensor
+from torch.linalg import cross
+from torch.nn.functional import normalize
+
+from splatad_ns.drive.ground import Ground
+from splatad_ns.drive.log import DriveLog
+from splatad_ns.geometry.motion import quaternion_product, quaternion_to_matrix
+from splatad_ns.scene.rig import Viewpoint
+from splatad_ns.scene.scene import Scene
+from splatad_ns.training.config import LossConfig
+from splatad_ns.training.losses import Losses, LossTerm
+
+DOUBLING = 7.0
+"""Metres from the vehicle's path at which the discs lie twice as far apart as on it."""
+LEVEL_STEP = math.sqrt(2)
+"""The ratio between the spacings of two successive grids."""
+ON_GROUND, LEVEL = 0.04, 0.9
+"""Metres from the ground, and the cosine of the tilt against it, within which a Gaussian is one of its discs."""
+PLAY, THICKNESS, WIDEST = 0.01, 0.1, 1.0
+"""Metres by which a disc may leave the ground; and its greatest scales across it and along it, in spacings."""
+REWARD = 1.5
+"""Times MCMC's penalties. Those would fade and shrink the discs that no ray meets, and leave holes."""
+EVERY = 4
+"""Steps between the times at which the discs are put back."""
+
+
+class Tiling:
+    """About `count` places on the ground, which lie closer together near the vehicle's path."""
+
+    def __init__(self, ground: Ground, log: DriveLog, count: int) -> None:
+        self.ground = ground
+        self._path = KDTree(log.ego.at(np.linspace(*log.span, 1000))[:, :2, 3])
+        cells = np.argwhere(ground.known) * ground.cell + ground.corner
+        self._growth = np.zeros(ground.known.shape, np.float32)
+        self._growth[ground.known] = 1 + self._path.query(cells)[0] / DOUBLING
+        self._finest = ground.cell * math.sqrt((self._growth[ground.known] ** -2.0).sum() / count)
+
+    def spacing_at(self, places: Float64[np.ndarray, "N 2"]) -> Float64[np.ndarray, " N"]:
+        """Metres between neighbours around these x and y."""
+        return self._finest * (1 + self._path.query(places)[0] / DOUBLING)
+
+    def points(self) -> Float64[np.ndarray, "N 3"]:
+        """The places, on square grids whose spacings grow in steps."""
+        ground, found = self.ground, []
+        cells = np.argwhere(ground.known) * ground.cell + ground.corner
+        levels = np.rint(np.log(self._growth[ground.known]) / math.log(LEVEL_STEP))
+        for level in np.unique(levels):
+            spacing, corners = self._finest * LEVEL_STEP**level, cells[levels == level] - ground.cell / 2
+            side = math.ceil(ground.cell / spacing)
+            nodes = spacing * (np.ceil(corners / spacing)[:, None] + np.argwhere(np.ones((side, side))))
+            found.append(nodes[(nodes < corners[:, None] + ground.cell).all(axis=2)])
+        places = np.concatenate(found)
+        points = np.column_stack([places, ground.height_at(places)])
+        return points[np.isfinite(points[:, 2])]
+
+
+class RoadSurface(LossTerm):
+    """Discs are assigned to the ground anew only when densification has changed them, so the assignment is state."""
+
+    rows: Int64[Tensor, " M"]
+    planes: Float[Tensor, "M 4"]
+    """A unit normal, and the plane's distance from the origin along it."""
+    ceilings: Float[Tensor, "M 3"]
+    """The greatest logarithmic scales."""
+
+    def __init__(self, tiling: Tiling, weights: LossConfig) -> None:
+        super().__init__()
+        self.tiling, self.weights = tiling, weights
+
+    def follow(self, scene: Scene) -> None:
+        """Finds the static Gaussians that lie flat on smooth ground."""
+        params, ground = scene.gaussians.params, self.tiling.ground
+        means = params["means"].detach().cpu().double().nan_to_num().numpy()
+        lifts = means[:, 2] - ground.height_at(means[:, :2], smooth_only=True)
+        rows = np.flatnonzero((scene.gaussians.body_ids.cpu().numpy() == 0) & (np.abs(lifts) < ON_GROUND))
+        normals = ground.normals_at(means[rows, :2])
+        axes = quaternion_to_matrix(params["quats"].detach().cpu()[rows])[:, :, 0].numpy()
+        level = np.abs((axes * normals).sum(axis=1)) > LEVEL
+        rows, normals = rows[level], normals[level]
+        offsets = (normals * means[rows]).sum(axis=1) - normals[:, 2] * lifts[rows]
+        ceilings = np.log(np.outer(self.tiling.spacing_at(means[rows, :2]), (THICKNESS, WIDEST, WIDEST)))
+        self.register_buffer("rows", torch.tensor(rows, device=scene.device))
+        for name, values in (("planes", np.column_stack([normals, offsets])), ("ceilings", ceilings)):
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32, device=scene.device))
+
+    def of_scene(self, scene: Scene, viewpoint: Viewpoint, step: int) -> Losses:
+        """How much of the discs' full opacity and size is missing."""
+        params, weights = scene.gaussians.params, self.weights
+        clear = (-params["opacities"].index_select(0, self.rows)).sigmoid().sum()
+        small = (self.ceilings.exp() - params["scales"].index_select(0, self.rows).exp()).sum() / 3
+        return {"road": REWARD / len(scene.gaussians) * (weights.opacity * clear + weights.scale * small)}
+
+    def constrain(self, scene: Scene, steps_left: int) -> None:
+        """Lays each disc back on its plane, and within its greatest scales."""
+        if steps_left % EVERY:
+            return
+        params, normals = scene.gaussians.params, self.planes[:, :3]
+        means, quats, scales = (params[name].index_select(0, self.rows) for name in ("means", "quats", "scales"))
+        lifts = (means * normals).sum(dim=1, keepdim=True) - self.planes[:, 3:]
+        axes = quaternion_to_matrix(quats)[:, :, 0]
+        cosines = (axes * normals).sum(dim=1, keepdim=True)
+        levelling = normalize(torch.cat([1 + cosines.abs(), cross(axes, normals) * cosines.sign()], dim=1))
+        params["means"].index_copy_(0, self.rows, means - normals * (lifts - lifts.clamp(-PLAY, PLAY)))
+        params["quats"].index_copy_(0, self.rows, quaternion_product(levelling, quats))
+        params["scales"].index_copy_(0, self.rows, scales.minimum(self.ceilings))
