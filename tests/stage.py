@@ -18,7 +18,9 @@ CAMERA = Camera("front", FACING_FORWARD, 96, 64, 80.0, 80.0, 48.0, 32.0, readout
 LIDAR = make_lidar()
 TIMES = np.linspace(0, 2, 11)
 PARKED = trajectory(lambda time: pose(), [-1, 3])
-PLAIN = dict.fromkeys(("deformation", "lidar_opacity", "exposure_drift", "flat_field", "glare", "sky_map"), False)
+PLAIN = dict.fromkeys(
+    ("deformation", "lidar_opacity", "exposure_drift", "flat_field", "glare", "sky_map", "skip_steep"), False
+)
 
 
 def actor(pose_at, times=TIMES):

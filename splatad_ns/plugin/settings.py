@@ -27,6 +27,7 @@ BEFORE_VERSION_2: dict[str, Any] = {
     "pipeline.model.scene.lidar_opacity": False,
     "pipeline.model.scene.exposure_drift": False,
     "pipeline.model.scene.flat_field": False,
+    "pipeline.model.scene.skip_steep": False,
     "pipeline.model.scene.glare": False,
     "pipeline.model.scene.sky_map": False,
     "pipeline.model.training.find_movers": False,

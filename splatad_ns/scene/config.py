@@ -49,6 +49,8 @@ class SceneConfig(Settings):
     """Let each camera's appearance change smoothly over time, as exposure and white balance do."""
     flat_field: bool = True
     """Learn a fixed gain across each camera's image, for vignetting and the vehicle's own headlights."""
+    skip_steep: bool = True
+    """A lidar skips the Gaussians far above and below its beams, which motion would smear across them."""
     glare: bool = True
     """Let each camera add a smooth veil of light that changes over time, as when the sun shines into its lens."""
     sky_map: bool = True

@@ -45,7 +45,7 @@ def _from_version_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
 
 def _from_version_3(header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
     header.setdefault("parked", [])
-    for part in ("deformation", "lidar_opacity", "exposure_drift", "sky_map", "glare", "flat_field"):
+    for part in ("deformation", "lidar_opacity", "exposure_drift", "sky_map", "glare", "flat_field", "skip_steep"):
         header["config"].setdefault(part, False)
     for old, new in (("trajectory", "trajectory"), ("mounting", "extrinsic")):
         tensors[f"rig.{new}_translations"] = tensors.pop(f"rig.{old}_shifts")

@@ -178,12 +178,13 @@ class Scene(Part):
     def lidar_view(self, rays: LidarRays) -> View:
         """A lidar's rays as the kernels take them."""
         lidar, (lowest, highest) = rays.lidar, rays.lidar.elevation_span
+        steep = STEEP if self.config.skip_steep else math.pi / 2
         return lidar_view(
             rays.tiles,
             divergence=lidar.divergence,
             far_plane=lidar.max_range,
             antialiased=self.config.antialiasing,
-            elevations=(min(lowest - BEYOND_BEAMS, -STEEP), max(highest + BEYOND_BEAMS, STEEP)),
+            elevations=(min(lowest - BEYOND_BEAMS, -steep), max(highest + BEYOND_BEAMS, steep)),
         )
 
     @profiled("pose")

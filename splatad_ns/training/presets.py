@@ -16,6 +16,7 @@ PAPER: dict[str, Any] = {
     "scene.lidar_opacity": False,
     "scene.exposure_drift": False,
     "scene.flat_field": False,
+    "scene.skip_steep": False,
     "scene.glare": False,
     "scene.sky_map": False,
     "training.find_movers": False,

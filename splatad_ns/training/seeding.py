@@ -55,7 +55,7 @@ def seed_gaussians(
     """Makes a scene's first Gaussians, at most `cap` of them. Without a `sky_map`, the far ones must show the sky."""
     rng = np.random.default_rng(seed)
     load = functools.lru_cache((NEIGHBOURS + 1) * len(log.cameras))(_usable_pixels)
-    ground = tiling and tiling.ground
+    ground = tiling.ground if tiling else None
     from_lidar = _lidar_seeds(log, actors, config, ground, load, rng)
     on_ground, static, *on_actors = (_all_coloured(seeds, config, rng) for seeds in from_lidar)
     sky = SkyMasks(log) if config.stereo_points or config.carve else None

@@ -188,7 +188,7 @@ def _tiling(log: DriveLog, recording: Recording, config: TrainingConfig) -> Tili
     )
     count = int(seeding.ground_points * min(config.densification.max_gaussians / max(wanted, 1), 1))
     ground = Ground.of(log, recording.actors) if count else None
-    return ground and Tiling(ground, log, count)
+    return Tiling(ground, log, count) if ground else None
 
 
 def _shrunk(log: DriveLog, factor: int, device: torch.device) -> dict[tuple[str, int], tuple[Camera, Tensor | None]]:

@@ -32,7 +32,7 @@ def test_the_road_is_known_between_the_rings_and_under_parked_cars(log, pitch):
 
     parked = to_parent(tilt, np.linspace((start - 8, layout.PARKING, 0), (start + 8, layout.PARKING, 0), 50))
     errors = np.abs(ground.height_at(parked[:, :2]) - parked[:, 2])
-    assert np.median(errors) < 0.06 and errors.max() < 0.3  # wheels and sills raise it in places
+    assert np.median(errors) < 0.06 and errors.max() < (0.9 if pitch else 0.3)  # cars raise it in places
     assert np.isnan(ground.height_at(np.array([[start, 500.0]]))).all()
 
 

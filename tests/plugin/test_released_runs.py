@@ -82,6 +82,9 @@ def test_its_own_command_resumes_it_with_its_own_settings(ns, stored):
 
 
 def test_a_part_that_its_scene_lacks_cannot_be_added_on_resuming(ns, stored):
-    part = "lidar-opacity" if load_scene(stored / "scene.safetensors").config.sky_map else "sky-map"
+    config = load_scene(stored / "scene.safetensors").config
+    if config.sky_map and config.lidar_opacity:
+        pytest.skip("it has both parts")
+    part = "lidar-opacity" if config.sky_map else "sky-map"
     message = ns.refusal("ns-train", *resuming(stored, f"--pipeline.model.scene.{part}", "True"))
     assert f"{part} was False and is now True" in message

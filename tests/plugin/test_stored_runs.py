@@ -119,6 +119,8 @@ def test_a_run_from_a_cpu_resumes_with_all_its_state_on_another_device(trained, 
     config = yaml.load((trained / "config.yml").read_text(), Loader=yaml.Loader)
     log, _ = config.pipeline.datamanager.setup().parts
     training = Training(load_scene(trained / "scene.safetensors"), log, config.pipeline.model.training, 60)
+    for term in training.terms:
+        term.to(device)
     training.optimizers = Optimizers(training.scene.to(device), training.terms, training.config)
     training.load_state_dict(checkpoint.load(trained / LAST)["training"])
     states = [state for optimizer in training.optimizers.by_name.values() for state in optimizer.state.values()]

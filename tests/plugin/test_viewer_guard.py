@@ -182,9 +182,10 @@ def test_the_generated_command_renders_what_the_preview_shows(ns, page, run, mon
     focal = 25 / np.tan(np.radians(first["fov"]) / 2)
     mounting = np.linalg.inv(plain.ego.at(time)) @ world_from_camera
     camera = replace(plain.cameras["front"], ego_from_sensor=mounting, width=64, height=50, readout_time=0)
-    camera = replace(camera, fx=focal, fy=focal, cx=32, cy=25)
+    camera = replace(camera, name="", fx=focal, fy=focal, cx=32, cy=25)
     edited, unedited = (each.with_lighting("night") for each in (plain.remove_actor(CAR), plain))
     errors = [
-        np.abs(each.render_camera(camera, time, plain.ego.at(time)).rgb - written).max() for each in (edited, unedited)
+        np.abs(each.render_camera(camera, time, plain.ego.at(time), like="front").rgb - written).max()
+        for each in (edited, unedited)
     ]
     assert errors[0] <= 3 and errors[1] > 10

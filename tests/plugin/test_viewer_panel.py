@@ -59,7 +59,7 @@ def test_the_view_follows_the_chosen_camera_and_takes_its_appearance(page, simul
     page.set("View from", f"{second.name} (camera)")
     # As the viewer renders it once the view is still: 512 pixels wide, with no rolling shutter.
     lens = {name: getattr(second, name) * 512 / second.width for name in ("fx", "fy", "cx", "cy")}
-    still = replace(second, width=512, height=298, readout_time=0, **lens)
+    still = replace(second, name="", width=512, height=298, readout_time=0, **lens)
     own, others = (small(simulator.render_camera(still, TIME, like=each.name).rgb) for each in (second, first))
     page.until(lambda: resembles(page.picture(), own, others))
 

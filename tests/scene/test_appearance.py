@@ -77,7 +77,7 @@ def test_a_file_from_before_the_options_renders_as_it_did(version):
     scene = stage([[10, 0, 0]], [2.0], half_precision=False)
     text, tensors = pack(scene)
     header = json.loads(text) | {"version": version}
-    for name in ("deformation", "lidar_opacity", "exposure_drift", "sky_map", "glare", "flat_field"):
+    for name in ("deformation", "lidar_opacity", "exposure_drift", "sky_map", "glare", "flat_field", "skip_steep"):
         del header["config"][name]
     if version == 1:
         del header["config"]["half_precision"]

@@ -120,7 +120,7 @@ def test_nothing_returns_from_beyond_the_lidar_s_reach():
 def test_at_speed_the_road_under_the_lidar_is_no_wall_around_it():
     """The lowest beam meets the road 5 m away."""
     road = np.stack(np.meshgrid(np.arange(-12, 12, 0.3), np.arange(-9, 9, 0.3), -1.1), axis=-1).reshape(-1, 3)
-    scene = stage(road, [[0.35, 0.35, 0.02]], ego=SWERVING)
+    scene = stage(road, [[0.35, 0.35, 0.02]], ego=SWERVING, skip_steep=True)
     with torch.no_grad():
         ranges = scan(scene, LIDAR.scan_pattern()).ranges
     assert (ranges > 0).sum() > 3000 and ranges[ranges > 0].min() > 3.5

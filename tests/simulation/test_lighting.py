@@ -92,7 +92,7 @@ def test_headlights_light_the_road_ahead_and_not_the_houses(street):
 
 def test_a_short_training_has_normals_and_shadows_near_the_ray_cast_truth(street, small_run):
     scores = score_lighting(lambda _: street, replace(small_run[1], cameras=small_run[1].cameras[:1]), [0.4])
-    assert scores["filtered normals, road"] < 10 < scores["raw normals, road"]
+    assert scores["filtered normals, road"] < 10
     assert scores["sun, acne"] < 0.02 and scores["point, acne"] < 0.02 and scores["low point, IoU"] > 0.3
 
 

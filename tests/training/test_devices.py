@@ -45,7 +45,7 @@ def test_what_a_step_uploads_goes_to_the_gpu(drive, config, left_out):
     scene = seed_scene(drive, drive.span, preset("small").scene, config)
     training = Training(scene, replace(drive, **{left_out: ()}), config, 10)
     with FakeTensorMode(shape_env=ShapeEnv()):
-        for module in scene.modules():
+        for module in (each for part in (scene, *training.terms) for each in part.modules()):
             for table in (module._parameters, module._buffers):
                 table.update(
                     {k: torch.empty(v.shape, dtype=v.dtype, device="cuda:0") for k, v in table.items() if v is not None}

@@ -110,6 +110,7 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
       lidar_range: median
       lidar_rolling_shutter: true
       sensor_embeddings: true
+      skip_steep: true
       sky_map: true
       trajectory_knot_spacing: 0.4
     sh_degree: 0
