@@ -14,6 +14,7 @@ from splatad_ns.drive.motion import deskewed_returns
 from splatad_ns.drive.movers import heights_above_ground
 from splatad_ns.drive.selection import spread
 from splatad_ns.drive.tracks import inside_box
+from splatad_ns.geometry.voxels import voxel_downsample
 
 REACH = 60.0
 """Metres from the lidar within which its returns are used."""
@@ -22,8 +23,13 @@ CELL, MOST_CELLS = 0.25, 16_000_000
 MOST_SWEEPS, FEWEST_RETURNS = 100, 100
 SMOOTHING = (8.0, 3.0, 1.0, 0.4)
 """Metres over which the field is fitted, from coarse to fine. Each round fits what the one before has left."""
-TOLERANCES = (0.3, 0.12, 0.06)
-"""Metres from the field within which a return counts as ground, in successive fits."""
+FITS = ((2, 0.3), (2, 0.15), (3, 0.1), (4, 0.06), (4, 0.06))
+"""How many of those rounds each fit takes, and the metres from it within which a return then counts as ground. The
+first fits are too stiff to climb a car."""
+LOW = 0.3
+"""Metres above the lowest returns around it within which a return may be ground."""
+UPRIGHT = (0.2, 2.0)
+"""A return is on something upright if another lies between so many metres straight above it."""
 ROUGH, ROUGH_SHARE = 0.04, 0.25
 """Ground is not smooth where, for each return within so many metres of the field, so many are farther."""
 WIDEST_GAP = 6.0
@@ -54,8 +60,8 @@ class Ground:
         shape = tuple(np.rint(extent / cell).astype(int) + 1)
         cells = np.ravel_multi_index(np.rint((points[:, :2] - corner) / cell).astype(int).T, shape)
         on_ground = np.ones(len(points), bool)
-        for tolerance in TOLERANCES:
-            heights = _fitted(cells[on_ground], points[on_ground, 2], shape, cell)
+        for rounds, tolerance in FITS:
+            heights = _fitted(cells[on_ground], points[on_ground, 2], shape, cell, rounds)
             on_ground = np.abs(points[:, 2] - heights.flat[cells]) < tolerance
         met = np.bincount(cells[on_ground], minlength=heights.size).reshape(shape) > 0
         known, astray = _closed(met, WIDEST_GAP / 2 / cell), np.abs(points[:, 2] - heights.flat[cells]) > ROUGH
@@ -93,18 +99,29 @@ def _low_returns(log: DriveLog, actors: Sequence[Track]) -> Points:
         for track in actors:
             kept &= ~inside_box(track, points, times, (0.1, 0.1, 0.1))[0]
         if len(points := points[kept]):
-            found.append(points[heights_above_ground(points) < TOLERANCES[0]])
+            found.append(points[(heights_above_ground(points) < LOW) & ~_upright(points)])
     return np.concatenate(found)
 
 
-def _fitted(cells: np.ndarray, z: np.ndarray, shape: tuple[int, ...], cell: float) -> Float32[np.ndarray, "X Y"]:
+def _upright(points: Points) -> Bool[np.ndarray, " N"]:
+    """Which returns share a cell with a wall, a trunk or a car's side. Their lowest is not the ground behind a car."""
+    _, cells = voxel_downsample(points * (1, 1, 0), CELL)
+    lowest = np.full(len(points), np.inf)
+    np.minimum.at(lowest, cells, points[:, 2])
+    rises = points[:, 2] - lowest[cells]
+    return np.bincount(cells, (rises > UPRIGHT[0]) & (rises < UPRIGHT[1]))[cells] > 0
+
+
+def _fitted(
+    cells: np.ndarray, z: np.ndarray, shape: tuple[int, ...], cell: float, rounds: int
+) -> Float32[np.ndarray, "X Y"]:
     """Each cell with returns counts once, by their mean. Where there are none, the coarser fit stands."""
     counts = np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
     means = (np.bincount(cells, z, counts.size).reshape(shape) / counts.clip(min=1)).astype(np.float32)
     met = (counts > 0).astype(np.float32)
     heights = means[tuple(ndimage.distance_transform_edt(counts == 0, return_distances=False, return_indices=True))]
     heights = cv2.GaussianBlur(heights, (0, 0), SMOOTHING[0] / cell)
-    for metres in SMOOTHING[1:]:
+    for metres in SMOOTHING[1:rounds]:
         errors, weights = (cv2.GaussianBlur(each, (0, 0), metres / cell) for each in (met * (means - heights), met))
         heights += errors / (weights + 0.01)
     return heights

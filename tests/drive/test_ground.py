@@ -32,7 +32,10 @@ def test_the_road_is_known_between_the_rings_and_under_parked_cars(log, pitch):
 
     parked = to_parent(tilt, np.linspace((start - 8, layout.PARKING, 0), (start + 8, layout.PARKING, 0), 50))
     errors = np.abs(ground.height_at(parked[:, :2]) - parked[:, 2])
-    assert np.median(errors) < 0.06 and errors.max() < (0.9 if pitch else 0.3)  # cars raise it in places
+    assert np.nanmedian(errors) < 0.03 and np.nanmax(errors) < 0.08 and np.isfinite(errors).mean() > 0.9
+    street = np.stack(np.meshgrid(start + np.arange(-20, 20), np.arange(-13, 14), 0), axis=-1).reshape(-1, 3)
+    street = to_parent(tilt, street)
+    assert np.nanmax(ground.height_at(street[:, :2]) - street[:, 2]) < 0.6  # it climbs no wall and no trunk
     assert np.isnan(ground.height_at(np.array([[start, 500.0]]))).all()
 
 
