@@ -1,4 +1,5 @@
-"""What a perception stack would trip over in a run: returns in the empty lane, and what a removed car leaves behind.
+"""What a perception stack would trip over in a run: returns in the empty lane, in free space and from the sky, and what
+a removed car leaves behind.
 
 python benchmarks/phantoms.py RUN
 """
@@ -8,15 +9,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import binary_erosion
 
+from splatad_ns.drive.free_space import FreeSpace
 from splatad_ns.drive.lane import Lane, road_height
 from splatad_ns.drive.log import DriveLog, SweepCapture, Track
 from splatad_ns.drive.motion import compensate
 from splatad_ns.drive.tracks import inside_box
+from splatad_ns.evaluation.metrics import stand_alone
+from splatad_ns.geometry import Trajectory
 from splatad_ns.plugin.config_file import data_of
 from splatad_ns.sensors import Lidar, Sweep
 from splatad_ns.simulation import Simulator
 from splatad_ns.simulation.sensors import lidar_model
+from splatad_ns.training.carving import DROPPED_REACH
 from splatad_ns.training.sky_masks import SkyMasks
 
 AROUND = (1.0, 0.5, 0.3)
@@ -24,6 +30,10 @@ AROUND = (1.0, 0.5, 0.3)
 CLEARANCE = 0.3
 """Metres at the bottom of a box, which hold the road."""
 FEWEST_RETURNS = 500
+WITNESSES = 5
+"""The real sweeps, nearest in time, whose rays and returns tell whether a simulated return is a phantom."""
+ALONG = (10.0, 20.0, 40.0, 80.0, 1000.0)
+"""Metres along a ray at which it must be in front of the open sky to be aimed at it."""
 
 
 def world_points(simulator: Simulator, lidar: Lidar, sweep: Sweep, time: float) -> tuple[np.ndarray, np.ndarray]:
@@ -65,6 +75,43 @@ def report_lane(simulator: Simulator, log: DriveLog) -> None:
         print(f"Returns in the lane ahead, {name}: {np.mean(counts):.2f} a sweep, at most {max(counts)}")
 
 
+def phantoms_of(points: np.ndarray, ranges: np.ndarray, witnesses: list[FreeSpace]) -> np.ndarray:
+    """Which returns of any lidar lie where real rays passed, away from all real returns."""
+    found = np.any([each.holds(points) for each in witnesses], axis=0)
+    found[found] = stand_alone(points[found], ranges[found], np.concatenate([each.points for each in witnesses]))
+    return found
+
+
+def aimed_at_sky(sweep: Sweep, lidar: Lidar, ego: Trajectory, time: float, log: DriveLog, sky: SkyMasks) -> np.ndarray:
+    """Which rays run in front of the open sky in one of the images nearest in time."""
+    along = [compensate(replace(sweep, ranges=np.full_like(sweep.ranges, r)), lidar, ego, time) for r in ALONG]
+    aimed = np.zeros(len(sweep.ranges), bool)
+    for image in sorted(log.images, key=lambda image: abs(image.time - time))[: len(log.cameras)]:
+        open_sky, votes = binary_erosion(sky.of(image), iterations=2, border_value=1), np.zeros(len(aimed), int)
+        for points in along:
+            seen, pixels = log.pixels_of(points, image)
+            votes[seen] += open_sky[pixels]
+        aimed |= votes == len(ALONG)
+    return aimed
+
+
+def report_new_lidar(simulator: Simulator, log: DriveLog) -> None:
+    log = replace(log, ego=simulator.ego)
+    spaces, sky = {capture: FreeSpace(capture, log.ego, DROPPED_REACH) for capture in log.sweeps}, SkyMasks(log)
+    for left in (0, 3):
+        shifted, counts, skyward = simulator.shift_ego(left=left), [], []
+        for capture in log.sweeps[1::2]:
+            lidar = lidar_model("pandar64", simulator.lidars[capture.sensor.name].ego_from_sensor)
+            sweep = shifted.render_lidar(lidar, capture.time)
+            points, _ = world_points(shifted, lidar, sweep, capture.time)
+            nearest = sorted(log.sweeps, key=lambda other: abs(other.time - capture.time))[:WITNESSES]
+            counts.append(phantoms_of(points, sweep.ranges[sweep.returned], [spaces[each] for each in nearest]).sum())
+            skyward.append(sweep.returned[aimed_at_sky(sweep, lidar, shifted.ego, capture.time, log, sky)])
+        returned = np.concatenate(skyward)
+        print(f"pandar64, {left} m to the left: {np.mean(counts):.1f} phantoms a sweep", end="; ")
+        print(f"{returned.mean():.2%} of the {len(returned):,} rays aimed at the sky return")
+
+
 def report_removals(simulator: Simulator, log: DriveLog) -> None:
     labelled = {track.id: track for track in log.tracks}
     for car in (
@@ -91,5 +138,6 @@ if __name__ == "__main__":
     loaded = Simulator.load(run)
     data = data_of(run, loaded.scene.recording)
     report_lane(loaded, data.log)
+    report_new_lidar(loaded, data.log)
     report_removals(loaded, data.scored)
     report_sky(loaded, data.scored)

@@ -66,11 +66,18 @@ def phantoms(render: Sweep, truth: Sweep, capture: SweepCapture, recording: Reco
     lane = Lane(ego, recording.sensors, road_height(lidar, truth), (capture.time, end))
     suspect = render.returned & ((render.ranges < (1 - SHORT) * truth.ranges) | lane.holds(ours))
     if len(real := theirs[truth.returned]):
-        distances, _ = KDTree(real).query(ours[suspect])
-        _, around = KDTree(real[:, :2]).query(ours[suspect, :2], range(1, min(GROUND_RETURNS, len(real)) + 1))
-        raised = ours[suspect, 2] > real[around, 2].min(axis=1) + CLEARANCE
-        suspect[suspect] = raised & (distances > np.maximum(ALONE, ALONE_SHARE * render.ranges[suspect]))
+        suspect[suspect] = stand_alone(ours[suspect], render.ranges[suspect], real)
     return suspect
+
+
+def stand_alone(
+    points: Float[np.ndarray, "N 3"], ranges: Float[np.ndarray, " N"], real: Float[np.ndarray, "M 3"]
+) -> Bool[np.ndarray, " N"]:
+    """Which simulated returns lie above the ground, and away from all the `real` ones."""
+    distances, _ = KDTree(real).query(points)
+    _, around = KDTree(real[:, :2]).query(points[:, :2], range(1, min(GROUND_RETURNS, len(real)) + 1))
+    raised = points[:, 2] > real[around, 2].min(axis=1) + CLEARANCE
+    return raised & (distances > np.maximum(ALONE, ALONE_SHARE * ranges))
 
 
 @functools.cache
