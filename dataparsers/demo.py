@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
+from typing import Any
 
 from splatad_ns.drive.builtin import BuiltinDrive, generate
 from splatad_ns.drive.builtin.rig import MAX_CAMERAS
@@ -43,6 +44,12 @@ class Demo:
     """The lidar's rings."""
     columns: int = 900
     """The lidar's firings per ring and revolution."""
+    harsh: bool = False
+    """Add a clipped white sky, trees above the lidar's reach, drifting exposure and white balance, and sun flare."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A run whose config.yml lacks `harsh` was trained without it."""
+        vars(self).update({"harsh": False} | state)
 
     @staticmethod
     def recognises(path: Path) -> bool:
@@ -66,4 +73,6 @@ class Demo:
                 raise LogError(f"The built-in drive's --{name} is {value!r}. Give a whole number {allowed}.")
         if not isinstance(self.speed, Real) or not 0 <= self.speed <= _TOP_SPEED:
             raise LogError(f"The built-in drive's --speed is {self.speed!r}. Give 0 to {_TOP_SPEED:g} m/s.")
-        return generate(speed=self.speed, **{name: getattr(self, name) for name in _WHOLE_NUMBERS})
+        if not isinstance(self.harsh, bool):
+            raise LogError(f"The built-in drive's --harsh is {self.harsh!r}. Give True or False.")
+        return generate(speed=self.speed, harsh=self.harsh, **{name: getattr(self, name) for name in _WHOLE_NUMBERS})

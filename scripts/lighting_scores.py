@@ -10,7 +10,7 @@ import torch
 from jaxtyping import Bool, Float
 from scipy.ndimage import binary_dilation, binary_erosion
 
-from splatad_ns.drive.builtin import SUN, BuiltinDrive, View, cast_camera, cast_rays
+from splatad_ns.drive.builtin import BuiltinDrive, View, cast_camera, cast_rays
 from splatad_ns.drive.builtin.layout import KERB
 from splatad_ns.geometry import to_parent
 from splatad_ns.lighting.frustum import dot, vector
@@ -73,7 +73,7 @@ class Truth:
 
 def trial_lights(drive: BuiltinDrive, time: float) -> dict[str, Directional | Point]:
     """The drive's own sun, a lamp over the road ahead, and two lights that graze the road."""
-    azimuth, elevation = angles_of(SUN)
+    azimuth, elevation = angles_of(drive.world.sun)
     ego = drive.ego.at(time)
     return {
         "sun": Directional(azimuth_deg=azimuth, elevation_deg=elevation),

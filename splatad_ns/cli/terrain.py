@@ -181,6 +181,8 @@ class Scan:
     """A new .las or .laz file."""
     seed: int = 0
     """That of the drive."""
+    harsh: bool = False
+    """Scan the harsh drive's street, with its tall trees and low sun."""
 
     def run(self) -> None:
         """Scans the street and writes the tile."""
@@ -190,7 +192,7 @@ class Scan:
 
         with needing_extra("terrain", "Aerial lidar"):
             from splatad_ns.terrain.build.tiles import write_tile
-        scan = scan_from_above(self.seed)
+        scan = scan_from_above(self.seed, harsh=self.harsh)
         write_tile(self.output, scan.positions, scan.classes, scan.colours)
         say(f"Scanned {len(scan.positions):,} points: {self.output}")
 

@@ -88,3 +88,7 @@ def test_a_part_that_its_scene_lacks_cannot_be_added_on_resuming(ns, stored):
     part = "lidar-opacity" if config.sky_map else "sky-map"
     message = ns.refusal("ns-train", *resuming(stored, f"--pipeline.model.scene.{part}", "True"))
     assert f"{part} was False and is now True" in message
+
+
+def test_it_cannot_be_resumed_on_the_harsh_drive(ns, stored):
+    assert "harsh" in ns.refusal("ns-train", *resuming(stored), "--harsh", "True")

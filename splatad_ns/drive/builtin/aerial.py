@@ -31,7 +31,11 @@ class AerialScan:
 
 
 def scan_from_above(
-    seed: int, low: tuple[float, float] = (-90, -80), high: tuple[float, float] = (110, 80), density: float = 6.0
+    seed: int,
+    low: tuple[float, float] = (-90, -80),
+    high: tuple[float, float] = (110, 80),
+    density: float = 6.0,
+    harsh: bool = False,
 ) -> AerialScan:
     """First returns between two corners, `density` to a square metre. It was flown on a day without traffic."""
     rng, middle = np.random.default_rng([seed, 1]), np.append(np.add(low, high) / 2, 0)
@@ -41,7 +45,7 @@ def scan_from_above(
     directions = np.stack([0 * slants, slants, -np.ones(count)]) / np.hypot(slants, 1)
     origins = aims.T + directions * (_CEILING / directions[2])
     rays = Rays(origins.astype(np.float32), directions.astype(np.float32), np.zeros(count, int))
-    posed = pose_world(World(seed), middle, np.zeros(1), spread=(high[0] - low[0]) / 2)
+    posed = pose_world(World(seed, harsh=harsh), middle, np.zeros(1), spread=(high[0] - low[0]) / 2)
     hits = trace(posed, rays)
 
     light = radiance(posed, rays, hits, sunlit(posed, hits), np.full(count, 0.2 / _CEILING, np.float32))

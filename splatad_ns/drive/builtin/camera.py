@@ -7,6 +7,7 @@ from jaxtyping import Bool, Float32, Int64, UInt8
 from scipy.ndimage import convolve1d
 
 from splatad_ns.drive.builtin.daylight import radiance, sunlit
+from splatad_ns.drive.builtin.harsh_camera import develop_harshly
 from splatad_ns.drive.builtin.hits import trace
 from splatad_ns.drive.builtin.intersect import dot
 from splatad_ns.drive.builtin.rig import colour_gain
@@ -52,7 +53,9 @@ def cast_camera(world: World, camera: Camera, ego: Trajectory, time: float) -> V
     layers = zip(*(_cast_band(exposure, band) for band in bands), strict=True)
     colours, depth, normals, shapes, lit = (np.concatenate(layer, -2) for layer in layers)
     actors = np.where(shapes >= 0, exposure.posed.actors[shapes], -1)
-    return View(_develop(colours, camera), depth, np.moveaxis(normals, 0, -1), actors, lit)
+    light = _blurred(colours)
+    image = develop_harshly(light, world, camera, ego, time) if world.harsh else _develop(light, camera)
+    return View(image, depth, np.moveaxis(normals, 0, -1), actors, lit)
 
 
 def _expose(world: World, camera: Camera, ego: Trajectory, time: float) -> _Exposure:
@@ -121,9 +124,13 @@ def _rays(
     return rays, forward, forward * np.sqrt(forward) / focal
 
 
-def _develop(colours: Float32[np.ndarray, "3 H W"], camera: Camera) -> UInt8[np.ndarray, "H W 3"]:
+def _blurred(colours: Float32[np.ndarray, "3 H W"]) -> Float32[np.ndarray, "H W 3"]:
     for axis in (1, 2):
         colours = convolve1d(colours, LENS_BLUR, axis, mode="nearest")
-    exposed = np.maximum(np.moveaxis(colours, 0, -1), 0) * np.array(colour_gain(camera), np.float32)
+    return np.maximum(np.moveaxis(colours, 0, -1), 0)
+
+
+def _develop(light: Float32[np.ndarray, "H W 3"], camera: Camera) -> UInt8[np.ndarray, "H W 3"]:
+    exposed = light * np.array(colour_gain(camera), np.float32)
     # Highlights roll off, as in a camera's tone curve, and do not clip.
     return np.rint(255 * np.tanh(1.1 * exposed) ** (1 / 2.2)).astype(np.uint8, "C")

@@ -36,19 +36,29 @@ class BuiltinDrive:
             load = partial(cast_lidar, self.world, self.lidar, self.ego, time)
             captures.append(SweepCapture(self.lidar, frame, time, load))
         tracks = [actor.track for actor in self.world.actors]
-        return DriveLog.of(f"demo-{self.world.seed}", self.ego, captures, tracks, Origin())
+        name = f"demo-{self.world.seed}" + ("-harsh" if self.world.harsh else "")
+        return DriveLog.of(name, self.ego, captures, tracks, Origin())
 
     def _image(self, camera: Camera, time: float) -> UInt8[np.ndarray, "H W 3"]:
         return cast_camera(self.world, camera, self.ego, time).image
 
 
 def generate(
-    *, seed: int, frames: int, speed: float, width: int, height: int, cameras: int, beams: int, columns: int
+    *,
+    seed: int,
+    frames: int,
+    speed: float,
+    width: int,
+    height: int,
+    cameras: int,
+    beams: int,
+    columns: int,
+    harsh: bool,
 ) -> BuiltinDrive:
     """Builds the world and the rig from the options of the `demo` parser, which checks them and has defaults."""
     duration = (frames - 1) * rig.FRAME_TIME
     return BuiltinDrive(
-        world=World(seed, traffic(seed, speed, duration)),
+        world=World(seed, traffic(seed, speed, duration), harsh),
         ego=ego_trajectory(speed, duration),
         cameras=rig.cameras(cameras, width, height),
         lidar=rig.lidar(beams, columns),

@@ -25,9 +25,11 @@ _ROOFS: tuple[Vector, ...] = ((0.62, 0.31, 0.22), (0.36, 0.38, 0.43))
 _CORNICE = (0.84, 0.82, 0.77)
 
 
-def tree(rng: np.random.Generator, x: float, y: float) -> list[Shape]:
-    """A trunk under a crown of leafy clumps, of random size and colour."""
+def tree(rng: np.random.Generator, x: float, y: float, tall: bool = False) -> list[Shape]:
+    """A trunk under a crown of leafy clumps, of random size and colour: about 6 m high, or 13 m if `tall`."""
     crown, clearance = rng.uniform(1.4, 2.0), rng.uniform(2.6, 3.2)
+    if tall:
+        crown, clearance = 1.8 * crown, 2.3 * clearance
     leaves, z = _LEAVES[rng.integers(len(_LEAVES))], clearance + crown
     shapes = [
         Shape(Kind.ROD, (x, y, z / 2), (0.17, 0.17, z / 2), (0.42, 0.33, 0.25), Material.FOLIAGE),

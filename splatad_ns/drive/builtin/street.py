@@ -1,7 +1,7 @@
 """Everything that stands still, made block by block from a seed."""
 
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -21,18 +21,19 @@ _OUTSKIRTS = 2 * REACH
 """The |y| at which the ground ends."""
 
 
-def street_between(seed: int, start: float, end: float) -> Shapes:
+def street_between(seed: int, start: float, end: float, tall_trees: bool) -> Shapes:
     """The blocks that lie between two values of x."""
-    return _blocks(seed, math.floor(start / BLOCK_LENGTH), math.floor((end + SIDE_STREET) / BLOCK_LENGTH))
+    first, last = math.floor(start / BLOCK_LENGTH), math.floor((end + SIDE_STREET) / BLOCK_LENGTH)
+    return _blocks(seed, first, last, tall_trees)
 
 
 @lru_cache(maxsize=4)
-def _blocks(seed: int, first: int, last: int) -> Shapes:
-    return join([_block(seed, index) for index in range(first, last + 1)])
+def _blocks(seed: int, first: int, last: int, tall_trees: bool) -> Shapes:
+    return join([_block(seed, index, tall_trees) for index in range(first, last + 1)])
 
 
 @lru_cache(maxsize=32)
-def _block(seed: int, index: int) -> Shapes:
+def _block(seed: int, index: int, tall_trees: bool) -> Shapes:
     rng = np.random.default_rng([seed, index % 2**32])
     middle = BLOCK_LENGTH / 2
     road = Shape(Kind.BOX, (middle, 0, -0.5), (middle + _SEAM, KERB, 0.5), _ASPHALT, Material.ROAD, index % 2**16)
@@ -41,11 +42,11 @@ def _block(seed: int, index: int) -> Shapes:
         Shape(Kind.BOX, (0, side * (_OUTSKIRTS + KERB) / 2, -0.5), side_half, _ASPHALT, Material.SIDE_ROAD)
         for side in (-1, 1)
     ]
-    left, right = _roadside(rng), _roadside(rng).moved(level_pose(BLOCK_LENGTH, 0, 0, math.pi))
+    left, right = _roadside(rng, tall_trees), _roadside(rng, tall_trees).moved(level_pose(BLOCK_LENGTH, 0, 0, math.pi))
     return join([tabulate([road, *side_roads]), left, right]).moved(level_pose(index * BLOCK_LENGTH, 0, 0))
 
 
-def _roadside(rng: np.random.Generator) -> Shapes:
+def _roadside(rng: np.random.Generator, tall_trees: bool) -> Shapes:
     """The side of a block that lies towards +y."""
     half = (BLOCK_LENGTH / 2 - SIDE_STREET, (_OUTSKIRTS - KERB) / 2, 0.5)
     centre = (BLOCK_LENGTH / 2, KERB + half[1], KERB_HEIGHT - 0.5)
@@ -54,7 +55,7 @@ def _roadside(rng: np.random.Generator) -> Shapes:
     behind = FRONTAGE + roadside.DEPTH + 3
     return join(
         [
-            tabulate([pavement, *_kerbside(rng)]),
+            tabulate([pavement, *_kerbside(rng, tall_trees)]),
             _terrace(rng, BLOCK_LENGTH - 2 * _CORNER).moved(level_pose(_CORNER, FRONTAGE, 0)),
             _terrace(rng, 40).moved(level_pose(_CORNER, behind + 40, 0, -math.pi / 2)),
             _terrace(rng, 40).moved(level_pose(BLOCK_LENGTH - _CORNER, behind, 0, math.pi / 2)),
@@ -74,14 +75,14 @@ def _terrace(rng: np.random.Generator, length: float) -> Shapes:
     return join(row)
 
 
-def _kerbside(rng: np.random.Generator) -> list[Shape]:
+def _kerbside(rng: np.random.Generator, tall_trees: bool) -> list[Shape]:
     small = (roadside.bench, roadside.planter, roadside.litter_bin, roadside.sign)
     y, shapes = KERB + 0.65, []
     for slot, x in enumerate(np.linspace(SIDE_STREET + 1.5, BLOCK_LENGTH - SIDE_STREET - 1.5, 17)):
         if slot in (0, 16):
             make = roadside.sign
         elif slot % 4 == 3:
-            make = roadside.tree
+            make = partial(roadside.tree, tall=tall_trees)
         elif slot in (2, 8, 13):
             make = roadside.lamp
         else:

@@ -5,10 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Float32, Float64, Int64
 
+from splatad_ns.drive.builtin.intersect import normalise
 from splatad_ns.drive.builtin.layout import REACH
 from splatad_ns.drive.builtin.models import Actor
 from splatad_ns.drive.builtin.shapes import Shapes, join
 from splatad_ns.drive.builtin.street import street_between
+
+SUN = normalise(np.array([-0.52, 0.38, 0.77], np.float32))
+"""The direction towards the sun, in the world's frame, unless the world is harsh."""
+_LOW_SUN = normalise(np.array([0.95, 0.12, 0.29], np.float32))
+"""17° up and 7° to the left of the street, where the front camera sees it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +22,13 @@ class World:
     seed: int
     """Decides the street and the lidar's noise."""
     actors: tuple[Actor, ...] = ()
+    harsh: bool = False
+    """Tall trees, a white sky and a low sun, seen by cameras that drift, clip and flare."""
+
+    @property
+    def sun(self) -> Float32[np.ndarray, " 3"]:
+        """The direction towards the sun, in the world's frame."""
+        return _LOW_SUN if self.harsh else SUN
 
     def actor(self, track_id: str) -> Actor:
         """The actor with that track id, or a `KeyError` that lists the known ones."""
@@ -43,6 +56,7 @@ class PosedWorld:
     Its local frame is the world's, moved to the sensor, so that float32 is as exact far down the street as near.
     """
 
+    world: World
     shapes: Shapes
     actors: Int64[np.ndarray, " S"]
     """Each shape's index in `World.actors`, or −1 for the street."""
@@ -58,7 +72,7 @@ def pose_world(
     world: World, origin: Float64[np.ndarray, " 3"], times: Float64[np.ndarray, " T"], spread: float = 0.0
 ) -> PosedWorld:
     """The posed world for rays that start within `spread` metres of `origin` along the street."""
-    street = street_between(world.seed, origin[0] - spread - REACH, origin[0] + spread + REACH)
+    street = street_between(world.seed, origin[0] - spread - REACH, origin[0] + spread + REACH, world.harsh)
     centres, halves = street.bounds()
     unit_from_local = street.unit_from_parent.copy()
     unit_from_local[:, :, 3] += np.tensordot(unit_from_local[:, :, :3], origin, 1)
@@ -86,6 +100,7 @@ def pose_world(
     owners = np.concatenate(actors)
     counts = np.where(owners < 0, 1, len(times))
     return PosedWorld(
+        world=world,
         shapes=join(tables),
         actors=owners,
         lows=np.concatenate(lows, dtype=np.float32).T,

@@ -98,6 +98,7 @@ def test_a_capture_handles_no_more_shapes_on_a_long_drive():
         {"cameras": 7},
         {"beams": 0},
         {"columns": 0},
+        {"harsh": "False"},
     ],
 )
 def test_a_bad_option_is_named(option):
