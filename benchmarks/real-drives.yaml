@@ -17,6 +17,7 @@ logs:
       --pipeline.datamanager.sensors image_02 velodyne
       --pipeline.datamanager.last-frame 23 --pipeline.datamanager.hold-out-rings True
     evaluate: --left-out
+  - {name: The harsh built-in drive, parser: demo-data --harsh True}
 variants:
   - name: Ours
   - name: The paper's recipe
