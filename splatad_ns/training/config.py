@@ -182,5 +182,7 @@ class TrainingConfig(Settings):
     """Give a capture of a standing vehicle a fifth of the steps of any other."""
     keep_in_boxes: bool = True
     """Keep each actor's Gaussians within its box, and a margin for its shadow."""
+    side_sweeps: Share = 0.0
+    """The share of the steps on a sweep that see its returns from up to 3.5 m beside the path."""
     cache_gigabytes: Amount = 4.0
     """Memory for decoded images and sweeps, on the training device. What does not fit is decoded just before use."""

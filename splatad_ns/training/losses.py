@@ -67,11 +67,12 @@ class Reconstruction(LossTerm):
         """Ray drop for all rays. Range, termination, intensity and line of sight for those that returned."""
         weights, returns = self.weights, len(target.returns)
         dropped = (target.ranges == 0).float()
-        losses = {"ray_drop": weights.ray_drop * binary_cross_entropy_with_logits(sweep.drop_logits, dropped)}
+        drop_weight = weights.ray_drop if target.recorded else 0.0
+        losses = {"ray_drop": drop_weight * binary_cross_entropy_with_logits(sweep.drop_logits, dropped)}
         if returns == 0:
             return losses
         # The worst returns are mostly unlabelled moving objects and beams split by an edge.
-        errors = (sweep.expected_ranges - target.ranges).abs()
+        errors = (sweep.expected_ranges - target.ranges).abs() * (1 - dropped)
         shares, kept = (1 - dropped) / returns, math.ceil(weights.kept_rays * returns)
         if kept < returns:
             # On a GPU, kthvalue gives a whole array to one block of threads, and topk does not.

@@ -25,7 +25,7 @@ class ImageTarget:
 
 @dataclass(frozen=True)
 class SweepTarget:
-    """A recorded sweep."""
+    """A recorded sweep, or one that was made from it."""
 
     rays: LidarRays
     ranges: Float[Tensor, " R"]
@@ -33,13 +33,17 @@ class SweepTarget:
     intensities: Float[Tensor, " R"]
     returns: Int64[Tensor, " returned"]
     """The rays that came back. A list, since picking by a mask would wait for the device."""
+    times: Float[Tensor, " R"]
+    heights: Float[Tensor, " R"]
+    recorded: bool = True
+    """Otherwise it is seen from beside the path, and a range of 0 only says that nothing is known of a ray."""
 
     @staticmethod
     def of(lidar: Lidar, sweep: Sweep, device: torch.device) -> "SweepTarget":
         """Takes a sweep to a device."""
-        arrays = (sweep.ranges, sweep.intensities, sweep.returned.nonzero()[0])
-        tensors = (torch.tensor(array).to(device, non_blocking=True) for array in arrays)
-        return SweepTarget(LidarRays.of(lidar, sweep, device), *tensors)
+        arrays = (sweep.ranges, sweep.intensities, sweep.returned.nonzero()[0], sweep.times, sweep.heights)
+        ranges, intensities, returns, times, heights = (torch.tensor(a).to(device, non_blocking=True) for a in arrays)
+        return SweepTarget(LidarRays.of(lidar, sweep, device), ranges, intensities, returns, times, heights)
 
 
 def image_target(pixels: UInt8[Tensor, "H W 3"], downscale: int = 1) -> Float[Tensor, "h w 3"]:

@@ -31,6 +31,7 @@ from splatad_ns.training.optimizers import Optimizers
 from splatad_ns.training.planar import PlanarRegulariser
 from splatad_ns.training.road import RoadSurface, Tiling
 from splatad_ns.training.seeding import seed_gaussians
+from splatad_ns.training.side_sweeps import from_beside, random_arm
 from splatad_ns.training.sky_masks import SkyMasks
 from splatad_ns.training.targets import ImageTarget, image_target
 
@@ -140,6 +141,8 @@ class Training:
                 parts = [term.of_image(image, target) for term in self.terms]
         else:
             truth = self.cache.get(capture, scene.device)
+            if (rng := np.random.default_rng([self.seed, step, 1])).random() < self.config.side_sweeps:
+                truth, viewpoint = from_beside(truth, viewpoint, random_arm(capture.sensor, rng))
             clear_ranges = truth.ranges - self.config.losses.clear_margin
             sweep = scene.render_lidar(truth.rays, viewpoint, clear_ranges, truth.ranges)
             with profiled("loss"):
