@@ -25,6 +25,7 @@ PROGRAMS = (
     ("blend", "Lidar", 16, GPU_TILE),
     ("ssim",),
     ("fused_adam",),
+    ("motion",),
 )
 
 

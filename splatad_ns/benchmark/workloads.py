@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from splatad_ns.benchmark.work import Work
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
+from splatad_ns.geometry.motion import Motion
 from splatad_ns.kernels import rasterization
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, project
 from splatad_ns.kernels.views import camera_view
@@ -128,8 +129,7 @@ def _rasterizations(name: str, tensors: list[Tensor], width: int, height: int, n
     """`tensors` are the first seven arguments of `rasterization`."""
     means, quats, scales, opacities, colours, viewmats, matrices = tensors
     view = camera_view(matrices[0], width, height, near_plane=near, antialiased=False)
-    still = means.new_zeros(1, 3)
-    splats = project(Gaussians(means, quats, scales, opacities, colours), Bodies(viewmats, still, still), view)
+    splats = project(Gaussians(means, quats, scales, opacities, colours), Bodies(Motion.at_rest(viewmats)), view)
     work = Work.of(splats, view, colours.shape[1])
     del splats
     leaves = [tensor.detach().requires_grad_() for tensor in tensors[:5]]

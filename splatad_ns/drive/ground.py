@@ -73,18 +73,8 @@ class Ground:
         """The ground's z at these x and y, or NaN where it is not known, or not smooth if that is asked for."""
         mask = self.smooth if smooth_only else self.known
         known = ndimage.map_coordinates(mask, self._indices(places), order=0, mode="grid-constant")
-        return np.where(known, self._interpolated(places), np.nan)
-
-    def normals_at(self, places: Float64[np.ndarray, "N 2"]) -> Points:
-        """The ground's upward unit normals at these x and y."""
-        falls = [
-            self._interpolated(places - step) - self._interpolated(places + step) for step in self.cell * np.eye(2)
-        ]
-        normals = np.column_stack([*falls, np.full(len(places), 2 * self.cell)])
-        return normals / np.linalg.norm(normals, axis=1, keepdims=True)
-
-    def _interpolated(self, places: Float64[np.ndarray, "N 2"]) -> Float64[np.ndarray, " N"]:
-        return ndimage.map_coordinates(self.heights, self._indices(places), np.float64, order=1, mode="nearest")
+        heights = ndimage.map_coordinates(self.heights, self._indices(places), np.float64, order=1, mode="nearest")
+        return np.where(known, heights, np.nan)
 
     def _indices(self, places: Float64[np.ndarray, "N 2"]) -> Float64[np.ndarray, "2 N"]:
         return ((places - self.corner) / self.cell).T

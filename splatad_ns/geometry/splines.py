@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from jaxtyping import Float
 from numpy.typing import ArrayLike
-from torch import Tensor, nn
+from scipy.spatial.transform import Rotation
+from torch import Tensor
 
-from splatad_ns.geometry.motion import Motion, rotvec_to_matrix
+from splatad_ns.geometry.motion import Motion
 from splatad_ns.geometry.poses import rotvecs_between
 from splatad_ns.geometry.trajectory import Trajectory
 
@@ -39,30 +40,19 @@ def cubic_b_spline(controls: Float[Tensor, "K C"], places: ArrayLike) -> Float[T
     return (near * torch.from_numpy(weights).to(controls, non_blocking=True)[..., None]).sum(dim=-2)
 
 
-class SampledTrajectories(nn.Module):
-    """Several bodies' poses and velocities at common knots, of which there are at least two."""
-
-    rotations: Float[Tensor, "K B 3 3"]
-    rotvecs: Float[Tensor, "K-1 B 3"]
-    positions: Float[Tensor, "K B 3"]
-    velocities: Float[Tensor, "K B 6"]
+class SampledTrajectories:
+    """Several bodies' poses and velocities at common knots, of which there are at least two. They stay on the host."""
 
     def __init__(self, trajectories: Sequence[Trajectory], knots: Sequence[float] | np.ndarray) -> None:
-        super().__init__()
         self.knots = np.array(knots, dtype=float)
-        poses = np.stack([trajectory.at(knots) for trajectory in trajectories], axis=1)
-        tables = {
-            "rotations": poses[..., :3, :3],
-            "rotvecs": rotvecs_between(poses[:-1], poses[1:]),
-            "positions": poses[..., :3, 3],
-            "velocities": np.stack([trajectory.velocities_at(knots) for trajectory in trajectories], axis=1),
-        }
-        for name, table in tables.items():
-            self.register_buffer(name, torch.tensor(table, dtype=torch.float32), persistent=False)
+        self.poses = np.stack([trajectory.at(knots) for trajectory in trajectories], axis=1)
+        self.rotvecs = rotvecs_between(self.poses[:-1], self.poses[1:])
+        self.velocities = np.stack([trajectory.velocities_at(knots) for trajectory in trajectories], axis=1)
 
-    def at(self, time: float) -> Motion:
+    def at(self, time: float, device: torch.device) -> Motion:
         """The bodies' motion at a time. Beyond the knots, they carry on at the same rate."""
         k, share = (each.item() for each in locate(self.knots, time))
-        rotation = rotvec_to_matrix(share * self.rotvecs[k]) @ self.rotations[k]
-        velocities = linear(self.velocities, self.knots, time).chunk(2, dim=-1)
-        return Motion(rotation, self.positions[k].lerp(self.positions[k + 1], share), *velocities)
+        (first, last), (before, after) = self.poses[k : k + 2], self.velocities[k : k + 2]
+        poses = first + share * (last - first)
+        poses[:, :3, :3] = Rotation.from_rotvec(share * self.rotvecs[k]).as_matrix() @ first[:, :3, :3]
+        return Motion.of(poses, before + min(max(share, 0), 1) * (after - before), device)

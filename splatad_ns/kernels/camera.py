@@ -7,6 +7,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from splatad_ns.geometry.motion import Motion
 from splatad_ns.kernels import checks
 from splatad_ns.kernels.meta import describe
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, blend, project
@@ -100,7 +101,7 @@ def rasterization(
             blur=eps2d,
             antialiased=rasterize_mode == "antialiased",
         )
-        world = Bodies(viewmats[c, None], linear[c, None], angular[c, None])
+        world = Bodies(Motion.moving(viewmats[c, None], linear[c, None], angular[c, None]))
         views.append(view)
         projected.append(project(replace(gaussians, features=palette), world, view))
     meta, projected = describe(projected, views[0], len(means), radius_clip, packed)

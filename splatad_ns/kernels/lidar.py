@@ -6,6 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from splatad_ns.geometry.motion import Motion
 from splatad_ns.kernels import checks
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, blend, project
 from splatad_ns.kernels.rays import tile_rays
@@ -87,7 +88,7 @@ def lidar_rasterization(
     view = lidar_view(rays, divergence=divergence, near_plane=near_plane, far_plane=far_plane, antialiased=antialiased)
     linear, angular = (viewmat.new_zeros(3) if rate is None else -rate for rate in (linear_velocity, angular_velocity))
     gaussians = Gaussians(means, quats, scales, opacities, features, velocities)
-    splats = project(gaussians, Bodies(viewmat[None], linear[None], angular[None]), view)
+    splats = project(gaussians, Bodies(Motion.moving(viewmat[None], linear[None], angular[None])), view)
     out = blend(splats, features, view, **known)
     meta = {"expected_range": out.expected_depth, "median_range": out.median_depth, "line_of_sight": out.line_of_sight}
     return out.features, out.alpha[:, None], meta | {"agreement": out.agreement}

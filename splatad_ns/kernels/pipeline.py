@@ -12,7 +12,9 @@ import torch
 from jaxtyping import Bool, Float, Int32
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.nn.functional import pad
 
+from splatad_ns.geometry.motion import MOTION_FLOATS, Motion
 from splatad_ns.kernels import checks, ops
 from splatad_ns.kernels.arguments import CUTOFF
 from splatad_ns.kernels.profiling import profiled
@@ -48,9 +50,7 @@ class Gaussians:
 class Bodies:
     """Rigid bodies as the sensor sees them: a point at q in its frame moves at linear + angular × q."""
 
-    sensor_from_body: Float[Tensor, "B 4 4"]
-    linear: Float[Tensor, "B 3"]
-    angular: Float[Tensor, "B 3"]
+    motion: Motion
     present: Bool[Tensor, " B"] | None = None
 
 
@@ -106,9 +106,7 @@ def project(gaussians: Gaussians, bodies: Bodies, view: View) -> Splats:
     tensors.allow("body_ids", gaussians.body_ids, "N", dtype=torch.int32)
     chunks = gaussians.chunks if gaussians.velocities is None or gaussians.chunks_skip_moving else None
     tensors.allow("chunks", chunks, -(-gaussians.means.shape[0] // CHUNK), 7)
-    tensors.require("sensor_from_body", bodies.sensor_from_body, "B", 4, 4)
-    tensors.require("linear", bodies.linear, "B", 3)
-    tensors.require("angular", bodies.angular, "B", 3)
+    tensors.require("bodies", bodies.motion.table, "B", MOTION_FLOATS)
     for array in view.arrays:
         tensors.place("view", array)
 
@@ -139,13 +137,13 @@ def bound_chunks(
 @profiled("pose")
 def _body_table(bodies: Bodies, view: View) -> Float[Tensor, "B 19"]:
     """A `Body` of csrc/math/records.h for each, as seen from where the view's rays leave."""
-    rotations, translations = bodies.sensor_from_body[:, :3, :3], bodies.sensor_from_body[:, :3, 3]
-    linear = bodies.linear
+    table = bodies.motion.table
     if view.origin_height is not None:
-        origin = torch.nn.functional.pad(view.origin_height.view(1, 1), (2, 0))
-        translations, linear = translations - origin, linear + torch.linalg.cross(bodies.angular, origin)
-    present = torch.ones_like(linear[:, :1]) if bodies.present is None else bodies.present[:, None].to(linear.dtype)
-    return torch.cat([rotations.flatten(1), translations, linear, bodies.angular, present], dim=1)
+        origin = pad(view.origin_height.view(1, 1), (2, 0))
+        lift = torch.linalg.cross(bodies.motion.angular, origin)
+        table = table + pad(torch.cat([-origin.expand_as(lift), lift], dim=1), (9, 3))
+    present = torch.ones_like(table[:, :1]) if bodies.present is None else bodies.present[:, None].to(table.dtype)
+    return torch.cat([table, present], dim=1)
 
 
 def blend(

@@ -7,6 +7,7 @@ import torch
 from jaxtyping import Bool, Float, Float64
 from torch import Tensor
 
+from splatad_ns.geometry.motion import Motion
 from splatad_ns.kernels.arguments import CUTOFF, DEPTH
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, blend, project
 from splatad_ns.kernels.views import View, camera_view
@@ -44,9 +45,9 @@ class SplatCaster:
         flattened = view_from_body.copy()
         if frustum.parallel:  # with every z at 1, a pinhole projects in parallel
             flattened[:, 2] = (0, 0, 0, 1)
-        still, view = torch.zeros(len(present), 3, device=device), view_of(frustum, device)
+        view = view_of(frustum, device)
         gaussians = replace(self.gaussians, features=self.gaussians.opacities[:, None], velocities=None)
-        bodies = Bodies(on_device(flattened, device), still, still, on_device(present, device))
+        bodies = Bodies(Motion.at_rest(on_device(flattened, device)), on_device(present, device))
         splats = project(gaussians, bodies, view)
         if not len(splats.ids):
             return None

@@ -93,7 +93,7 @@ def _own_normals(drawn: Rasterized, rows: Tensor) -> Float[Tensor, "M 3"]:
     shapes = Ellipsoids.of(drawn.gaussians, rows)
     x, y = drawn.camera.lens.unproject(*drawn.splats.records.detach()[:, CENTRE].T)
     least, most = shapes.scales.amin(dim=0), shapes.scales.amax(dim=0)
-    rotations = shapes.per_body(drawn.bodies.sensor_from_body[:, :3, :3].flatten(1))
+    rotations = shapes.per_body(drawn.bodies.motion.rotation.flatten(1))
     axes = times(rotations, shapes.from_own_axes((shapes.scales == least).float()))
     rays = torch.stack([x, y, torch.ones_like(x)])
     flatness = (1 - least / (shapes.scales.sum(dim=0) - least - most)).square_().square_()
@@ -110,8 +110,8 @@ def _unprojected(z: Float[Tensor, "H W"], drawn: Rasterized) -> Float[Tensor, "3
         return points
     columns, rows = (torch.arange(side, device=device) + (1 - side) / 2 for side in (view.width, view.height))
     when = columns * view.seconds_per_x + rows[:, None] * view.seconds_per_y
-    spin = torch.linalg.cross(torch.eye(3, device=device), drawn.bodies.angular[:1])
-    speeds = torch.addmm(drawn.bodies.linear[0, :, None], spin, points.flatten(1)).view_as(points)
+    spin = torch.linalg.cross(torch.eye(3, device=device), drawn.bodies.motion.angular[:1])
+    speeds = torch.addmm(drawn.bodies.motion.linear[0, :, None], spin, points.flatten(1)).view_as(points)
     return points.addcmul_(rays.mul_(speeds[2]).sub_(speeds), when)
 
 

@@ -3,13 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
 from splatad_ns.kernels.pipeline import Gaussians
-from splatad_ns.lighting.frustum import on_device
 from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.lighting.scenery import Scenery
 from splatad_ns.lighting.settings import Lighting
@@ -72,10 +70,7 @@ def scenery_of(scene: Scene, gaussians: Gaussians) -> Scenery:
 
 def _floaters(scene: Scene, gaussians: Gaussians) -> Bool[Tensor, " N"]:
     """Training paints what is far off with broad Gaussians at any distance, and leaves more of them about as haze."""
-    path = scene.recording.ego.at(np.linspace(*scene.recording.span, 1000))[:, :3, 3]
-    travelled = np.append(0, np.linalg.norm(np.diff(path, axis=0), axis=1).cumsum())
-    stations = on_device(path[np.unique(travelled // PATH_STEP, return_index=True)[1]], gaussians.means.device)
-    distances = torch.cat([torch.cdist(part, stations).amin(dim=1) for part in gaussians.means.split(2**16)])
+    distances = scene.recording.distances_from_path(gaussians.means, PATH_STEP)
     scales = gaussians.scales
     middle = (scales.sum(dim=1) - scales.amax(dim=1) - scales.amin(dim=1)).exp_()
     floats = (distances > SKY_DISTANCE) | (middle > (distances * BROAD_ANGLE).clamp_(min=BROAD))

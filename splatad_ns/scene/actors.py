@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from splatad_ns.geometry import Trajectory, splines
 from splatad_ns.geometry.motion import Motion, on_host, retracted
 from splatad_ns.geometry.splines import SampledTrajectories
+from splatad_ns.kernels.motion import corrected
 from splatad_ns.scene.part import Part
 from splatad_ns.scene.recording import Recording
 
@@ -33,9 +34,9 @@ class Actors(Part):
 
     def motion(self, time: float) -> Motion:
         """Every body's pose and velocity, with the learned corrections."""
-        changes = (splines.linear(table, self.knots, time) for table in (self.poses, self.velocities))
-        pose, velocity = (nn.functional.pad(change, (0, 0, 1, 0)) for change in changes)  # the world has none
-        return self.sampled.at(time).retract(pose).add_velocity(velocity)
+        changes = splines.linear(torch.cat([self.poses, self.velocities], dim=2), self.knots, time)
+        changes = nn.functional.pad(changes, (0, 0, 1, 0))  # the world has none
+        return corrected(self.sampled.at(time, changes.device), changes)
 
     def present(self, time: float) -> Bool[Tensor, " B"]:
         """Which bodies exist at a time."""

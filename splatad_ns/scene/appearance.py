@@ -98,5 +98,6 @@ def _upsampled(nodes: Float[Tensor, "3 h w"], height: int, width: int) -> Float[
 
 def _weights(pixels: int, nodes: int, device: torch.device) -> Float[Tensor, "pixels nodes"]:
     """The weights of linear interpolation along one side of the image."""
-    places = (torch.arange(pixels, device=device) + 0.5) * ((nodes - 1) / pixels)
-    return (1 - (places[:, None] - torch.arange(nodes, device=device)).abs()).clamp(min=0)
+    places = (np.arange(pixels, dtype=np.float32) + 0.5) * ((nodes - 1) / pixels)
+    weights = (1 - np.abs(places[:, None] - np.arange(nodes, dtype=np.float32))).clip(min=0)
+    return torch.from_numpy(weights).to(device, non_blocking=True)

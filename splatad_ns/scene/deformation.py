@@ -18,6 +18,8 @@ LATTICE = (6, 3, 4)
 """Nodes along a box's height, width and length."""
 NARROWEST_CAR = 1.3
 """Metres."""
+CATMULL_ROM = np.array([[0, 2, 0, 0], [-1, 0, 1, 0], [2, -5, 4, -1], [-1, 3, -3, 1]]) / 2
+"""The weights of four successive knots, by the power of the time since the second."""
 
 
 def changes_shape(track: Track) -> bool:
@@ -94,7 +96,10 @@ class Deformation(Part):
         k, share = (each.item() for each in locate(self.knots, time))
         u = min(max(share, 0.0), 1.0)
         per_second = (u == share) / float(self.knots[k + 1] - self.knots[k])
-        a, b, c, d = (self.offsets[min(max(k + i, 0), len(self.knots) - 1)] for i in (-1, 0, 1, 2))
-        slope, bend, twist = (c - a) / 2, a - 2.5 * b + 2 * c - d / 2, 1.5 * (b - c) + (d - a) / 2
-        offsets = b + u * (slope + u * (bend + u * twist))
-        return torch.cat([offsets, per_second * (slope + u * (2 * bend + 3 * u * twist))])
+        weights = np.array([[1, u, u**2, u**3], per_second * np.array([0, 1, 2 * u, 3 * u**2])]) @ CATMULL_ROM
+        by_knot = np.zeros((len(self.knots), 2), np.float32)
+        np.add.at(by_knot, np.clip(k + np.arange(-1, 3), 0, len(self.knots) - 1), weights.T)
+        first = max(k - 1, 0)
+        near = self.offsets[first : k + 3]
+        weighted = torch.from_numpy(by_knot[first : k + 3].T).to(near, non_blocking=True) @ near.flatten(1)
+        return weighted.view(6, *near.shape[2:])

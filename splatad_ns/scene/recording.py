@@ -3,6 +3,11 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
 from splatad_ns.drive.log import DriveLog, Origin, Track
 from splatad_ns.drive.tracks import extend, moving_tracks, parked_tracks
 from splatad_ns.geometry import Trajectory
@@ -46,6 +51,13 @@ class Recording:
     @property
     def sensors(self) -> tuple[Camera | Lidar, ...]:
         return (*self.cameras, *self.lidars)
+
+    def distances_from_path(self, points: Float[Tensor, "N 3"], spacing: float) -> Float[Tensor, " N"]:
+        """Each point's metres from the nearest of the vehicle's places, which are taken `spacing` metres apart."""
+        path = self.ego.at(np.linspace(*self.span, 1000))[:, :3, 3]
+        travelled = np.append(0, np.linalg.norm(np.diff(path, axis=0), axis=1).cumsum())
+        places = torch.from_numpy(path[np.unique(travelled // spacing, return_index=True)[1]]).to(points)
+        return torch.cat([torch.cdist(part, places).amin(dim=1) for part in points.split(2**16)])
 
     def times_of(self, sensor: Sensor) -> list[float]:
         """The times of a sensor's training captures."""

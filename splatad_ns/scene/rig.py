@@ -13,6 +13,7 @@ from splatad_ns.errors import InputError
 from splatad_ns.geometry import Trajectory, splines
 from splatad_ns.geometry.motion import Motion, on_host, retracted
 from splatad_ns.geometry.splines import SampledTrajectories
+from splatad_ns.kernels.motion import composed, corrected
 from splatad_ns.scene.part import Part
 from splatad_ns.scene.recording import Recording
 from splatad_ns.sensors import Camera, Lidar
@@ -47,7 +48,7 @@ class Rig(Part):
     """The corrections to the trajectory, the extrinsics and the cameras' clocks hold at every time, so held-out
     captures inherit them. Those of single captures exist for training captures only."""
 
-    recorded_extrinsics: Float[Tensor, "S 4 4"]
+    recorded_extrinsics: Float[Tensor, "S 18"]
 
     def __init__(self, recording: Recording, knot_spacing: float) -> None:
         super().__init__()
@@ -58,7 +59,7 @@ class Rig(Part):
         times = np.arange(start - PATH_STEP, end + 2 * PATH_STEP, PATH_STEP)
         self.sampled = SampledTrajectories([recording.ego], times)
         extrinsics = torch.tensor(np.stack([s.ego_from_sensor for s in recording.sensors]), dtype=torch.float32)
-        self.register_buffer("recorded_extrinsics", extrinsics, persistent=False)
+        self.register_buffer("recorded_extrinsics", Motion.at_rest(extrinsics).table, persistent=False)
 
         # Metres and radians are kept apart, as they are learned at different rates.
         knots = math.floor((end - start) / knot_spacing) + 4
@@ -70,8 +71,8 @@ class Rig(Part):
 
     def ego(self, time: float) -> Motion:
         """The vehicle's corrected motion at a time."""
-        recorded = Motion(*(values[0] for values in vars(self.sampled.at(time)).values()))
-        return recorded.retract(self._correction(self._controls(), time))
+        recorded = Motion(self.sampled.at(time, self.delays.device).table[0])
+        return corrected(recorded, self._correction(self._controls(), time))
 
     def trajectory(self, times: Float[np.ndarray, " T"]) -> Trajectory:
         """The poses of `ego` at many times, in float64 on the host."""
@@ -85,11 +86,11 @@ class Rig(Part):
     def viewpoint(self, sensor: str, time: float, frame: int | None = None) -> Viewpoint:
         """Where a sensor of the rig is. A training capture's `frame` adds the corrections that are its own."""
         index = self.sensors[sensor]
-        extrinsics = Motion.at_rest(self.recorded_extrinsics[index]).retract(self._extrinsic_correction(index))
-        motion = self.ego(time).compose(extrinsics)
+        extrinsics = corrected(Motion(self.recorded_extrinsics[index]), self._extrinsic_correction(index))
+        motion = composed(self.ego(time), extrinsics)
         if frame is not None and (capture := self.captures.get((sensor, frame))) is not None:
-            velocity = torch.cat([self.capture_linear[capture], self.capture_angular[capture]])
-            motion = motion.retract(self.capture_poses[capture]).add_velocity(velocity)
+            own = [table[capture] for table in (self.capture_poses, self.capture_linear, self.capture_angular)]
+            motion = corrected(motion, torch.cat(own))
         return Viewpoint(motion, time, index, self.delays[index] if index < len(self.delays) else None)
 
     def viewpoint_beside(self, sensor: Camera | Lidar, time: float) -> Viewpoint:
@@ -103,7 +104,7 @@ class Rig(Part):
             np.linalg.solve(peer.ego_from_sensor, sensor.ego_from_sensor)
         )
         viewpoint = self.viewpoint(peer.name, time)
-        return replace(viewpoint, motion=viewpoint.motion.compose(Motion.at_rest(peer_from_sensor)))
+        return replace(viewpoint, motion=composed(viewpoint.motion, Motion.at_rest(peer_from_sensor)))
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         """The corrections, by the name of their learning rate."""

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from splatad_ns.geometry.motion import Motion
 from splatad_ns.kernels.layer import decoder_dtype
+from splatad_ns.kernels.motion import advanced, seen_from
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, Splats, blend, project
 from splatad_ns.kernels.profiling import profiled
 from splatad_ns.kernels.views import View, camera_view, lidar_view
@@ -205,9 +206,9 @@ class Scene(Part):
         state = state or self.state_at(viewpoint.time)
         sensor, bodies = viewpoint.motion, state.bodies
         if viewpoint.delay is not None:
-            sensor, bodies = sensor.after(viewpoint.delay), bodies.after(viewpoint.delay)
-        sensor_from_body, linear, angular = bodies.seen_from(sensor)
-        return sensor, Bodies(sensor_from_body, linear * moving, angular * moving, state.present)
+            sensor, bodies = advanced(sensor, viewpoint.delay), advanced(bodies, viewpoint.delay)
+        seen = seen_from(bodies, sensor)
+        return sensor, Bodies(seen if moving else Motion.at_rest(seen.matrix()), state.present)
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         """The scene's own parameters by their rates. Each `Part` among its modules gives its own."""

@@ -13,6 +13,7 @@ from splatad_ns.drive.log import Track
 from splatad_ns.errors import SimulationError
 from splatad_ns.geometry import in_box
 from splatad_ns.geometry.motion import Motion, quaternion_product
+from splatad_ns.kernels.motion import advanced
 from splatad_ns.lighting.scenery import Scenery
 from splatad_ns.render.splats import SplatLayer, scenery_of
 from splatad_ns.scene.deformation import Skinning
@@ -123,9 +124,8 @@ class SceneGraph:
         device, recorded = state.present.device, len(state.present)
         rows = [recorded + body if body in self.edited else body for body in range(shapes.count)]
         order = torch.tensor(rows).to(device, non_blocking=True)
-        pairs = zip(vars(state.bodies).values(), vars(Motion.of(poses, velocities, device)).values(), strict=True)
         present = torch.tensor([body in shown for body in range(shapes.count)]).to(device, non_blocking=True)
-        bodies = Motion(*(torch.cat(pair)[order] for pair in pairs))
+        bodies = Motion(torch.cat([state.bodies.table, Motion.of(poses, velocities, device).table])[order])
         return replace(state, bodies=bodies, present=torch.cat([state.present, present])[order])
 
     @torch.no_grad()
@@ -133,8 +133,8 @@ class SceneGraph:
         """The scene's layer and the viewpoint, both moved on by its delay so that all layers show one moment."""
         state = self.state_at(viewpoint.time)
         if (delay := viewpoint.delay) is not None:
-            state = replace(state, bodies=state.bodies.after(delay))
-            stamp, motion = viewpoint.time, viewpoint.motion.after(delay)
+            state = replace(state, bodies=advanced(state.bodies, delay))
+            stamp, motion = viewpoint.time, advanced(viewpoint.motion, delay)
             viewpoint = replace(viewpoint, motion=motion, time=stamp + float(delay), delay=None, stamp=stamp)
         return SplatLayer(self.shapes.scene, state, lambda: self.shapes.scenery), viewpoint
 

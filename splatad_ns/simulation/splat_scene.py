@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from splatad_ns.formats.splat_file import TURNS, StoredSplats, Up, read_splats
-from splatad_ns.geometry.motion import quaternion_product, quaternion_to_matrix
+from splatad_ns.geometry.motion import Motion, quaternion_product, quaternion_to_matrix
 from splatad_ns.kernels.devices import choose_device
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, blend, project
 from splatad_ns.lighting.casters import view_of
@@ -72,8 +72,8 @@ class SplatScene:
     def draw(self, shot: Shot, below: Frame | None) -> Frame:
         """Rasterises the file, as a first layer."""
         camera, gaussians, device = shot.frustum, self._gaussians, self._harmonics.device
-        still, view = torch.zeros(1, 3, device=device), view_of(camera, device, antialiased=False)
-        bodies = Bodies(on_device(camera.view_from_world, device)[None], still, still)
+        view = view_of(camera, device, antialiased=False)
+        bodies = Bodies(Motion.at_rest(on_device(camera.view_from_world, device)[None]))
         splats = project(gaussians, bodies, view)
         blended = blend(renumbered(splats), self._colours(splats.gaussian_ids.contiguous(), camera), view)
         colour = blended.features.view(*camera.shape, 3).clamp(0, 1)

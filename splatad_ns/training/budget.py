@@ -5,6 +5,7 @@ from jaxtyping import Float64
 
 from splatad_ns.drive.log import DriveLog
 from splatad_ns.formats.settings import flattened
+from splatad_ns.training.config import TrainingConfig
 from splatad_ns.training.presets import Preset
 
 VISITS = 27
@@ -22,6 +23,17 @@ def capture_weights(log: DriveLog) -> Float64[np.ndarray, " captures"]:
     """How much each capture counts, from 1 down to `STANDING_WEIGHT`."""
     speeds = np.linalg.norm(log.ego.velocities_at([capture.time for capture in log.captures])[:, :3], axis=1)
     return (speeds / WALKING_PACE).clip(STANDING_WEIGHT, 1)
+
+
+def step_weights(log: DriveLog, config: TrainingConfig) -> Float64[np.ndarray, " captures"]:
+    """Each capture's chance of a step in an epoch. The greatest is 1."""
+    weights = capture_weights(log) if config.thin_standing else np.ones(len(log.captures))
+    images, sweeps = np.split(weights, [len(log.images)])
+    if config.sweep_share and len(images) and len(sweeps):
+        weights = np.append(
+            images * (1 - config.sweep_share) / images.sum(), sweeps * config.sweep_share / sweeps.sum()
+        )
+    return weights / weights.max()
 
 
 def budget(log: DriveLog, preset: Preset) -> dict[str, int]:

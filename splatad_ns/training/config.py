@@ -54,6 +54,8 @@ class LossConfig(Settings):
 
     l1: Amount = 0.8
     """Mean absolute error of an image."""
+    rms_share: Share = 0.8
+    """The share of that weight which goes to the root mean square error. It does not give up on thin things."""
     ssim: Amount = 0.2
     """1 − SSIM of an image."""
     range: Amount = 0.1
@@ -182,7 +184,11 @@ class TrainingConfig(Settings):
     """Give a capture of a standing vehicle a fifth of the steps of any other."""
     keep_in_boxes: bool = True
     """Keep each actor's Gaussians within its box, and a margin for its shadow."""
-    side_sweeps: Share = 0.0
+    far_rates: bool = True
+    """Raise the learning rate of a static Gaussian's mean with its distance from the path."""
+    sweep_share: Annotated[float, Field(ge=0, lt=1)] = 0.25
+    """The share of the steps that sweeps get, however many cameras there are. At 0 a sweep counts as an image does."""
+    side_sweeps: Share = 0.3
     """The share of the steps on a sweep that see its returns from up to 3.5 m beside the path."""
     cache_gigabytes: Amount = 4.0
     """Memory for decoded images and sweeps, on the training device. What does not fit is decoded just before use."""

@@ -5,7 +5,7 @@ import math
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, l1_loss, mse_loss
 
 from splatad_ns.kernels.ssim import masked, ssim
 from splatad_ns.scene.rig import Viewpoint
@@ -54,11 +54,15 @@ class Reconstruction(LossTerm):
         self.weights = weights
 
     def of_image(self, image: RenderedImage, target: ImageTarget) -> Losses:
-        """L1 and SSIM."""
+        """L1, SSIM and the root mean square error."""
         weights = self.weights
         rgb, truth, share = masked(image.rgb, target.rgb, target.mask)
-        l1, dissimilarity = (rgb - truth).abs().mean(), 1 - ssim(rgb, truth)
-        losses = {"l1": weights.l1 / share * l1, "ssim": weights.ssim / share * dissimilarity}
+        losses = {
+            "l1": weights.l1 * (1 - weights.rms_share) / share * l1_loss(rgb, truth),
+            "ssim": weights.ssim / share * (1 - ssim(rgb, truth)),
+        }
+        if weights.rms_share:
+            losses["rms"] = weights.l1 * weights.rms_share * (mse_loss(rgb, truth) / share + 1e-8).sqrt()
         if weights.clipped_pixels:
             losses["clipped"] = weights.l1 * overshoot(image.unclipped, target.rgb, target.mask)
         return losses

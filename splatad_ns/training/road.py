@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 import torch
-from jaxtyping import Float, Float64, Int64
+from jaxtyping import Float, Float32, Float64, Int64
 from scipy.spatial import KDTree
 from torch import Tensor
 from torch.linalg import cross
-from torch.nn.functional import normalize
+from torch.nn.functional import grid_sample, normalize
 
 from splatad_ns.drive.ground import Ground
 from splatad_ns.drive.log import DriveLog
@@ -37,15 +37,15 @@ class Tiling:
 
     def __init__(self, ground: Ground, log: DriveLog, count: int) -> None:
         self.ground = ground
-        self._path = KDTree(log.ego.at(np.linspace(*log.span, 1000))[:, :2, 3])
+        path = KDTree(log.ego.at(np.linspace(*log.span, 1000))[:, :2, 3])
         cells = np.argwhere(ground.known) * ground.cell + ground.corner
         self._growth = np.zeros(ground.known.shape, np.float32)
-        self._growth[ground.known] = 1 + self._path.query(cells)[0] / DOUBLING
+        self._growth[ground.known] = 1 + path.query(cells)[0] / DOUBLING
         self._finest = ground.cell * math.sqrt((self._growth[ground.known] ** -2.0).sum() / count)
 
-    def spacing_at(self, places: Float64[np.ndarray, "N 2"]) -> Float64[np.ndarray, " N"]:
-        """Metres between neighbours around these x and y."""
-        return self._finest * (1 + self._path.query(places)[0] / DOUBLING)
+    def spacings(self) -> Float32[np.ndarray, "X Y"]:
+        """Metres between neighbours in each cell of smooth ground, and 0 in the others."""
+        return self._finest * self._growth * self.ground.smooth
 
     def points(self) -> Float64[np.ndarray, "N 3"]:
         """The places, on square grids whose spacings grow in steps."""
@@ -70,26 +70,33 @@ class RoadSurface(LossTerm):
     """A unit normal, and the plane's distance from the origin along it."""
     ceilings: Float[Tensor, "M 3"]
     """The greatest logarithmic scales."""
+    heights: Float[Tensor, "X Y"]
+    spacings: Float[Tensor, "X Y"]
 
     def __init__(self, tiling: Tiling, weights: LossConfig) -> None:
         super().__init__()
-        self.tiling, self.weights = tiling, weights
+        self.weights, self.corner, self.cell = weights, tiling.ground.corner, tiling.ground.cell
+        for name, field in (("heights", tiling.ground.heights), ("spacings", tiling.spacings())):
+            self.register_buffer(name, torch.tensor(field, dtype=torch.float32), persistent=False)
 
+    @torch.no_grad()
     def follow(self, scene: Scene) -> None:
         """Finds the static Gaussians that lie flat on smooth ground."""
-        params, ground = scene.gaussians.params, self.tiling.ground
-        means = params["means"].detach().cpu().double().nan_to_num().numpy()
-        lifts = means[:, 2] - ground.height_at(means[:, :2], smooth_only=True)
-        rows = np.flatnonzero((scene.gaussians.body_ids.cpu().numpy() == 0) & (np.abs(lifts) < ON_GROUND))
-        normals = ground.normals_at(means[rows, :2])
-        axes = quaternion_to_matrix(params["quats"].detach().cpu()[rows])[:, :, 0].numpy()
-        level = np.abs((axes * normals).sum(axis=1)) > LEVEL
+        params = scene.gaussians.params
+        means = params["means"].nan_to_num()
+        cells = (means[:, :2] - means.new_tensor(self.corner)) / self.cell
+        heights, spacings = _sampled(self.heights, cells), _sampled(self.spacings, cells, "nearest", "zeros")
+        near = (scene.gaussians.body_ids == 0) & (spacings > 0) & ((means[:, 2] - heights).abs() < ON_GROUND)
+        rows = near.nonzero()[:, 0]
+        steps = torch.eye(2, device=scene.device)
+        falls = [_sampled(self.heights, cells[rows] - s) - _sampled(self.heights, cells[rows] + s) for s in steps]
+        normals = normalize(torch.stack([*falls, torch.full_like(falls[0], 2 * self.cell)], dim=1))
+        level = (quaternion_to_matrix(params["quats"][rows])[:, :, 0] * normals).sum(dim=1).abs() > LEVEL
         rows, normals = rows[level], normals[level]
-        offsets = (normals * means[rows]).sum(axis=1) - normals[:, 2] * lifts[rows]
-        ceilings = np.log(np.outer(self.tiling.spacing_at(means[rows, :2]), (THICKNESS, WIDEST, WIDEST)))
-        self.register_buffer("rows", torch.tensor(rows, device=scene.device))
-        for name, values in (("planes", np.column_stack([normals, offsets])), ("ceilings", ceilings)):
-            self.register_buffer(name, torch.tensor(values, dtype=torch.float32, device=scene.device))
+        offsets = (normals[:, :2] * means[rows, :2]).sum(dim=1) + normals[:, 2] * heights[rows]
+        self.register_buffer("rows", rows)
+        self.register_buffer("planes", torch.column_stack([normals, offsets]))
+        self.register_buffer("ceilings", spacings[rows].outer(means.new_tensor([THICKNESS, WIDEST, WIDEST])).log())
 
     def of_scene(self, scene: Scene, viewpoint: Viewpoint, step: int) -> Losses:
         """How much of the discs' full opacity and size is missing."""
@@ -99,7 +106,7 @@ class RoadSurface(LossTerm):
         return {"road": REWARD / len(scene.gaussians) * (weights.opacity * clear + weights.scale * small)}
 
     def constrain(self, scene: Scene, steps_left: int) -> None:
-        """Lays each disc back on its plane, and within its greatest scales."""
+        """Lays each disc back on its plane, within its greatest scales, and at least half opaque to both sensors."""
         if steps_left % EVERY:
             return
         params, normals = scene.gaussians.params, self.planes[:, :3]
@@ -111,3 +118,13 @@ class RoadSurface(LossTerm):
         params["means"].index_copy_(0, self.rows, means - normals * (lifts - lifts.clamp(-PLAY, PLAY)))
         params["quats"].index_copy_(0, self.rows, quaternion_product(levelling, quats))
         params["scales"].index_copy_(0, self.rows, scales.minimum(self.ceilings))
+        params["opacities"].index_copy_(0, self.rows, params["opacities"].index_select(0, self.rows).clamp(min=0))
+        if (biases := scene.gaussians.lidar_biases) is not None:
+            biases.index_fill_(0, self.rows, 0)
+
+
+def _sampled(
+    field: Float[Tensor, "X Y"], cells: Float[Tensor, "N 2"], mode: str = "bilinear", outside: str = "border"
+) -> Float[Tensor, " N"]:
+    grid = (2 * cells + 1) / cells.new_tensor(field.shape) - 1
+    return grid_sample(field[None, None], grid.flip(1)[None, None], mode, outside, align_corners=False).flatten()

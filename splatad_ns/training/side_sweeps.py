@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import max_pool2d, pad
 
 from splatad_ns.geometry.motion import Motion
+from splatad_ns.kernels.motion import composed
 from splatad_ns.kernels.rays import tile_rays
 from splatad_ns.scene.rays import LidarRays
 from splatad_ns.scene.rig import Viewpoint
@@ -35,7 +36,9 @@ def random_arm(lidar: Lidar, rng: np.random.Generator) -> Float[np.ndarray, " 3"
     return (rng.uniform(-1, 1, 3) * REACH) @ lidar.ego_from_sensor[:3, :3]
 
 
-def from_beside(truth: SweepTarget, viewpoint: Viewpoint, arm: Float[np.ndarray, " 3"]) -> tuple[SweepTarget, Viewpoint]:
+def from_beside(
+    truth: SweepTarget, viewpoint: Viewpoint, arm: Float[np.ndarray, " 3"]
+) -> tuple[SweepTarget, Viewpoint]:
     """Aims a ray at each return from the end of `arm`. It keeps its time, so actors are where they were. One that is
     hidden from there, or lies beyond the lidar's beams, gets the range 0 of a ray that says nothing."""
     rays, pose = truth.rays, np.eye(4)
@@ -53,7 +56,7 @@ def from_beside(truth: SweepTarget, viewpoint: Viewpoint, arm: Float[np.ndarray,
     tiles = tile_rays(azimuths, elevations.clamp(lowest, highest), truth.times, level, rays.lidar.spin_rate)
     aimed = LidarRays(rays.lidar, tiles, points / ranges[:, None], rays.cells)
     target = replace(truth, rays=aimed, ranges=ranges * usable, heights=level, recorded=False)
-    return target, replace(viewpoint, motion=viewpoint.motion.compose(moved))
+    return target, replace(viewpoint, motion=composed(viewpoint.motion, moved))
 
 
 def _hidden(

@@ -22,10 +22,11 @@ from splatad_ns.scene.scene import RenderedImage, Scene
 from splatad_ns.sensors import Camera
 from splatad_ns.training.actors import InBoxes
 from splatad_ns.training.blind_spots import seed_blind_spots
-from splatad_ns.training.budget import capture_weights
+from splatad_ns.training.budget import step_weights
 from splatad_ns.training.cache import CaptureCache
 from splatad_ns.training.config import TrainingConfig
 from splatad_ns.training.densification import Densification
+from splatad_ns.training.far_rates import FarRates
 from splatad_ns.training.losses import ClearSky, Losses, LossTerm, Penalties, Reconstruction
 from splatad_ns.training.optimizers import Optimizers
 from splatad_ns.training.planar import PlanarRegulariser
@@ -77,8 +78,7 @@ class Training:
             raise ValueError("Each loss term needs a class name of its own, under which its state is stored.")
         self.optimizers = Optimizers(scene, self.terms, config)
         self.densification = Densification(scene.gaussians, config.densification, steps, len(log.captures))
-        weights = capture_weights(log) if config.thin_standing else np.ones(len(log.captures))
-        self._weights = weights / weights.max()
+        self._weights = step_weights(log, config)
         self.cache = CaptureCache(log.captures, config.cache_gigabytes * 1e9)
         self._shrunk = functools.cache(lambda factor: _shrunk(log, factor, scene.device))
         self._follow_gaussians()
@@ -173,6 +173,8 @@ def _loss_terms(scene: Scene, log: DriveLog, config: TrainingConfig) -> Iterator
     weights = config.losses
     yield Reconstruction(weights)
     yield Penalties(weights)
+    if config.far_rates:
+        yield FarRates()  # before the terms that put Gaussians back
     if scene.sky and weights.sky:
         yield ClearSky(SkyMasks(replace(log, ego=scene.recording.ego)), weights.sky)
     if tiling := _tiling(log, scene.recording, config):

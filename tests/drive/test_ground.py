@@ -28,7 +28,6 @@ def test_the_road_is_known_between_the_rings_and_under_parked_cars(log, pitch):
     lane = to_parent(tilt, np.linspace((start, layout.EGO_LANE, 0), (start + 12, layout.EGO_LANE, 0), 50))
     assert np.abs(ground.height_at(lane[:, :2]) - lane[:, 2]).max() < 0.04
     assert np.isfinite(ground.height_at(lane[:, :2], smooth_only=True)).mean() > 0.9
-    assert (ground.normals_at(lane[:, :2]) @ tilt[:3, 2]).min() > 0.998
 
     parked = to_parent(tilt, np.linspace((start - 8, layout.PARKING, 0), (start + 8, layout.PARKING, 0), 50))
     errors = np.abs(ground.height_at(parked[:, :2]) - parked[:, 2])

@@ -9,6 +9,7 @@ import torch
 from kernels import reference
 from kernels.rendering import Oracle, on_device
 from kernels.scenes import camera_scene, lidar_scene, rigid, tensors
+from splatad_ns.geometry.motion import Motion
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, blend, project
 from splatad_ns.kernels.rays import tile_rays
 from splatad_ns.kernels.views import camera_view, lidar_view
@@ -39,7 +40,7 @@ def render_bodies(s):
     else:
         view = lidar_view(tile_rays(*(s[name] for name in RAYS)), divergence=(3e-3, 1.5e-3))
     cloud = Gaussians(s["means"], s["quats"], s["scales"], s["opacities"], s["features"], None, s["body_ids"], raw=True)
-    splats = project(cloud, Bodies(s["poses"], s["linear"], s["angular"], s["present"]), view)
+    splats = project(cloud, Bodies(Motion.moving(s["poses"], s["linear"], s["angular"]), s["present"]), view)
     out = blend(splats, s.get("other_features", cloud.features), view, s.get("clear_ranges"), s.get("measured_ranges"))
     return {name: getattr(out, name) for name in ("features", "alpha", "expected_depth", "median_depth")}
 

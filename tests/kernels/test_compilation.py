@@ -15,13 +15,14 @@ KERNELS = {
     "blend": {"blend_forward", "blend_backward"},
     "ssim": {"ssim_value", "ssim_gradient"},
     "fused_adam": {"adam_step"},
+    "motion": {"motion_forward", "motion_backward"},
     "terrain": {"trace_terrain"},
 }
 ARCHITECTURES = (80, 89, 90, 120)
 TILES = (("Camera", backend.BLOCK), ("Lidar", GPU_TILE))
 # Every number of channels takes too long on every architecture.
 PROGRAMS = [
-    *(((file,), architecture) for file in ("ssim", "fused_adam", "terrain") for architecture in ARCHITECTURES),
+    *(((file,), a) for file in ("ssim", "fused_adam", "motion", "terrain") for a in ARCHITECTURES),
     *(((file, sensor), a) for file in ("project", "bin") for sensor, _ in TILES for a in ARCHITECTURES),
     *((("blend", sensor, n, rays), a) for sensor, rays in TILES for n in (3, MAX_CHANNELS) for a in (80, 89, 120)),
     *((("blend", sensor, n, rays), 90) for sensor, rays in TILES for n in range(1, MAX_CHANNELS + 1)),

@@ -6,6 +6,7 @@ import torch
 
 from kernels.rendering import Oracle, on_device, relative_errors, render
 from kernels.scenes import camera_scene, lidar_scene, rigid, sweep
+from splatad_ns.geometry.motion import Motion
 from splatad_ns.kernels import ops, rasterization
 from splatad_ns.kernels.pipeline import CHUNK, Bodies, Gaussians, blend, bound_chunks, project
 from splatad_ns.kernels.rays import _sorting, tile_rays
@@ -40,7 +41,7 @@ def clusters(seed, device, chunks=60):
     motion = (np.stack([rigid(rng) for _ in range(3)]), rng.normal(0, 20, (3, 3)), rng.normal(0, 1, (3, 3)))
     arrays, motion = ([torch.tensor(x, dtype=torch.float32, device=device) for x in part] for part in (arrays, motion))
     cloud = Gaussians(*arrays, body_ids=torch.tensor(ids, dtype=torch.int32, device=device), raw=True)
-    return cloud, Bodies(*motion, torch.arange(3, device=device) != 2)
+    return cloud, Bodies(Motion.moving(*motion), torch.arange(3, device=device) != 2)
 
 
 def bounded(cloud):

@@ -102,6 +102,20 @@ struct BlendArgs {
     int channels;               // at most 16
 };
 
+// B counts bodies.
+struct MotionArgs {
+    const float* motions;    // [B] of Motion
+    const float* operands;   // [B, width], or [width] for all
+    float* results;          // [B] of Motion
+    const float* v_results;  // From here on, for the backward pass.
+    float* v_motions;
+    float* v_operands;       // [B, width]
+    int count;
+    int width;
+    int stride;              // between the operands of two bodies: width or 0
+    int operation;
+};
+
 struct SsimArgs {
     const float* x;       // [height, width, 3]
     const float* y;

@@ -11,6 +11,7 @@
 #include "cull.h"
 #include "fused_adam.h"
 #include "layer.h"
+#include "motion.h"
 #include "project.h"
 #include "ssim.h"
 #include "terrain.h"
@@ -76,6 +77,8 @@ SPLATAD_MODULE(SPLATAD_NAME, module) {
     define_sensor<Lidar>(module.def_submodule("Lidar"));
     define(module, "layer_forward", layer_forward);
     define(module, "layer_backward", layer_backward);
+    define(module, "motion_forward", motion_forward);
+    define(module, "motion_backward", motion_backward);
     define(module, "ssim_value", ssim_value);
     define(module, "ssim_gradient", filter<SsimGradient>);
     define(module, "sort_groups", sort_groups);
