@@ -19,6 +19,7 @@ def test_a_step_keeps_to_its_device_and_never_waits_for_it(drive, config, left_o
     # PyTorch's list of the devices with a fused Adam lacks meta.
     monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda _: None)
     config.correct_trajectory, config.keep_in_boxes, config.optimize_capture_poses = True, options, options
+    config.side_sweeps = float(options)
     config.losses.normals = config.losses.planes = 0.1 * options
     scene = seed_scene(drive, drive.span, replace(preset("small").scene, lidar_opacity=options), config)
     training = Training(scene, replace(drive, **{left_out: ()}), config, 10)  # which may wait, to list Gaussians
@@ -42,6 +43,7 @@ def move(module, device):
 @torch.no_grad()
 def test_what_a_step_uploads_goes_to_the_gpu(drive, config, left_out):
     """A meta tensor takes a CPU's scalars and indices where a GPU would not. A fake one has no backward pass here."""
+    config.side_sweeps = 1.0
     scene = seed_scene(drive, drive.span, preset("small").scene, config)
     training = Training(scene, replace(drive, **{left_out: ()}), config, 10)
     with FakeTensorMode(shape_env=ShapeEnv()):

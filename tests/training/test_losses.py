@@ -19,7 +19,7 @@ def sweep_terms(ranges, weights):
     ranges = torch.tensor(ranges)
     ones = torch.ones_like(ranges)
     render = RenderedSweep(10 * ones, 10 * ones, ones / 2, 0 * ones, ones > 0, 0.2 * ones, 0.475 * ones)
-    truth = SweepTarget(None, ranges, 0.8 * (ranges > 0), ranges.nonzero()[:, 0])
+    truth = SweepTarget(None, ranges, 0.8 * (ranges > 0), ranges.nonzero()[:, 0], None, None)
     return {name: value.item() for name, value in Reconstruction(weights).of_sweep(render, truth).items()}
 
 
@@ -49,7 +49,8 @@ def test_image_terms_of_two_flat_greys():
     image = RenderedImage(dark, None, None, None, dark)
     terms = Reconstruction(LossConfig()).of_image(image, ImageTarget(None, None, light, None))
     similarity = (2 * 0.2 * 0.6 + 1e-4) / (0.2**2 + 0.6**2 + 1e-4)
-    assert [terms["l1"].item(), terms["ssim"].item()] == pytest.approx([0.8 * 0.4, 0.2 * (1 - similarity)], rel=1e-3)
+    found = [terms[name].item() for name in ("l1", "rms", "ssim")]
+    assert found == pytest.approx([0.16 * 0.4, 0.64 * 0.4, 0.2 * (1 - similarity)], rel=1e-3)
 
 
 def test_penalties_are_means_of_sizes():

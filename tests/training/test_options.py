@@ -131,3 +131,16 @@ def test_a_preset_is_the_callers_own_copy():
     preset("paper").training.rates.means.peak = 1
     assert preset("paper").training.rates.means.peak == TrainingConfig().rates.means.peak
     assert preset("default").scene == SceneConfig() != preset("paper").scene
+
+
+def test_a_far_mean_steps_farther_in_proportion(drive, config):
+    config.seeding.ground_points, config.densification.noise, config.keep_in_boxes = 0, 0, False
+    seeded, steps = seed_scene(drive, drive.span, preset("small").scene, config), []
+    for config.far_rates in (False, True):
+        Training(scene := copy.deepcopy(seeded), drive, config, 100).step(0)
+        steps.append((scene.gaussians.params["means"] - seeded.gaussians.params["means"]).detach().norm(dim=1))
+    distances = np.linalg.norm(seeded.gaussians.params["means"].detach().numpy() - drive.ego.at(0)[:3, 3], axis=1)
+    expected = np.where(seeded.gaussians.body_ids == 0, (distances / 5).clip(1, 30), 1)
+    moved = (steps[0] > 5e-4).numpy()
+    assert expected[moved].max() > 5
+    np.testing.assert_allclose((steps[1] / steps[0])[moved], expected[moved], rtol=0.05)

@@ -1,11 +1,14 @@
 """The road is a closed surface, and a moving car's shadow is its own."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from splatad_ns.drive.builtin import layout
 from splatad_ns.drive.ground import Ground
+from splatad_ns.geometry import Trajectory
 from splatad_ns.geometry.motion import quaternion_to_matrix
 from splatad_ns.scene.rays import LidarRays
 from splatad_ns.simulation import RayList, Simulator, pose
@@ -34,11 +37,25 @@ def test_the_discs_are_laid_back_on_the_ground(drive, config):
         params["means"][:, 2] += 0.3
         params["quats"] += 0.2 * torch.randn(len(scene.gaussians), 4, generator=torch.Generator().manual_seed(0))
         params["scales"] += 3
+        params["opacities"] -= 5
+        params["lidar_biases"] += 5
         road.constrain(scene, steps_left=0)
         normals = road.planes[:, :3]
         assert ((params["means"][rows] * normals).sum(dim=1) - road.planes[:, 3]).abs().max() < PLAY + 1e-4
         assert (quaternion_to_matrix(params["quats"][rows])[:, :, 0] * normals).sum(dim=1).abs().min() > 0.9999
         assert torch.equal(params["scales"][rows], road.ceilings)
+        assert scene.gaussians.tensors().opacities[rows].min() == 0 and not params["lidar_biases"][rows].any()
+
+
+def test_the_discs_planes_are_the_grounds_on_a_hill(drive, config):
+    tilt = pose(pitch=0.08)
+    log = replace(drive, ego=Trajectory(drive.ego.times, tilt @ drive.ego.world_from_body), tracks=())
+    scene = seed_scene(log, log.span, preset("small").scene, config)
+    (road,) = (term for term in Training(scene, log, config, 10).terms if isinstance(term, RoadSurface))
+    means = scene.gaussians.params["means"].detach()[road.rows]
+    planes = road.planes[(means[:, 1] - layout.EGO_LANE).abs() < 1].numpy()
+    assert len(planes) > 50 and np.median(planes[:, :3] @ tilt[:3, 2]) > 0.9999
+    assert ((means * road.planes[:, :3]).sum(dim=1) - road.planes[:, 3]).abs().median() < 1e-3
 
 
 def test_a_trained_road_stops_rays_that_training_never_had(small_run):
