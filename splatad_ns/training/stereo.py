@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float, UInt8
 from scipy.ndimage import maximum_filter, minimum_filter, uniform_filter
+from scipy.spatial import KDTree
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
@@ -18,17 +19,20 @@ from splatad_ns.drive.log import DriveLog, ImageCapture
 from splatad_ns.geometry import to_child, to_parent
 from splatad_ns.sensors import Camera
 
-DEPTHS = 1 / torch.linspace(1 / 500, 1 / 3, 128)
-"""Metres: the candidates, evenly spaced in parallax."""
+DEPTHS = torch.linspace(500**-0.5, 3**-0.5, 128) ** -2
+"""Metres: the candidates. Even steps of parallax would spend most of them within 10 m, where little stands so high."""
 NEIGHBOURS = 5
 SHORTEST_BASELINE = 0.1
 """Metres between two images that can tell depths apart."""
-PATCH = torch.cartesian_prod(*[torch.tensor([-2.0, 0.0, 2.0])] * 2)
+PATCH = torch.tensor([[-2.0, -2], [2, -2], [0, 0], [-2, 2], [2, 2]])
+POOLED, PIXELS_PER_COLOUR = 12, 20.0
+"""So many chosen pixels pool their costs, since one patch of leaves matches at many depths. They are the nearest in
+place and colour, whose whole range counts as so many pixels."""
 LIDAR_REACH = np.radians(1.0)
 """A pixel counts as covered if a lidar return lies within this angle of it."""
 HIDDEN_COST = 0.15
 """The most that a view adds, as a mean difference in colour, since something may hide the patch there."""
-DISTINCT = 0.7
+DISTINCT = 0.8
 """A match counts if it costs less than this share of what the usual depth does."""
 NEARNESS_COST = 0.01
 """What the nearest candidate adds: a seed that is wrongly near hides the scene, while a far one does no harm."""
@@ -68,7 +72,9 @@ def stereo_seeds(
     patches = torch.tensor(np.stack([columns, rows], axis=1) + 0.5, dtype=torch.float32)[:, None] + PATCH
     x, y = camera.lens.unproject(patches[..., 0], patches[..., 1])
     rays = torch.stack([x, y, torch.ones_like(x)], dim=-1)
-    costs = _matching_costs(image, rays, log, load)
+    places = np.column_stack([rows, columns, PIXELS_PER_COLOUR * colours[rows, columns]])
+    _, alike = KDTree(places).query(places, range(1, min(POOLED, count) + 1))
+    costs = _matching_costs(image, rays, log, load).T[alike].mean(dim=1).T
     distinct = costs.amin(dim=0) < DISTINCT * costs.median(dim=0).values
     beneath = torch.tensor(_depths_beneath(measured, sky)[rows, columns], dtype=torch.float32)
     apart = (DEPTHS[:, None] / beneath).log().abs().clamp(max=STANDING_RATIO) / STANDING_RATIO
