@@ -9,7 +9,7 @@ from splatad_ns.training.config import TrainingConfig
 from splatad_ns.training.presets import Preset
 
 VISITS = 27
-"""Steps that each capture of a moving vehicle gets at the least."""
+"""Steps for each capture of a moving vehicle, at the least."""
 WALKING_PACE, STANDING_WEIGHT = 1.0, 0.2
 """Below so many metres a second a capture counts for less, down to this share. It repeats the one before, but for
 the actors."""
@@ -29,10 +29,9 @@ def step_weights(log: DriveLog, config: TrainingConfig) -> Float64[np.ndarray, "
     """Each capture's chance of a step in an epoch. The greatest is 1."""
     weights = capture_weights(log) if config.thin_standing else np.ones(len(log.captures))
     images, sweeps = np.split(weights, [len(log.images)])
-    if config.sweep_share and len(images) and len(sweeps):
-        weights = np.append(
-            images * (1 - config.sweep_share) / images.sum(), sweeps * config.sweep_share / sweeps.sum()
-        )
+    if len(sweeps):
+        boost = config.sweep_share / (1 - config.sweep_share) * images.sum() / sweeps.sum()
+        weights = np.append(images, max(boost, 1) * sweeps)
     return weights / weights.max()
 
 

@@ -187,7 +187,7 @@ class TrainingConfig(Settings):
     far_rates: bool = True
     """Raise the learning rate of a static Gaussian's mean with its distance from the path."""
     sweep_share: Annotated[float, Field(ge=0, lt=1)] = 0.25
-    """The share of the steps that sweeps get, however many cameras there are. At 0 a sweep counts as an image does."""
+    """The least share of the steps that sweeps get, however many cameras there are."""
     side_sweeps: Share = 0.3
     """The share of the steps on a sweep that see its returns from up to 3.5 m beside the path."""
     cache_gigabytes: Amount = 4.0

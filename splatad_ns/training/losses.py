@@ -57,14 +57,12 @@ class Reconstruction(LossTerm):
         """L1, SSIM and the root mean square error."""
         weights = self.weights
         rgb, truth, share = masked(image.rgb, target.rgb, target.mask)
-        losses = {
-            "l1": weights.l1 * (1 - weights.rms_share) / share * l1_loss(rgb, truth),
-            "ssim": weights.ssim / share * (1 - ssim(rgb, truth)),
-        }
+        l1 = weights.l1 * (1 - weights.rms_share)
+        losses = {"l1": l1 / share * l1_loss(rgb, truth), "ssim": weights.ssim / share * (1 - ssim(rgb, truth))}
         if weights.rms_share:
             losses["rms"] = weights.l1 * weights.rms_share * (mse_loss(rgb, truth) / share + 1e-8).sqrt()
         if weights.clipped_pixels:
-            losses["clipped"] = weights.l1 * overshoot(image.unclipped, target.rgb, target.mask)
+            losses["clipped"] = l1 * overshoot(image.unclipped, target.rgb, target.mask)
         return losses
 
     def of_sweep(self, sweep: RenderedSweep, target: SweepTarget) -> Losses:

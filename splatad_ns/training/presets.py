@@ -84,11 +84,11 @@ def _small() -> Preset:
     """A run this short must start near the answer and take long strides."""
     training = TrainingConfig(
         seeding=SeedingConfig(
-            lidar_points=130_000,
+            lidar_points=110_000,
             ground_points=60_000,
             range_preference=1.0,
             view_preference=2.0,
-            stereo_points=40_000,
+            stereo_points=90_000,
             near_points=1_000,
             far_points=2_000,
             actor_share=0.05,

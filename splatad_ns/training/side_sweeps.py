@@ -20,43 +20,58 @@ from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.sensors import Lidar
 from splatad_ns.training.targets import SweepTarget
 
-REACH = (1.0, 3.5, 0.4)
-"""The most metres by which the lidar is moved forward, left and up, or the other way."""
+REACH = ((-1.0, -3.5, 0.0), (1.0, 3.5, 0.4))
+"""The least and the most metres by which the lidar is moved forward, left and up."""
+CLEARANCE = 1.2
+"""Metres that it keeps from every return on its way there. Beyond a wall, its rays would teach that none stands."""
 COLUMNS, ROWS_ABOVE = 720, 4
 """Cells around the range image that finds the hidden returns, and how many above a ray are searched. None below is,
 since the road there is always nearer."""
 IN_FRONT = 0.85
 """A return hides those beside it if it has less than this share of their range."""
-NEAREST = 2.0
-"""Metres. A lidar that has been moved so near to something may be inside it."""
 
 
 def random_arm(lidar: Lidar, rng: np.random.Generator) -> Float[np.ndarray, " 3"]:
     """Where the moved lidar is, in the frame of the recorded one."""
-    return (rng.uniform(-1, 1, 3) * REACH) @ lidar.ego_from_sensor[:3, :3]
+    return rng.uniform(*REACH) @ lidar.ego_from_sensor[:3, :3]
 
 
 def from_beside(
     truth: SweepTarget, viewpoint: Viewpoint, arm: Float[np.ndarray, " 3"]
 ) -> tuple[SweepTarget, Viewpoint]:
-    """Aims a ray at each return from the end of `arm`. It keeps its time, so actors are where they were. One that is
-    hidden from there, or lies beyond the lidar's beams, gets the range 0 of a ray that says nothing."""
-    rays, pose = truth.rays, np.eye(4)
+    """Aims a ray at each return from as far along `arm` as is free. It keeps its time, so actors are where they were.
+    One that is hidden from there, or lies beyond the lidar's beams, gets the range 0 of a ray that says nothing."""
+    rays, returned = truth.rays, truth.ranges > 0
+    pose = np.eye(4)
     pose[:3, 3] = arm
-    moved = Motion.of(pose, np.zeros(6), truth.ranges.device)
-    points = rays.directions * truth.ranges[:, None] + pad(truth.heights[:, None], (2, 0)) - moved.position
-    points = points.where(truth.ranges[:, None] > 0, rays.directions)
-    ranges, (x, y, z) = points.norm(dim=1).clamp(min=1e-3), points.T
-    azimuths, elevations = y.atan2(x), z.atan2(x.hypot(y))
+    moved = Motion.of(pose, np.zeros(6), returned.device)
+    points = rays.directions * truth.ranges[:, None] + pad(truth.heights[:, None], (2, 0))
+    moved.position.mul_(_free_share(points, returned, moved.position))
+    points = (points - moved.position).where(returned[:, None], rays.directions)
+    ranges, (azimuths, elevations) = points.norm(dim=1).clamp(min=1e-3), _angles(points)
 
     lowest, highest = rays.lidar.elevation_span
-    hidden = _hidden(azimuths, elevations, ranges.where(truth.ranges > 0, math.inf))
-    usable = (truth.ranges > 0) & ~hidden & (ranges > NEAREST) & (lowest <= elevations) & (elevations <= highest)
+    upright = torch.tensor(rays.lidar.ego_from_sensor[:3, :3].T).to(points, non_blocking=True)
+    hidden = _hidden(*_angles(points @ upright), ranges.where(returned, math.inf))
+    usable = returned & ~hidden & (lowest <= elevations) & (elevations <= highest)
     level = torch.zeros_like(ranges)
     tiles = tile_rays(azimuths, elevations.clamp(lowest, highest), truth.times, level, rays.lidar.spin_rate)
     aimed = LidarRays(rays.lidar, tiles, points / ranges[:, None], rays.cells)
     target = replace(truth, rays=aimed, ranges=ranges * usable, heights=level, recorded=False)
     return target, replace(viewpoint, motion=composed(viewpoint.motion, moved))
+
+
+def _free_share(points: Float[Tensor, "R 3"], returned: Bool[Tensor, " R"], arm: Float[Tensor, " 3"]) -> Tensor:
+    """How much of the arm lies before the first return in a tube around it."""
+    length = arm.norm().clamp(min=1e-6)
+    along = points @ arm / length
+    in_the_way = returned & (along > 0) & (points.square().sum(dim=1) - along.square() < CLEARANCE**2)
+    return pad(((along - CLEARANCE) / length).where(in_the_way, 1), (0, 1), value=1.0).amin().clamp(min=0)
+
+
+def _angles(points: Float[Tensor, "R 3"]) -> tuple[Float[Tensor, " R"], Float[Tensor, " R"]]:
+    x, y, z = points.T
+    return y.atan2(x), z.atan2(x.hypot(y))
 
 
 def _hidden(

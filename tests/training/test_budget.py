@@ -44,10 +44,10 @@ def test_a_standing_vehicles_captures_get_a_fifth_of_the_steps(drive, config):
     assert standing / moving == pytest.approx(0.2, abs=0.02) and min(visits.values()) > 15 and len(visits) == 41
 
 
-@pytest.mark.parametrize("cameras", [1, 2])
-def test_sweeps_get_their_share_of_the_steps_however_many_cameras_there_are(drive, config, cameras):
-    log = replace(drive, images=tuple(image for image in drive.images if image.sensor in drive.cameras[:cameras]))
+@pytest.mark.parametrize(("copies", "share"), [(1, 1 / 3), (4, 1 / 4)])
+def test_sweeps_get_a_quarter_of_the_steps_however_many_images_there_are(drive, config, copies, share):
+    log = replace(drive, images=tuple(replace(image) for image in copies * drive.images))
     training = Training(seed_scene(drive, drive.span, preset("small").scene, config), log, config, 2000)
     visits = Counter(map(training.capture, range(2000)))
-    assert sum(visits[sweep] for sweep in log.sweeps) / 2000 == pytest.approx(config.sweep_share, abs=0.02)
+    assert sum(visits[sweep] for sweep in log.sweeps) / 2000 == pytest.approx(share, abs=0.02)
     assert len(visits) == len(log.captures)

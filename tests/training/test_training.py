@@ -67,7 +67,6 @@ def test_a_resumed_run_ends_as_an_unbroken_one(drive, config, strategy):
 
 
 def test_an_epoch_takes_every_capture_once(drive, config):
-    config.sweep_share = 0
     training, count = begin(drive, config, 100), len(drive.captures)
     first, second = ([training.capture(epoch * count + step) for step in range(count)] for epoch in (0, 1))
     assert set(first) == set(second) == set(drive.captures)
