@@ -96,7 +96,7 @@ def _small() -> Preset:
             follow_surfaces=True,
             random_colours=False,
         ),
-        losses=LossConfig(range=0.0, line_of_sight=0.0, agreement=0.15, kept_rays=1.0),
+        losses=LossConfig(range=0.0, line_of_sight=0.0, agreement=0.15, kept_rays=1.0, glare=0.01),
         densification=DensificationConfig(max_gaussians=300_000, rounds=30, noise=5e4),
         rates=RatesConfig(
             means=Rate(1e-3, decay=0.03),
@@ -105,7 +105,8 @@ def _small() -> Preset:
             scales=Rate(1e-2, decay=0.3),
             quats=Rate(5e-3, decay=0.3),
             flat_field=Rate(0.03, decay=0.1),
-            glare=Rate(0.1, decay=0.2),
+            exposure=Rate(4e-2, decay=0.1, warm_up=0.05),
+            glare=Rate(0.2, decay=0.2),
             sky=Rate(1.5e-2, decay=0.2),
             rig_shifts=Rate(1e-3, decay=0.01, warm_up=1 / 30),
             rig_turns=Rate(2e-4, decay=0.01, warm_up=1 / 30),

@@ -25,14 +25,14 @@ NEIGHBOURS = 5
 SHORTEST_BASELINE = 0.1
 """Metres between two images that can tell depths apart."""
 PATCH = torch.tensor([[-2.0, -2], [2, -2], [0, 0], [-2, 2], [2, 2]])
-POOLED, PIXELS_PER_COLOUR = 12, 20.0
+POOLED, PIXELS_PER_COLOUR = 3, 20.0
 """So many chosen pixels pool their costs, since one patch of leaves matches at many depths. They are the nearest in
 place and colour, whose whole range counts as so many pixels."""
 LIDAR_REACH = np.radians(1.0)
 """A pixel counts as covered if a lidar return lies within this angle of it."""
 HIDDEN_COST = 0.15
 """The most that a view adds, as a mean difference in colour, since something may hide the patch there."""
-DISTINCT = 0.8
+DISTINCT = 0.9
 """A match counts if it costs less than this share of what the usual depth does."""
 NEARNESS_COST = 0.01
 """What the nearest candidate adds: a seed that is wrongly near hides the scene, while a far one does no harm."""
