@@ -8,7 +8,7 @@ from splatad_ns.formats.settings import flattened
 from splatad_ns.training.config import TrainingConfig
 from splatad_ns.training.presets import Preset
 
-VISITS = 27
+VISITS = 24
 """Steps for each capture of a moving vehicle, at the least."""
 WALKING_PACE, STANDING_WEIGHT = 1.0, 0.2
 """Below so many metres a second a capture counts for less, down to this share. It repeats the one before, but for

@@ -114,4 +114,4 @@ def _small() -> Preset:
         ),
         quarter_size_until=0.0,
     )
-    return Preset(SceneConfig(camera_decoder_width=16), training, steps=2_600, max_pixels=150_000)
+    return Preset(SceneConfig(camera_decoder_width=16), training, steps=2_300, max_pixels=150_000)
