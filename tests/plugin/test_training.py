@@ -41,7 +41,7 @@ def test_the_methods_take_the_presets():
     )
     assert small.pipeline.model.scene == preset("small").scene
     assert small.pipeline.model.training == preset("small").training
-    assert (full.max_num_iterations, small.max_num_iterations) == (30_000, 2600)
+    assert (full.max_num_iterations, small.max_num_iterations) == (30_000, 2300)
 
 
 @pytest.mark.parametrize(
