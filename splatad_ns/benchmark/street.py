@@ -57,7 +57,13 @@ def _seeded(count: int, shrink: int) -> tuple[DriveLog, Recording, GaussianParam
     elevations = tuple(np.radians(np.linspace(-30, 45, BEAMS)).tolist())
     survey = replace(drive, cameras=(), lidar=replace(drive.lidar, elevations=elevations)).log()
     config = SeedingConfig(
-        lidar_points=count, range_preference=1, near_points=0, far_points=count // 100, scale=0.7, follow_surfaces=True
+        lidar_points=count,
+        range_preference=1,
+        stereo_points=0,
+        near_points=0,
+        far_points=count // 100,
+        scale=0.7,
+        follow_surfaces=True,
     )
     survey = replace(survey, sweeps=survey.sweeps[::SURVEY_STRIDE])
     seeds = seed_gaussians(survey, recording.actors, config, count, SceneConfig.feature_channels, seed=0)

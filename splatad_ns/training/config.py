@@ -20,11 +20,11 @@ class SeedingConfig(Settings):
     """A return's chance of being among them goes with this power of its range. Near surfaces are hit many times."""
     view_preference: Annotated[Amount, Field(ge=0.001)] = 1.0
     """How many times greater that chance is for a return that a camera sees."""
-    stereo_points: Count = 0
+    stereo_points: Count = 300_000
     """At most this many points are placed by matching images, at pixels that no lidar reaches."""
-    near_points: Count = 300_000
+    near_points: Count = 150_000
     """Random points within the lidar's reach of the path."""
-    far_points: Count = 300_000
+    far_points: Count = 150_000
     """Random points beyond it, uniform in inverse distance out to 10 km."""
     carve: bool = True
     """Seed nothing where the vehicle drove, and guess nothing where a ray passed or an image shows the sky."""

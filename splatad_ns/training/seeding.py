@@ -26,8 +26,8 @@ from splatad_ns.training.stereo import NEIGHBOURS, Load, stereo_seeds
 NEAR_REACH = np.array([70.0, 70.0, 25.0])
 """Metres around the path that the near random points fill."""
 FARTHEST = 10_000.0
-SKY_IMAGES = 12
-"""How many images colour the far points."""
+SKY_IMAGES, STEREO_IMAGES = 12, 400
+"""How many images colour the far points, and how many at most give stereo seeds."""
 BOX_PADDING = (0.125, 0.125, 0.05)
 SURFACE_NEIGHBOURS = 12
 THINNEST = 0.1
@@ -185,10 +185,11 @@ def _lidar_seeds(
 
 def _image_seeds(log: DriveLog, total: int, sky: SkyMasks, load: Load, rng: np.random.Generator) -> Iterator[Seeds]:
     returns = functools.lru_cache(len(log.lidars))(lambda sweep: _returns(sweep, log)[0])
-    for image in sorted(log.images, key=lambda image: image.time) if total else ():
+    images = spread(log.images, STEREO_IMAGES) if total else ()
+    for image in sorted(images, key=lambda image: image.time):
         sweeps = sorted(log.sweeps, key=lambda sweep: abs(sweep.time - image.time))[: len(log.lidars)]
         points = np.concatenate([np.empty((0, 3)), *map(returns, sweeps)])
-        seeds = stereo_seeds(image, points, sky.of(image), total // len(log.images), log, load, rng)
+        seeds = stereo_seeds(image, points, sky.of(image), total // len(images), log, load, rng)
         yield np.column_stack([seeds, np.full(len(seeds), np.nan)])
 
 

@@ -1,7 +1,7 @@
 """Depth for the pixels that no lidar reaches, from how well they match in neighbouring images.
 
 A lidar sees little above the horizon. Random seeds take many thousands of steps to find the trees and upper
-storeys there, which a short run does not have.
+storeys there, and a few views do not hold them to the right depth.
 """
 
 from collections.abc import Callable

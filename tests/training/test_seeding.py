@@ -13,7 +13,7 @@ from splatad_ns.training.seeding import seed_gaussians
 from splatad_ns.training.stereo import stereo_seeds
 
 DRIVING = trajectory(lambda time: pose((10 * time, 0, 0), yaw=0.3 * time), np.linspace(-1, 2, 31))
-LIDAR_ONLY = SeedingConfig(near_points=0, far_points=0, actor_points=0)
+LIDAR_ONLY = SeedingConfig(stereo_points=0, near_points=0, far_points=0, actor_points=0)
 
 
 @pytest.fixture(scope="module")

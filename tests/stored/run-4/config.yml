@@ -62,6 +62,7 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
       columns: 90
       data: null
       frames: 4
+      harsh: false
       height: 28
       seed: 0
       speed: 9.0
@@ -124,6 +125,7 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
         start: 0.016666666666666666
         stop: 0.5
         strategy: mcmc
+      far_rates: true
       find_movers: true
       half_size_until: 0.2
       keep_in_boxes: true
@@ -135,7 +137,7 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
         deformation: 0.3
         exposure: 0.03
         flat_field: 0.1
-        glare: 0.05
+        glare: 0.01
         intensity: 1.0
         kept_rays: 1.0
         l1: 0.8
@@ -146,6 +148,7 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
         planes: 0.0
         range: 0.0
         ray_drop: 0.1
+        rms_share: 0.8
         scale: 0.001
         shift: 0.01
         sky: 0.2
@@ -192,7 +195,7 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
           warm_up: 0.3333333333333333
         exposure: !!python/object:splatad_ns.training.config.Rate
           decay: 0.1
-          peak: 0.02
+          peak: 0.04
           settled: 1.0
           warm_up: 0.05
         features: !!python/object:splatad_ns.training.config.Rate
@@ -207,7 +210,7 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
           warm_up: 0.0
         glare: !!python/object:splatad_ns.training.config.Rate
           decay: 0.2
-          peak: 0.1
+          peak: 0.2
           settled: 1.0
           warm_up: 0.0
         lidar_biases: !!python/object:splatad_ns.training.config.Rate
@@ -263,7 +266,7 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
         follow_surfaces: true
         ground_points: 60000
         informed_features: true
-        lidar_points: 130000
+        lidar_points: 110000
         mirror_actors: true
         near_points: 1000
         opacity: 0.5
@@ -271,8 +274,10 @@ pipeline: !!python/object:splatad_ns.plugin.pipeline.SplatADPipelineConfig
         range_preference: 1.0
         scale: 0.7
         shadows: true
-        stereo_points: 40000
+        stereo_points: 90000
         view_preference: 2.0
+      side_sweeps: 0.3
+      sweep_share: 0.25
       thin_standing: true
 preset: small
 project_name: nerfstudio-project
