@@ -19,6 +19,7 @@ _WHOLE_NUMBERS = {
     "beams": (1, 256),
     "columns": (1, 8192),
 }
+_SWITCHES = ("harsh", "fisheye")
 _TOP_SPEED = 60.0
 
 
@@ -46,10 +47,12 @@ class Demo:
     """The lidar's firings per ring and revolution."""
     harsh: bool = False
     """Add a clipped white sky, trees above the lidar's reach, drifting exposure and white balance, and sun flare."""
+    fisheye: bool = False
+    """Add a camera that looks ahead through a 190° fisheye."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A run whose config.yml lacks `harsh` was trained without it."""
-        vars(self).update({"harsh": False} | state)
+        """A run whose config.yml lacks one of the switches was trained without it."""
+        vars(self).update(dict.fromkeys(_SWITCHES, False) | state)
 
     @staticmethod
     def recognises(path: Path) -> bool:
@@ -73,6 +76,7 @@ class Demo:
                 raise LogError(f"The built-in drive's --{name} is {value!r}. Give a whole number {allowed}.")
         if not isinstance(self.speed, Real) or not 0 <= self.speed <= _TOP_SPEED:
             raise LogError(f"The built-in drive's --speed is {self.speed!r}. Give 0 to {_TOP_SPEED:g} m/s.")
-        if not isinstance(self.harsh, bool):
-            raise LogError(f"The built-in drive's --harsh is {self.harsh!r}. Give True or False.")
-        return generate(speed=self.speed, harsh=self.harsh, **{name: getattr(self, name) for name in _WHOLE_NUMBERS})
+        for name in _SWITCHES:
+            if not isinstance(value := getattr(self, name), bool):
+                raise LogError(f"The built-in drive's --{name} is {value!r}. Give True or False.")
+        return generate(speed=self.speed, **{name: getattr(self, name) for name in (*_WHOLE_NUMBERS, *_SWITCHES)})

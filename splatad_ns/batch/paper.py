@@ -55,8 +55,8 @@ _CAVEATS_BY_DATASET = {
     NUSCENES: "The presets' ten nuScenes scenes have not been confirmed to be the paper's.",
 }
 _CAVEATS_BY_ROW = {
-    "No MCMC": "Without MCMC the release prunes below an opacity of 0.1, grows at an absolute gradient of 0.0006, "
-    "splits above 0.5 m and has no cap. Ours uses 0.005, a signed gradient of 0.0002, 0.2 m and max-gaussians."
+    "No MCMC": "Without MCMC the release prunes below an opacity of 0.1, splits above 0.5 m and has no cap. "
+    "Ours uses 0.005, 0.2 m and max-gaussians."
 }
 
 

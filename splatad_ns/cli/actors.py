@@ -8,7 +8,8 @@ from splatad_ns.cli.terminal import say, show_table
 
 
 def actors(run: Path, /) -> None:
-    """List a scene's actors by track id, with where each is when the vehicle passes nearest.
+    """List a scene's actors by track id, with where each is when the vehicle passes nearest, and which of its sides
+    the cameras saw: Front, Left, Back and Right. In a scene without cameras, those that the lidars saw.
 
     Args:
         run: A run's folder, its config.yml or a scene file.
@@ -24,8 +25,11 @@ def actors(run: Path, /) -> None:
         nearest = np.linalg.norm(places, axis=1).argmin()
         size, state = "{:.1f} × {:.1f} × {:.1f}".format(*track.size), "moves" if track.id in moving else "parked"
         figures = (f"{value:z.1f}" for value in (first, last, times[nearest], *places[nearest]))
-        rows.append([track.id, track.label, state, size, *figures])
+        sides = simulator.sides_seen(track.id, "camera" if simulator.cameras else "lidar")
+        rows.append(
+            [track.id, track.label, state, size, *figures, "".join(side[0].upper() for side in sides) or "none"]
+        )
     say(f"{simulator.scene.recording.name}: {start:.2f} s to {end:.2f} s", "bold")
     say(f"Cameras: {', '.join(simulator.cameras) or 'none'}. Lidars: {', '.join(simulator.lidars) or 'none'}.")
-    headings = ("Id", "Label", "State", "Size, m", "From, s", "To, s", "Nearest, s", "Ahead, m", "Left, m")
+    headings = ("Id", "Label", "State", "Size, m", "From, s", "To, s", "Nearest, s", "Ahead, m", "Left, m", "Seen")
     show_table("Actors", headings, rows)

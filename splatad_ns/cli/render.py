@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from splatad_ns.cli.terminal import CommandError, choose_device, note, progress, say, stopping_in_one_line
+from splatad_ns.cli.terminal import (
+    CommandError,
+    choose_device,
+    collected_warnings,
+    note,
+    progress,
+    say,
+    stopping_in_one_line,
+)
 from splatad_ns.drive.drive_json import FILE_NAME
 
 if TYPE_CHECKING:
@@ -36,6 +44,8 @@ def render(
     clouds: Literal["ply", "pcd", "bin"] = "ply",
     device: Literal["cpu", "cuda"] | None = None,
     lighting: str | None = None,
+    labels: bool = False,
+    downscale: int = 1,
 ) -> None:
     """Render a drive anew, with any edits, as a labelled log. The flags act on top of the scenario.
 
@@ -57,7 +67,11 @@ def render(
         clouds: The point clouds' format. KITTI's bin has no ring and time, so it comes beside a PLY.
         device: By default, a CUDA GPU if there is one.
         lighting: dusk, night, off, or a scenario from which to take it. It replaces that of --scenario.
+        labels: Also write instance masks, 2D boxes, optical flow, and each pixel's and point's coverage and instance.
+        downscale: Render images with this many times fewer pixels along each side than were recorded.
     """
+    if downscale < 1:
+        raise CommandError(f"--downscale is {downscale}. Give a whole factor of 1 or more.")
     from splatad_ns.simulation import Scenario, Simulator  # PyTorch would slow the other verbs
     from splatad_ns.simulation.recorder import Outputs, record
     from splatad_ns.simulation.scenario import lighting_named
@@ -79,7 +93,10 @@ def render(
         content["ego"] = content.get("ego", {}) | {"shift": shifts}
 
     edited = Scenario(Scenario.of(content).entry, given.path)
-    log = record(simulator, edited, output, Outputs(depth, video, clouds), progress("Rendering"), resumable=True)
+    outputs = Outputs(depth, video, clouds, labels, downscale)
+    with collected_warnings() as notes:
+        log = record(simulator, edited, output, outputs, progress("Rendering"), resumable=True)
+    note(*notes)
     for lidar in edited.entry.lidars or ():
         if lidar.rays:
             note(f"{lidar.name} does not spin, so {FILE_NAME} leaves out its clouds.")

@@ -52,7 +52,11 @@ class Ground:
     @staticmethod
     def of(log: DriveLog, actors: Sequence[Track] = ()) -> "Ground | None":
         """Fits the lowest returns of a log's sweeps, but for those on `actors`. `None` if they show no ground."""
-        points = _low_returns(log, actors)
+        return Ground.fitted(_low_returns(log, actors))
+
+    @staticmethod
+    def fitted(points: Points) -> "Ground | None":
+        """Fits the points that `low_points` has picked."""
         if len(points) < FEWEST_RETURNS:
             return None
         corner, extent = points[:, :2].min(axis=0), np.ptp(points[:, :2], axis=0)
@@ -80,6 +84,11 @@ class Ground:
         return ((places - self.corner) / self.cell).T
 
 
+def low_points(points: Points) -> Points:
+    """Those of a cloud's points that may be ground."""
+    return points[(heights_above_ground(points) < LOW) & ~_upright(points)] if len(points) else points
+
+
 def _low_returns(log: DriveLog, actors: Sequence[Track]) -> Points:
     found = [np.empty((0, 3))]
     for capture in spread(log.sweeps, MOST_SWEEPS):
@@ -88,8 +97,7 @@ def _low_returns(log: DriveLog, actors: Sequence[Track]) -> Points:
         kept = np.linalg.norm(points - origin, axis=1) < REACH
         for track in actors:
             kept &= ~inside_box(track, points, times, (0.1, 0.1, 0.1))[0]
-        if len(points := points[kept]):
-            found.append(points[(heights_above_ground(points) < LOW) & ~_upright(points)])
+        found.append(low_points(points[kept]))
     return np.concatenate(found)
 
 

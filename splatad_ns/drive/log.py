@@ -29,6 +29,8 @@ class ImageCapture:
     load: Callable[[], UInt8[np.ndarray, "H W 3"]]
     mask: Bool[np.ndarray, "H W"] | None = None
     """The pixels that show the scene, if not all do. The others are neither trained on nor scored."""
+    original: "ImageCapture | None" = None
+    """The image as it was recorded, if this one has been cropped or shrunk."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -174,7 +174,9 @@ def _reduced(log: DriveLog, sizes: Mapping[Camera, tuple[int, int]], factor: int
         # The cut lines were read last, or first, so the middle of what remains has another time.
         delay = camera.readout_sign * (camera.readout_time - image.sensor.readout_time) / 2
         load = partial(_load_smaller, image.load, camera, factor)
-        images.append(ImageCapture(camera, image.frame, image.time + delay, load, masks.get(key)))
+        images.append(
+            ImageCapture(camera, image.frame, image.time + delay, load, masks.get(key), image.original or image)
+        )
     return replace(log, cameras=tuple(smaller.values()), images=tuple(images))
 
 

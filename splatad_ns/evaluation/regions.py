@@ -14,7 +14,7 @@ from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture, Track
 from splatad_ns.drive.motion import compensate
 from splatad_ns.drive.tracks import inside_box, moving_tracks
 from splatad_ns.evaluation.scoring import Capture, Scored, ScoredImage
-from splatad_ns.geometry import to_child, to_parent
+from splatad_ns.geometry import to_parent
 
 NEAR = 0.5
 """Metres from a camera at which a box is cut off."""
@@ -25,9 +25,10 @@ def box_mask(track: Track, image: ImageCapture, log: DriveLog) -> Bool[np.ndarra
     canvas, (first, last) = Image.new("1", (image.sensor.width, image.sensor.height)), track.trajectory.times[[0, -1]]
     corners = to_parent(track.trajectory.at(image.time), CORNERS * track.size)
     outline = np.concatenate([np.linspace(corners[a], corners[b], 17) for a, b in EDGES])
-    outline = outline[to_child(log.world_from_sensor(image), outline)[:, 2] > NEAR]
+    outline = project(outline, image, log)
+    outline = outline[outline[:, 2] > NEAR]
     if first <= image.time <= last and len(outline) > 3:
-        points = project(outline, image, log)[:, :2].clip(-1e5, 1e5) - 0.5
+        points = outline[:, :2].clip(-1e5, 1e5) - 0.5
         hull = points[ConvexHull(points, qhull_options="QJ").vertices]
         ImageDraw.Draw(canvas).polygon(hull.round().ravel().tolist(), 1)
     return np.array(canvas) & (True if image.mask is None else image.mask)

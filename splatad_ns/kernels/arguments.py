@@ -27,6 +27,8 @@ CUTOFF = 9
 """The ½ Δᵀ conic Δ at which alpha is 1/255. It is negative for a splat that is never drawn."""
 RADIUS = 10
 """A camera's only: gsplat's radius in pixels, before it is rounded up."""
+ABSGRAD = slice(9, 11)
+"""Of the splats' gradient, if a camera's view has `absgrad`: the centre's absolute gradient, summed over pixels."""
 Y_PER_HEIGHT = 14
 """A lidar's only: the parallax as a ray's origin rises."""
 

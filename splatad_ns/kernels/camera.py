@@ -3,18 +3,21 @@
 from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from splatad_ns.geometry.motion import Motion
 from splatad_ns.kernels import checks
+from splatad_ns.kernels.lenses import Projection
 from splatad_ns.kernels.meta import describe
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, blend, project
 from splatad_ns.kernels.views import READOUT_AXES, TILE_SIDE, camera_view
-from splatad_ns.sensors import Readout
+from splatad_ns.sensors import Distortion, Lens, Readout
 
 MAX_SIDE = 2**14
+IDEAL = {"fisheye": Projection.RADIAL, "ortho": Projection.PARALLEL}
 
 
 def rasterization(
@@ -49,8 +52,9 @@ def rasterization(
     angular_velocity: Float[Tensor, "C 3"] | None = None,
     readout_time: float = 0.0,
     readout_direction: Readout = "top_to_bottom",
+    distortion: Distortion | None = None,
 ) -> tuple[Float[Tensor, "C H W X"], Float[Tensor, "C H W 1"], dict[str, Any]]:
-    """Render Gaussians into pinhole cameras, and return the images, their alphas and `meta`.
+    """Render Gaussians into cameras, and return the images, their alphas and `meta`.
 
     The arguments up to `covars` are those of gsplat 1.4. `channel_chunk` has no effect. A Gaussian with a value
     that is not finite is skipped. Gradients reach every tensor but `Ks`.
@@ -61,9 +65,10 @@ def rasterization(
         angular_velocity: of each camera, in its own frame, in radians per second.
         readout_time: seconds from one edge of the image to the other. The poses hold for its middle.
         readout_direction: the order in which rows or columns are exposed.
+        distortion: the cameras' lens model, in place of `camera_model`. `Ks` are then read on the host. A fisheye
+            sees past 90° from its axis, and its depth is range.
     """
-    lacking = {"sparse_grad": sparse_grad, "absgrad": absgrad, "distributed": distributed, "covars": covars is not None}
-    lacking[f"camera_model={camera_model!r}"] = camera_model != "pinhole"
+    lacking = {"sparse_grad": sparse_grad, "distributed": distributed, "covars": covars is not None}
     lacking[f"tile_size={tile_size!r}"] = tile_size != TILE_SIDE
     if any(lacking.values()):
         raise NotImplementedError(f"rasterization does not support {', '.join(k for k in lacking if lacking[k])}")
@@ -84,6 +89,9 @@ def rasterization(
     checks.choice("render_mode", render_mode, ("RGB", "D", "ED", "RGB+D", "RGB+ED"))
     checks.choice("rasterize_mode", rasterize_mode, ("classic", "antialiased"))
     checks.choice("readout_direction", readout_direction, READOUT_AXES)
+    checks.choice("camera_model", camera_model, ("pinhole", *IDEAL))
+    if distortion is not None and (not isinstance(distortion, Distortion) or camera_model != "pinhole"):
+        raise ValueError("distortion must be a Distortion, and camera_model must then be left out")
 
     still = viewmats.new_zeros(len(viewmats), 3)
     linear, angular = (still if rate is None else -rate for rate in (linear_velocity, angular_velocity))
@@ -101,6 +109,14 @@ def rasterization(
             blur=eps2d,
             antialiased=rasterize_mode == "antialiased",
         )
+        if camera_model in IDEAL:
+            view = view.ideal(IDEAL[camera_model])
+        elif distortion is not None:
+            lens = Lens.of_matrix(width, height, Ks[c].tolist(), distortion)
+            if not (np.isfinite(lens.matrix).all() and lens.matrix.diagonal().min() > 0):
+                raise ValueError("with a distortion, Ks must be finite and have positive focal lengths")
+            view = view.through(lens)
+        view = replace(view, absgrad=absgrad)
         world = Bodies(Motion.moving(viewmats[c, None], linear[c, None], angular[c, None]))
         views.append(view)
         projected.append(project(replace(gaussians, features=palette), world, view))

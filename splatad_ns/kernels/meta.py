@@ -1,11 +1,12 @@
 """The `meta` dictionary that gsplat's `rasterization` returns and its strategies read."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from splatad_ns.kernels.arguments import CENTRE, CONIC, DEPTH, OPACITY, RADIUS
+from splatad_ns.kernels.arguments import ABSGRAD, CENTRE, CONIC, DEPTH, OPACITY, RADIUS
 from splatad_ns.kernels.pipeline import Splats
 from splatad_ns.kernels.profiling import profiled
 from splatad_ns.kernels.views import TILE_SIDE, View
@@ -40,8 +41,17 @@ def describe(
     if not records.requires_grad:
         return meta, cameras
     records = torch.cat([centres if packed else meta["means2d"][camera_ids, gaussian_ids], rest], dim=1)
+    if view.absgrad:
+        means2d, places = meta["means2d"], ... if packed else (camera_ids, gaussian_ids)
+        records.register_hook(partial(_keep_absgrad, means2d, places))
     parts = records.split([splats.ids.shape[0] for splats in cameras]) if len(cameras) > 1 else [records]
     return meta, [Splats(splats.ids, part, count) for splats, part in zip(cameras, parts, strict=True)]
+
+
+def _keep_absgrad(means2d: Tensor, places: Any, v_records: Tensor) -> None:
+    absgrad = torch.zeros_like(means2d)
+    absgrad[places] = v_records[:, ABSGRAD]
+    vars(means2d)["absgrad"] = absgrad
 
 
 def _wider_than(radius: float, splats: Splats) -> Splats:

@@ -15,8 +15,8 @@ from splatad_ns.kernels import backend
 from splatad_ns.kernels.arguments import DEPTH, SPLAT_FLOATS, SUM_FLOATS, TRANSMITTANCE, pack
 
 REVOLUTIONS = {"Camera": 1, "Lidar": 3}
-VIEW_ARRAYS = {"Camera": ("intrinsics",), "Lidar": ("rays", "ray_ids", "boxes", "phase")}
-VIEW_INTEGERS = ("width", "height", "columns", "rows", "antialiased")
+VIEW_ARRAYS = {"Camera": ("intrinsics", "lens"), "Lidar": ("rays", "ray_ids", "boxes", "phase")}
+VIEW_INTEGERS = ("width", "height", "projection", "depth_is_range", "columns", "rows", "antialiased")
 VIEW_LIMITS = ("near_plane", "far_plane", "lowest_sine", "highest_sine")
 VIEW_NUMBERS = (*VIEW_INTEGERS, *VIEW_LIMITS, "seconds_per_x", "seconds_per_y", "blur")
 MOST_NARROW_TILES = 2**15 - 1
@@ -30,7 +30,12 @@ def _tile_rays(sensor: str, arrays: Sequence[Tensor]) -> int:
 def _view(sensor: str, arrays: Sequence[Tensor], numbers: Sequence[float]) -> Any:
     named = {name: int(n) if name in VIEW_INTEGERS else n for name, n in zip(VIEW_NUMBERS, numbers, strict=True)}
     named["tile_rays"] = _tile_rays(sensor, arrays)
-    return pack("View", **dict(zip(VIEW_ARRAYS[sensor], arrays, strict=True)), **named)
+    return pack("View", **dict(zip(VIEW_ARRAYS[sensor], arrays, strict=False)), **named)
+
+
+def _projector(sensor: str, arrays: Sequence[Tensor]) -> str:
+    """The structure that culls and projects. A plain pinhole has no `lens` among its arrays."""
+    return "LensCamera" if sensor == "Camera" and len(arrays) > 1 else sensor
 
 
 def _gaussians(gaussians: Sequence[Tensor | None], raw: bool) -> ctypes.Structure:
@@ -60,17 +65,18 @@ def cull(
     """Finds what the view draws, as [M, 2] pairs of a Gaussian and a revolution of the lidar."""
     values = {"view": _view(sensor, arrays, numbers), "gaussians": _gaussians(gaussians, raw), "chunks": chunks}
     values |= {"features": features, "channels": features.shape[1]}
+    projector = _projector(sensor, arrays)
     if not backend.uses_cuda(features.device):
-        return torch.from_numpy(backend.run_on_cpu(sensor, "cull", pack("CullArgs", **values))).view(-1, 2)
+        return torch.from_numpy(backend.run_on_cpu(projector, "cull", pack("CullArgs", **values))).view(-1, 2)
     seen = features.new_empty((len(features), REVOLUTIONS[sensor]), dtype=torch.bool)
     arguments = pack("CullArgs", seen=seen, **values)
-    backend.run(backend.cuda_program("project", sensor), "cull", arguments, len(seen), seen.device)
+    backend.run(backend.cuda_program("project", projector), "cull", arguments, len(seen), seen.device)
     return seen.nonzero().to(torch.int32, memory_format=torch.contiguous_format)
 
 
-def _run_projection(kernel: str, sensor: str, ids: Tensor, **values: Any) -> None:
+def _run_projection(kernel: str, sensor: str, arrays: list[Tensor], ids: Tensor, **values: Any) -> None:
     arguments = pack("ProjectArgs", ids=ids, count=len(ids), **values)
-    backend.run(backend.cuda_program("project", sensor), kernel, arguments, len(ids), ids.device)
+    backend.run(backend.cuda_program("project", _projector(sensor, arrays)), kernel, arguments, len(ids), ids.device)
 
 
 def _new_splats(sensor: str, ids: Tensor) -> Tensor:
@@ -83,7 +89,9 @@ def project_forward(
 ) -> Tensor:
     """Projects each of `ids` to a `Splat` of csrc/math/records.h."""
     splats, view = backend.paged(_new_splats(sensor, ids)), _view(sensor, arrays, numbers)
-    _run_projection("project_forward", sensor, ids, view=view, gaussians=_gaussians(gaussians, raw), splats=splats)
+    _run_projection(
+        "project_forward", sensor, arrays, ids, view=view, gaussians=_gaussians(gaussians, raw), splats=splats
+    )
     return splats
 
 
@@ -110,7 +118,9 @@ def project_backward(
     gradients = _zero_gradients(gaussians)
     values: dict[str, Any] = {f"v_{name}": gradient for name, gradient in zip(GAUSSIAN_ARRAYS, gradients, strict=False)}
     values |= {"view": _view(sensor, arrays, numbers), "gaussians": _gaussians(gaussians, raw)}
-    _run_projection("project_backward", sensor, ids, splats=splats, v_splats=backend.aligned(v_splats), **values)
+    _run_projection(
+        "project_backward", sensor, arrays, ids, splats=splats, v_splats=backend.aligned(v_splats), **values
+    )
     return gradients
 
 
@@ -149,13 +159,19 @@ def bin_splats(sensor: str, arrays: list[Tensor], numbers: list[float], splats: 
 
 
 def _run_blending(
-    kernel: str, sensor: str, arrays: list[Tensor], numbers: list[float], inputs: Sequence[Any], **values: Any
+    kernel: str,
+    sensor: str,
+    arrays: list[Tensor],
+    numbers: list[float],
+    inputs: Sequence[Any],
+    absgrad: bool = False,
+    **values: Any,
 ) -> None:
     splats, features, ids, offsets, lists, clear_ranges, measured = inputs
     values |= {"splats": backend.aligned(splats), "features": backend.aligned(features), "channels": features.shape[1]}
     values |= {"ids": ids, "offsets": offsets, "lists": lists, "clear_ranges": clear_ranges, "measured": measured}
     arguments, tile_rays = pack("BlendArgs", view=_view(sensor, arrays, numbers), **values), _tile_rays(sensor, arrays)
-    program = backend.cuda_program("blend", sensor, features.shape[1], tile_rays)
+    program = backend.cuda_program("blend", "AbsgradCamera" if absgrad else sensor, features.shape[1], tile_rays)
     backend.run(program, kernel, arguments, (len(offsets) - 1) * tile_rays, splats.device)
 
 
@@ -177,12 +193,19 @@ def blend_forward(
     return blended, sums, stops
 
 
-@backend.operator("blend_backward", lambda sensor, arrays, numbers, inputs, outputs: _new_gradients(inputs[:2]))
+@backend.operator("blend_backward", lambda sensor, arrays, numbers, inputs, *_: _new_gradients(inputs[:2]))
 def blend_backward(
-    sensor: str, arrays: list[Tensor], numbers: list[float], inputs: list[Tensor | None], outputs: list[Tensor]
+    sensor: str,
+    arrays: list[Tensor],
+    numbers: list[float],
+    inputs: list[Tensor | None],
+    outputs: list[Tensor],
+    absgrad: bool = False,
 ) -> list[Tensor]:
     """The gradients of the splats and the features, from the sums, the stops and the outputs' gradients."""
     v_splats, v_features = _zero_gradients(inputs[:2])
     values = dict(zip(("sums", "stops", "v_blended", "v_sums"), map(backend.aligned, outputs), strict=True))
-    _run_blending("blend_backward", sensor, arrays, numbers, inputs, v_splats=v_splats, v_features=v_features, **values)
+    _run_blending(
+        "blend_backward", sensor, arrays, numbers, inputs, absgrad, v_splats=v_splats, v_features=v_features, **values
+    )
     return [v_splats, v_features]

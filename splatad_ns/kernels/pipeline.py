@@ -61,7 +61,7 @@ class Splats:
     ids: Int32[Tensor, "M 2"]
     """The Gaussian, and the revolution of the lidar."""
     records: Float[Tensor, "M floats"]
-    """`records.py` names the columns."""
+    """`arguments.py` names the columns."""
     gaussian_count: int
     """How many Gaussians were projected."""
 
@@ -76,7 +76,7 @@ class Splats:
 
 @dataclass(frozen=True)
 class Blended:
-    """What each ray met. Depth is z for a camera and range for a lidar."""
+    """What each ray met. Depth is z for a camera, and range for a fisheye or a lidar."""
 
     features: Float[Tensor, "R D"]
     alpha: Float[Tensor, " R"]
@@ -168,8 +168,10 @@ def blend(
         parts = features.split(MAX_CHANNELS, dim=1) if features.shape[1] > MAX_CHANNELS else (features,)
         channels, sums = zip(*(_Blend.apply(view, records, part.contiguous(), *shared) for part in parts), strict=True)
         blended = channels[0] if len(channels) == 1 else torch.cat(channels, dim=1)
-    transmittance, expected, crossing, line_of_sight, agreement = sums[0].unbind(dim=1)
-    return Blended(blended, 1 - transmittance, expected, crossing, line_of_sight, agreement)
+    transmittance, *others = sums[0].unbind(dim=1)
+    if view.seen is None:
+        return Blended(blended, 1 - transmittance, *others)
+    return Blended(blended * view.seen[:, None], *(values * view.seen for values in (1 - transmittance, *others)))
 
 
 def _contiguous(array: Tensor | None) -> Tensor | None:
@@ -210,4 +212,4 @@ class _Blend(torch.autograd.Function):
     def backward(ctx: Any, v_blended: Tensor, v_sums: Tensor) -> tuple[Tensor | None, ...]:
         sums, stops, *inputs = ctx.saved_tensors
         outputs = [sums, stops, v_blended.contiguous(), v_sums.contiguous()]
-        return _padded(ctx, None, *ops.blend_backward(*ctx.view.operands(), inputs, outputs))
+        return _padded(ctx, None, *ops.blend_backward(*ctx.view.operands(), inputs, outputs, ctx.view.absgrad))

@@ -1,15 +1,16 @@
 """A camera or a lidar, in the one form that the kernels take."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
+from splatad_ns.kernels.lenses import Projection, ideal_model, lens_model, seen_pixels
 from splatad_ns.kernels.ops import VIEW_NUMBERS
 from splatad_ns.kernels.rays import TiledRays
-from splatad_ns.sensors import Readout
+from splatad_ns.sensors import DistortedLens, Lens, Readout
 
 TILE_SIDE = 16
 STEEPEST = math.radians(85)
@@ -38,6 +39,30 @@ class View:
     highest_sine: float = 0.0
     origin_height: Tensor | None = None
     """How far up its z axis a lidar's rays leave, on average."""
+    projection: Projection = Projection.PERSPECTIVE
+    depth_is_range: bool = False
+    seen: Bool[Tensor, " R"] | None = None
+    """The pixels to which a lens sends a ray, if not all. The others stay empty."""
+    absgrad: bool = False
+    """Whether the backward pass also sums the absolute gradients of a camera's splats."""
+
+    def through(self, lens: Lens) -> "View":
+        """A pinhole's view, made that of a lens with the same intrinsic matrix."""
+        if not isinstance(lens, DistortedLens):
+            return self
+        device = self.arrays[0].device
+        seen, projection = seen_pixels(lens, device), Projection.RADIAL if lens.is_radial else Projection.PERSPECTIVE
+        return replace(
+            self,
+            arrays=[*self.arrays, lens_model(lens, device)],
+            projection=projection,
+            depth_is_range=lens.is_radial,
+            seen=None if seen is None else seen.flatten(),
+        )
+
+    def ideal(self, projection: Projection) -> "View":
+        """A pinhole's view, made equidistant or orthographic. As in gsplat, its depth stays z."""
+        return replace(self, arrays=[*self.arrays, ideal_model(self.arrays[0].device)], projection=projection)
 
     def operands(self) -> tuple[str, list[Tensor], list[float]]:
         """The view as the first three arguments of an operator."""

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from splatad_ns.geometry import Pose
-from splatad_ns.sensors import Pinhole
+from splatad_ns.kernels.lenses import pixel_rays
+from splatad_ns.sensors import Lens, Pinhole
 
 Vector = tuple[float, float, float]
 
@@ -33,7 +34,7 @@ class PixelRays(NamedTuple):
 class Frustum:
     """A lens at a pose, with x to the right, y down and z ahead. Equal views compare equal, and can be keys."""
 
-    lens: Pinhole
+    lens: Lens
     position: Vector
     axes: tuple[Vector, Vector, Vector]
     """Its x, y and z in the world."""
@@ -43,7 +44,7 @@ class Frustum:
     """Whether it is orthographic. Then the lens sees every point at z = 1, and there is no `near` and no `far`."""
 
     @staticmethod
-    def of(lens: Pinhole, world_from_view: Pose) -> "Frustum":
+    def of(lens: Lens, world_from_view: Pose) -> "Frustum":
         """The view through a lens at a 4×4 pose."""
         x, y, z, position = map(vector, world_from_view[:3].T)
         return Frustum(lens, position, (x, y, z))
@@ -63,27 +64,28 @@ class Frustum:
 
     def touches(self, centres: Float[np.ndarray, "B 3"], radii: Float[np.ndarray, " B"]) -> Bool[np.ndarray, " B"]:
         """Which spheres may reach into the view. It is false only for those that lie wholly outside."""
+        if not isinstance(self.lens, Pinhole):
+            return np.ones(len(centres), bool)
         x, y, z = self.local(centres).T
         inside = np.ones(len(x), bool) if self.parallel else (z + radii > self.near) & (z - radii < self.far)
         for sign, corner in ((-1, (0, 0)), (1, (self.lens.width, self.lens.height))):
-            for along, edge in zip((x, y), self.lens.unproject(*corner), strict=True):
+            for along, edge in zip((x, y), self.lens.unproject(*corner)[:2], strict=True):
                 beyond = along - edge if self.parallel else (along - edge * z) / np.hypot(1, edge)
                 inside &= sign * beyond < radii
         return inside
 
-    def grid(self, device: torch.device) -> tuple[Float[Tensor, "1 W"], Float[Tensor, "H 1"]]:
-        """The x and y of each pixel's ray in the view's frame, where z is 1."""
-        rows, columns = (torch.arange(side, device=device) + 0.5 for side in self.shape)
-        return self.lens.unproject(columns[None], rows[:, None])
+    def grid(self, device: torch.device) -> tuple[Float[Tensor, "#H #W"], ...]:
+        """The x, y and z of each pixel's ray in the view's frame, at a depth of 1. Do not change them in place."""
+        return pixel_rays(self.lens, device)
 
     def rays(self, device: torch.device) -> PixelRays:
         """The ray through the centre of each pixel, with a direction of unit length."""
-        x, y = self.grid(device)
+        x, y, z = self.grid(device)
         origin, right, down, ahead = on_device((self.position, *self.axes), device)[..., None, None]
         if self.parallel:
             return PixelRays(origin + right * x + down * y, ahead.expand(3, *self.shape), x.new_ones(1, 1))
-        forward = (x * x + (y * y + 1)).rsqrt_()
-        return PixelRays(origin, (right * x + (down * y + ahead)).mul_(forward), forward)
+        forward = (x * x + (y * y + z * z)).rsqrt_()
+        return PixelRays(origin, (right * x + (down * y + ahead * z)).mul_(forward), forward)
 
     def local(self, points: ArrayLike) -> Float64[np.ndarray, "*batch 3"]:
         """Takes points on the host from the world's frame to the view's."""

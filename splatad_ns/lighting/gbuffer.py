@@ -18,7 +18,7 @@ class GBuffer:
     sky: Float[Tensor, "H W"]
     """The share of a pixel that shows sky."""
     depth: Float[Tensor, "H W"]
-    """The surface's z in the camera. Where it is 0 there is none, and only the ambient light arrives."""
+    """The surface's depth in the camera. Where it is 0 there is none, and only the ambient light arrives."""
     points: Float[Tensor, "3 H W"]
     normals: Float[Tensor, "3 H W"]
     """Like the points, in the world's frame."""

@@ -28,21 +28,21 @@ def add_glare(picture: Float[Tensor, "3 H W"], gbuffer: GBuffer, lights: Iterabl
         if isinstance(lamp, Directional) or not lamp.glare:
             continue
         x, y, z = camera.local(lamp.position)
-        if z < SUNK * gbuffer.tolerance:
+        if (depth := lens.depth(x, y, z)) < SUNK * gbuffer.tolerance:
             continue
         column, row = lens.project(x, y, z)
         if not lens.contains(column, row):
             continue
         to_camera = np.subtract(camera.position, lamp.position) / math.hypot(x, y, z)
         sent = lamp.glare * lamp.intensity * float(beam(lamp, torch.tensor(to_camera, device="cpu").float()[:, None]))
-        footprint = z * lens.pixel_angle
+        footprint = depth * lens.pixel_angle
         radius = math.hypot(BULB * gbuffer.tolerance / footprint, 0.7)
         # Its radiance is its intensity over its area, and a lamp smaller than a pixel is spread over that.
         radiance = sent / (radius * footprint) ** 2
         if radiance < 1e-3:
             continue
         around = _window(row, column, radius)
-        hidden = (gbuffer.depth[around] < z - SUNK * gbuffer.tolerance) * gbuffer.depth[around].sign()
+        hidden = (gbuffer.depth[around] < depth - SUNK * gbuffer.tolerance) * gbuffer.depth[around].sign()
         hidden *= 1 - gbuffer.sky[around]
         around = _window(row, column, REACH * radius)
         rows, columns = (

@@ -11,6 +11,7 @@ from torch.nn.functional import interpolate, pad
 
 from splatad_ns.kernels.pipeline import Gaussians
 from splatad_ns.lighting.frustum import Frustum, dot, unit
+from splatad_ns.sensors import Pinhole
 
 FINEST = 400
 """Pixels to a radian, beyond which a smaller image is filtered."""
@@ -23,7 +24,7 @@ NOISE = 0.01
 
 
 def filtered_normals(nearness: Float[Tensor, "H W"], camera: Frustum, tolerance: float) -> Float[Tensor, "3 H W"]:
-    """The normals of a smoothed image of 1/z, in the camera's frame. They are not quite of unit length."""
+    """The normals of a smoothed image of 1/depth, in the camera's frame. They are not quite of unit length."""
     if (factor := math.ceil(camera.lens.pixels_per_radian / FINEST)) == 1:
         return _filtered(nearness, camera, tolerance)
     small = camera.shrunk(factor)
@@ -47,11 +48,16 @@ def bilateral(nearness: Float[Tensor, "H W"], camera: Frustum, tolerance: float)
 
 
 def from_depth(nearness: Float[Tensor, "H W"], camera: Frustum) -> Float[Tensor, "3 H W"]:
-    """The normals in the camera's frame. On the plane n·p = −1, nearness is −n·(x, y, 1), so its slopes give n."""
-    x, y = camera.grid(nearness.device)
-    across, down = camera.lens.ray_gradient(_slope(nearness, 1), _slope(nearness, 0))
-    ahead = (nearness + 1e-12).addcmul_(across, x, value=-1).addcmul_(down, y, value=-1)
-    return unit(torch.stack([across, down, ahead])).neg_()
+    """The normals in the camera's frame. On the plane n·p = −1, nearness is −n·ray, so it and its two slopes give n."""
+    (x, y, z), per_column, per_row = camera.grid(nearness.device), _slope(nearness, 1), _slope(nearness, 0)
+    if isinstance(camera.lens, Pinhole):
+        across, down = camera.lens.ray_gradient(per_column, per_row)
+        ahead = (nearness + 1e-12).addcmul_(across, x, value=-1).addcmul_(down, y, value=-1)
+        return unit(torch.stack([across, down, ahead])).neg_()
+    rays = torch.stack([x, y, z])
+    right, below = _slope(rays, 2), _slope(rays, 1)
+    normals = _cross(below, rays).mul_(per_column).addcmul_(_cross(rays, right), per_row)
+    return unit(normals.addcmul_(_cross(right, below), nearness + 1e-6)).neg_()
 
 
 def triples(image: Tensor, step: int, axes: tuple[int, int] = (-2, -1)) -> Iterator[list[Tensor]]:

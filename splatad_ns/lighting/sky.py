@@ -10,6 +10,7 @@ from torch import Tensor
 
 from splatad_ns.lighting.frustum import Frustum, on_device
 from splatad_ns.lighting.settings import Lighting
+from splatad_ns.sensors import Pinhole
 
 OPEN = 0.3
 """The cover below which the flood may start."""
@@ -82,12 +83,14 @@ def _spread(distances: Tensor, costs: Tensor, axis: int) -> Tensor:
 
 def _elevations(camera: Frustum, device: torch.device) -> Float[Tensor, "H W"]:
     """The sine of each pixel's elevation."""
-    (x, y), (right, down, ahead) = camera.grid(device), (axis[2] for axis in camera.axes)
-    return (x * right + (y * down + ahead)).mul_((x * x + (y * y + 1)).rsqrt_())
+    (x, y, z), (right, down, ahead) = camera.grid(device), (axis[2] for axis in camera.axes)
+    return (x * right + (y * down + z * ahead)).mul_((x * x + (y * y + z * z)).rsqrt_())
 
 
 def _rows_above_horizon(camera: Frustum) -> slice:
+    if not isinstance(camera.lens, Pinhole):  # its horizon is a curve
+        return slice(0, camera.lens.height)
     right, down, ahead = (axis[2] for axis in camera.axes)
-    x, y = camera.lens.unproject(np.array([0, camera.lens.width]), np.arange(camera.lens.height))
+    x, y, _ = camera.lens.unproject(np.array([0, camera.lens.width]), np.arange(camera.lens.height))
     (rows,) = np.nonzero((right * x).max() + down * y + ahead > -OUTSIDE / 10)
     return slice(rows[0], rows[-1] + 1) if len(rows) else slice(0, 0)

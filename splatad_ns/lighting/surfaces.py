@@ -7,17 +7,17 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import pad
 
-from splatad_ns.kernels.arguments import CENTRE, CUTOFF, OPACITY
+from splatad_ns.kernels.arguments import CUTOFF, OPACITY
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, Splats, blend
 from splatad_ns.kernels.views import View
 from splatad_ns.lighting.casters import SURE, VAGUE
 from splatad_ns.lighting.frustum import Frustum, dot, on_device, unit
 from splatad_ns.lighting.gbuffer import GBuffer
-from splatad_ns.lighting.normals import Ellipsoids, filtered_normals, from_depth, times
+from splatad_ns.lighting.normals import Ellipsoids, columns, filtered_normals, from_depth, times
 from splatad_ns.lighting.scenery import Scenery
 from splatad_ns.lighting.settings import Lighting
 from splatad_ns.lighting.sky import sky_share
-from splatad_ns.sensors import Pinhole
+from splatad_ns.sensors import Lens
 
 FAINT = 0.01
 """The cover below which a pixel shows no surface."""
@@ -80,9 +80,9 @@ def renumbered(splats: Splats) -> Splats:
 
 
 def closed(
-    nearness: Float[Tensor, "H W"], thickness: Float[Tensor, "H W"], cover: Float[Tensor, "H W"], lens: Pinhole
+    nearness: Float[Tensor, "H W"], thickness: Float[Tensor, "H W"], cover: Float[Tensor, "H W"], lens: Lens
 ) -> Float[Tensor, "H W"]:
-    """Closes gaps in an image of 1/z. One that shows Gaussians of little `thickness`, as under a car, stays open."""
+    """Closes gaps in an inverse depth. One that shows Gaussians of little `thickness`, as under a car, stays open."""
     narrow = nearness.lerp(_closing(nearness, round(GAP * lens.pixels_per_radian)), (thickness > SURE).float())
     wide = _closing(nearness, round(HOLE * lens.pixels_per_radian))
     return narrow.lerp_(wide, ((cover < THIN) | (thickness > VAGUE)).float())
@@ -91,28 +91,28 @@ def closed(
 def _own_normals(drawn: Rasterized, rows: Tensor) -> Float[Tensor, "M 3"]:
     """Each splat's shortest axis, in the camera's frame and facing it. A round one has no say."""
     shapes = Ellipsoids.of(drawn.gaussians, rows)
-    x, y = drawn.camera.lens.unproject(*drawn.splats.records.detach()[:, CENTRE].T)
     least, most = shapes.scales.amin(dim=0), shapes.scales.amax(dim=0)
     rotations = shapes.per_body(drawn.bodies.motion.rotation.flatten(1))
     axes = times(rotations, shapes.from_own_axes((shapes.scales == least).float()))
-    rays = torch.stack([x, y, torch.ones_like(x)])
+    rays = times(rotations, columns(drawn.gaussians.means, rows)).add_(shapes.per_body(drawn.bodies.motion.position))
     flatness = (1 - least / (shapes.scales.sum(dim=0) - least - most)).square_().square_()
     return axes.mul_(dot(axes, rays).sign_().neg_().mul_(flatness)).nan_to_num_(0, 0, 0).T.contiguous()
 
 
 def _unprojected(z: Float[Tensor, "H W"], drawn: Rasterized) -> Float[Tensor, "3 H W"]:
     """In the camera at the middle of the readout. That is when `z` holds, but a pixel's ray has its line's time t, so
-    a point that moves at v is at ray · (z + v_z t) − v t."""
+    a point that moves at v is at ray · (z + ż t) − v t."""
     view, device = drawn.view, z.device
-    rays = torch.stack(torch.broadcast_tensors(*drawn.camera.grid(device), z.new_ones(1)))
+    rays = torch.stack(torch.broadcast_tensors(*drawn.camera.grid(device)))
     points = rays * z
     if not (view.seconds_per_x or view.seconds_per_y):
         return points
-    columns, rows = (torch.arange(side, device=device) + (1 - side) / 2 for side in (view.width, view.height))
-    when = columns * view.seconds_per_x + rows[:, None] * view.seconds_per_y
+    across, down = (torch.arange(side, device=device) + (1 - side) / 2 for side in (view.width, view.height))
+    when = across * view.seconds_per_x + down[:, None] * view.seconds_per_y
     spin = torch.linalg.cross(torch.eye(3, device=device), drawn.bodies.motion.angular[:1])
     speeds = torch.addmm(drawn.bodies.motion.linear[0, :, None], spin, points.flatten(1)).view_as(points)
-    return points.addcmul_(rays.mul_(speeds[2]).sub_(speeds), when)
+    deepening = dot(rays, speeds) if view.depth_is_range else speeds[2]
+    return points.addcmul_(rays.mul_(deepening).sub_(speeds), when)
 
 
 def _closing(image: Tensor, reach: int) -> Tensor:

@@ -11,6 +11,7 @@ from splatad_ns.simulation import Scenario, Simulator
 EDITS_KEY = "scenario"
 """Our addition to nerfstudio's format: a scenario's `actors`, `lighting` and `terrain`."""
 NEEDED = ("seconds", "render_width", "render_height", "camera_path")
+CAMERA_TYPES = ("perspective", "fisheye", "equirectangular")
 OVERSHOOT = 0.25
 """By how much the Render tab's spline may take a `render_time` below 0 or above 1."""
 
@@ -18,8 +19,8 @@ OVERSHOOT = 0.25
 def edits_for(path: Path, scene: Scene) -> Simulator | None:
     """The scene as the path edits it, if it does. A path that cannot be rendered as it asks is refused."""
     content = _read(path)
-    if str(kind := content.get("camera_type", "perspective")).lower() != "perspective":
-        raise RunError(f'{path} has the camera_type "{kind}", and SplatAD renders pinholes only. Give "perspective".')
+    if str(kind := content.get("camera_type", "perspective")).lower() not in CAMERA_TYPES:
+        raise RunError(f'{path} has the camera_type "{kind}". Give one of {", ".join(CAMERA_TYPES)}.')
     if content.get("crop") is not None:
         raise RunError(
             f'{path} has a crop box, and SplatAD renders the whole scene. Remove "crop", or crop the Gaussians with '

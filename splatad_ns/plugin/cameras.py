@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +20,13 @@ from splatad_ns.plugin.messages import RunError
 from splatad_ns.scene.recording import Capture, Recording
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import Scene
-from splatad_ns.sensors import Camera, Pinhole
+from splatad_ns.sensors import Camera, Lens
+from splatad_ns.sensors.distortion import EQUIDISTANT
 
 FLIP = np.diag([1.0, -1.0, -1.0, 1.0])
 """From either convention to the other."""
+DISTORTIONS = {CameraType.PERSPECTIVE: None, CameraType.FISHEYE: EQUIDISTANT, CameraType.EQUIRECTANGULAR: None}
+"""A panorama is put together from several views, and has only its size from the lens."""
 STEP, MOST_SAMPLES = 0.05, 2000
 LEVER = 20.0
 """Metres that count as much as a radian between two directions of view, when cameras are compared. Along one camera's
@@ -62,16 +65,16 @@ def learned_pose(scene: Scene, image: ImageCapture) -> Float[np.ndarray, "4 4"]:
 def view_of(camera: Cameras, scene: Scene) -> tuple[Camera, Viewpoint]:
     """Our camera and viewpoint for one of nerfstudio's. A dataset's has its learned pose and its rolling shutter. Any
     other stands still, and takes from its pose whichever of time and appearance it does not bring."""
-    if int(camera.camera_type) != CameraType.PERSPECTIVE.value:
-        kind = CameraType(int(camera.camera_type)).name.lower()
-        raise RunError(f"This camera is {kind}, and SplatAD renders pinholes only. Give a perspective camera.")
     recording, metadata = scene.recording, camera.metadata or {}
-    lens = Pinhole(*(getattr(camera, field.name).item() for field in fields(Pinhole)))
+    if (kind := CameraType(int(camera.camera_type))) not in DISTORTIONS:
+        raise RunError(f"This camera is {kind.name.lower()}. Give a perspective, fisheye or equirectangular one.")
+    intrinsics = {field.name: getattr(camera, field.name).item() for field in fields(Lens)}
     if "sensor" in metadata:
         sensor = recording.cameras[int(metadata["sensor"])]
         viewpoint = scene.rig.viewpoint(sensor.name, float(metadata["seconds"]), int(metadata["frame"]))
-        return sensor.with_lens(lens), viewpoint
+        return replace(sensor, **intrinsics), viewpoint
 
+    lens = Lens.of(**intrinsics, distortion=DISTORTIONS[kind])
     world_from_camera = np.vstack([camera.camera_to_worlds.numpy(force=True).reshape(3, 4), [0, 0, 0, 1]]) @ FLIP
     (start, end), (time, shares) = recording.span, nearest(recording, world_from_camera)
     if camera.times is not None:

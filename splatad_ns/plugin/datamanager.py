@@ -23,7 +23,7 @@ from splatad_ns.formats.settings import Settings
 from splatad_ns.plugin.cameras import ImageDataset
 from splatad_ns.plugin.dataparsers import Auto, Dataparser, concrete
 from splatad_ns.plugin.messages import RunError, command, reporting_errors
-from splatad_ns.plugin.run_data import IF_MOVED, check_same, place_of
+from splatad_ns.plugin.run_data import IF_MOVED, check_same, place_of, within_trained_views
 from splatad_ns.scene.recording import Recording
 
 
@@ -89,7 +89,8 @@ class SplatADDataManagerConfig(Settings, FullImageDatamanagerConfig):
         log = select(whole, self.sensors, self.first_frame, self.last_frame)
         check_duration(log)
         factor = self._least_factor(log) if self.downscale_factor is None else self.downscale_factor
-        return downscale(select(whole, None, self.first_frame, self.last_frame) if all_sensors else log, factor)
+        log = downscale(select(whole, None, self.first_frame, self.last_frame) if all_sensors else log, factor)
+        return log if self.trained_on is None else within_trained_views(self.trained_on, log)
 
     def split(self, log: DriveLog) -> tuple[DriveLog, DriveLog]:
         """The frames to train on, and those to score."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 import torch
 from jaxtyping import Float
-from nerfstudio.cameras.cameras import Cameras
+from nerfstudio.cameras.cameras import Cameras, CameraType
 from nerfstudio.cameras.rays import RayBundle
 from nerfstudio.data.scene_box import OrientedBox
 from nerfstudio.models.base_model import ModelConfig
@@ -95,11 +95,14 @@ class SplatADModel(SplatfactoModel):
         if isinstance(camera, RayBundle):  # `ns-render --render-nearest-camera` asks whether a line of sight is clear
             return {"depth": torch.full((len(camera), 1), torch.inf)}
         from splatad_ns.plugin.outputs import Request, outputs_of, uninterrupted
+        from splatad_ns.plugin.panorama import panorama
 
         with exit_on_error():
             lens, viewpoint = view_of(camera, self.scene)
         with uninterrupted():
-            outputs = outputs_of(self.scene, self.steps_taken, lens, viewpoint, (self.request or Request)())
+            render = functools.partial(outputs_of, self.scene, self.steps_taken, request=(self.request or Request)())
+            all_around = int(camera.camera_type) == CameraType.EQUIRECTANGULAR.value
+            outputs = panorama(lens, viewpoint, render) if all_around else render(lens, viewpoint)
         return cast(dict[str, Any], outputs) if self.offered is None else {name: outputs[name] for name in self.offered}
 
     @torch.no_grad()

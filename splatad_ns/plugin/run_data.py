@@ -1,13 +1,17 @@
 """A finished run's dataset: where it is now, and whether it is the one that the scene was trained on."""
 
+import functools
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Bool
 
-from splatad_ns.drive.log import DriveLog
+from splatad_ns.drive.log import DriveLog, ImageCapture
 from splatad_ns.plugin.messages import RunError
 from splatad_ns.scene.recording import Recording
+from splatad_ns.sensors import Camera
 
 VARIABLE = "SPLATAD_DATA"
 """The dataset's new place. Most of nerfstudio's commands have no flag for it."""
@@ -47,6 +51,23 @@ def check_same(recording: Recording, log: DriveLog) -> None:
             f"The scene was trained on {recording.name}, and the data is {log.name}. Give the drive as it was when "
             "the run began: if its folder was renamed, give that its name back."
         )
+
+
+def within_trained_views(recording: Recording, log: DriveLog) -> DriveLog:
+    """Release 0.1.0 trained on a distorted image resampled to a pinhole, which cut off its rim. For such a scene, this
+    masks that rim."""
+    pinholes = {camera.name: camera for camera in recording.cameras if not camera.distortion}
+
+    @functools.cache
+    def kept(camera: Camera) -> Bool[np.ndarray, "H W"]:
+        return pinholes[camera.name].project(camera.lens.rays().reshape(-1, 3))[2].reshape(camera.height, camera.width)
+
+    def masked(image: ImageCapture) -> ImageCapture:
+        if not (image.sensor.distortion and image.sensor.name in pinholes):
+            return image
+        return replace(image, mask=kept(image.sensor) & (True if image.mask is None else image.mask))
+
+    return replace(log, images=tuple(map(masked, log.images)))
 
 
 def _is_same_route(recording: Recording, log: DriveLog) -> bool:

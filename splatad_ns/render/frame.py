@@ -46,7 +46,7 @@ class Frame:
 
     rgb: Float[Tensor, "H W 3"]
     depth: Float[Tensor, "H W"]
-    """Metres along the optical axis; 0 in the sky and where there is nothing."""
+    """Metres along the optical axis, or of range for a fisheye; 0 in the sky and where there is nothing."""
     alpha: Float[Tensor, "H W"]
     gbuffer: Callable[[Lighting], GBuffer]
     """Gives the surfaces, with the kind of normals and depth that a lighting names."""

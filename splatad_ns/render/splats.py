@@ -14,6 +14,7 @@ from splatad_ns.lighting.settings import Lighting
 from splatad_ns.lighting.shadows import Caster
 from splatad_ns.lighting.surfaces import Rasterized, fill
 from splatad_ns.render.frame import Frame, Returns, Scan, Shot
+from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import Scene, SceneState
 
 TOLERANCE = 0.04
@@ -37,9 +38,7 @@ class SplatLayer:
 
     def draw(self, shot: Shot, below: Frame | None) -> Frame:
         """Rasterises and decodes the scene."""
-        scene, state = self.scene, self.state
-        if self.fade:
-            state = replace(state, gaussians=self.fade(state.gaussians, shot.viewpoint.motion.position))
+        scene, state = self.scene, self.seen_by_camera(shot.viewpoint)
         image = scene.render_camera(shot.camera, shot.viewpoint, state=state)
 
         @torch.no_grad()
@@ -51,6 +50,12 @@ class SplatLayer:
             return fill(drawn, self.scenery(), lighting)
 
         return Frame(image.rgb, image.depth, image.alpha, gbuffer, self._casters)
+
+    def seen_by_camera(self, viewpoint: Viewpoint) -> SceneState:
+        """The state after any fading."""
+        if self.fade is None:
+            return self.state
+        return replace(self.state, gaussians=self.fade(self.state.gaussians, viewpoint.motion.position))
 
     def trace(self, scan: Scan, below: Returns | None) -> Returns:
         """Rasterises and decodes the scene for a lidar."""

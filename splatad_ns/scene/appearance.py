@@ -19,6 +19,10 @@ FAINT = math.log(0.002)
 SPACING = 0.4
 """Seconds between knots: several frames, so that one which is held out has what its neighbours learned."""
 
+Window = tuple[float, float]
+"""The shares of an image's width and height, from the top left, that training saw."""
+WHOLE = (1.0, 1.0)
+
 
 class FlatField(Part):
     """A gain for each part of each camera's image that never changes: the lens's vignetting, and the pool of the
@@ -30,9 +34,9 @@ class FlatField(Part):
         super().__init__()
         self.log_gains = nn.Parameter(torch.zeros(cameras, 3, *GAIN_GRID))
 
-    def forward(self, camera: int, height: int, width: int) -> Float[Tensor, "H W 3"]:
+    def forward(self, camera: int, height: int, width: int, part: Window = WHOLE) -> Float[Tensor, "H W 3"]:
         """The factors on a camera's pixels."""
-        return _upsampled(self.log_gains[camera].exp(), height, width)
+        return _upsampled(self.log_gains[camera].exp(), height, width, part)
 
     def mean(self, viewpoint: Viewpoint) -> Float[Tensor, " 3"]:
         """The even gain of a camera with another lens: it is as bright as those whose appearance it takes."""
@@ -58,9 +62,11 @@ class Glare(Part):
         self.knots = [recording.times_of(camera) for camera in recording.cameras]
         self.logits = nn.Parameter(torch.full((len(self.knots), max(2, *map(len, self.knots)), 3, *GRID), FAINT))
 
-    def forward(self, camera: int, time: float, height: int, width: int) -> Float[Tensor, "H W 3"]:
+    def forward(
+        self, camera: int, time: float, height: int, width: int, part: Window = WHOLE
+    ) -> Float[Tensor, "H W 3"]:
         """The light that is added to a camera's image at a time."""
-        return _upsampled(self._nodes(camera, time), height, width)
+        return _upsampled(self._nodes(camera, time), height, width, part)
 
     def penalties(self, sensor: int, time: float) -> dict[str, Tensor]:
         """The mean brightness of an image's veil."""
@@ -91,13 +97,14 @@ class Exposure(Part):
         return {"exposure": self.changes[:, sensor].diff(dim=0).square().mean()}
 
 
-def _upsampled(nodes: Float[Tensor, "3 h w"], height: int, width: int) -> Float[Tensor, "H W 3"]:
-    down, across = _weights(height, nodes.shape[1], nodes.device), _weights(width, nodes.shape[2], nodes.device)
+def _upsampled(nodes: Float[Tensor, "3 h w"], height: int, width: int, part: Window) -> Float[Tensor, "H W 3"]:
+    down = _weights(height, part[1], nodes.shape[1], nodes.device)
+    across = _weights(width, part[0], nodes.shape[2], nodes.device)
     return (down @ nodes @ across.T).permute(1, 2, 0)
 
 
-def _weights(pixels: int, nodes: int, device: torch.device) -> Float[Tensor, "pixels nodes"]:
-    """The weights of linear interpolation along one side of the image."""
-    places = (np.arange(pixels, dtype=np.float32) + 0.5) * ((nodes - 1) / pixels)
+def _weights(pixels: int, share: float, nodes: int, device: torch.device) -> Float[Tensor, "pixels nodes"]:
+    """The weights of linear interpolation along one side of the image, of which the nodes span a `share`."""
+    places = ((np.arange(pixels, dtype=np.float32) + 0.5) * ((nodes - 1) / (pixels * share))).clip(max=nodes - 1)
     weights = (1 - np.abs(places[:, None] - np.arange(nodes, dtype=np.float32))).clip(min=0)
     return torch.from_numpy(weights).to(device, non_blocking=True)

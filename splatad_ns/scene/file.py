@@ -72,6 +72,7 @@ def pack(scene: Scene) -> tuple[str, dict[str, Tensor]]:
         "origin": asdict(recording.origin),
         "span": recording.span,
         "cameras": [asdict(camera) for camera in recording.cameras],
+        "originals": [asdict(original.camera) for original in recording.originals],
         "lidars": [_without(lidar, "listed") for lidar in recording.lidars],
         "actors": [_without(track, "trajectory") for track in recording.actors],
         "parked": [_without(track, "trajectory") for track in recording.parked],
@@ -82,6 +83,9 @@ def pack(scene: Scene) -> tuple[str, dict[str, Tensor]]:
     for index, trajectory in enumerate([recording.ego, *(track.trajectory for track in tracks)]):
         tensors[f"recorded.{index}.times"] = torch.tensor(np.ascontiguousarray(trajectory.times))
         tensors[f"recorded.{index}.poses"] = torch.tensor(np.ascontiguousarray(trajectory.world_from_body))
+    for index, original in enumerate(recording.originals):
+        if original.body is not None:
+            tensors[f"recorded.body.{index}"] = torch.frombuffer(bytearray(original.body), dtype=torch.uint8)
     return json.dumps(header, default=lambda array: array.tolist()), tensors
 
 
@@ -125,6 +129,7 @@ def _without(entry: object, field: str) -> dict[str, Any]:
 
 def _scene(header: dict[str, Any], tensors: dict[str, Tensor], source: Path | str) -> Scene:
     FORMAT.upgrade(source, header["version"], header, tensors)
+    header.setdefault("originals", [])
     stored = _Stored.model_validate({"config": header["config"], "recording": _recording_fields(header, tensors)})
     if parts := faulty_parts(stored.recording, tensors):
         raise SceneFileError(f"{source} holds impossible values in {parts[0]}. Copy or train it again.")
@@ -143,12 +148,16 @@ def _recording_fields(header: dict[str, Any], tensors: dict[str, Tensor]) -> dic
     def sensors(kind: str) -> list[dict[str, Any]]:
         return [each | {"ego_from_sensor": np.array(each["ego_from_sensor"], float)} for each in header[kind]]
 
+    def body(index: int) -> bytes | None:
+        return None if (png := tensors.get(f"recorded.body.{index}")) is None else png.cpu().numpy().tobytes()
+
     moving, stored = len(header["actors"]), header["actors"] + header["parked"]
     tracks = [track | {"trajectory": trajectory(index)} for index, track in enumerate(stored, 1)]
     return {
         **{key: header[key] for key in ("name", "origin", "span", "captures")},
         "ego": trajectory(0),
         "cameras": sensors("cameras"),
+        "originals": [{"camera": each, "body": body(index)} for index, each in enumerate(sensors("originals"))],
         "lidars": sensors("lidars"),
         "actors": tracks[:moving],
         "parked": tracks[moving:],
@@ -162,8 +171,10 @@ def _verdicts(recording: Recording, tensors: dict[str, Tensor]) -> Iterator[tupl
     for sensor in recording.sensors:
         times = recording.times_of(sensor)
         yield f"the times of {sensor.name}", _bounded(*times) and times == sorted(times)
-    for camera in recording.cameras:
+    for camera in (*recording.cameras, *(original.camera for original in recording.originals)):
         yield f"the sensor {camera.name}", camera.width * camera.height <= MAX_PIXELS
+    originals = [original.camera.name for original in recording.originals if original.is_whole()]
+    yield "the recorded cameras", not recording.originals or originals == [each.name for each in recording.cameras]
     for lidar in recording.lidars:
         yield f"the sensor {lidar.name}", len(lidar.elevations) == len(lidar.heights)
     names = {sensor.name for sensor in recording.sensors}

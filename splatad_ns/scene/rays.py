@@ -8,6 +8,7 @@ import torch
 from jaxtyping import Float, Int64
 from torch import Tensor
 
+from splatad_ns.kernels.lenses import pixel_rays
 from splatad_ns.kernels.rays import TiledRays, tile_rays
 from splatad_ns.sensors import Camera, Lidar, Sweep
 
@@ -17,9 +18,8 @@ SECTORS = 720
 def pixel_directions(camera: Camera, world_from_camera: Float[Tensor, "3 3"]) -> Float[Tensor, "H W 3"]:
     """The unit vector through each pixel's centre, in the world's frame."""
     right, down, forward = world_from_camera.T
-    columns, rows = (torch.arange(side, device=right.device) + 0.5 for side in (camera.width, camera.height))
-    x, y = camera.lens.unproject(columns[None, :, None], rows[:, None, None])
-    return (x * right + (y * down + forward)) * (x * x + (y * y + 1)).rsqrt()
+    x, y, z = (part[..., None] for part in pixel_rays(camera.lens, right.device))
+    return (x * right + (y * down + z * forward)) * (x * x + (y * y + z * z)).rsqrt()
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from torch import Tensor
 from splatad_ns.drive.log import DriveLog, Origin, Track
 from splatad_ns.drive.tracks import extend, moving_tracks, parked_tracks
 from splatad_ns.geometry import Trajectory
+from splatad_ns.scene.originals import Original
 from splatad_ns.sensors import Camera, Lidar
 from splatad_ns.sensors.sensor import Sensor
 
@@ -39,6 +40,8 @@ class Recording:
     """Those that the scene is trained on."""
     parked: tuple[Track, ...] = ()
     """The tracks that stand still."""
+    originals: tuple[Original, ...] = ()
+    """One for each of `cameras`, which have the size at which they are trained. Older scenes have none."""
 
     @staticmethod
     def of(log: DriveLog, span: tuple[float, float]) -> "Recording":
@@ -46,7 +49,9 @@ class Recording:
         captures = [Capture(c.sensor.name, int(c.frame), float(c.time)) for c in log.captures]
         actors = tuple(extend(track, TRACK_MARGIN) for track in moving_tracks(log))
         parked = parked_tracks(log, (span[0] - TRACK_MARGIN, span[1] + TRACK_MARGIN))
-        return Recording(log.name, log.origin, span, log.ego, log.cameras, log.lidars, actors, tuple(captures), parked)
+        originals = tuple(Original.of(each, [i for i in log.images if i.sensor is each]) for each in log.cameras)
+        rig = log.ego, log.cameras, log.lidars
+        return Recording(log.name, log.origin, span, *rig, actors, tuple(captures), parked, originals)
 
     @property
     def sensors(self) -> tuple[Camera | Lidar, ...]:

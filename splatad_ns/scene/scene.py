@@ -30,6 +30,8 @@ NEAR_PLANE = 0.5
 STEEP, BEYOND_BEAMS = math.radians(40), math.radians(15)
 """A lidar skips the Gaussians that lie this steeply above or below it, and this far beyond its beams. At speed, the
 linearised motion of the road under the vehicle would smear it across the beams, as a wall two metres away."""
+CROPPED = 0.98
+"""An image that keeps less than this share of a side was cropped, and not just cut to whole blocks of pixels."""
 BACKGROUND = (0.149, 0.165, 0.216)
 
 
@@ -37,7 +39,7 @@ BACKGROUND = (0.149, 0.165, 0.216)
 class RenderedImage:
     rgb: Float[Tensor, "H W 3"]
     depth: Float[Tensor, "H W"]
-    """The median z, in metres; 0 where under half of a pixel is covered, as in the sky."""
+    """The median z, or range for a fisheye, in metres; 0 where under half of a pixel is covered, as in the sky."""
     alpha: Float[Tensor, "H W"]
     splats: Splats
     unclipped: Float[Tensor, "H W 3"]
@@ -106,14 +108,12 @@ class Scene(Part):
         viewpoint: Viewpoint,
         background: Float[Tensor, " 3"] | None = None,
         state: SceneState | None = None,
+        absgrad: bool = False,
     ) -> RenderedImage:
         """Renders the Gaussians and the sky, with the actors of `state` or else the recorded ones."""
-        state = state or self.state_at(viewpoint.time)
-        sensor, bodies = self.pose(viewpoint, self.config.camera_rolling_shutter, state)
-        view = self.camera_view(camera)
-        gaussians = _during(state.gaussians, self.config.camera_rolling_shutter)
-        splats = project(gaussians, bodies, view)
-        blended = blend(splats, gaussians.features, view)
+        state, view = state or self.state_at(viewpoint.time), replace(self.camera_view(camera), absgrad=absgrad)
+        sensor, _, splats = self.splats(view, viewpoint, state)
+        blended = blend(splats, state.gaussians.features, view)
 
         with profiled("decode"):
             size = (camera.height, camera.width)
@@ -127,12 +127,16 @@ class Scene(Part):
                 colours, share = self.sky(directions)
                 base, clear = base + clear * share * colours, clear * (1 - share)
             rgb = self.camera_decoder(base, inputs, self._embedding(viewpoint, self.exposure))
-            alike = self._sees_as_recorded(camera, viewpoint)
+            alike, trained = self._sees_as_recorded(camera, viewpoint), self._trained_part(camera, viewpoint)
             if self.flat_field is not None:
-                rgb = rgb * (self.flat_field(viewpoint.sensor, *size) if alike else self.flat_field.mean(viewpoint))
+                rgb = rgb * (
+                    self.flat_field(viewpoint.sensor, *size, trained) if alike else self.flat_field.mean(viewpoint)
+                )
             rgb = rgb + clear * (self.background if background is None else background)
             if self.glare is not None and alike:
-                rgb = rgb + self.glare(viewpoint.sensor, viewpoint.appearance_time, *size)
+                rgb = rgb + self.glare(viewpoint.sensor, viewpoint.appearance_time, *size, trained)
+            if view.seen is not None:
+                rgb = rgb * view.seen.view(*size, 1)
             return RenderedImage(rgb.clamp(0, 1), blended.crossing_depth.view(size), alpha, splats, rgb)
 
     def render_lidar(
@@ -144,13 +148,9 @@ class Scene(Part):
         state: SceneState | None = None,
     ) -> RenderedSweep:
         """Renders a lidar's rays. The two ranges are for training: they give `line_of_sight` and `agreement`."""
-        state = state or self.state_at(viewpoint.time)
-        sensor, bodies = self.pose(viewpoint, self.config.lidar_rolling_shutter, state)
-        view = self.lidar_view(rays)
-        gaussians = _during(state.gaussians, self.config.lidar_rolling_shutter)
-        if state.lidar_biases is not None:
-            gaussians = replace(gaussians, opacities=gaussians.opacities + state.lidar_biases)
-        blended = blend(project(gaussians, bodies, view), gaussians.features, view, clear_ranges, measured_ranges)
+        state, view = state or self.state_at(viewpoint.time), self.lidar_view(rays)
+        sensor, _, splats = self.splats(view, viewpoint, state)
+        blended = blend(splats, state.gaussians.features, view, clear_ranges, measured_ranges)
 
         with profiled("decode"):
             directions = rays.directions @ sensor.rotation.detach().T
@@ -164,6 +164,16 @@ class Scene(Part):
         for_losses = blended.line_of_sight, blended.agreement
         return RenderedSweep(ranges, blended.expected_depth, intensities, drops, returned, *for_losses)
 
+    def splats(self, view: View, viewpoint: Viewpoint, state: SceneState) -> tuple[Motion, Bodies, Splats]:
+        """What `pose` gives, and the Gaussians that a camera's or a lidar's view shows, projected."""
+        is_lidar = view.sensor == "Lidar"
+        moving = self.config.lidar_rolling_shutter if is_lidar else self.config.camera_rolling_shutter
+        sensor, bodies = self.pose(viewpoint, moving, state)
+        gaussians = state.gaussians if moving else replace(state.gaussians, velocities=None)
+        if is_lidar and state.lidar_biases is not None:
+            gaussians = replace(gaussians, opacities=gaussians.opacities + state.lidar_biases)
+        return sensor, bodies, project(gaussians, bodies, view)
+
     def camera_view(self, camera: Camera) -> View:
         """A camera as the kernels take it."""
         return camera_view(
@@ -174,7 +184,7 @@ class Scene(Part):
             readout_direction=camera.readout_direction,
             near_plane=NEAR_PLANE,
             antialiased=self.config.antialiasing,
-        )
+        ).through(camera.lens)
 
     def lidar_view(self, rays: LidarRays) -> View:
         """A lidar's rays as the kernels take them."""
@@ -229,6 +239,12 @@ class Scene(Part):
         parallel = camera.ego_from_sensor[:3, 2] @ recorded.ego_from_sensor[:3, 2] > math.cos(math.radians(3))
         return camera.name == recorded.name or (parallel and all(math.isclose(*pair, rel_tol=0.05) for pair in fields))
 
+    def _trained_part(self, camera: Camera, viewpoint: Viewpoint) -> tuple[float, float]:
+        """The shares of an image's width and height that training saw of it. They are 1 unless it was cropped then."""
+        trained = self.recording.sensors[viewpoint.sensor]
+        window = trained.lens.window_in(camera.lens) if isinstance(trained, Camera) else None
+        return window if window and min(window) < CROPPED else (1.0, 1.0)
+
     def _has_blind_spots(self, lidar: Lidar) -> bool:
         """They are learned by ring, and so hold only for a recorded lidar with the rings that it had in training."""
         rings = {each.name: len(each.elevations) for each in self.recording.lidars}
@@ -237,7 +253,3 @@ class Scene(Part):
     def _embedding(self, viewpoint: Viewpoint, drift: Exposure | None = None) -> Float[Tensor, " E"]:
         table = self.embeddings if drift is None else self.embeddings + drift(viewpoint.appearance_time)
         return table[viewpoint.sensor] if viewpoint.mix is None else viewpoint.mix @ table
-
-
-def _during(gaussians: Gaussians, moving: bool) -> Gaussians:
-    return gaussians if moving else replace(gaussians, velocities=None)

@@ -1,99 +1,151 @@
-"""Turns the images of a distorted lens into those of a pinhole camera with the same focal length and centre."""
+"""The models of real lenses, each as the same three steps.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+A ray at the angle θ from the axis meets a plane at some radius. OpenCV's distortion moves it within that plane. A
+homography then takes it to the image, in units of the focal lengths.
+"""
 
-import cv2
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
 import numpy as np
-from jaxtyping import Bool, Float32, Float64, UInt8
-from scipy import ndimage
+from jaxtyping import Float64
+from numpy.polynomial.polynomial import polyval
 
-from splatad_ns.sensors import Camera, Pinhole
+Model = Literal["pinhole", "fisheye", "ftheta", "ftheta-backward", "mei"]
+COEFFICIENT_COUNTS = {
+    "pinhole": (4, 5, 8, 12, 14),
+    "fisheye": (4,),
+    "ftheta": (6, 9),
+    "ftheta-backward": (6, 9),
+    "mei": (3, 5),
+}
+OPENCV_TERMS = RADIAL_TERMS = 12
+WIDEST_PINHOLE, WIDEST = math.radians(85), math.radians(170)
+"""From the axis."""
+FLATTEST = 0.1
+"""A model ends where the image grows only this many times as fast as on the axis. Soon after, it would fold back."""
+NEARLY_REAL, SHARED = 0.02, 0.01
+"""A pole of the gain within this share of the positive reals is cancelled by a zero within this share of it."""
+SAMPLES = 8192
 
-Model = Literal["pinhole", "fisheye"]
+Angles = Float64[np.ndarray, " N"]
 
 
-@dataclass(frozen=True, eq=False)
-class Undistortion:
-    camera: Camera
-    sources: Float32[np.ndarray, "2 H W"]
-    """The column and row in the recorded image that each pixel is taken from."""
-    valid: Bool[np.ndarray, "H W"]
-    delay: float
-    """Seconds from the middle line of the recorded image to that of the new one."""
-    kept_share: float
-    """Of the recorded image's pixels. The others fall outside the new one."""
+@dataclass(frozen=True)
+class Distortion:
+    """A lens model with its coefficients, which do not change when the image is resized.
 
-    @staticmethod
-    def of(camera: Camera, model: Model, coefficients: Sequence[float]) -> "Undistortion":
-        """The resampling for one of OpenCV's lens models. Raises `ValueError` if it leaves no image."""
-        matrix = Pinhole(camera.width, camera.height, **camera.opencv_intrinsics).matrix
-        build = cv2.fisheye.initUndistortRectifyMap if model == "fisheye" else cv2.initUndistortRectifyMap
-        size = (camera.width, camera.height)
-        x, y = build(matrix, np.array(coefficients, dtype=float), np.eye(3), matrix, size, cv2.CV_32FC1)
+    pinhole: OpenCV's k1, k2, p1, p2, then k3, k4 to k6, s1 to s4 and the two tilts if there are any.
+    fisheye: OpenCV's k1 to k4.
+    ftheta: the six of NVIDIA's polynomial from angle to radius, lowest power first; then c, d and e if there are any.
+    ftheta-backward: the same, of the polynomial from radius to angle.
+    mei: ξ, k1, k2, then p1 and p2 if there are any.
+    """
 
-        # Far from the centre a polynomial folds back into the image, and shows again what it has shown.
-        (x_down, x_across), (y_down, y_across) = np.gradient(x), np.gradient(y)
-        inside = (x > -0.5) & (x < camera.width - 0.5) & (y > -0.5) & (y < camera.height - 0.5)
-        areas = x_across * y_down - x_down * y_across
-        regions, _ = ndimage.label(inside & (areas > 0) & (x_across + y_down > 0))
-        column, row = np.clip(camera.lens.project(0, 0, 1), 0, np.subtract(size, 1)).astype(int)
-        valid = (regions == regions[row, column]) & (regions > 0)
-        if valid.mean() < 0.1:
-            raise ValueError(f"the distortion of {camera.name} leaves {valid.mean():.0%} of its image")
+    model: Model
+    coefficients: tuple[float, ...]
+    max_angle: float | None = None
+    """Radians from the axis to the rim of the image circle, if the lens has one."""
 
-        # A new line is a curve in the recorded image. The straight line of best fit stands for its times.
-        rows, columns = valid.nonzero()
-        lines, recorded, count = (rows, y, camera.height) if camera.reads_rows else (columns, x, camera.width)
-        slope, shift = np.polyfit(lines - (count - 1) / 2, recorded[valid] - (count - 1) / 2, 1).tolist()
-        pinhole = replace(camera, readout_time=camera.readout_time * slope)
-        delay = camera.readout_sign * camera.readout_time * shift / count
-        return Undistortion(pinhole, np.stack([x, y]), valid, delay, float(areas[valid].sum()) / valid.size)
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "coefficients", tuple(np.ravel(self.coefficients).astype(float).tolist()))
+        if self.model not in COEFFICIENT_COUNTS:
+            raise ValueError(f"the lens model must be one of {', '.join(COEFFICIENT_COUNTS)}")
+        if len(self.coefficients) not in (counts := COEFFICIENT_COUNTS[self.model]):
+            raise ValueError(f"the {self.model} model takes {' or '.join(map(str, counts))} coefficients")
+        if not all(abs(value) < 1e9 for value in self.coefficients):
+            raise ValueError("a lens's coefficients must be finite, and under 1e9")
+        if self.max_angle is not None and not 0 < self.max_angle <= math.pi:
+            raise ValueError("a lens's greatest angle from its axis must be above 0, and at most half a turn")
+        if self.model.startswith("ftheta") and not (self.coefficients[0] == 0 < self.coefficients[1]):
+            raise ValueError("an f-theta polynomial must begin with 0, and then a positive coefficient")
+        if self.model == "mei" and self.coefficients[0] < 0:
+            raise ValueError("the mei model's ξ must not be negative")
+        if not np.linalg.det(self.homography) > 1e-3:
+            raise ValueError("the sensor's tilt, or f-theta's c, d and e, would mirror or flatten the image")
+        if len(self.profile[0]) < SAMPLES // 200:
+            raise ValueError("these coefficients fold the image back within a degree of its centre")
 
     @property
-    def kept_angle(self) -> float:
-        """Radians from the left of the new image to its right."""
-        (columns,) = self.valid.any(axis=0).nonzero()
-        sides = self.camera.unproject([columns[0], columns[-1] + 1], 0)
-        return float(np.ptp(np.arctan(sides[:, 0])))
+    def is_radial(self) -> bool:
+        """Whether the first step is a function of θ that can pass 90°, and not a pinhole's tan θ."""
+        return self.model != "pinhole"
 
-    def image(self, pixels: UInt8[np.ndarray, "H W 3"]) -> UInt8[np.ndarray, "H W 3"]:
-        """A recorded image as the pinhole camera sees it, with black where the lens saw nothing."""
-        straight = cv2.remap(pixels, self.sources[0], self.sources[1], cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-        return straight * self.valid[..., None]
+    @property
+    def powers(self) -> tuple[float, ...] | None:
+        """The first step's coefficients of θ, θ² and so on, if the model gives it as a polynomial."""
+        if self.model == "fisheye":
+            return (1.0, *(term for k in self.coefficients for term in (0.0, k)))
+        return self.coefficients[1:6] if self.model == "ftheta" else None
 
-    def mask(self, usable: Bool[np.ndarray, "H W"]) -> Bool[np.ndarray, "H W"]:
-        """A recorded image's mask for the pinhole camera. A pixel is usable only if all its sources are."""
-        core = ndimage.minimum_filter(usable, size=3).astype(np.float32)
-        shares = cv2.remap(core, self.sources[0], self.sources[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        return self.valid & (shares > 0.999)
+    def radii(self, angles: Angles) -> Angles:
+        """The first step: how far from the axis these rays meet the plane. NaN or negative where it ends."""
+        if self.powers is not None:
+            return angles * polyval(angles, self.powers)
+        if self.model == "ftheta-backward":
+            radii = np.linspace(0, 2 * math.pi / self.coefficients[1], 8 * SAMPLES)
+            reached = polyval(radii, self.coefficients[:6])
+            rising = np.logical_and.accumulate(np.diff(reached, prepend=-1) > 0)
+            return np.interp(angles, reached[rising], radii[rising], right=np.nan)
+        return np.sin(angles) / (np.cos(angles) + (self.coefficients[0] if self.model == "mei" else 0))
+
+    @cached_property
+    def opencv_terms(self) -> Float64[np.ndarray, " 12"]:
+        """The second step's k1, k2, p1, p2, k3 to k6 and s1 to s4."""
+        given = {"pinhole": self.coefficients[:OPENCV_TERMS], "mei": self.coefficients[1:]}.get(self.model, ())
+        terms = np.pad(given, (0, OPENCV_TERMS - len(given)))
+        terms[[0, 1, 4]], terms[5:8] = _without_shared_roots(terms[[0, 1, 4]], terms[5:8])
+        return terms
+
+    def gain(self, squared: Any) -> Any:
+        """The second step's factor on a radius, given its square."""
+        k1, k2, _, _, k3, k4, k5, k6 = self.opencv_terms[:8].tolist()
+        return (1 + squared * (k1 + squared * (k2 + squared * k3))) / (
+            1 + squared * (k4 + squared * (k5 + squared * k6))
+        )
+
+    def shift(self, a: Any, b: Any) -> tuple[Any, Any]:
+        """What the second step's tangential and thin-prism terms add."""
+        (p1, p2), (s1, s2, s3, s4) = self.opencv_terms[2:4].tolist(), self.opencv_terms[8:].tolist()
+        squared, shared = a * a + b * b, 2 * (p1 * b + p2 * a)
+        return a * shared + squared * (p2 + s1 + s2 * squared), b * shared + squared * (p1 + s3 + s4 * squared)
+
+    @cached_property
+    def homography(self) -> Float64[np.ndarray, "3 3"]:
+        """The third step."""
+        if self.model.startswith("ftheta") and any(self.coefficients[6:]):  # an absent protobuf message reads as zeros
+            c, d, e = self.coefficients[6:]
+            return np.array([[c, d, 0], [e, 1, 0], [0, 0, 1]])
+        if tilts := self.coefficients[OPENCV_TERMS:]:
+            (cos_x, cos_y), (sin_x, sin_y) = np.cos(tilts), np.sin(tilts)
+            return np.array([[cos_x, 0, 0], [-sin_x * sin_y, cos_y, 0], [sin_y, -cos_y * sin_x, cos_y * cos_x]])
+        return np.eye(3)
+
+    @cached_property
+    def profile(self) -> tuple[Angles, Angles]:
+        """Even steps of θ for as far as the model holds, and their radii after the first step and the gain."""
+        angles = np.linspace(0, min(WIDEST if self.is_radial else WIDEST_PINHOLE, self.max_angle or WIDEST), SAMPLES)
+        with np.errstate(all="ignore"):
+            radii = self.radii(angles)
+            radii = radii * self.gain(radii**2)
+            steps = np.diff(radii)
+            holds = np.logical_and.accumulate(np.append(True, (steps > FLATTEST * abs(steps[0])) & np.isfinite(steps)))
+        return angles[holds], radii[holds]
 
 
-def pixel_rays(
-    camera: Camera, model: Model, coefficients: Sequence[float], size: tuple[int, int]
-) -> Float64[np.ndarray, "h w 3"]:
-    """The unit vector that each pixel of a recorded image looks along, once the image is resized to `size`.
+def _without_shared_roots(over: np.ndarray, under: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Calibrating the rational model often leaves a pole in the image, with a zero just beside it. Together they do
+    nothing but tear a thin ring, at which the lens would end. The terms are those of q, q² and q³, after a 1."""
+    # The roots of the reversed polynomials are the inverses of theirs.
+    zeros, poles = (np.roots([1, *terms]).astype(complex) for terms in (over, under))
+    for k, pole in enumerate(poles):
+        nearest = np.abs(zeros - pole).argmin()
+        if abs(pole.imag) < NEARLY_REAL * pole.real and abs(zeros[nearest] - pole) < SHARED * abs(pole):
+            zeros[nearest] = poles[k] = 0
+            over, under = np.poly(zeros)[1:].real, np.poly(poles)[1:].real
+    return over, under
 
-    It is NaN where the lens model sends no ray to the pixel.
-    """
-    columns = (np.arange(size[0]) + 0.5) * camera.width / size[0]
-    rows = (np.arange(size[1]) + 0.5) * camera.height / size[1]
-    bent = np.stack(np.meshgrid(*camera.lens.unproject(columns, rows)), axis=-1)
-    if model == "fisheye":
-        # OpenCV's own inverse stops at 90° from the axis, and fisheyes see farther.
-        angles = np.linspace(0, np.pi, 1000)
-        radii = angles * np.polyval([*coefficients[::-1], 1], angles**2)
-        rising = np.logical_and.accumulate(np.diff(radii, prepend=-1) > 0)
-        radius = np.linalg.norm(bent, axis=-1, keepdims=True).clip(min=1e-9)
-        angle = np.interp(radius, radii[rising], angles[rising], right=np.nan)
-        return np.concatenate([bent / radius * np.sin(angle), np.cos(angle)], axis=-1)
-    rays = np.concatenate([bent, np.ones_like(bent[..., :1])], axis=-1)
-    if any(coefficients):
-        terms, unit, none = np.array(coefficients, dtype=float), np.eye(3), np.zeros(3)
-        until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
-        straight = cv2.undistortPointsIter(bent.reshape(-1, 1, 2), unit, terms, unit, unit, until)
-        rays[..., :2] = straight.reshape(bent.shape)
-        again = cv2.projectPoints(rays.reshape(-1, 3), none, none, unit, terms)[0].reshape(bent.shape)
-        rays[~(np.linalg.norm(again - bent, axis=-1) < 1e-3)] = np.nan
-    return rays / np.linalg.norm(rays, axis=-1, keepdims=True)
+
+EQUIDISTANT = Distortion("fisheye", (0.0, 0.0, 0.0, 0.0))

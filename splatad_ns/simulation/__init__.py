@@ -4,15 +4,20 @@ from splatad_ns.errors import SimulationError
 from splatad_ns.geometry import Trajectory
 from splatad_ns.lighting.lights import Directional, Point, Spot
 from splatad_ns.lighting.settings import Lighting
-from splatad_ns.sensors import Camera, Lidar
+from splatad_ns.sensors import Camera, Distortion, Lidar
+from splatad_ns.simulation.labels.instances import Box
+from splatad_ns.simulation.labels.labeller import ImageLabels, SweepLabels
 from splatad_ns.simulation.paths import pose
 from splatad_ns.simulation.scenario import Scenario
-from splatad_ns.simulation.sensors import RayList, lidar_model, pinhole
+from splatad_ns.simulation.sensors import RayList, fisheye, lidar_model, pinhole
 from splatad_ns.simulation.simulator import Photo, Simulator
 
 __all__ = [
+    "Box",
     "Camera",
     "Directional",
+    "Distortion",
+    "ImageLabels",
     "Lidar",
     "Lighting",
     "Photo",
@@ -22,7 +27,9 @@ __all__ = [
     "SimulationError",
     "Simulator",
     "Spot",
+    "SweepLabels",
     "Trajectory",
+    "fisheye",
     "lidar_model",
     "pinhole",
     "pose",

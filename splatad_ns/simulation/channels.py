@@ -40,8 +40,9 @@ class Channel:
     """Its stamps. A camera's delay comes on top."""
 
 
-def channels(scenario: Scenario, simulator: Simulator) -> list[Channel]:
-    """The sensors to render, with their times. A kind that the scenario does not mention is rendered as recorded."""
+def channels(scenario: Scenario, simulator: Simulator, downscale: int = 1) -> list[Channel]:
+    """The sensors to render, with their times. A kind that the scenario does not mention is rendered as recorded. Each
+    camera then has `downscale` times fewer pixels along each side."""
     cameras, lidars, found = scenario.entry.cameras, scenario.entry.lidars, []
     kinds: dict[str, Sequence[SensorEntry]] = {
         "cameras": [CameraEntry(name=name) for name in simulator.cameras] if cameras is None else cameras,
@@ -56,7 +57,7 @@ def channels(scenario: Scenario, simulator: Simulator) -> list[Channel]:
     with scenario.reporting_at("start and end"):
         if not any(len(channel.times) for channel in found):
             raise SimulationError("No sensor captures anything in the time given. Give a sensor, or more time.")
-    return [channel for channel in found if len(channel.times)]
+    return [_downscaled(channel, downscale) for channel in found if len(channel.times)]
 
 
 def base_name(entry: SensorEntry, recorded: Sequence[str], kind: str) -> str:
@@ -86,6 +87,8 @@ def _channel(entry: SensorEntry, scenario: Scenario, simulator: Simulator, start
     sensor: Camera | Lidar
     if isinstance(entry, CameraEntry):
         sensor, period = _camera(entry, base), 1 / entry.rate if entry.rate else period
+        # An image that was cropped for training had its middle line at another time.
+        first += base.readout_sign * (base.readout_time - simulator.trained_cameras[base.name].readout_time) / 2
     else:
         assert isinstance(entry, LidarEntry)
         sensor = _lidar(entry, base, scenario)
@@ -97,6 +100,14 @@ def _channel(entry: SensorEntry, scenario: Scenario, simulator: Simulator, start
     reach = min(JITTER, period / 2)
     times = np.array([start]) if start == end else times[(times >= start - reach) & (times <= end + reach)]
     return Channel(sensor, simulator.recorded_like(sensor, entry.like).name, period, times)
+
+
+def _downscaled(channel: Channel, factor: int) -> Channel:
+    if not isinstance(camera := channel.sensor, Camera) or factor == 1:
+        return channel
+    if not 1 <= factor <= (most := min(camera.width, camera.height) // 2):
+        raise SimulationError(f"{camera.name} cannot be downscaled by {factor}. Give a factor from 1 to {most}.")
+    return replace(channel, sensor=camera.downscaled(factor))
 
 
 def _recorded_clock(simulator: Simulator, sensor: str) -> tuple[float, float]:

@@ -9,6 +9,7 @@ from jaxtyping import Float64
 from splatad_ns.drive.log import Track
 from splatad_ns.geometry import Pose, Trajectory, to_child
 from splatad_ns.geometry.motion import Motion, on_host
+from splatad_ns.scene.originals import Original
 from splatad_ns.scene.recording import TRACK_MARGIN
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import Scene
@@ -31,6 +32,21 @@ class LearnedPoses:
     def sensors(self) -> dict[str, Camera | Lidar]:
         rig, recorded = self.scene.rig, enumerate(self.scene.recording.sensors)
         return {sensor.name: replace(sensor, ego_from_sensor=rig.extrinsics(index)) for index, sensor in recorded}
+
+    @cached_property
+    def cameras(self) -> dict[str, Camera]:
+        """At the size at which they recorded, if the scene knows it. Those among `sensors` have that of training."""
+        recording = self.scene.recording
+        recorded = [original.camera for original in recording.originals] or recording.cameras
+        return {each.name: replace(each, ego_from_sensor=self.sensors[each.name].ego_from_sensor) for each in recorded}
+
+    def original_of(self, camera: Camera) -> Original | None:
+        """That of the recorded camera which has this one's name and mounting."""
+        for original in self.scene.recording.originals:
+            recorded = self.sensors[original.camera.name]
+            if camera.name == recorded.name and np.allclose(camera.ego_from_sensor, recorded.ego_from_sensor):
+                return original
+        return None
 
     @cached_property
     def delays(self) -> dict[str, float]:

@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from splatad_ns.errors import SimulationError
 from splatad_ns.geometry import Pose, Trajectory, rigid
+from splatad_ns.geometry.motion import Motion, on_host
 from splatad_ns.geometry.poses import LARGEST
 from splatad_ns.geometry.trajectory import VELOCITY_WINDOW
 from splatad_ns.simulation.arguments import finite, rigid_poses
@@ -50,3 +51,12 @@ def steered(trajectory: Trajectory, times: ArrayLike, shifts: ArrayLike) -> Traj
     speeds = np.einsum("ti,ti->t", (after - before)[:, :3, 3], now[:, :3, 0]) / VELOCITY_WINDOW + rates[:, 0]
     yaws = values[:, 3] + np.arctan(rates[:, 1] / np.copysign(np.abs(speeds).clip(min=CREEP), speeds + CREEP / 2))
     return Trajectory(moments, now @ rigid(Rotation.from_rotvec(yaws[:, None] * (0, 0, 1)), values[:, :3]))
+
+
+def coasting(motion: Motion, time: float, seconds: float) -> Trajectory:
+    """The path, from a time and for so many seconds either way, of a body that keeps its velocities."""
+    offsets = np.linspace(-1, 1, 21) * max(abs(seconds), STEP)
+    linear, angular = (on_host(part).numpy() for part in (motion.linear, motion.angular))
+    poses = rigid(Rotation.from_rotvec(offsets[:, None] * angular)) @ motion.poses()
+    poses[:, :3, 3] = motion.poses()[:3, 3] + offsets[:, None] * linear
+    return Trajectory(time + offsets, poses)

@@ -1,7 +1,8 @@
 """Renders a scenario into a folder, a capture at a time, as a labelled log with a `drive.json`."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,14 @@ from splatad_ns.geometry import Trajectory
 from splatad_ns.sensors import Camera, Lidar
 from splatad_ns.simulation.channels import Channel, channels
 from splatad_ns.simulation.journal import Journal, fingerprint, is_unfinished
+from splatad_ns.simulation.label_files import (
+    Frames,
+    doubts,
+    picture_path,
+    write_coco,
+    write_coverage,
+    write_label_images,
+)
 from splatad_ns.simulation.scenario import Scenario
 from splatad_ns.simulation.simulator import Simulator
 
@@ -24,6 +33,8 @@ DEPTH_STEPS = 256
 MARGIN = 0.2
 """Seconds of poses before the first capture and after the last, besides half a sweep and a camera's delay."""
 POSE_STEP = 0.02
+FINER = 1.2
+"""A camera with so many times the resolution of training gets a note."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,8 @@ class Outputs:
     depth: bool = True
     video: bool = True
     clouds: CloudFormat = "ply"
+    labels: bool = False
+    downscale: int = 1
 
 
 def record(
@@ -47,51 +60,81 @@ def record(
     same scene, scenario and outputs, which is completed.
 
     Returns what `drive.json` describes, without the captures. That format has no place for a `RayList`, whose clouds
-    are written all the same.
+    are written all the same. It warns of frames that training did not cover, and of images finer than training's.
     """
-    outputs, entries = outputs or Outputs(), dict[str, list[Json]]()
+    outputs, frames = outputs or Outputs(), dict[str, list[Json]]()
 
     def steps() -> Iterator[None]:
         for channel in wanted:
             name, is_camera = channel.sensor.name, isinstance(channel.sensor, Camera)
             for frame in range(len(channel.times)):
                 write = partial(_write_image if is_camera else _write_sweep, edited, channel, frame, outputs)
-                entries.setdefault(name, []).append(journal.once(f"frame {frame} of {name}", write))
+                frames.setdefault(name, []).append(journal.once(f"frame {frame} of {name}", write))
                 yield
             if is_camera and outputs.video:
-                images = [folder / entry["file"] for entry in entries[name]]
+                images = [folder / each["capture"]["file"] for each in frames[name]]
                 journal.once(f"video of {name}", partial(_write_video, channel, images))
 
     with claim_folder(folder):
         if not (resumable and is_unfinished(folder)):
             check_empty(folder)
         edited = scenario.apply(simulator)
-        wanted = channels(scenario, edited)
+        wanted = channels(scenario, edited, outputs.downscale)
         journal = Journal(folder, fingerprint(simulator.scene, scenario, outputs) if resumable else {})
         for _ in progress(steps(), sum(len(channel.times) for channel in wanted)):
             pass
-        log = _labels(edited, wanted)
-        write_index(log, entries, folder)
+        log = _log(edited, wanted)
+        _write_indexes(edited, log, frames, outputs, folder)
         journal.finish()
+    for message in (*_finer_than_trained(edited, wanted), *doubts(frames)):
+        warnings.warn(message, stacklevel=2)
     return log
 
 
+def _write_indexes(simulator: Simulator, log: DriveLog, frames: Frames, outputs: Outputs, folder: Path) -> None:
+    write_coverage(frames, folder)
+    if outputs.labels:
+        actors = {simulator.instances[name]: track for name, track in simulator.actors.items()}
+        write_coco(frames, log.cameras, actors, folder)
+    masks = {camera.name: mask for camera in log.cameras if (mask := simulator.mask(camera)) is not None}
+    write_index(log, {name: [each["capture"] for each in own] for name, own in frames.items()}, folder, masks)
+
+
+def _finer_than_trained(simulator: Simulator, wanted: Sequence[Channel]) -> Iterator[str]:
+    sizes = []
+    for channel in wanted:
+        camera, trained = channel.sensor, simulator.trained_cameras.get(channel.like)
+        if isinstance(camera, Camera) and trained and trained.lens.pixel_angle > FINER * camera.lens.pixel_angle:
+            sizes.append(f"{camera.name} at {camera.width}×{camera.height} from {trained.width}×{trained.height}")
+    if sizes:
+        yield f"The scene was trained on smaller images, so these lack fine detail: {', '.join(sizes)}."
+
+
 def _write_image(simulator: Simulator, channel: Channel, frame: int, outputs: Outputs, folder: Path) -> Json:
-    camera = channel.sensor
+    camera, time, boxes = channel.sensor, channel.times[frame], []
     assert isinstance(camera, Camera)
-    photo = simulator.render_camera(camera, channel.times[frame], like=channel.like)
+    photo = simulator.render_camera(camera, time, like=channel.like)
     if outputs.depth:
-        (own := folder / folder_of("depth", camera.name)).mkdir()
         steps = np.rint(photo.depth * DEPTH_STEPS)
-        Image.fromarray(np.where(steps < 2**16, steps, 0).astype(np.uint16)).save(own / f"{frame:06d}.png")
-    return write_capture(ImageCapture(camera, frame, photo.time, photo.rgb.copy), folder)
+        depth = Image.fromarray(np.where(steps < 2**16, steps, 0).astype(np.uint16))
+        depth.save(picture_path(folder, "depth", camera.name, frame))
+    if outputs.labels:
+        labels = simulator.label_camera(camera, time, like=channel.like, interval=channel.period)
+        write_label_images(labels, camera.name, frame, folder)
+        boxes = [asdict(box) for box in labels.boxes]
+    capture = write_capture(ImageCapture(camera, frame, photo.time, photo.rgb.copy), folder)
+    return {"capture": capture, "coverage": simulator.coverage(camera, time, like=channel.like), "boxes": boxes}
 
 
 def _write_sweep(simulator: Simulator, channel: Channel, frame: int, outputs: Outputs, folder: Path) -> Json:
-    lidar, time = channel.sensor, channel.times[frame]
+    lidar, time, columns = channel.sensor, channel.times[frame], {}
     assert isinstance(lidar, Lidar)
+    if outputs.labels:
+        labels = simulator.label_lidar(lidar, time, like=channel.like)
+        columns = {"instance": labels.instances, "coverage": labels.coverage}
     load = partial(simulator.render_lidar, lidar, time, like=channel.like)
-    return write_capture(SweepCapture(lidar, frame, time, load), folder, outputs.clouds)
+    capture = write_capture(SweepCapture(lidar, frame, time, load), folder, outputs.clouds, **columns)
+    return {"capture": capture, "coverage": simulator.coverage(lidar, time, like=channel.like)}
 
 
 def _write_video(channel: Channel, images: Sequence[Path], folder: Path) -> None:
@@ -105,7 +148,7 @@ def _write_video(channel: Channel, images: Sequence[Path], folder: Path) -> None
                 add_frame(np.asarray(picture))
 
 
-def _labels(simulator: Simulator, wanted: Sequence[Channel]) -> DriveLog:
+def _log(simulator: Simulator, wanted: Sequence[Channel]) -> DriveLog:
     sensors = [channel.sensor for channel in wanted]
     cameras = tuple(sensor for sensor in sensors if isinstance(sensor, Camera))
     lidars = tuple(sensor for sensor in sensors if isinstance(sensor, Lidar) and not sensor.listed)

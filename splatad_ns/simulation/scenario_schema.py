@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -12,7 +12,7 @@ from splatad_ns.drive.beams import MAX_RINGS
 from splatad_ns.drive.drive_json import schema
 from splatad_ns.drive.drive_json.schema import Name, Positive
 from splatad_ns.lighting.settings import Lighting, Switched
-from splatad_ns.sensors import Pinhole, Readout
+from splatad_ns.sensors import DistortedLens, Lens, Pinhole, Readout
 from splatad_ns.terrain.georeference.settings import TerrainSettings
 
 FORMAT_VERSION = 3
@@ -99,11 +99,12 @@ class SensorEntry(Angles):
 class CameraEntry(SensorEntry):
     width: Side | None = None
     height: Side | None = None
-    fov_deg: Annotated[float, Field(gt=0, lt=180)] | None = None
+    fov_deg: Annotated[float, Field(gt=0, lt=360)] | None = None
     fx: Positive | None = None
     fy: Positive | None = None
     cx: float | None = None
     cy: float | None = None
+    distortion: schema.Distortion | Literal[False] | None = None
     readout_time: Annotated[float, Field(ge=0, le=0.5)] | None = None
     readout_direction: Readout | None = None
     rate: Annotated[float, Field(ge=0.01, le=1000)] | None = None
@@ -112,18 +113,27 @@ class CameraEntry(SensorEntry):
     def _has_one_lens(self) -> Self:
         if self.fov_deg and (self.fx or self.fy):
             raise ValueError("give fov_deg, or fx and fy, but not both")
+        if self.fov_deg and self.distortion:
+            DistortedLens.spanning(2, 2, math.radians(self.fov_deg), self.distortion.made())
+        elif self.fov_deg and self.fov_deg >= 180:
+            raise ValueError("a pinhole's fov_deg must be under 180. For more, give a fisheye as distortion")
         return self
 
-    def lens(self, base: Pinhole) -> Pinhole:
-        """The lens that this entry makes of a recorded one. A new size keeps the field of view from left to right."""
+    def lens(self, base: Lens) -> Lens:
+        """The lens that this entry makes of a recorded one. A new size keeps the field of view from left to right, and
+        a new field of view or focal length makes it a pinhole, unless it comes with a distortion."""
         width = self.width or max(round((self.height or base.height) * base.width / base.height), 2)
         height = self.height or max(round(width * base.height / base.width), 2)
+        distortion = self.distortion.made() if self.distortion else None
+        lens: Lens
         if self.fov_deg:
-            lens = Pinhole.spanning(width, height, math.radians(self.fov_deg))
+            across = width, height, math.radians(self.fov_deg)
+            lens = DistortedLens.spanning(*across, distortion) if distortion else Pinhole.spanning(*across)
         elif focal := self.fx or self.fy:
-            lens = Pinhole(width, height, focal, self.fy or focal, width / 2, height / 2)
+            lens = Lens.of(width, height, focal, self.fy or focal, width / 2, height / 2, distortion)
         else:
             lens = replace(base.resized(width, height), fy=base.fy * width / base.width)
+            lens = lens if self.distortion is None else lens.with_distortion(distortion)
         centre = self.model_dump(include={"cx", "cy"}, exclude_none=True)
         return replace(lens, **{name: value + 0.5 for name, value in centre.items()})
 

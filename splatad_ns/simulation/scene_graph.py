@@ -1,17 +1,17 @@
 """The actors of a scene after any edits, and the Gaussians that each one carries."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import torch
+from jaxtyping import Float, Int64
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from splatad_ns.drive.log import Track
 from splatad_ns.errors import SimulationError
-from splatad_ns.geometry import in_box
 from splatad_ns.geometry.motion import Motion, quaternion_product
 from splatad_ns.kernels.motion import advanced
 from splatad_ns.lighting.scenery import Scenery
@@ -20,13 +20,19 @@ from splatad_ns.scene.deformation import Skinning
 from splatad_ns.scene.gaussians import GaussianParameters
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import Scene, SceneState
-
-PADDING = 0.2
-"""Metres around and above a parked object's box within which Gaussians belong to it."""
-CLEARANCE = 0.12
-"""Metres at the bottom of the box, whose Gaussians belong to the road."""
+from splatad_ns.simulation.labels.instances import FIRST_ACTOR, OTHER, ROAD, in_parked
+from splatad_ns.simulation.labels.tables import Tables
 
 Params = dict[str, Tensor]
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """An actor's Gaussians in the frame of its box, and which ones they were in the scene that learned them."""
+
+    params: Params
+    source: Tables
+    rows: Int64[Tensor, " M"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +42,8 @@ class BodyShapes:
     scene: Scene
     own: GaussianParameters
     """The scene's, of which some parked objects may have become bodies."""
-    clones: Mapping[int, Params] = field(default_factory=dict)
+    tables: Tables
+    clones: Mapping[int, Shape] = field(default_factory=dict)
     originals: tuple[int, ...] = ()
     """For each body beyond the scene's own, the one that it deforms like; 0 for none."""
 
@@ -48,9 +55,9 @@ class BodyShapes:
     def joined(self) -> GaussianParameters:
         if self.own is self.scene.gaussians and not self.clones:
             return self.own
-        shapes = [dict(self.own.params.items()), *self.clones.values()]
+        shapes = [dict(self.own.params.items()), *(clone.params for clone in self.clones.values())]
         params = {name: torch.cat([shape[name].detach() for shape in shapes]) for name in self.own.params}
-        ids = [self.own.body_ids.new_full((len(shape["means"]),), body) for body, shape in self.clones.items()]
+        ids = [self.own.body_ids.new_full((len(shape.rows),), body) for body, shape in self.clones.items()]
         joined = GaussianParameters(params, torch.cat([self.own.body_ids, *ids]))
         joined.prepare_culling()
         return joined
@@ -65,14 +72,24 @@ class BodyShapes:
         """For lighting, with the shadow maps of all that stands still."""
         return scenery_of(self.scene, self.joined.tensors())
 
-    def of_body(self, body: int) -> Params:
-        """A body's Gaussians, in its own frame."""
+    def of_joined(self, table: Callable[[Tables], Tensor]) -> Tensor:
+        """Looks up each of the joined Gaussians in a table of the scene that learned it."""
+        own = table(self.tables)
+        copied = [table(clone.source)[clone.rows].to(own.device) for clone in self.clones.values()]
+        return torch.cat([own, *copied]) if copied else own
+
+    def sightings(self, by_camera: bool) -> Float[Tensor, "N 11"]:
+        """The joined Gaussians' rows of `Sightings.table`."""
+        return self.of_joined(lambda tables: tables.sightings(by_camera).table)
+
+    def of_body(self, body: int) -> Shape:
+        """A body's Gaussians."""
         if body in self.clones:
             return self.clones[body]
         rows = (self.own.body_ids == body).nonzero()[:, 0]
-        return {name: values.detach()[rows] for name, values in self.own.params.items()}
+        return Shape({name: values.detach()[rows] for name, values in self.own.params.items()}, self.tables, rows)
 
-    def with_clone(self, shape: Params, like: int) -> "BodyShapes":
+    def with_clone(self, shape: Shape, like: int) -> "BodyShapes":
         """Adds a body that has this shape, and deforms as the body `like` does."""
         recorded = self.count - len(self.originals)
         original = like if like < recorded else self.originals[like - recorded]
@@ -82,9 +99,8 @@ class BodyShapes:
         """Adds a body made of the static Gaussians in a parked object's box."""
         params = {name: values.detach() for name, values in self.own.params.items()}
         means, quats, box = params["means"], params["quats"].clone(), parked.trajectory.world_from_body[0]
-        local = (means - means.new_tensor(box[:3, 3])) @ means.new_tensor(box[:3, :3])
-        above_road = local[:, 2] > CLEARANCE - parked.size[2] / 2
-        inside = in_box(local, parked.size, PADDING) & above_road & (self.own.body_ids == 0)
+        inside, local = in_parked(means, parked)
+        inside &= self.own.body_ids == 0
         box_from_world = quats.new_tensor(Rotation.from_matrix(box[:3, :3].T).as_quat(scalar_first=True))
         quats[inside] = quaternion_product(box_from_world[None], quats[inside])
         params |= {"means": local.where(inside[:, None], means), "quats": quats}
@@ -106,7 +122,30 @@ class SceneGraph:
     def of(scene: Scene) -> "SceneGraph":
         """The scene as it was recorded."""
         bodies = {track.id: body for body, track in enumerate(scene.recording.actors, 1)}
-        return SceneGraph(BodyShapes(scene, scene.gaussians), bodies)
+        return SceneGraph(BodyShapes(scene, scene.gaussians, Tables(scene)), bodies)
+
+    @cached_property
+    def instances(self) -> dict[str, int]:
+        """By track id, the numbers that labels give the actors. No edit changes those of the recorded ones."""
+        recording = self.shapes.scene.recording
+        names = dict.fromkeys([*(track.id for track in (*recording.actors, *recording.parked)), *self.bodies])
+        return {name: number for number, name in enumerate(names, FIRST_ACTOR)}
+
+    @cached_property
+    def gaussian_instances(self) -> Int64[Tensor, " N"]:
+        """What each of the joined Gaussians is part of."""
+        shapes, of_bodies = self.shapes, [OTHER] * self.shapes.count
+        for name, body in self.bodies.items():
+            of_bodies[body] = self.instances[name]
+        # An edited one has taken its Gaussians along, and one that was removed may have given its id to a clone.
+        parked = [
+            OTHER if each.id in self.bodies else self.instances[each.id] for each in shapes.scene.recording.parked
+        ]
+        bodies = shapes.joined.body_ids
+        moving, standing = (torch.tensor(table, device=bodies.device) for table in (of_bodies, [*parked, OTHER]))
+        places = shapes.of_joined(lambda tables: tables.parked_places).masked_fill(bodies != 0, -1)
+        found = moving[bodies].where(bodies != 0, standing[places])
+        return found.masked_fill(shapes.of_joined(lambda tables: tables.on_road), ROAD)
 
     def state_at(self, time: float) -> SceneState:
         """What stands where at a time."""
@@ -145,14 +184,12 @@ class SceneGraph:
             raise SimulationError(f"The sensors saw nothing of the parked actor '{actor.id}', so it cannot be edited.")
         return replace(graph, edited={**graph.edited, graph.bodies[actor.id]: becomes})
 
-    def shape_of(self, actor: Track) -> Params:
-        """An actor's Gaussians, in the frame of its box."""
+    def shape_of(self, actor: Track) -> Shape:
+        """An actor's Gaussians. There may be none."""
         graph = self._with_body(actor)
-        if not len((shape := graph.shapes.of_body(graph.bodies[actor.id]))["means"]):
-            raise SimulationError(f"The sensors saw nothing of the actor '{actor.id}', so it cannot be copied.")
-        return shape
+        return graph.shapes.of_body(graph.bodies[actor.id])
 
-    def add(self, track: Track, shape: Params, like: str = "") -> "SceneGraph":
+    def add(self, track: Track, shape: Shape, like: str = "") -> "SceneGraph":
         """Adds an actor. `like` names the one in this graph whose changes of shape it shares."""
         return self._with_last(self.shapes.with_clone(shape, self.bodies.get(like, 0)), track)
 

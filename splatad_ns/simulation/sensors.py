@@ -10,7 +10,8 @@ from pydantic import ValidationError
 from splatad_ns.errors import SimulationError
 from splatad_ns.formats.validation import explain
 from splatad_ns.geometry import Pose
-from splatad_ns.sensors import Camera, Lidar, Pinhole, Sweep
+from splatad_ns.sensors import Camera, DistortedLens, Lidar, Pinhole, Sweep
+from splatad_ns.sensors.distortion import EQUIDISTANT, WIDEST
 from splatad_ns.sensors.lidar import LONGEST_SWEEP, MAX_RAYS
 from splatad_ns.sensors.lidar_models import LIDAR_MODELS
 from splatad_ns.simulation.arguments import finite, look_up
@@ -60,6 +61,14 @@ def pinhole(name: str, mount: Pose, width: int, height: int, field_of_view: floa
     if not 0 < field_of_view < math.pi:
         raise SimulationError(f"The field of view of {name} is {field_of_view:g}. Give radians between 0 and π.")
     return Camera.of(name, mount @ LEVEL_FROM_OPTICAL, Pinhole.spanning(width, height, field_of_view))
+
+
+def fisheye(name: str, mount: Pose, width: int, height: int, field_of_view: float) -> Camera:
+    """Likewise, with an equidistant lens, which may span up to 340°."""
+    if not 0 < field_of_view <= 2 * WIDEST:
+        raise SimulationError(f"The field of view of {name} is {field_of_view:g}. Give radians up to {2 * WIDEST:.2f}.")
+    lens = DistortedLens.spanning(width, height, field_of_view, EQUIDISTANT)
+    return Camera.of(name, mount @ LEVEL_FROM_OPTICAL, lens)
 
 
 def lidar_model(model: str, ego_from_sensor: Pose, name: str | None = None) -> Lidar:

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import torch
-from jaxtyping import Float32, UInt8
+from jaxtyping import Bool, Float32, UInt8
 from numpy.typing import ArrayLike
 
 from splatad_ns.drive.log import Origin, Track
@@ -22,8 +22,10 @@ from splatad_ns.kernels.devices import choose_device
 from splatad_ns.lighting import settings
 from splatad_ns.lighting.lights import EGO, Light
 from splatad_ns.lighting.settings import Lighting
+from splatad_ns.render.body import BodyLayer
 from splatad_ns.render.frame import Frame, LidarLayer, Scan, Shot, render_frame, render_returns
 from splatad_ns.render.relight import Relight
+from splatad_ns.render.splats import SplatLayer
 from splatad_ns.scene.file import SCENE_FILE, load_scene
 from splatad_ns.scene.recording import TRACK_MARGIN
 from splatad_ns.scene.rig import Viewpoint
@@ -31,6 +33,9 @@ from splatad_ns.scene.scene import Scene, SceneState
 from splatad_ns.sensors import Camera, Lidar, Sweep
 from splatad_ns.simulation import paths
 from splatad_ns.simulation.arguments import finite, look_up, rigid_poses
+from splatad_ns.simulation.labels.coverage import ray_angle, sides_seen, survey_size
+from splatad_ns.simulation.labels.labeller import ImageLabels, Labeller, SweepLabels
+from splatad_ns.simulation.labels.projected import Projected
 from splatad_ns.simulation.learned_poses import LearnedPoses
 from splatad_ns.simulation.light_placement import Street, lights_at
 from splatad_ns.simulation.scene_graph import SceneGraph
@@ -46,12 +51,14 @@ from splatad_ns.terrain.georeference.settings import TerrainSettings
 TIME_SLACK = 0.05
 """Seconds before the first capture and after the last that still count as in the log."""
 
+S = TypeVar("S", bound=Camera | Lidar)
+
 
 @dataclass(frozen=True, eq=False)
 class Photo:
     rgb: UInt8[np.ndarray, "H W 3"]
     depth: Float32[np.ndarray, "H W"]
-    """Metres along the optical axis; 0 in the sky and where there is nothing."""
+    """Metres along the optical axis, or of range for a fisheye; 0 in the sky, on the vehicle and in holes."""
     alpha: Float32[np.ndarray, "H W"]
     normals: Float32[np.ndarray, "H W 3"] | None = None
     """With lighting only. In the world's frame; 0 in the sky."""
@@ -99,6 +106,12 @@ class Simulator:
 
     @property
     def cameras(self) -> dict[str, Camera]:
+        """With the lenses and at the sizes with which they recorded."""
+        return dict(self._learned.cameras)
+
+    @property
+    def trained_cameras(self) -> dict[str, Camera]:
+        """The same, as they were cropped and shrunk for training."""
         return {name: each for name, each in self._learned.sensors.items() if isinstance(each, Camera)}
 
     @property
@@ -111,6 +124,11 @@ class Simulator:
         graph = self._edits.graph
         edited = {name: graph.edited[body] for name, body in graph.bodies.items() if body in graph.edited}
         return MappingProxyType({name: track for name, track in (self._learned.tracks | edited).items() if track})
+
+    @property
+    def instances(self) -> Mapping[str, int]:
+        """By track id, the number that stands for each actor in labels."""
+        return MappingProxyType({name: self._edits.graph.instances[name] for name in self.actors})
 
     @property
     def lighting(self) -> Lighting | None:
@@ -152,8 +170,7 @@ class Simulator:
             like: The recorded sensor whose appearance it has. By default, the one of that name or else the one that
                 faces most nearly the same way.
         """
-        camera = look_up(self.cameras, camera, "camera") if isinstance(camera, str) else camera
-        check_sensor(camera)
+        camera = _checked(camera, self.cameras, "camera")
         viewpoint = self.viewpoint(camera, time, pose, velocity, angular_velocity, like)
         frame = self.frame(camera, viewpoint, pose)
         rgb = (255 * frame.rgb).round().byte().cpu().numpy()
@@ -171,8 +188,7 @@ class Simulator:
         like: str | None = None,
     ) -> Sweep:
         """Renders a sweep whose middle is at `time`. The other arguments are those of `render_camera`."""
-        lidar = look_up(self.lidars, lidar, "lidar") if isinstance(lidar, str) else lidar
-        check_sensor(lidar)
+        lidar = _checked(lidar, self.lidars, "lidar")
         viewpoint = self.viewpoint(lidar, time, pose, velocity, angular_velocity, like)
         layers, viewpoint = self._layers(viewpoint)
         scan = Scan.of(lidar, viewpoint)
@@ -183,11 +199,70 @@ class Simulator:
         ranges, intensities = torch.stack([found.ranges, found.intensities]).where(found.returned, 0).cpu().numpy()
         return replace(copy.deepcopy(scan.fired), ranges=ranges, intensities=intensities)
 
+    def label_camera(
+        self,
+        camera: str | Camera,
+        time: float,
+        pose: ArrayLike | None = None,
+        velocity: ArrayLike | None = None,
+        angular_velocity: ArrayLike | None = None,
+        like: str | None = None,
+        interval: float = 0.1,
+    ) -> ImageLabels:
+        """Labels the image that `render_camera` gives for the same arguments. Flow leads to the image `interval`
+        seconds later, for which the vehicle follows `ego`, or keeps its velocities if they or its pose are given."""
+        camera, interval = _checked(camera, self.cameras, "camera"), float(finite("interval", interval))
+        viewpoint = self.viewpoint(camera, time, pose, velocity, angular_velocity, like)
+        taken = viewpoint.time + (self.camera_delay(camera, like) if pose is None else 0)
+        on_ego = pose is None and velocity is None and angular_velocity is None
+        path = (
+            self.ego.offset_by(camera.ego_from_sensor) if on_ego else paths.coasting(viewpoint.motion, time, interval)
+        )
+        camera = camera if self.scene.config.camera_rolling_shutter else replace(camera, readout_time=0)
+        return self._labeller(camera, viewpoint).image(path, (taken, taken + interval))
+
+    def label_lidar(
+        self,
+        lidar: str | Lidar,
+        time: float,
+        pose: ArrayLike | None = None,
+        velocity: ArrayLike | None = None,
+        angular_velocity: ArrayLike | None = None,
+        like: str | None = None,
+    ) -> SweepLabels:
+        """Labels the rays of the sweep that `render_lidar` gives for the same arguments."""
+        lidar = _checked(lidar, self.lidars, "lidar")
+        return self._labeller(lidar, self.viewpoint(lidar, time, pose, velocity, angular_velocity, like)).sweep()
+
+    def coverage(
+        self, sensor: str | Camera | Lidar, time: float, pose: ArrayLike | None = None, like: str | None = None
+    ) -> float:
+        """How well training saw what a sensor sees, from 0 to 1: the mean over its rays, but for those on the vehicle.
+        The first call for each kind of sensor renders the training captures again."""
+        recorded: dict[str, Camera | Lidar] = {**self.cameras, **self.lidars}
+        chosen = _checked(sensor, recorded, "sensor")
+        labeller = self._labeller(chosen, self.viewpoint(chosen, time, pose, like=like), roughly=True)
+        covered = labeller.coverage()
+        covered = covered[labeller.body.cover.flatten() < 0.5] if labeller.body else covered
+        return float(covered.mean()) if len(covered) else 1.0
+
+    def sides_seen(self, actor: str | int, by: Literal["camera", "lidar"] = "camera") -> tuple[str, ...]:
+        """Which of an actor's front, left, back and right the cameras, or the lidars, saw in training."""
+        shape = self._edits.graph.shape_of(self.actor(actor))
+        table = shape.source.sightings(look_up({"camera": True, "lidar": False}, by, "kind of sensor")).table
+        return sides_seen(shape.params["quats"], table[shape.rows].to(self.scene.device))
+
+    def mask(self, camera: str | Camera) -> Bool[np.ndarray, "H W"] | None:
+        """The pixels of a camera that show the scene, if the vehicle's body or the lens's rim hides some."""
+        body = self._body(_checked(camera, self.cameras, "camera"))
+        return None if body is None else (body.cover < 0.5).cpu().numpy()
+
     def frame(self, camera: Camera, viewpoint: Viewpoint, pose: ArrayLike | None = None) -> Frame:
         """What `render_camera` shows, as tensors and from any viewpoint. `pose` is the vehicle's, for its lights."""
         layers, viewpoint = self._layers(viewpoint)
         passes = [Relight(self.lighting, self.lights(viewpoint.time, pose))] if self.lighting else []
-        return render_frame(Shot(camera, viewpoint), layers, passes)
+        body = self._body(camera)
+        return render_frame(Shot(camera, viewpoint), [*layers, body] if body else layers, passes)
 
     def with_lighting(self, lighting: Lighting | str | Mapping[str, Any] | None) -> "Simulator":
         """Relights the cameras by a `Lighting`, a preset's name or a scenario's `lighting`. `None` turns it off."""
@@ -274,12 +349,15 @@ class Simulator:
         source = source or self
         track = replace(original := source.actor(actor), id=str(new_id))
         shape = source._edits.graph.shape_of(original)
+        if not len(shape.rows):
+            raise SimulationError(f"The sensors saw nothing of the actor '{original.id}', so it cannot be copied.")
         if source.scene is self.scene:
             return self._with(graph=self._edits.graph.add(track, shape, like=original.id))
         here_from_there = self._learned.on_road(self.span[0]) @ np.linalg.inv(source._learned.on_road(source.span[0]))
         times = track.trajectory.times + self.span[0] - source.span[0]
         track = replace(track, trajectory=Trajectory(times, here_from_there @ track.trajectory.world_from_body))
-        return self._with(graph=self._edits.graph.add(track, translate(shape, track.size, source.scene, self.scene)))
+        shape = replace(shape, params=translate(shape.params, track.size, source.scene, self.scene))
+        return self._with(graph=self._edits.graph.add(track, shape))
 
     def state_at(self, time: float) -> SceneState:
         """The Gaussians and the bodies at a time, after the edits."""
@@ -334,10 +412,38 @@ class Simulator:
         terrain = SurroundingsLayer(around, movers, self.lighting.recorded if self.lighting else 1.0)
         return [replace(splats, fade=around.without_floaters), terrain], viewpoint
 
+    def _body(self, camera: Camera) -> BodyLayer | None:
+        return BodyLayer.of(self._learned.original_of(camera), camera.lens, self.scene.device)
+
+    def _labeller(self, sensor: Camera | Lidar, viewpoint: Viewpoint, roughly: bool = False) -> Labeller:
+        """`roughly` is for a frame's coverage, which needs few pixels and no terrain."""
+        terrain = self.surroundings is not None and not roughly
+        layers, viewpoint = (self if terrain else self._with(surroundings=None))._layers(viewpoint)
+        splats = layers[0]
+        assert isinstance(splats, SplatLayer)
+        # A sensor counts as no finer than training's, or every frame at the recorded size would fail.
+        angle = max(ray_angle(sensor), ray_angle(self.scene.recording.sensors[viewpoint.sensor]))
+        if isinstance(sensor, Camera):
+            sensor = survey_size(sensor) if roughly else sensor
+            projected = Projected.of(self.scene, sensor, viewpoint, splats.seen_by_camera(viewpoint))
+            depths = render_frame(Shot(sensor, viewpoint), layers).depth.flatten() if terrain else None
+            return Labeller(self._edits.graph, self.actors, projected, sensor, angle, self._body(sensor), depths)
+        scan = Scan.of(sensor, viewpoint)
+        projected = Projected.of(self.scene, scan.rays, viewpoint, splats.state)
+        ranges = render_returns(scan, layers).ranges if terrain else None
+        return Labeller(self._edits.graph, self.actors, projected, sensor, angle, None, ranges)
+
     def _with(self, **changes: Any) -> "Simulator":
         edited = copy.copy(self)
         edited._edits = replace(self._edits, **changes)
         return edited
+
+
+def _checked(sensor: str | S, recorded: Mapping[str, S], kind: str) -> S:
+    """A sensor that can be rendered, from itself or its name."""
+    found = look_up(recorded, sensor, kind) if isinstance(sensor, str) else sensor
+    check_sensor(found)
+    return found
 
 
 def scene_file(path: Path | str) -> Path:

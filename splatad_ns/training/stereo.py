@@ -58,7 +58,7 @@ def stereo_seeds(
     world_from_camera = log.world_from_sensor(image)
     seen, pixels = log.pixels_of(returns, image)
     measured = np.full(colours.shape[:2], np.inf)
-    np.minimum.at(measured, pixels, to_child(world_from_camera, returns[seen])[:, 2])
+    np.minimum.at(measured, pixels, camera.lens.depth(*to_child(world_from_camera, returns[seen]).T))
     measured = minimum_filter(measured, size=2 * round(camera.lens.rows_per_radian * LIDAR_REACH) + 1)
     wanted = np.isinf(measured) & ~maximum_filter(sky, 3) & (True if image.mask is None else image.mask)
     grey = colours.mean(axis=2)
@@ -70,8 +70,7 @@ def stereo_seeds(
     rows, columns = np.divmod(chosen, camera.width)
 
     patches = torch.tensor(np.stack([columns, rows], axis=1) + 0.5, dtype=torch.float32)[:, None] + PATCH
-    x, y = camera.lens.unproject(patches[..., 0], patches[..., 1])
-    rays = torch.stack([x, y, torch.ones_like(x)], dim=-1)
+    rays = torch.tensor(camera.unproject(*patches.numpy().transpose(2, 0, 1)), dtype=torch.float32)
     places = np.column_stack([rows, columns, PIXELS_PER_COLOUR * colours[rows, columns]])
     _, alike = KDTree(places).query(places, range(1, min(POOLED, count) + 1))
     costs = _matching_costs(image, rays, log, load).T[alike].mean(dim=1).T
@@ -120,8 +119,9 @@ def _sample(
     pixels: UInt8[np.ndarray, "H W 3"], camera: Camera, points: Float[Tensor, "D N P 3"]
 ) -> tuple[Float[Tensor, "3 D N P"], Tensor]:
     """The colours at points in the camera's frame, and which of them are in view."""
-    x, y, z = points.unbind(dim=-1)
-    grid = torch.stack(camera.lens.resized(2, 2).project(x, y, z.clamp(min=1e-3)), dim=-1) - 1
+    (x, y, z), lens = points.unbind(dim=-1), camera.lens.resized(2, 2)
+    places = lens.project(x, y, z if camera.distortion else z.clamp(min=1e-3), torch)
+    grid = torch.stack(places, dim=-1).nan_to_num_(0) - 1
     image = torch.tensor(pixels).permute(2, 0, 1)[None] / 255
     colours = grid_sample(image, grid.flatten(1, 2)[None], padding_mode="border", align_corners=False)
-    return colours.view(3, *points.shape[:3]), (grid.abs().amax(dim=-1) < 1) & (points[..., 2] > 0)
+    return colours.view(3, *points.shape[:3]), (grid.abs().amax(dim=-1) < 1) & (lens.depth(x, y, z) > 0)

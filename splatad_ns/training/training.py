@@ -135,7 +135,8 @@ class Training:
         if isinstance(capture, ImageCapture):
             target = self._image_target(capture, step / self.steps)
             # Against a random background, only an opaque render can match.
-            image = scene.render_camera(target.camera, viewpoint, torch.rand(3, device=scene.device))
+            background = torch.rand(3, device=scene.device)
+            image = scene.render_camera(target.camera, viewpoint, background, absgrad=self.densification.absgrad)
             self.densification.watch(image)
             with profiled("loss"):
                 parts = [term.of_image(image, target) for term in self.terms]

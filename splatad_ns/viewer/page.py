@@ -17,6 +17,8 @@ RISE = 0.3
 """Metres above the sensor, so that its thumbnail does not cover the view."""
 LOOK_AHEAD = 5.0
 """Metres to the point about which the view orbits."""
+WIDEST_VIEW = math.radians(120)
+"""The page's camera is a pinhole, and shows at most this much of a fisheye's view."""
 STREET_SCALE = f"""
 const camera = viewer.cameraRef.current, controls = viewer.cameraControlRef.current;
 camera.near = {0.1 * SCALE};
@@ -58,7 +60,7 @@ def look(
     camera's roll allows."""
     right, down, forward, position = world_from_camera[:3].T
     up = UP - (UP @ right) * right
-    across_fov, down_fov = camera.lens.field_of_view
+    across_fov, down_fov = (min(angle, WIDEST_VIEW) for angle in camera.lens.field_of_view)
     half_height = max(math.tan(down_fov / 2), math.tan(across_fov / 2) / client.camera.aspect)
     with client.atomic():
         client.camera.position = SCALE * zoom * position

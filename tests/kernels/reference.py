@@ -1,18 +1,21 @@
 """The rendering equations in plain float64 PyTorch: every ray against every Gaussian, with no tiles or bounds.
 
-Autograd supplies both the gradients and the Jacobians of the two projections. The equations jump at a few
+Autograd supplies both the gradients and the Jacobians of the projections. The equations jump at a few
 thresholds, where float32 may rightly land on either side, so each result says which rays are `undecided`.
 """
 
 import math
 from dataclasses import dataclass, replace
 
+import lens_models
 import torch
 from torch import Tensor
 from torch.func import jacrev, vmap
 
+from splatad_ns.sensors import Lens
+
 MIN_ALPHA, MAX_ALPHA, MIN_TRANSMITTANCE = 1 / 255, 0.999, 1e-4
-MAX_ELEVATION = math.radians(85)
+MAX_ELEVATION, BEYOND_LIMIT, FARTHEST = math.radians(85), math.radians(60), math.radians(175)
 
 
 @dataclass(frozen=True)
@@ -61,18 +64,19 @@ def camera(
     far_plane=1e10,
     eps2d=0.3,
     antialiased=False,
+    camera_model="pinhole",
+    distortion=None,
 ):
-    z = gaussians.positions[:, 2]
-    g = gaussians[(near_plane <= z) & (z <= far_plane)]
-    focal, principal, size = intrinsics.diagonal()[:2], intrinsics[:2, 2], intrinsics.new_tensor([width, height])
-
-    def to_pixel(point):
-        return focal * point[..., :2] / point[..., 2:] + principal
-
-    # The Jacobian is taken no further out than 15% of the image beyond its edges.
-    centres, z = to_pixel(g.positions), g.positions[:, 2:]
-    held = torch.cat([(centres.clamp(-0.15 * size, 1.15 * size) - principal) / focal * z, z], dim=1)
-    jacobians = _jacobians(to_pixel, held)
+    lens = Lens.of_matrix(width, height, intrinsics.tolist(), distortion)
+    z = gaussians.positions.norm(dim=1) if lens.is_radial else gaussians.positions[:, 2]
+    drawn = (near_plane <= z) & (z <= far_plane)
+    if distortion:
+        drawn &= _off_axis(gaussians.positions) <= min(lens.limit + BEYOND_LIMIT, FARTHEST)
+    g, z, size = gaussians[drawn], z[drawn, None], intrinsics.new_tensor([width, height])
+    if distortion:
+        centres, jacobians = _through_lens(lens, g.positions)
+    else:
+        centres, jacobians = _ideal(camera_model, intrinsics, size, g.positions)
 
     pixels = torch.cartesian_prod(torch.arange(height), torch.arange(width)).flip(1).double() + 0.5
     across, down = (pixels / size - 0.5).T
@@ -80,7 +84,39 @@ def camera(
     times = readout_time * shares[readout_direction]
     offsets = pixels[:, None] - (centres + (jacobians @ g.velocities[..., None])[..., 0] * times[:, None, None])
     alphas = _alphas(offsets, jacobians @ g.covariances @ jacobians.mT, g.opacities, eps2d, antialiased)
+    if (seen := lens.seen()) is not None:
+        alphas = alphas * torch.tensor(seen).view(-1, 1)
     return _composite(alphas, z[:, 0], z.T.expand_as(alphas), g.features, 0 * times, 0 * times)
+
+
+def _ideal(model, intrinsics, size, positions):
+    """gsplat's three cameras."""
+    focal, principal = intrinsics.diagonal()[:2], intrinsics[:2, 2]
+
+    def to_pixel(point):
+        aside, z = point[..., :2], point[..., 2:]
+        if model == "fisheye":
+            return focal * aside / aside.norm(dim=-1, keepdim=True) * _off_axis(point)[..., None] + principal
+        return focal * aside / (z if model == "pinhole" else 1) + principal
+
+    centres, z = to_pixel(positions), positions[:, 2:]
+    if model == "pinhole":  # the Jacobian is taken no further out than 15% of the image beyond its edges
+        positions = torch.cat([(centres.clamp(-0.15 * size, 1.15 * size) - principal) / focal * z, z], dim=1)
+    return centres, _jacobians(to_pixel, positions)
+
+
+def _through_lens(lens, positions):
+    """Beyond the limit, the projection is linearised about the point on the limit with the same range and side."""
+    sides = positions[:, :2] / positions[:, :2].norm(dim=1, keepdim=True)
+    on_limit = torch.nn.functional.pad(math.sin(lens.limit) * sides, (0, 1), value=math.cos(lens.limit))
+    beyond = (_off_axis(positions) > lens.limit)[:, None]
+    anchors = torch.where(beyond, on_limit * positions.norm(dim=1, keepdim=True), positions)
+    jacobians = _jacobians(lambda point: lens_models.to_pixel(lens, point), anchors)
+    return lens_models.to_pixel(lens, anchors) + (jacobians @ (positions - anchors)[..., None])[..., 0], jacobians
+
+
+def _off_axis(points):
+    return torch.atan2(points[..., :2].norm(dim=-1), points[..., 2])
 
 
 def lidar(

@@ -103,7 +103,7 @@ class Oracle:
         outputs = reference_renderer(doubles)
         self.decided = ~outputs["undecided"]
         self.alpha = outputs["alpha"].detach()
-        names = renderer(on_device(arguments, "meta"))
+        names = renderer(on_device(arguments, "cpu" if "distortion" in arguments else "meta"))  # a lens reads Ks
         self.expected = differentiate({name: outputs[name] for name in names}, doubles, self.decided, apart)
 
     def errors(self, device):

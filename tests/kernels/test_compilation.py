@@ -24,6 +24,8 @@ TILES = (("Camera", backend.BLOCK), ("Lidar", GPU_TILE))
 PROGRAMS = [
     *(((file,), a) for file in ("ssim", "fused_adam", "motion", "terrain") for a in ARCHITECTURES),
     *(((file, sensor), a) for file in ("project", "bin") for sensor, _ in TILES for a in ARCHITECTURES),
+    *((("project", "LensCamera"), a) for a in ARCHITECTURES),
+    *((("blend", "AbsgradCamera", n), a) for n in (3, MAX_CHANNELS) for a in ARCHITECTURES),
     *((("blend", sensor, n, rays), a) for sensor, rays in TILES for n in (3, MAX_CHANNELS) for a in (80, 89, 120)),
     *((("blend", sensor, n, rays), 90) for sensor, rays in TILES for n in range(1, MAX_CHANNELS + 1)),
     (("blend", "Lidar", MAX_CHANNELS, backend.BLOCK), 90),  # rays that were tiled on the CPU

@@ -62,10 +62,8 @@ def test_a_wrong_degree_of_harmonics_is_named(degree, name):
     ("name", "value"),
     [
         ("sparse_grad", True),
-        ("absgrad", True),
         ("distributed", True),
         ("covars", torch.zeros(150, 3, 3)),
-        ("camera_model", "fisheye"),
         ("tile_size", 8),
     ],
 )

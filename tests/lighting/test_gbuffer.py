@@ -26,7 +26,7 @@ def view(focal=160):
 
 def plane(camera, distance=5):
     """1/z of that whose normal in the camera is `SLOPE`."""
-    x, y = camera.grid(torch.device("cpu"))
+    x, y, _ = camera.grid(torch.device("cpu"))
     return -(SLOPE[0] * x + SLOPE[1] * y + SLOPE[2]) / distance
 
 

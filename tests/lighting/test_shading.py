@@ -22,7 +22,7 @@ CAMERA = Frustum(Pinhole.centred(41, 41, 40), (0, 0, 10), ((1, 0, 0), (0, -1, 0)
 
 
 def floor(**changes):
-    x, y = torch.broadcast_tensors(*CAMERA.grid(torch.device("cpu")))
+    x, y, _ = torch.broadcast_tensors(*CAMERA.grid(torch.device("cpu")))
     points, normals = torch.stack([10 * x, -10 * y, 0 * x]), torch.stack([0 * x, 0 * x, 0 * x + 1])
     return replace(
         GBuffer(CAMERA, torch.full((41, 41, 3), GREY), 0 * x + 1, 0 * x, 0 * x + 10, points, normals, 0.04), **changes

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from hall import pose
-from nerfstudio.cameras.camera_paths import get_interpolated_camera_path
+from nerfstudio.cameras.camera_paths import get_interpolated_camera_path, get_path_from_json
 from nerfstudio.cameras.cameras import CameraType
 from nerfstudio.data.scene_box import OrientedBox
 from nerfstudio.utils import install_checks
@@ -90,10 +90,7 @@ def write_path(file, pipeline, frame=None, **keys):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        *(
-            ({"camera_type": kind}, "pinholes only")
-            for kind in ("fisheye", "equirectangular", "omnidirectional", "VR180", "Fisheye")
-        ),
+        *(({"camera_type": kind}, "Give one of perspective") for kind in ("omnidirectional", "VR180")),
         ({"crop": {"crop_center": [0, 0, 0], "crop_scale": [1, 1, 1]}}, "has a crop box"),
         ({"frame": {"render_time": 2.5}}, "render_time 2.5"),
         ({"scenario": {"ego": {"shift": {"left": 1}}}}, "takes no ego"),
@@ -110,7 +107,7 @@ def test_a_path_that_cannot_be_rendered_as_it_asks_is_refused(pipeline, tmp_path
 @pytest.mark.parametrize(
     ("mode", "message"),
     [
-        ("camera-path --camera-path-filename path.json", "pinholes only"),
+        ("camera-path --camera-path-filename path.json", "Give one of perspective"),
         ("interpolate --render-nearest-camera True --check-occlusions True", "cannot --check-occlusions"),
         ("dataset --camera-idx 1", "Leave out --camera-idx"),
     ],
@@ -122,9 +119,32 @@ def test_a_refused_render_writes_nothing(ns, trained, pipeline, tmp_path, monkey
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_the_model_itself_refuses_a_fisheye_and_a_crop_box(ns, pipeline):
+@pytest.mark.parametrize(("kind", "fov"), [("fisheye", 140), ("Equirectangular", 50)])
+def test_a_wide_paths_pixels_look_along_nerfstudios_own_rays(pipeline, tmp_path, monkeypatch, kind, fov):
+    """Balls all around the camera, each of which must show where nerfstudio's ray points at it, at its range."""
+    balls = 10 * Rotation.random(14, 0).apply([1, 0, 0])
+    monkeypatch.setattr(pipeline.model, "scene", stage(balls, 0.5))
+    frame = {"fov": fov, "camera_to_world": pose(yaw=0.4).ravel().tolist()}
+    path = write_path(
+        tmp_path / "path.json", pipeline, frame, camera_type=kind.lower(), render_width=160, render_height=80
+    )
+    assert edits_for(path, pipeline.model.scene) is None
+    camera = get_path_from_json(json.loads(path.read_text()))[:1]
+    rays = camera.generate_rays(0).directions.numpy()
+    outputs, apart = (
+        pipeline.model.get_outputs_for_camera(camera),
+        np.arccos((rays @ balls.T / 10).max(axis=2).clip(max=1)),
+    )
+    ahead = (rays @ -camera.camera_to_worlds[0, :, 2].numpy() > -0.7) | (kind != "fisheye")
+    solid = outputs["accumulation"][..., 0].numpy() > 0.5
+    assert outputs["rgb"].shape == (80, 160, 3) and (ahead & (apart < 0.03)).sum() > 3
+    assert solid[ahead & (apart < 0.03)].all() and not solid[ahead & (apart > 0.1)].any()
+    np.testing.assert_allclose(outputs["depth"][ahead & (apart < 0.02)], 10, atol=1e-3)
+
+
+def test_the_model_itself_refuses_a_stereo_panorama_and_a_crop_box(ns, pipeline):
     camera, render = pipeline.datamanager.train_dataset.cameras[:1], pipeline.model.get_outputs_for_camera
-    assert "is fisheye" in ns.refusal(render, replace(camera, camera_type=CameraType.FISHEYE))
+    assert "is vr180_l" in ns.refusal(render, replace(camera, camera_type=CameraType.VR180_L))
     assert "crop box" in ns.refusal(render, camera, OrientedBox(torch.eye(3), torch.zeros(3), torch.ones(3)))
 
 

@@ -1,6 +1,7 @@
 """How a finished run finds its data: after a move, and with no code run from its config.yml."""
 
 import json
+import math
 import shutil
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -13,13 +14,16 @@ from viewing import Page, serving
 
 from splatad_ns.cli.evaluate import evaluate
 from splatad_ns.cli.export import export
+from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive import parser
 from splatad_ns.errors import InputError
 from splatad_ns.geometry import Trajectory
 from splatad_ns.plugin.config_file import data_of, read_data_config
 from splatad_ns.plugin.messages import RunError
-from splatad_ns.plugin.run_data import check_same
+from splatad_ns.plugin.run_data import check_same, within_trained_views
 from splatad_ns.scene.file import load_scene
+from splatad_ns.scene.recording import Recording
+from splatad_ns.sensors import Distortion
 from splatad_ns.simulation import pose
 
 STORED = sorted((Path(__file__).parents[1] / "stored").glob("run-*"))
@@ -143,3 +147,14 @@ def test_a_drive_of_the_same_name_from_another_time_or_place_is_refused(street):
     for other in (replace(log, origin=later), replace(log, ego=elsewhere)):
         with pytest.raises(InputError, match="another time or place"):
             check_same(recording, other)
+
+
+def test_a_scene_that_was_trained_on_resampled_images_is_scored_within_the_pinholes_view():
+    pinhole = Demo(frames=2, width=80, height=60, cameras=2, beams=4, columns=30).read()
+    lens, scene = Distortion("fisheye", (0, 0, 0, 0)), Recording.of(pinhole, pinhole.span)
+    log = replace(pinhole, images=tuple(replace(i, sensor=replace(i.sensor, distortion=lens)) for i in pinhole.images))
+    half_width = log.images[0].sensor.fx * math.radians(35)
+    for image in within_trained_views(scene, log).images:
+        assert image.mask[30].sum() == pytest.approx(2 * half_width, abs=1) and not image.mask[0, 0]
+    native = replace(scene, cameras=tuple(replace(each, distortion=lens) for each in scene.cameras))
+    assert all(image.mask is None for image in within_trained_views(native, log).images)

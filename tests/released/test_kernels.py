@@ -39,10 +39,8 @@ def test_a_cameras_motion_skews_the_image_unless_the_gaussians_move_with_it(dire
     "option",
     [
         {"sparse_grad": True},
-        {"absgrad": True},
         {"distributed": True},
         {"covars": torch.eye(3)[None]},
-        {"camera_model": "fisheye"},
         {"tile_size": 8},
     ],
 )

@@ -25,6 +25,9 @@ def test_the_examples_run_on_the_built_in_drive(tmp_path, monkeypatch):
     exec(example("simulator.md", "python"), names := {})
     assert names["photo"].rgb.shape == (480, 640, 3) and len(names["sweep"].ranges) == 64 * 1800
 
+    exec(example("labels.md", "python"), names := {})
+    assert (names["labels"].instances == names["number"]).any()
+
     Path("s.yaml").write_text(example("scenarios.md", "yaml"), "utf8")
     simulator = (scenario := Scenario.load("s.yaml")).apply(Simulator.load("RUN"))
     assert {"second", "stalled"} < set(simulator.actors)

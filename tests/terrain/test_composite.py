@@ -21,7 +21,8 @@ from splatad_ns.drive.motion import compensate
 from splatad_ns.geometry import Trajectory
 from splatad_ns.lighting.frustum import Frustum
 from splatad_ns.sensors import Pinhole
-from splatad_ns.simulation import Scenario, SimulationError, Simulator, pose
+from splatad_ns.simulation import Scenario, SimulationError, Simulator, fisheye, pose
+from splatad_ns.simulation.labels.instances import SKY
 from splatad_ns.terrain.build.build import build_terrain
 from splatad_ns.terrain.build.tiles import write_tile
 from splatad_ns.terrain.composite.layer import camera_rays, lidar_rays
@@ -62,6 +63,24 @@ def test_a_wrong_placement_is_corrected_and_the_look_is_matched(joined):
     assert np.abs(error @ joined.ego.at(TIME))[:3, 3].max() < 0.5 and np.abs(error[:3, :3]).max() < math.radians(0.5)
     assert around.fitness > 0.5 and 0.75 < around.reflectance.gain < 1.25
     assert np.dot(around.placed.daylight.sun.towards_light, SUN) > math.cos(math.radians(20))
+
+
+def test_a_fisheye_sees_the_terrain_behind_it_and_labels_follow(plain, joined, small_run):
+    camera = fisheye("wide", pose(1.5, 0, 1.75), 96, 96, math.radians(240))
+    true = cast_camera(small_run[1].world, camera, standing(ASIDE[1]), TIME).depth
+    behind = (camera.lens.rays()[..., 2] < -0.1) & (true < 30)
+    depths = [each.render_camera(camera, TIME, ASIDE[1]).depth for each in (plain, joined)]
+    without, within = (np.mean(np.abs(depth / true - 1)[behind] < 0.1) for depth in depths)
+    assert within > max(0.6, without + 0.1)
+    labels = joined.label_camera(camera, TIME, ASIDE[1], velocity=(5, 0, 0))
+    assert (labels.instances[depths[1] > 0] != SKY).all() and np.isfinite(labels.flow[behind]).mean() > 0.7
+
+
+@pytest.mark.parametrize("kind", ["median", "expected"])
+def test_terrain_leaves_the_labels_of_the_rays_that_it_does_not_take(plain, joined, kind, monkeypatch):
+    monkeypatch.setattr(plain.scene.config, "lidar_range", kind)
+    without, within = (each.label_lidar("top", TIME).instances for each in (plain, joined))
+    assert (within == without)[without > SKY].mean() > 0.7
 
 
 def test_fifteen_metres_off_the_path_both_sensors_are_closer_to_the_truth(plain, joined, small_run):

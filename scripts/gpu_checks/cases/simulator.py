@@ -15,7 +15,7 @@ from gpu_checks.pack import SCENE, TERRAIN
 from splatad_ns.formats.splat_file import write_splats
 from splatad_ns.lighting import settings
 from splatad_ns.lighting.frustum import Frustum
-from splatad_ns.simulation import Simulator, Trajectory, baking, lidar_model, pose, transfer
+from splatad_ns.simulation import Simulator, Trajectory, baking, fisheye, lidar_model, pose, transfer
 from splatad_ns.simulation.splat_scene import SplatScene
 from splatad_ns.terrain import picture
 from splatad_ns.terrain.file import load_terrain
@@ -108,6 +108,27 @@ def test_both_sensors(variant: str, record_property: Record) -> None:
     assert_alike(record_property, "depth", photo.depth, expected_photo.depth, METRES)
     assert_alike(record_property, "range", sweep.ranges, expected_sweep.ranges, METRES)
     assert_alike(record_property, "intensity", sweep.intensities, expected_sweep.intensities, INTENSITY)
+
+
+@pytest.mark.parametrize("variant", ["edited", "transferred", "terrain"])
+def test_a_lit_fisheye_and_labels(variant: str, record_property: Record) -> None:
+    camera = fisheye("wide", pose(1.5, 0, 1.75), 200, 200, math.radians(200))
+
+    def render(device: torch.device) -> tuple[Any, ...]:
+        simulator = loaded(device, variant).with_lighting("dusk")
+        assert any(map(simulator.sides_seen, simulator.actors)) and simulator.coverage("front", TIME) > 0.5
+        return (
+            simulator.render_camera(camera, TIME),
+            simulator.label_camera(camera, TIME),
+            simulator.label_lidar("top", TIME),
+        )
+
+    (photo, labels, rays), (expected_photo, expected, expected_rays) = on_both(render)
+    assert_alike(record_property, "colour", photo.rgb, expected_photo.rgb, LEVELS)
+    assert_alike(record_property, "instance", labels.instances, expected.instances, 0.1)
+    assert_alike(record_property, "flow", np.nan_to_num(labels.flow), np.nan_to_num(expected.flow), 0.1)
+    assert_alike(record_property, "coverage", labels.coverage, expected.coverage, 0.1)
+    assert_alike(record_property, "ray's instance", rays.instances, expected_rays.instances, 0.1)
 
 
 def test_a_lidar_that_was_not_recorded(record_property: Record) -> None:

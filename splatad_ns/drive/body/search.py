@@ -16,7 +16,6 @@ from splatad_ns.drive.files import reading
 from splatad_ns.drive.selection import spread
 from splatad_ns.geometry import Poses
 from splatad_ns.sensors import Camera
-from splatad_ns.sensors.distortion import Model, pixel_rays
 
 WORKING_PIXELS = 64_000
 FEWEST_IMAGES, MOST_IMAGES = 8, 16
@@ -28,16 +27,10 @@ CHANGE, CHANGED_SHARE = 8, 0.005
 """Two images differ if this share of their values changes by so many levels of 255."""
 
 
-def find_body(
-    camera: Camera,
-    files: Sequence[Path],
-    world_from_ego: Poses,
-    model: Model = "pinhole",
-    coefficients: Sequence[float] = (),
-) -> Bool[np.ndarray, "H W"] | None:
+def find_body(camera: Camera, files: Sequence[Path], world_from_ego: Poses) -> Bool[np.ndarray, "H W"] | None:
     """The pixels of the stored images that show the vehicle, or None if there is too little motion to tell.
 
-    The files are in the order of time, each with its pose. `model` and `coefficients` are the lens's distortion.
+    The files are in the order of time, each with its pose.
     """
     positions = world_from_ego[:, :3, 3]
     chosen = spread(_spaced(positions), MOST_IMAGES)
@@ -50,7 +43,11 @@ def find_body(
     if np.median([np.mean(cv2.absdiff(a, b) > CHANGE) for a, b in pairwise(images)]) < CHANGED_SHARE:
         return None
 
-    rays = pixel_rays(camera, model, coefficients, size)
+    lens = camera.lens.resized(*size)
+    rays = lens.rays()
+    rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
+    if (seen := lens.seen()) is not None:
+        rays[~seen] = np.nan
     body = body_region(steady_edges(images), rays, camera.ego_from_sensor, world_from_ego[chosen])
     return cv2.resize(body.astype(np.uint8) * 255, (camera.width, camera.height)) > 127
 

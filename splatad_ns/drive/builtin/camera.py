@@ -29,7 +29,7 @@ class View:
 
     image: UInt8[np.ndarray, "H W 3"]
     depth: Float32[np.ndarray, "H W"]
-    """Metres along the camera's z axis; infinite for the sky."""
+    """Metres along the camera's z axis, or of range for a fisheye; infinite for the sky."""
     normals: Float32[np.ndarray, "H W 3"]
     """In the world's frame; zero for the sky."""
     actors: Int64[np.ndarray, "H W"]
@@ -52,10 +52,12 @@ def cast_camera(world: World, camera: Camera, ego: Trajectory, time: float) -> V
     bands = np.array_split(rows, min(-(-camera.height * camera.width // _BAND), camera.height))
     layers = zip(*(_cast_band(exposure, band) for band in bands), strict=True)
     colours, depth, normals, shapes, lit = (np.concatenate(layer, -2) for layer in layers)
+    if (seen := camera.lens.seen()) is not None:
+        depth, normals, shapes = np.where(seen, depth, np.inf), normals * seen, np.where(seen, shapes, -1)
     actors = np.where(shapes >= 0, exposure.posed.actors[shapes], -1)
     light = _blurred(colours)
     image = develop_harshly(light, world, camera, ego, time) if world.harsh else _develop(light, camera)
-    return View(image, depth, np.moveaxis(normals, 0, -1), actors, lit)
+    return View(image if seen is None else image * seen[..., None], depth, np.moveaxis(normals, 0, -1), actors, lit)
 
 
 def _expose(world: World, camera: Camera, ego: Trajectory, time: float) -> _Exposure:
@@ -112,14 +114,14 @@ def _supersample(
 def _rays(
     exposure: _Exposure, x: Float32[np.ndarray, " R"], y: Float32[np.ndarray, " R"]
 ) -> tuple[Rays, Float32[np.ndarray, " R"], Float32[np.ndarray, " R"]]:
-    """The rays through image positions, their cosines with the optical axis, and the radians that a pixel spans."""
+    """The rays through image positions, the depth that each gains in a metre, and the radians that a pixel spans."""
     camera = exposure.camera
     lines = np.minimum((y if camera.reads_rows else x).astype(np.int64), exposure.local_from_camera.shape[-1] - 1)
     poses = gather(exposure.local_from_camera, lines)
-    right, down = np.array(camera.lens.unproject(x, y), np.float32)
-    forward = 1 / np.sqrt(right * right + down * down + 1)
-    rays = Rays(poses[:, 3], (poses[:, 0] * right + poses[:, 1] * down + poses[:, 2]) * forward, lines)
-    # A pixel subtends cos² θ / f towards the image's centre and cos θ / f across that.
+    right, down, ahead = np.array(np.broadcast_arrays(*camera.lens.unproject(x, y)), np.float32)
+    forward = 1 / np.sqrt(right * right + down * down + ahead * ahead)
+    rays = Rays(poses[:, 3], (poses[:, 0] * right + poses[:, 1] * down + poses[:, 2] * ahead) * forward, lines)
+    # A pinhole's pixel subtends cos² θ / f towards the image's centre and cos θ / f across that.
     focal = float(min(camera.lens.pixels_per_radian, camera.lens.rows_per_radian))
     return rays, forward, forward * np.sqrt(forward) / focal
 

@@ -28,9 +28,10 @@ class BuiltinDrive:
         """The log that the rig records. Each capture is cast whenever it is loaded."""
         captures: list[Capture] = []
         for camera in self.cameras:
+            mask = camera.lens.seen()
             for frame in range(self.frames):
                 time = frame * rig.FRAME_TIME + rig.trigger_delay(camera)
-                captures.append(ImageCapture(camera, frame, time, partial(self._image, camera, time)))
+                captures.append(ImageCapture(camera, frame, time, partial(self._image, camera, time), mask))
         for frame in range(self.frames):
             time = frame * rig.FRAME_TIME
             load = partial(cast_lidar, self.world, self.lidar, self.ego, time)
@@ -54,13 +55,14 @@ def generate(
     beams: int,
     columns: int,
     harsh: bool,
+    fisheye: bool = False,
 ) -> BuiltinDrive:
     """Builds the world and the rig from the options of the `demo` parser, which checks them and has defaults."""
     duration = (frames - 1) * rig.FRAME_TIME
     return BuiltinDrive(
         world=World(seed, traffic(seed, speed, duration), harsh),
         ego=ego_trajectory(speed, duration),
-        cameras=rig.cameras(cameras, width, height),
+        cameras=rig.cameras(cameras, width, height, fisheye),
         lidar=rig.lidar(beams, columns),
         frames=frames,
     )

@@ -1,17 +1,20 @@
 """The ego vehicle's sensors. Its frame has its origin on the ground."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from splatad_ns.drive.builtin.poses import level_pose
 from splatad_ns.drive.builtin.shapes import Vector
-from splatad_ns.sensors import Camera, Lidar, Readout
+from splatad_ns.sensors import Camera, DistortedLens, Distortion, Lidar, Readout
 
 FRAME_TIME = 0.1
 _READOUT_TIME = 0.03
 _FIELD_OF_VIEW = math.radians(70)
 """Across the image's longer side."""
+_CIRCLE, _FISHEYE = math.radians(190), (0.03, -0.006, 0.001, -0.0002)
+"""The angle across the fisheye's image circle, and its coefficients."""
 
 # Yaw in degrees, readout direction, trigger delay in seconds, and the gain on linear red, green and blue.
 _CAMERAS: dict[str, tuple[float, Readout, float, Vector]] = {
@@ -25,8 +28,8 @@ _CAMERAS: dict[str, tuple[float, Readout, float, Vector]] = {
 MAX_CAMERAS = len(_CAMERAS)
 
 
-def cameras(count: int, width: int, height: int) -> tuple[Camera, ...]:
-    """The first `count` cameras of the rig, each with images of this size."""
+def cameras(count: int, width: int, height: int, fisheye: bool = False) -> tuple[Camera, ...]:
+    """The first `count` cameras of the rig, each with images of this size. The fisheye's are `width` square."""
     focal = max(width, height) / 2 / math.tan(_FIELD_OF_VIEW / 2)
     level_from_optical = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
     rig = []
@@ -34,6 +37,10 @@ def cameras(count: int, width: int, height: int) -> tuple[Camera, ...]:
         yaw = math.radians(degrees)
         pose = level_pose(1 + 0.5 * math.cos(yaw), 0.5 * math.sin(yaw), 1.75, yaw) @ level_from_optical
         rig.append(Camera(name, pose, width, height, focal, focal, width / 2, height / 2, _READOUT_TIME, readout))
+    if fisheye:
+        pose = level_pose(1.5, 0, 1.75) @ level_from_optical
+        lens = DistortedLens.spanning(width, width, _CIRCLE, Distortion("fisheye", _FISHEYE, _CIRCLE / 2))
+        rig.append(replace(Camera.of("fisheye", pose, lens), readout_time=_READOUT_TIME))
     return tuple(rig)
 
 

@@ -30,14 +30,14 @@ EDGES = [pair for pair in combinations(range(8), 2) if (pair[0] ^ pair[1]).bit_c
 
 
 def project(points: Points, image: ImageCapture, log: DriveLog) -> Points:
-    """World points as column, row and depth, each seen from where the camera was when its line was read."""
+    """World points as column, row and depth, each seen from where the camera was when its line was read. The depth
+    is 0 beyond the reach of the lens."""
     camera, time = image.sensor, np.asarray(image.time)
     for _ in range(3 if camera.readout_time else 1):
         local = to_child(camera.ego_from_sensor, to_child(log.ego.at(time), points))
         columns, rows, _ = camera.project(local)
-        line = rows / camera.height if camera.reads_rows else columns / camera.width
-        time = image.time + camera.readout_sign * camera.readout_time * (line - 0.5).clip(-0.5, 0.5)
-    return np.column_stack([columns, rows, local[:, 2]])
+        time = image.time + camera.line_times(columns, rows)
+    return np.column_stack([columns, rows, np.where(np.isnan(columns), 0, camera.lens.depth(*local.T))])
 
 
 def overlay(
@@ -50,7 +50,8 @@ def overlay(
     points, world_from_camera = _returns(sweeps, log), log.world_from_sensor(image)
     local = to_child(world_from_camera, points)
     off_centre = np.abs(camera.project(local)[0] - camera.width / 2)
-    seen = project(points[(local[:, 2] > NEAR) & (off_centre < 0.6 * camera.width)], image, log)
+    seen = project(points[(camera.lens.depth(*local.T) > NEAR) & (off_centre < 0.6 * camera.width)], image, log)
+    seen = seen[seen[:, 2] > 0]
     seen = seen[np.argsort(-seen[:, 2])]
     nearness = np.log(DEPTHS[1] / seen[:, 2].clip(min=NEAR)) / np.log(DEPTHS[1] / DEPTHS[0])
     _scatter(canvas, seen[:, :2] * scale, nearness, "turbo", side=3 if len(seen) < 8000 else 2)
@@ -60,7 +61,7 @@ def overlay(
     picture = Image.fromarray(canvas)
     pen, along = ImageDraw.Draw(picture), np.linspace(0, 1, 9)[:, None]
     for track, corners in _boxes(log, image.time):
-        if not NEAR < to_child(world_from_camera, corners)[:, 2].max() < DEPTHS[1]:
+        if not NEAR < camera.lens.depth(*to_child(world_from_camera, corners).T).max() < DEPTHS[1]:
             continue
         colour = ACTOR if track in actors else STATIC
         lines = np.array([corners[a] + along * (corners[b] - corners[a]) for a, b in EDGES])

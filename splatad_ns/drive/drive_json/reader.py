@@ -1,6 +1,5 @@
 """A `drive.json` as a `DriveLog`."""
 
-import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Bool, UInt8
+from jaxtyping import Bool
 
 from splatad_ns.drive.body.search import FEWEST_IMAGES, SPACING, find_body
-from splatad_ns.drive.drive_json import BAD_FILE, CURE, schema
+from splatad_ns.drive.drive_json import BAD_FILE, CURE
 from splatad_ns.drive.drive_json.document import Document, Frame, matrices
 from splatad_ns.drive.drive_json.schema import CameraEntry
 from splatad_ns.drive.drive_json.sweeps import read_sweeps, with_dated_boxes
@@ -21,10 +20,9 @@ from splatad_ns.drive.log import Capture, DriveLog, ImageCapture, LogError, Trac
 from splatad_ns.drive.trajectory import POSE_REACH, within_poses
 from splatad_ns.geometry import Trajectory
 from splatad_ns.sensors import Camera, opencv_camera
-from splatad_ns.sensors.distortion import Undistortion
 
-LEAST_KEPT = 0.75
-"""A camera gets a note if less than this share of its pixels is left after undistortion."""
+FEWEST_SEEN, PINHOLE_SEEN, FISHEYE_SEEN = 0.1, 0.98, 0.6
+"""The shares of pixels with a ray below which a camera is refused, and gets a note. A fisheye has dark corners."""
 
 
 def read_drive(path: Path) -> DriveLog:
@@ -70,29 +68,30 @@ def _read_images(document: Document, entry: CameraEntry, ego: Trajectory) -> tup
     for frame in frames:
         _check_size(frame.path, entry)
     camera = opencv_camera(entry.name, matrices([entry.ego_from_sensor])[0], size, vars(entry), entry.readout_time)
-    camera = replace(camera, readout_direction=entry.readout_direction)
-    lens = _undistortion(document, camera, entry.distortion) if entry.distortion else None
-    mask, found = _mask(document, entry, camera, frames, ego)
-    delay = 0.0
-    if lens:
-        camera, delay = lens.camera, lens.delay
-        if mask is not None:
-            mask = lens.mask(mask)
-        elif not lens.valid.all():
-            mask = lens.valid
-    return [ImageCapture(camera, f.number, f.time + delay, partial(_load, f.path, lens), mask) for f in frames], found
-
-
-def _undistortion(document: Document, camera: Camera, distortion: schema.Distortion) -> Undistortion:
+    distortion = entry.distortion.made() if entry.distortion else None
+    camera = replace(camera, readout_direction=entry.readout_direction, distortion=distortion)
     with reading(document.path, CURE):
-        lens = Undistortion.of(camera, distortion.model, distortion.coefficients)
-    if lens.kept_share < LEAST_KEPT:
+        seen = _seen(camera)
+    mask, found = _mask(document, entry, camera, frames, ego)
+    if seen is not None:
+        mask = seen if mask is None else mask & seen
+    return [ImageCapture(camera, f.number, f.time, partial(read_image, f.path), mask) for f in frames], found
+
+
+def _seen(camera: Camera) -> Bool[np.ndarray, "H W"] | None:
+    """The pixels to which the lens sends a ray. Those beyond an image circle that was given are no surprise."""
+    if (seen := camera.lens.seen()) is None:
+        return None
+    if seen.mean() < FEWEST_SEEN:
+        raise ValueError(f"the distortion of {camera.name} leaves {seen.mean():.0%} of its image")
+    usual = FISHEYE_SEEN if camera.lens.is_radial else PINHOLE_SEEN
+    if seen.mean() < usual and camera.distortion and camera.distortion.max_angle is None:
         warnings.warn(
-            f"{camera.name} is resampled to a pinhole camera, which keeps {lens.kept_share:.0%} of its pixels and "
-            f"{math.degrees(lens.kept_angle):.0f}° across. The rest is neither trained on nor simulated.",
+            f"The lens model of {camera.name} folds back or ends within the image, and gives only {seen.mean():.0%} of "
+            "the pixels a ray. The others are not trained on. Check its coefficients, or give its max_angle_deg.",
             stacklevel=2,
         )
-    return lens
+    return seen
 
 
 def _mask(
@@ -104,8 +103,7 @@ def _mask(
     if entry.mask is False:
         return None, False
     posed = [frame for frame in frames if ego.covers(frame.time, POSE_REACH)]
-    lens = entry.distortion.model_dump() if entry.distortion else {}
-    body = find_body(camera, [frame.path for frame in posed], ego.at([frame.time for frame in posed]), **lens)
+    body = find_body(camera, [frame.path for frame in posed], ego.at([frame.time for frame in posed]))
     if body is None:
         return None, None
     return (~body, True) if body.any() else (None, False)
@@ -126,7 +124,3 @@ def _read_mask(path: Path, entry: CameraEntry) -> Bool[np.ndarray, "H W"]:
     if not grey.any():
         raise LogError(f"{path} is all black, which masks everything. Make it white where the scene shows.")
     return grey > grey.max() // 2
-
-
-def _load(path: Path, lens: Undistortion | None) -> UInt8[np.ndarray, "H W 3"]:
-    return lens.image(read_image(path)) if lens else read_image(path)

@@ -1,5 +1,6 @@
 """What a `drive.json` may hold. The field docstrings become the descriptions in its JSON Schema."""
 
+import math
 from collections import Counter
 from typing import Annotated, Literal, Self
 
@@ -9,11 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from splatad_ns.drive.beams import MAX_RINGS
 from splatad_ns.drive.box_times import BoxDating
 from splatad_ns.drive.limits import MAX_FRAMES, MAX_POSITION, MAX_RANGE
-from splatad_ns.sensors import Readout
+from splatad_ns.sensors import Readout, distortion
 
 LONGEST_NAME = 80
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-COEFFICIENT_COUNTS = {"pinhole": (4, 5, 8, 12, 14), "fisheye": (4,)}
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
 Moment = Literal["start", "middle", "end"]
@@ -86,17 +86,25 @@ class SweepEntry(Capture):
 
 
 class Distortion(Entry):
-    """One of OpenCV's lens models."""
+    """A lens model."""
 
-    model: Literal["pinhole", "fisheye"]
+    model: distortion.Model
     coefficients: list[float]
-    """Pinhole: k1, k2, p1, p2, then k3, k4 to k6, s1 to s4 and the two tilts if there are any. Fisheye: k1 to k4."""
+    """pinhole: OpenCV's k1, k2, p1, p2, then k3, k4 to k6, s1 to s4 and the two tilts if there are any. fisheye:
+    OpenCV's k1 to k4. ftheta and ftheta-backward: the six of NVIDIA's polynomial, then c, d and e if there are any.
+    mei: xi, k1, k2, then p1 and p2 if there are any."""
+    max_angle_deg: Annotated[float, Field(gt=0, le=180)] | None = None
+    """From the axis to the rim of the image circle, if the lens has one."""
 
     @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if len(self.coefficients) not in (counts := COEFFICIENT_COUNTS[self.model]):
-            raise ValueError(f"the {self.model} model takes {' or '.join(map(str, counts))} coefficients")
+    def _is_a_lens(self) -> Self:
+        self.made()
         return self
+
+    def made(self) -> distortion.Distortion:
+        """The model, as a `Camera` takes it."""
+        max_angle = self.max_angle_deg and math.radians(self.max_angle_deg)
+        return distortion.Distortion(self.model, tuple(self.coefficients), max_angle)
 
 
 class CameraEntry(Entry):

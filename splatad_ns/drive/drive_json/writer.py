@@ -39,9 +39,12 @@ def write_drive(log: DriveLog, folder: Path, progress: Callable[[Sequence[Captur
     return write_index(log, captures, folder)
 
 
-def write_index(log: DriveLog, captures: dict[str, list[Json]], folder: Path) -> Path:
-    """Writes `drive.json`, its schema and the masks. `captures` holds what `write_capture` returned, by sensor."""
-    masks = {image.sensor.name: image.mask for image in log.images if image.mask is not None}
+def write_index(
+    log: DriveLog, captures: dict[str, list[Json]], folder: Path, masks: dict[str, np.ndarray] | None = None
+) -> Path:
+    """Writes `drive.json`, its schema and the masks. `captures` holds what `write_capture` returned, by sensor.
+    The masks are by default those of the log's images."""
+    masks = masks or {image.sensor.name: image.mask for image in log.images if image.mask is not None}
     mask_files = {name: f"{folder_of('camera', name)}/mask.png" for name in masks}
     for name, mask in masks.items():
         Image.fromarray(mask).save(folder / mask_files[name])
@@ -81,8 +84,9 @@ def folder_of(kind: str, sensor: str) -> str:
     return name if len(name) <= LONGEST_STEM else f"{name[: LONGEST_STEM - 8]}{zlib.crc32(name.encode()):08x}"
 
 
-def write_capture(capture: Capture, folder: Path, clouds: CloudFormat = "ply") -> Json:
-    """Writes a capture's files and returns its entry. A BIN has no room for ring and time, so a PLY comes too."""
+def write_capture(capture: Capture, folder: Path, clouds: CloudFormat = "ply", **more: np.ndarray) -> Json:
+    """Writes a capture's files and returns its entry. A BIN has no room for ring and time, so a PLY comes too. `more`
+    are further columns of a sweep's cloud, with a value for each ray."""
     own = folder_of("camera" if isinstance(capture, ImageCapture) else "lidar", capture.sensor.name)
     (folder / own).mkdir(parents=True, exist_ok=True)
     stem, dated = f"{own}/{capture.frame:06d}", {"time": float(capture.time), "frame": int(capture.frame)}
@@ -92,6 +96,7 @@ def write_capture(capture: Capture, folder: Path, clouds: CloudFormat = "ply") -
     sweep = capture.load()
     returns, dropped = sweep.take(sweep.returned), sweep.take(~sweep.returned)
     columns = _columns(returns) | {"intensity": returns.intensities}
+    columns |= {name: values[sweep.returned] for name, values in more.items()}
     if clouds == "pcd":
         # PCL fills a field only if its type matches, and the drivers' point types have an unsigned ring.
         write_pcd(folder / (file := f"{stem}.pcd"), columns | {"ring": returns.rings.astype(np.uint16)})
@@ -128,7 +133,11 @@ def _dated(trajectory: Trajectory) -> list[Json]:
 
 def _camera(camera: Camera, mask: str | None) -> Json:
     extrinsics = _poses(camera.ego_from_sensor[None])[0]
-    return vars(camera) | camera.opencv_intrinsics | {"ego_from_sensor": extrinsics, "mask": mask or False}
+    entry: Json = vars(camera) | camera.opencv_intrinsics | {"ego_from_sensor": extrinsics, "mask": mask or False}
+    if lens := entry.pop("distortion"):
+        rim = {"max_angle_deg": math.degrees(lens.max_angle)} if lens.max_angle else {}
+        entry["distortion"] = {"model": lens.model, "coefficients": lens.coefficients, **rim}
+    return entry
 
 
 def _lidar(lidar: Lidar) -> Json:

@@ -7,12 +7,15 @@ namespace splatad {
 // A camera or a lidar. Each leaves the other's fields empty.
 struct View {
     const float* intrinsics;  // camera: [3, 3]
+    const float* lens;        // camera: a LensModel, unless it is a plain pinhole
     const float* rays;        // lidar: [tiles, tile_rays] of Ray
     const int* ray_ids;       // lidar: [tiles, tile_rays] places in the outputs; -1 pads a tile
     const float* boxes;       // lidar: a Box around the sweep, then one per row of tiles, then one per tile
     const float* phase;       // lidar: [1] the beams' azimuth at time 0
     int width;                // camera: pixels
     int height;
+    int projection;           // camera with a lens: a Projection
+    int depth_is_range;       // and whether its depth is range in place of z
     int columns;              // tiles
     int rows;
     int tile_rays;            // 64 or 256

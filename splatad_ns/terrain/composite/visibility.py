@@ -50,11 +50,12 @@ class Keyframe:
         """Which points of the world lie in the picture, and are not hidden in it."""
         lens = self.camera.lens
         x, y, z = self.camera.local_tensor(points.flatten(1))
-        columns, rows = lens.project(x, y, z)
-        inside = (z > 0) & lens.contains(columns, rows, margin=2)
+        columns, rows = lens.project(x, y, z, torch)
+        depths = lens.depth(x, y, z)
+        inside = (depths > 0) & lens.contains(columns, rows, margin=2)
         rows = rows.nan_to_num_().clamp_(0, lens.height - 1).long()
         columns = columns.nan_to_num_().clamp_(0, lens.width - 1).long()
-        return (inside & (z <= self._farthest[rows, columns])).view(points.shape[1:])
+        return (inside & (depths <= self._farthest[rows, columns])).view(points.shape[1:])
 
     @cached_property
     def _farthest(self) -> Float[Tensor, "H W"]:

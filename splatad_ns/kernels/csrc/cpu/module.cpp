@@ -55,17 +55,27 @@ void define(nb::module_& module, const char* name, Integers (*kernel)(const Args
 }
 
 template <class Sensor>
-void define_sensor(nb::module_ module) {
+void define_projection(nb::module_ module) {
     define(module, "cull", cull<Sensor>);
-    define(module, "bin", bin<Sensor>);
     define(module, "project_forward", project_forward<Sensor>);
     define(module, "project_backward", project_backward<Sensor>);
-    define(module, "blend_forward", +[](const BlendArgs& args, int threads) {
-        (args.channels <= 4 ? blend_forward<Sensor, 4> : blend_forward<Sensor, kMaxChannels>)(args, threads);
-    });
+}
+
+template <class Sensor>
+void define_blend_backward(nb::module_ module) {
     define(module, "blend_backward", +[](const BlendArgs& args, int threads) {
         (args.channels <= 4 ? blend_backward<Sensor, 4> : blend_backward<Sensor, kMaxChannels>)(args, threads);
     });
+}
+
+template <class Sensor>
+void define_sensor(nb::module_ module) {
+    define_projection<Sensor>(module);
+    define(module, "bin", bin<Sensor>);
+    define(module, "blend_forward", +[](const BlendArgs& args, int threads) {
+        (args.channels <= 4 ? blend_forward<Sensor, 4> : blend_forward<Sensor, kMaxChannels>)(args, threads);
+    });
+    define_blend_backward<Sensor>(module);
 }
 
 }  // namespace
@@ -75,6 +85,8 @@ void define_sensor(nb::module_ module) {
 SPLATAD_MODULE(SPLATAD_NAME, module) {
     define_sensor<Camera>(module.def_submodule("Camera"));
     define_sensor<Lidar>(module.def_submodule("Lidar"));
+    define_projection<LensCamera>(module.def_submodule("LensCamera"));
+    define_blend_backward<AbsgradCamera>(module.def_submodule("AbsgradCamera"));
     define(module, "layer_forward", layer_forward);
     define(module, "layer_backward", layer_backward);
     define(module, "motion_forward", motion_forward);

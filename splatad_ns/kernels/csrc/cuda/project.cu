@@ -1,4 +1,4 @@
-// Culling and projection, a Gaussian to a thread. Compiled with SENSOR defined as Camera or Lidar.
+// Culling and projection, a Gaussian to a thread. Compiled with SENSOR defined as Camera, LensCamera or Lidar.
 #include "../math/cull.h"
 #include "warp.cuh"
 #include "wide.cuh"

@@ -142,6 +142,10 @@ SPLAT_FN T blend_vjp(const Splat<float>& s, float place, T alpha, T v_weight, Wa
     v_s.centre = {v_s.centre.x - v_delta.x, v_s.centre.y - v_delta.y};
     v_s.velocity = {v_s.velocity.x - v_delta.x * walk.ray.time, v_s.velocity.y - v_delta.y * walk.ray.time};
     if constexpr (Sensor::kLidar) v_s.y_per_height = v_s.y_per_height - v_delta.y * walk.ray.height;
+    if constexpr (Sensor::kAbsgrad) {
+        v_s.cutoff = v_s.cutoff + abs(v_delta.x);
+        v_s.range = v_s.range + abs(v_delta.y);
+    }
     return weight;
 }
 

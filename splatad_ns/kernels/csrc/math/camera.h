@@ -12,6 +12,7 @@ struct Camera {
     static constexpr int kTurns = 1;       // how often a Gaussian can appear
     static constexpr int kFloats = 12;     // the fields of a Splat that are stored, in whole float4s
     static constexpr int kGradients = 9;   // and those that have a gradient
+    static constexpr bool kAbsgrad = false;
     static constexpr int kTileSide = 16;
 
     const View& view;
@@ -40,14 +41,22 @@ struct Camera {
     template <class T>
     SPLAT_FN auto may_see(const Posed<T>& p, const T& sigma, const T& reach, const T& /*turn*/) const {
         const PinholeJacobian<T> j(pinhole, p.position);
-        const Box<float> image = whole_image();
-        const auto within = [&](const Vec3<T>& row, const T& centre, float middle, float half) {
-            const T size = reach * sqrt(sigma * sigma * dot(row, row) + view.blur);
-            return abs(centre - middle) <= half + size + abs(dot(row, p.velocity)) * image.half.time;
-        };
+        const Vec2<T> centre{j.x.x * p.position.x + pinhole.cx, j.y.y * p.position.y + pinhole.cy};
         return (p.position.z >= view.near_plane) & (p.position.z <= view.far_plane) &
-               within(j.x, j.x.x * p.position.x + pinhole.cx, image.middle.x, image.half.x) &
-               within(j.y, j.y.y * p.position.y + pinhole.cy, image.middle.y, image.half.y);
+               reaches_image(p, sigma, reach, centre, j.x, j.y);
+    }
+
+    // The same, given where the centre lands and the rows of the Jacobian.
+    template <class T>
+    SPLAT_FN auto reaches_image(const Posed<T>& p, const T& sigma, const T& reach, const Vec2<T>& centre,
+                                const Vec3<T>& row_x, const Vec3<T>& row_y) const {
+        const Box<float> image = whole_image();
+        const auto within = [&](const Vec3<T>& row, const T& place, float middle, float half) {
+            const T size = reach * sqrt(sigma * sigma * dot(row, row) + view.blur);
+            return abs(place - middle) <= half + size + abs(dot(row, p.velocity)) * image.half.time;
+        };
+        return within(row_x, centre.x, image.middle.x, image.half.x) &
+               within(row_y, centre.y, image.middle.y, image.half.y);
     }
 
     // Fills in all but the opacity and the cutoff. The image velocity is J u.
@@ -60,11 +69,16 @@ struct Camera {
         s.conic = footprint.conic;
         s.velocity = {dot(j.x, p.velocity), dot(j.y, p.velocity)};
         s.depth = p.position.z;
-        // Three standard deviations along the longer axis, with gsplat's floor on the root.
+        s.range = radius(projected);
+        return footprint;
+    }
+
+    // Three standard deviations along the longer axis, with gsplat's floor on the root.
+    template <class T>
+    SPLAT_FN T radius(const Sym2<T>& projected) const {
         const T middle = 0.5f * (projected.xx + projected.yy) + view.blur, gap = 0.5f * (projected.xx - projected.yy);
         const T longest = middle + sqrt(max(gap * gap + projected.xy * projected.xy, 0.01f));
-        s.range = clamp(3.f * sqrt(longest), 0.f, 1e9f);
-        return footprint;
+        return clamp(3.f * sqrt(longest), 0.f, 1e9f);
     }
 
     template <class T>
@@ -127,6 +141,15 @@ struct Camera {
         return {{x, y, time, 0.f},
                 {half_x, half_y, half_x * abs(view.seconds_per_x) + half_y * abs(view.seconds_per_y), 0.f}};
     }
+};
+
+// For blending's backward pass alone: it also sums the absolute gradients of the centre over the pixels, as gsplat's
+// absgrad does. They take the places of `cutoff` and `range`, which have no gradient.
+struct AbsgradCamera : Camera {
+    static constexpr int kGradients = 11;
+    static constexpr bool kAbsgrad = true;
+
+    SPLAT_FN explicit AbsgradCamera(const View& v) : Camera(v) {}
 };
 
 }  // namespace splatad

@@ -40,6 +40,7 @@ struct Lidar {
     static constexpr int kTurns = 3;
     static constexpr int kFloats = 16;
     static constexpr int kGradients = 16;
+    static constexpr bool kAbsgrad = false;
 
     const View& view;
     const Box<float> sweep;

@@ -3,29 +3,10 @@
 #pragma once
 
 #include "../arguments.h"
+#include "dual.h"
 #include "linear.h"
 
 namespace splatad {
-
-// A value, and its derivative along one input.
-struct Dual {
-    float value, slope;
-
-    Dual() = default;
-    SPLAT_FN Dual(float v, float s = 0.f) : value(v), slope(s) {}
-};
-
-SPLAT_FN Dual operator+(const Dual& a, const Dual& b) { return {a.value + b.value, a.slope + b.slope}; }
-SPLAT_FN Dual operator-(const Dual& a, const Dual& b) { return {a.value - b.value, a.slope - b.slope}; }
-
-SPLAT_FN Dual operator*(const Dual& a, const Dual& b) {
-    return {a.value * b.value, a.slope * b.value + a.value * b.slope};
-}
-
-SPLAT_FN Dual operator/(const Dual& a, const Dual& b) {
-    const float quotient = a.value / b.value;
-    return {quotient, (a.slope - quotient * b.slope) / b.value};
-}
 
 // A body's point at x moves at linear + angular × (x − position).
 template <class T>
@@ -97,11 +78,12 @@ SPLAT_FN int motion_inputs(const MotionArgs& args) { return kFields<Motion> + ar
 SPLAT_FN void motion_gradient(const MotionArgs& args, long long item) {
     const long long row = item / motion_inputs(args);
     const int input = int(item % motion_inputs(args));
-    const Motion<Dual> result =
-        combine_row<Dual>(args, row, [=](float value, int i) { return Dual(value, float(i == input)); });
+    const Motion<Dual<float>> result =
+        combine_row<Dual<float>>(args, row, [=](float value, int i) { return Dual<float>(value, float(i == input)); });
     float sum = 0.f;
     SPLAT_UNROLL
-    for (int i = 0; i < kFields<Motion>; ++i) sum += fields(result)[i].slope * args.v_results[row * kFields<Motion> + i];
+    for (int i = 0; i < kFields<Motion>; ++i)
+        sum += fields(result)[i].slope * args.v_results[row * kFields<Motion> + i];
     if (input < kFields<Motion>) args.v_motions[row * kFields<Motion> + input] = sum;
     else args.v_operands[row * args.width + input - kFields<Motion>] = sum;
 }

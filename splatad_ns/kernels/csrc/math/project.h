@@ -1,7 +1,7 @@
 // From a Gaussian to a splat, for either sensor.
 #pragma once
 
-#include "camera.h"
+#include "lens_camera.h"
 #include "lidar.h"
 
 namespace splatad {

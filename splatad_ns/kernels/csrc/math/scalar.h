@@ -8,9 +8,11 @@
 #define SPLAT_FN inline __attribute__((always_inline))
 #define SPLAT_LAMBDA __attribute__((always_inline))
 #define SPLAT_UNROLL _Pragma("GCC unroll 32")
+#define SPLAT_LOOP _Pragma("GCC unroll 1")
 #else
 #define SPLAT_FN __device__ __forceinline__
 #define SPLAT_UNROLL _Pragma("unroll")
+#define SPLAT_LOOP _Pragma("unroll 1")
 #endif
 
 namespace splatad {
