@@ -40,12 +40,10 @@ def ideal_model(device: torch.device) -> Float[Tensor, " floats"]:
     return _model([1.0], np.zeros(OPENCV_TERMS), np.eye(3), FARTHEST, device)
 
 
-@functools.lru_cache(CACHED)
-@torch.inference_mode(False)
 def pixel_rays(lens: Lens, device: torch.device) -> tuple[Float[Tensor, "#H #W"], ...]:
-    """The x, y and z at depth 1 of the ray through each pixel's centre. They are cached, so leave them as they are."""
+    """The x, y and z at depth 1 of the ray through each pixel's centre. They may be cached: leave them as they are."""
     if isinstance(lens, DistortedLens):
-        return _lasting(np.moveaxis(lens.rays(), -1, 0).astype(np.float32, "C"), device).unbind()
+        return _ray_table(lens, device).unbind()
     rows, columns = (torch.arange(side, device=device) + 0.5 for side in (lens.height, lens.width))
     x, y, _ = lens.unproject(columns[None], rows[:, None])
     return x, y, x.new_ones(1, 1)
@@ -55,6 +53,11 @@ def pixel_rays(lens: Lens, device: torch.device) -> tuple[Float[Tensor, "#H #W"]
 def seen_pixels(lens: Lens, device: torch.device) -> Bool[Tensor, "H W"] | None:
     """The pixels to which a lens sends a ray, or `None` if it sends one to all."""
     return None if (seen := lens.seen()) is None else _lasting(seen, device)
+
+
+@functools.lru_cache(CACHED)
+def _ray_table(lens: DistortedLens, device: torch.device) -> Float[Tensor, "3 H W"]:
+    return _lasting(np.moveaxis(lens.rays(), -1, 0).astype(np.float32, "C"), device)
 
 
 def _model(
