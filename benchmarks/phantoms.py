@@ -127,7 +127,10 @@ def report_removals(simulator: Simulator, log: DriveLog) -> None:
 
 def report_sky(simulator: Simulator, log: DriveLog) -> None:
     sky = SkyMasks(replace(log, ego=simulator.ego))
-    depths = np.concatenate([simulator.render_camera(c.sensor.name, c.time).depth[sky.of(c)] for c in log.images])
+    cameras = simulator.trained_cameras
+    depths = np.concatenate(
+        [simulator.render_camera(cameras[c.sensor.name], c.time).depth[sky.of(c)] for c in log.images]
+    )
     print(f"Of {len(depths):,} pixels of open sky, {np.mean(depths == 0):.1%} have depth 0")
 
 

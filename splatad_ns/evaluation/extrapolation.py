@@ -4,6 +4,7 @@ as two sets."""
 import functools
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from jaxtyping import UInt8
@@ -32,8 +33,11 @@ def settings(simulator: Simulator, leftward: bool) -> dict[str, list[Simulator]]
 
 
 def rendered(simulator: Simulator, image: ImageCapture) -> UInt8[np.ndarray, "H W 3"]:
-    """What a recorded image's camera sees in a simulator at that time, under the image's mask."""
-    return _masked(simulator.render_camera(image.sensor.name, image.time).rgb, image)
+    """What a recorded image's camera sees in a simulator at that time, at the image's size and under its mask."""
+    camera = simulator.cameras[image.sensor.name].with_lens(image.sensor.lens)
+    return _masked(
+        simulator.render_camera(replace(camera, readout_time=image.sensor.readout_time), image.time).rgb, image
+    )
 
 
 def distances(

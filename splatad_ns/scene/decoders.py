@@ -1,5 +1,7 @@
 """The small networks that turn blended features and ray directions into what a sensor reports."""
 
+from collections.abc import Sequence
+
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
@@ -10,6 +12,14 @@ REACH = 4
 """Pixels to each side on which a colour depends."""
 BAND_PIXELS = 2**17
 """A CPU decodes a large image in bands of about this size, whose layers stay in its cache."""
+
+
+def resampled(image: Float[Tensor, "H W C"], size: Sequence[int]) -> Float[Tensor, "h w C"]:
+    """An image at another height and width: averaged if that is smaller, and else interpolated."""
+    if tuple(size) == image.shape[:2]:
+        return image
+    mode = "area" if size[0] * size[1] < image.shape[0] * image.shape[1] else "bicubic"
+    return nn.functional.interpolate(image[None].permute(0, 3, 1, 2), tuple(size), mode=mode)[0].permute(1, 2, 0)
 
 
 class Conv(nn.Conv2d):
@@ -56,21 +66,25 @@ class CameraDecoder(nn.Module):
             parameter.data *= 0.01
 
     def forward(
-        self, base: Float[Tensor, "H W 3"], inputs: Float[Tensor, "H W C"], embedding: Float[Tensor, " E"]
+        self, base: Float[Tensor, "H W 3"], inputs: Float[Tensor, "h w C"], embedding: Float[Tensor, " E"]
     ) -> Float[Tensor, "H W 3"]:
-        """The image's colours. The network works in the precision of `inputs`."""
-        rows = max(BAND_PIXELS // base.shape[1], 8 * REACH)
-        if not base.is_cpu or torch.is_grad_enabled() or len(base) <= rows:
-            return self._colours(base, inputs, embedding)
+        """The image's colours. The network works in the precision of `inputs`, and at their size."""
+        corrections = resampled(self._in_bands(inputs, embedding).to(base.dtype), base.shape[:2])
+        gain, bias = corrections.split(3, dim=-1)
+        return torch.addcmul(base + bias, gain, base)
+
+    def _in_bands(self, inputs: Tensor, embedding: Tensor) -> Tensor:
+        rows = max(BAND_PIXELS // inputs.shape[1], 8 * REACH)
+        if not inputs.is_cpu or torch.is_grad_enabled() or len(inputs) <= rows:
+            return self._corrections(inputs, embedding)
         bands = []
-        for top in range(0, len(base), rows):
+        for top in range(0, len(inputs), rows):
             wider = slice(max(top - REACH, 0), top + rows + REACH)
-            bands.append(self._colours(base[wider], inputs[wider], embedding)[top - wider.start :][:rows])
+            bands.append(self._corrections(inputs[wider], embedding)[top - wider.start :][:rows])
         return torch.cat(bands)
 
-    def _colours(self, base: Tensor, inputs: Tensor, embedding: Tensor) -> Tensor:
-        gain, bias = self.last(self.second(self.first(inputs, embedding))).to(base.dtype).split(3, dim=-1)
-        return torch.addcmul(base + bias, gain, base)
+    def _corrections(self, inputs: Tensor, embedding: Tensor) -> Tensor:
+        return self.last(self.second(self.first(inputs, embedding)))
 
 
 class LidarDecoder(nn.Module):

@@ -16,7 +16,7 @@ from splatad_ns.kernels.views import View, camera_view, lidar_view
 from splatad_ns.scene.actors import Actors
 from splatad_ns.scene.appearance import Exposure, FlatField, Glare
 from splatad_ns.scene.config import SceneConfig
-from splatad_ns.scene.decoders import CameraDecoder, LidarDecoder
+from splatad_ns.scene.decoders import CameraDecoder, LidarDecoder, resampled
 from splatad_ns.scene.deformation import Deformation, Skinning, changes_shape
 from splatad_ns.scene.gaussians import LIDAR_BIAS, GaussianParameters
 from splatad_ns.scene.part import Part
@@ -27,6 +27,10 @@ from splatad_ns.scene.sky import Sky
 from splatad_ns.sensors import Camera, Lidar
 
 NEAR_PLANE = 0.5
+BLUR = 0.3
+"""Pixels² that are added to a splat's variance."""
+MAGNIFIED = 1.2
+"""A camera with so many times the resolution of training counts as finer."""
 STEEP, BEYOND_BEAMS = math.radians(40), math.radians(15)
 """A lidar skips the Gaussians that lie this steeply above or below it, and this far beyond its beams. At speed, the
 linearised motion of the road under the vehicle would smear it across the beams, as a wall two metres away."""
@@ -111,30 +115,20 @@ class Scene(Part):
         absgrad: bool = False,
     ) -> RenderedImage:
         """Renders the Gaussians and the sky, with the actors of `state` or else the recorded ones."""
-        state, view = state or self.state_at(viewpoint.time), replace(self.camera_view(camera), absgrad=absgrad)
+        state, view = state or self.state_at(viewpoint.time), self.camera_view(camera, viewpoint)
         sensor, _, splats = self.splats(view, viewpoint, state)
-        blended = blend(splats, state.gaussians.features, view)
+        blended = blend(splats, state.gaussians.features, replace(view, absgrad=absgrad))
 
         with profiled("decode"):
             size = (camera.height, camera.width)
-            base, features = blended.features.view(*size, -1).split([3, self.config.feature_channels], dim=-1)
-            directions = pixel_directions(camera, sensor.rotation.detach())
-            dtype = decoder_dtype(self.device) if self.config.half_precision else torch.float32
-            inputs = torch.cat([features.to(dtype), directions.to(dtype)], dim=-1)
             alpha = blended.alpha.view(size)
-            clear = 1 - alpha[..., None]
-            if self.sky is not None:
-                colours, share = self.sky(directions)
-                base, clear = base + clear * share * colours, clear * (1 - share)
-            rgb = self.camera_decoder(base, inputs, self._embedding(viewpoint, self.exposure))
-            alike, trained = self._sees_as_recorded(camera, viewpoint), self._trained_part(camera, viewpoint)
-            if self.flat_field is not None:
-                rgb = rgb * (
-                    self.flat_field(viewpoint.sensor, *size, trained) if alike else self.flat_field.mean(viewpoint)
-                )
+            rgb, clear = self._decoded(blended.features.view(*size, -1), alpha, camera, viewpoint, sensor)
+            alike, part = self._sees_as_recorded(camera, viewpoint), self._trained_part(camera, viewpoint)
+            if (field := self.flat_field) is not None:
+                rgb = rgb * (field(viewpoint.sensor, *size, part) if alike else field.mean(viewpoint))
             rgb = rgb + clear * (self.background if background is None else background)
             if self.glare is not None and alike:
-                rgb = rgb + self.glare(viewpoint.sensor, viewpoint.appearance_time, *size, trained)
+                rgb = rgb + self.glare(viewpoint.sensor, viewpoint.appearance_time, *size, part)
             if view.seen is not None:
                 rgb = rgb * view.seen.view(*size, 1)
             return RenderedImage(rgb.clamp(0, 1), blended.crossing_depth.view(size), alpha, splats, rgb)
@@ -174,8 +168,8 @@ class Scene(Part):
             gaussians = replace(gaussians, opacities=gaussians.opacities + state.lidar_biases)
         return sensor, bodies, project(gaussians, bodies, view)
 
-    def camera_view(self, camera: Camera) -> View:
-        """A camera as the kernels take it."""
+    def camera_view(self, camera: Camera, viewpoint: Viewpoint | None = None) -> View:
+        """A camera as the kernels take it. With a viewpoint, its blur is that of training."""
         return camera_view(
             torch.tensor(camera.lens.matrix, dtype=torch.float32).to(self.device, non_blocking=True),
             camera.width,
@@ -183,6 +177,7 @@ class Scene(Part):
             readout_time=camera.readout_time,
             readout_direction=camera.readout_direction,
             near_plane=NEAR_PLANE,
+            blur=BLUR * (self._magnification(camera, viewpoint) if viewpoint else 1) ** 2,
             antialiased=self.config.antialiasing,
         ).through(camera.lens)
 
@@ -228,6 +223,36 @@ class Scene(Part):
     def parts(self) -> list[Part]:
         """All that is learned, the scene itself included."""
         return [module for module in self.modules() if isinstance(module, Part)]
+
+    def _decoded(
+        self, blended: Float[Tensor, "H W C"], alpha: Tensor, camera: Camera, viewpoint: Viewpoint, sensor: Motion
+    ) -> tuple[Float[Tensor, "H W 3"], Float[Tensor, "H W 1"]]:
+        """The colours with the sky behind them, and the share of each pixel that shows nothing."""
+        base, features = blended.split([3, self.config.feature_channels], dim=-1)
+        if (factor := self._magnification(camera, viewpoint)) > 1:
+            coarse = camera.lens.resized(*(max(round(side / factor), 1) for side in (camera.width, camera.height)))
+            camera, features = camera.with_lens(coarse), resampled(blended, (coarse.height, coarse.width))[..., 3:]
+        directions = pixel_directions(camera, sensor.rotation.detach())
+        dtype = decoder_dtype(self.device) if self.config.half_precision else torch.float32
+        inputs = torch.cat([features.to(dtype), directions.to(dtype)], dim=-1)
+        clear = 1 - alpha[..., None]
+        if self.sky is not None:
+            colours, share = (resampled(each, alpha.shape) for each in self.sky(directions))
+            base, clear = base + clear * share * colours, clear * (1 - share)
+        return self.camera_decoder(base, inputs, self._embedding(viewpoint, self.exposure)), clear
+
+    def _magnification(self, camera: Camera, viewpoint: Viewpoint) -> float:
+        """How many times finer a camera is than the shrunken images of training, up to the recorded ones.
+
+        Training never saw the Gaussians without the blur of its own pixels, nor the decoder at another scale, so a
+        render keeps both. A camera that mixes appearances goes by the finest, or it would jump between them.
+        """
+        pairs = list(zip(self.recording.cameras, self.recording.originals, strict=False))
+        pairs = pairs if viewpoint.mix is not None else pairs[viewpoint.sensor : viewpoint.sensor + 1]
+        sizes = [(trained.lens.pixels_per_radian, each.camera.lens.pixels_per_radian) for trained, each in pairs]
+        trained, recorded = max(sizes, default=(1, 1))
+        factor = min(camera.lens.pixels_per_radian, recorded) / trained
+        return factor if factor > MAGNIFIED else 1.0
 
     def _sees_as_recorded(self, camera: Camera, viewpoint: Viewpoint) -> bool:
         """Whether a camera is the one whose appearance it takes, or faces the same way through much the same lens, as

@@ -14,6 +14,7 @@ from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture, Track
 from splatad_ns.formats.outputs import claim_folder
 from splatad_ns.formats.video import video
 from splatad_ns.geometry import Trajectory
+from splatad_ns.scene.scene import MAGNIFIED
 from splatad_ns.sensors import Camera, Lidar
 from splatad_ns.simulation.channels import Channel, channels
 from splatad_ns.simulation.journal import Journal, fingerprint, is_unfinished
@@ -33,8 +34,6 @@ DEPTH_STEPS = 256
 MARGIN = 0.2
 """Seconds of poses before the first capture and after the last, besides half a sweep and a camera's delay."""
 POSE_STEP = 0.02
-FINER = 1.2
-"""A camera with so many times the resolution of training gets a note."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ def _finer_than_trained(simulator: Simulator, wanted: Sequence[Channel]) -> Iter
     sizes = []
     for channel in wanted:
         camera, trained = channel.sensor, simulator.trained_cameras.get(channel.like)
-        if isinstance(camera, Camera) and trained and trained.lens.pixel_angle > FINER * camera.lens.pixel_angle:
+        if isinstance(camera, Camera) and trained and trained.lens.pixel_angle > MAGNIFIED * camera.lens.pixel_angle:
             sizes.append(f"{camera.name} at {camera.width}×{camera.height} from {trained.width}×{trained.height}")
     if sizes:
         yield f"The scene was trained on smaller images, so these lack fine detail: {', '.join(sizes)}."

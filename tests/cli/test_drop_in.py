@@ -66,6 +66,22 @@ def test_a_render_has_the_recorded_lens_size_times_and_body(splatad, shrunk, rec
     assert not np.array(Image.open("out/depth_front/000002.png"))[hidden].any()
 
 
+def test_at_the_recorded_size_the_blur_and_the_decoder_keep_the_scale_of_training(shrunk):
+    simulator = Simulator.load(shrunk, "cpu")
+    with torch.no_grad():
+        simulator.scene.camera_decoder.last.weight *= 100
+    trained = replace(simulator.trained_cameras["front"], name="new")
+    cameras = trained, trained.with_lens(trained.lens.resized(100, 48))
+
+    def difference():
+        small, large = (simulator.render_camera(each, 0.2).rgb for each in cameras)
+        return np.abs(large.reshape(24, 2, 50, 2, 3).mean(axis=(1, 3)) - small).mean()
+
+    kept = difference()
+    simulator.scene.recording = replace(simulator.scene.recording, originals=())
+    assert kept < 0.6 * difference()
+
+
 def test_downscale_shrinks_the_recorded_size_and_needs_no_note(splatad, shrunk):
     assert "smaller images" not in splatad("render", shrunk, "--output", "out", "--downscale", 2, "--end", 0)
     pixels = np.array(Image.open("out/camera_front/000000.png"))

@@ -70,3 +70,11 @@ def test_a_left_out_camera_and_left_out_rings_are_scored_on_validation_frames(ns
 def test_a_run_that_left_nothing_out_has_no_such_scores(run):
     with pytest.raises(InputError, match="nothing to score"):
         evaluate(run, left_out=True)
+
+
+def test_a_run_on_shrunken_and_masked_images_is_evaluated_at_that_size(ns, tmp_path, monkeypatch):
+    run = ns.train(tmp_path, "--pipeline.datamanager.downscale-factor", 2, drive=[*ns.drive, "--fisheye", "True"])
+    monkeypatch.setattr(frechet, "dinov2", lambda *_: lambda pixels: pixels.reshape(-1, 3).mean(axis=0) / 255)
+    evaluate(run, extrapolation=True)
+    results = json.loads((run / "evaluation/evaluation.json").read_text())
+    assert "fisheye" in results["protocols"]["novel_view"]["sensors"] and results["extrapolation"]["distances"]

@@ -24,8 +24,8 @@ PADDING = 0.2
 CLEARANCE = 0.12
 """Metres at the bottom of the box, whose Gaussians belong to the road."""
 ON_ROAD, SHADOW = 0.3, 0.06
-"""Metres above the ground within which a static Gaussian is road, as those that paint it hover; and an actor's is its
-shadow on the road."""
+"""Metres above the ground within which a Gaussian is road or a shadow on it, since those that paint it hover; and the
+same under an actor, which has wheels or feet there."""
 PATH_STEP = 5.0
 """Metres between the places of the path from which distances are measured."""
 
@@ -61,7 +61,9 @@ def on_road(scene: Scene) -> Bool[Tensor, " N"]:
     near = (scene.recording.distances_from_path(params["means"], PATH_STEP) < REACH).cpu().numpy() & (bodies == 0)
     means = on_host(params["means"]).numpy()
     ground = Ground.fitted(low_points(means[near & (params["opacities"] > 0).cpu().numpy()]))
-    floors = np.array([np.nan, *(_floor(track, ground) for track in scene.recording.actors)])[bodies] + SHADOW
+    floors = np.array([np.nan, *(_floor(track, ground) for track in scene.recording.actors)])[bodies]
+    halves = np.array([(0, 0, 0), *(track.size for track in scene.recording.actors)])[bodies] / 2
+    floors += np.where((np.abs(means) < halves)[:, :2].all(axis=1), SHADOW, ON_ROAD)
     if ground:
         floors[near] = ground.height_at(means[near, :2]) + ON_ROAD
     return torch.from_numpy(means[:, 2] < floors).to(scene.device)

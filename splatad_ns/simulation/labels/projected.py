@@ -35,7 +35,7 @@ class Projected:
     @torch.no_grad()
     def of(scene: Scene, sensor: Camera | LidarRays, viewpoint: Viewpoint, state: SceneState) -> "Projected":
         """Projects as a render does."""
-        view = scene.camera_view(sensor) if isinstance(sensor, Camera) else scene.lidar_view(sensor)
+        view = scene.camera_view(sensor, viewpoint) if isinstance(sensor, Camera) else scene.lidar_view(sensor)
         motion, bodies, splats = scene.splats(view, viewpoint, state)
         if isinstance(sensor, Camera):
             directions = pixel_directions(sensor, motion.rotation).flatten(0, 1)
