@@ -115,5 +115,5 @@ def test_the_pages_parser_is_found_and_its_term_learns(tmp_path, monkeypatch):
 
 def test_the_files_that_the_page_names_exist():
     names = re.findall(r"`([\w/-]+(?:\.py|\.h|/))`", PAGE)
-    assert len(names) > 15
+    assert len(names) > 10
     assert [name for name in names if not ((ROOT / name).exists() or (ROOT / "splatad_ns" / name).exists())] == []

@@ -36,7 +36,6 @@ BEFORE_VERSION_2: dict[str, Any] = {
     "pipeline.model.training.far_rates": False,
     "pipeline.model.training.sweep_share": 0.0,
     "pipeline.model.training.side_sweeps": 0.0,
-    "pipeline.model.training.densification.absgrad": False,
     "pipeline.model.training.losses.rms_share": 0.0,
     "pipeline.model.training.seeding.ground_points": 0,
     "pipeline.model.training.cache_gigabytes": 4.0,

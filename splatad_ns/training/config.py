@@ -108,8 +108,6 @@ class DensificationConfig(Settings):
 
     strategy: Literal["mcmc", "adaptive"] = "mcmc"
     """MCMC, or the original clone, split and prune (the paper's "no MCMC")."""
-    absgrad: bool = True
-    """The adaptive strategy grows by the sum of the pixels' absolute gradients, and not of their signed ones."""
     max_gaussians: Annotated[int, Field(ge=1, lt=2**31)] = 5_000_000
     """The cap. Seeding keeps within it too."""
     start: Share = 1 / 60

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from gsplat.strategy import DefaultStrategy
 
-from splatad_ns.kernels.arguments import ABSGRAD, CENTRE
+from splatad_ns.kernels.arguments import ABSGRAD
 from splatad_ns.kernels.fused_adam import Noise
 from splatad_ns.scene.gaussians import GaussianParameters
 from splatad_ns.scene.scene import RenderedImage
@@ -18,8 +18,6 @@ from splatad_ns.training.mcmc import Adams, Mcmc
 STREET_SCALE = 20.0
 """Metres. The adaptive strategy splits Gaussians above 1% of this and clones those below."""
 RESETS_PER_RUN = 10
-GROWING_ABSGRAD = 0.0006
-"""The absolute gradient at which the authors' release grows. For a signed one, gsplat's 0.0002 holds."""
 
 
 @dataclass
@@ -28,6 +26,9 @@ class Adaptive(DefaultStrategy):
 
     cap_max: int = 5_000_000
     prune_scale3d: float = float("inf")
+    absgrad: bool = True
+    grow_grad2d: float = 0.0006
+    """As in the authors' release."""
 
     def step_post_backward(
         self, params: Any, optimizers: Adams, state: dict[str, Any], step: int, image: RenderedImage | None
@@ -52,7 +53,7 @@ class Densification:
 
     def __init__(self, gaussians: GaussianParameters, config: DensificationConfig, steps: int, captures: int) -> None:
         self.gaussians = gaussians
-        self.absgrad = config.strategy == "adaptive" and config.absgrad
+        self.absgrad = config.strategy == "adaptive"
         start, stop = round(config.start * steps), round(config.stop * steps)
         every = max((stop - start) // config.rounds, min(captures, 100))
         shared: dict[str, Any] = {"refine_start_iter": start, "refine_stop_iter": stop, "refine_every": every}
@@ -64,7 +65,6 @@ class Densification:
             self.noise = self.strategy.noise
         else:
             reset_every = max(steps // RESETS_PER_RUN, 10 * every)
-            shared |= {"absgrad": True, "grow_grad2d": GROWING_ABSGRAD} if config.absgrad else {}
             self.strategy = Adaptive(cap_max=config.max_gaussians, reset_every=reset_every, **shared)
             zeros = gaussians.params["means"].new_zeros(len(gaussians))
             self.state = {"grad2d": zeros, "count": zeros.clone(), "scene_scale": STREET_SCALE}
@@ -90,6 +90,6 @@ def _meta(image: RenderedImage) -> dict[str, Any]:
     assert gradient is not None, "Densification.watch was not called"
     height, width = image.alpha.shape
     ids = image.splats.gaussian_ids[drawn].long()
-    means2d = SimpleNamespace(grad=gradient[drawn, CENTRE], absgrad=gradient[drawn, ABSGRAD])
+    means2d = SimpleNamespace(absgrad=gradient[drawn, ABSGRAD])
     meta = {"means2d": means2d, "gaussian_ids": ids, "radii": torch.ones_like(ids)}
     return meta | {"width": width, "height": height, "n_cameras": 1}

@@ -62,7 +62,7 @@ def test_a_long_log_sizes_what_was_not_given_and_a_resumed_run_keeps_its_sizes(c
     config.follow_recipe()
     config.follow_log(log)
     training = config.pipeline.model.training
-    assert config.max_num_iterations == 240 * 27 and training.densification.max_gaussians > 1_000_000
+    assert config.max_num_iterations == 240 * 24 and training.densification.max_gaussians > 1_000_000
     assert training.seeding.lidar_points > 400_000 and training.seeding.stereo_points == 40_000
 
     resumed.follow_recipe()

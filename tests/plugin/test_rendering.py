@@ -123,7 +123,7 @@ def test_a_refused_render_writes_nothing(ns, trained, pipeline, tmp_path, monkey
 def test_a_wide_paths_pixels_look_along_nerfstudios_own_rays(pipeline, tmp_path, monkeypatch, kind, fov):
     """Balls all around the camera, each of which must show where nerfstudio's ray points at it, at its range."""
     balls = 10 * Rotation.random(14, 0).apply([1, 0, 0])
-    monkeypatch.setattr(pipeline.model, "scene", stage(balls, 0.5))
+    monkeypatch.setitem(pipeline.model._modules, "scene", stage(balls, 0.5))
     frame = {"fov": fov, "camera_to_world": pose(yaw=0.4).ravel().tolist()}
     path = write_path(
         tmp_path / "path.json", pipeline, frame, camera_type=kind.lower(), render_width=160, render_height=80

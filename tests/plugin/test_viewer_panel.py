@@ -214,7 +214,7 @@ def test_a_render_is_not_interrupted_while_it_applies_the_edits(simulator, monke
     before, trace = sys.gettrace(), lambda frame, *_: entered.add(frame.f_code.co_name)
     sys.settrace(trace)
     try:
-        outputs, after = model.SplatADModel.get_outputs(shown, None), sys.gettrace()
+        outputs, after = model.SplatADModel.get_outputs(shown, SimpleNamespace(camera_type=1)), sys.gettrace()
         outputs["relit"]
     finally:
         sys.settrace(before)

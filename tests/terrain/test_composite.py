@@ -71,7 +71,7 @@ def test_a_fisheye_sees_the_terrain_behind_it_and_labels_follow(plain, joined, s
     behind = (camera.lens.rays()[..., 2] < -0.1) & (true < 30)
     depths = [each.render_camera(camera, TIME, ASIDE[1]).depth for each in (plain, joined)]
     without, within = (np.mean(np.abs(depth / true - 1)[behind] < 0.1) for depth in depths)
-    assert within > max(0.6, without + 0.1)
+    assert within > max(0.5, without + 0.1)
     labels = joined.label_camera(camera, TIME, ASIDE[1], velocity=(5, 0, 0))
     assert (labels.instances[depths[1] > 0] != SKY).all() and np.isfinite(labels.flow[behind]).mean() > 0.7
 

@@ -112,7 +112,7 @@ def test_the_papers_recipe_keeps_the_size_of_a_run_and_what_was_asked_for():
     follow_paper(model, kept=["scene.sky_map"])
     ours, theirs = preset("small").training, model.training
     assert model.scene.sky_map and not model.scene.blind_spots
-    assert theirs.losses == preset("paper").training.losses
+    assert theirs.losses == replace(preset("paper").training.losses, glare=ours.losses.glare)  # it has no glare
     assert (theirs.densification, theirs.rates) == (ours.densification, ours.rates)
     seeds = [sum(n for name, n in asdict(c.seeding).items() if name.endswith("_points")) for c in (ours, theirs)]
     assert seeds[0] == seeds[1] and theirs.seeding.stereo_points == 0
