@@ -25,7 +25,8 @@ KERB = 0.2
 
 @dataclass
 class LabelScores:
-    actor_ious: list[float] = field(default_factory=list)
+    rigid_ious: list[float] = field(default_factory=list)
+    walker_ious: list[float] = field(default_factory=list)
     sky_ious: list[float] = field(default_factory=list)
     road_ious: list[float] = field(default_factory=list)
     right_points: list[np.ndarray] = field(default_factory=list)
@@ -39,8 +40,9 @@ class LabelScores:
         for camera in truth.cameras:
             labels, view = simulator.label_camera(camera.name, time), cast_camera(truth.world, camera, truth.ego, time)
             found, true = labels.instances, numbers[view.actors]
-            shown, counts = np.unique(true[true >= FIRST_ACTOR], return_counts=True)
-            self.actor_ious += [iou(found == number, true == number) for number in shown[counts > LARGE]]
+            for actor, number in zip(truth.world.actors, numbers, strict=False):
+                ious = self.walker_ious if actor.track.deformable else self.rigid_ious
+                ious += [iou(found == number, true == number)] if (true == number).sum() > LARGE else []
             points, solid = world_points(view, camera, truth, time), np.isfinite(view.depth)
             seen = camera.lens.seen()
             for ious, number, region in (
@@ -61,10 +63,11 @@ class LabelScores:
     def summary(self) -> dict[str, float]:
         """The figures of docs/labels.md."""
         return {
-            "actors": len(self.actor_ious),
-            "mean IoU": float(np.mean(self.actor_ious)),
-            "least IoU": float(np.min(self.actor_ious)),
-            "IoU ≥ 0.9": float(np.mean(np.array(self.actor_ious) >= 0.9)),
+            "cars": len(self.rigid_ious),
+            "mean IoU": float(np.mean(self.rigid_ious)),
+            "least IoU": float(np.min(self.rigid_ious)),
+            "pedestrians": len(self.walker_ious),
+            "their IoU": float(np.mean(self.walker_ious or [np.nan])),
             "sky IoU": float(np.mean(self.sky_ious)),
             "road IoU": float(np.mean(self.road_ious)),
             "right points": float(np.concatenate(self.right_points).mean()),

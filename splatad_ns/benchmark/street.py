@@ -49,7 +49,7 @@ def street(count: int, shrink: int = 1, preset: presets.PresetName = "default") 
 @functools.lru_cache(1)
 def _seeded(count: int, shrink: int) -> tuple[DriveLog, Recording, GaussianParameters]:
     sizes = {"width": WIDTH // shrink, "height": HEIGHT // shrink, "beams": BEAMS, "columns": COLUMNS // shrink}
-    drive = generate(seed=0, frames=FRAMES, speed=SPEED, cameras=1, harsh=False, **sizes)
+    drive = generate(seed=0, frames=FRAMES, speed=SPEED, cameras=1, harsh=False, fisheye=False, **sizes)
     whole = drive.log()
     recording = Recording.of(whole, whole.span)
 

@@ -83,7 +83,7 @@ def _channel(entry: SensorEntry, scenario: Scenario, simulator: Simulator, start
     if left_as_recorded and entry.name in others:
         raise SimulationError(f"'{entry.name}' is a recorded sensor of the other kind. Give this {kind} another name.")
     base: Any = look_up(recorded, base_name(entry, list(recorded), kind), kind)
-    first, period = _recorded_clock(simulator, base.name)
+    first, period = _recorded_clock(simulator, base)
     sensor: Camera | Lidar
     if isinstance(entry, CameraEntry):
         sensor, period = _camera(entry, base), 1 / entry.rate if entry.rate else period
@@ -92,7 +92,8 @@ def _channel(entry: SensorEntry, scenario: Scenario, simulator: Simulator, start
     else:
         assert isinstance(entry, LidarEntry)
         sensor = _lidar(entry, base, scenario)
-        period = sensor.period
+        # A log may keep only some of a lidar's revolutions.
+        period = sensor.period if entry.period or entry.model or entry.rays else period
     frames = range(math.ceil((start - JITTER - first) / period), math.floor((end + JITTER - first) / period) + 1)
     if len(frames) > MAX_FRAMES:
         raise SimulationError(f"{entry.name} would have {len(frames):,} frames, and the limit is {MAX_FRAMES:,}.")
@@ -110,11 +111,11 @@ def _downscaled(channel: Channel, factor: int) -> Channel:
     return replace(channel, sensor=camera.downscaled(factor))
 
 
-def _recorded_clock(simulator: Simulator, sensor: str) -> tuple[float, float]:
+def _recorded_clock(simulator: Simulator, sensor: Camera | Lidar) -> tuple[float, float]:
     """The time of a sensor's first capture, and the mean time from frame to frame."""
-    own = [capture for capture in simulator.scene.recording.captures if capture.sensor == sensor]
+    own = [capture for capture in simulator.scene.recording.captures if capture.sensor == sensor.name]
     if len(own) < 2:
-        return own[0].time if own else simulator.span[0], USUAL_PERIOD
+        return own[0].time if own else simulator.span[0], sensor.period if isinstance(sensor, Lidar) else USUAL_PERIOD
     return own[0].time, (own[-1].time - own[0].time) / (own[-1].frame - own[0].frame)
 
 

@@ -85,6 +85,16 @@ def test_a_scenario_keeps_a_recorded_lens_replaces_it_or_takes_it_away():
         camera_of(simulator, fov_deg=200, distortion=FISHEYE | {"max_angle_deg": 95})
 
 
+def test_a_lidar_has_the_rate_at_which_the_log_kept_its_sweeps(place):
+    def steps(**entry):
+        (channel,) = channels(Scenario.of({"cameras": [], "lidars": [{"name": "top", **entry}]}), place)
+        return np.diff(channel.times)
+
+    assert place.lidars["top"].period == 0.1
+    np.testing.assert_allclose([steps(), steps(position=(0, 0, 3))], 0.2)
+    np.testing.assert_allclose([steps(period=0.1), steps(model="pandar64")], 0.1)
+
+
 def test_a_fisheye_trains_out_to_its_rim_and_is_stored_with_its_lens(tmp_path):
     log, config = Demo(frames=3, width=64, cameras=0, fisheye=True, beams=16, columns=180).read(), preset("small")
     config.training.densification.max_gaussians = 10_000

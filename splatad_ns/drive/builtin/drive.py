@@ -55,7 +55,7 @@ def generate(
     beams: int,
     columns: int,
     harsh: bool,
-    fisheye: bool = False,
+    fisheye: bool,
 ) -> BuiltinDrive:
     """Builds the world and the rig from the options of the `demo` parser, which checks them and has defaults."""
     duration = (frames - 1) * rig.FRAME_TIME

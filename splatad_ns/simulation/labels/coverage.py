@@ -40,7 +40,7 @@ SKY_REACH = 10.0
 """Metres from the path at which the coverage of an empty ray has fallen to 1/e. What stands there is not known."""
 CELL = math.radians(5)
 """Of the table of the directions in which there was nothing to see."""
-TRUSTED = 0.7
+TRUSTED = 0.75
 """The least coverage of a frame that is trusted."""
 SIDES = {"front": (1, 0, 0), "left": (0, 1, 0), "back": (-1, 0, 0), "right": (0, -1, 0)}
 FACING, SIDE_SHARE = 0.25, 0.1
