@@ -10,6 +10,10 @@ from torch.nn.functional import conv2d, linear, pad
 from splatad_ns.kernels import backend
 from splatad_ns.kernels.arguments import pack
 
+_G = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], device="cpu") / 24
+_TERMS = {1: torch.ones(1, 1, device="cpu"), 3: torch.kron(_G, _G)}
+"""By a filter's side, the matrix that takes its taps to the terms of csrc/cpu/winograd.h."""
+
 
 def layer(
     x: Float[Tensor, "H W inputs"],
@@ -18,7 +22,7 @@ def layer(
     skip: Float[Tensor, "H W outputs"] | None = None,
     relu: bool = True,
 ) -> Float[Tensor, "H W outputs"]:
-    """relu(convolution + bias + skip), with zero padding and an odd `side`, in the precision of `x`."""
+    """relu(convolution + bias + skip), with zero padding and a `side` of 1 or 3, in the precision of `x`."""
     if x.is_cpu and x.dtype == torch.float32:
         return _forward(x.contiguous(), weight, bias.contiguous(), None if skip is None else skip.contiguous(), relu)
     weight, bias = weight.to(x.dtype, memory_format=torch.channels_last), bias.to(x.dtype)
@@ -62,24 +66,27 @@ def _new_output(x: Tensor, weight: Tensor, *_: Any) -> Tensor:
 @torch.library.custom_op("splatad::layer_forward", mutates_args=(), device_types="cpu")
 def _forward(x: Tensor, weight: Tensor, bias: Tensor, skip: Tensor | None, relu: bool) -> Tensor:
     output = backend.paged(_new_output(x, weight))
-    fits = weight.shape[1] == x.shape[2] and bias.shape == output.shape[2:]
+    fits = weight.shape[1:] in [(x.shape[2], side, side) for side in _TERMS] and bias.shape == output.shape[2:]
     if not fits or (skip is not None and skip.shape != output.shape):
         raise ValueError(f"weight {list(weight.shape)}, bias or skip does not fit x {list(x.shape)}")
-    weights = pad(weight.permute(2, 3, 1, 0), (0, -len(weight) % 16)).contiguous()
+    terms = _TERMS[weight.shape[-1]] @ weight.permute(2, 3, 1, 0).flatten(2).flatten(0, 1)
+    weights = pad(terms.view(len(terms), x.shape[2], -1), (0, -len(weight) % 16))
     _run("layer_forward", x, weight, relu, weights=weights, bias=bias, skip=skip, output=output)
     return output
 
 
 def _new_gradients(x: Tensor, weight: Tensor, output: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
-    return torch.empty_like(output), x.new_zeros(weight.permute(2, 3, 1, 0).shape), x.new_zeros(weight.shape[0])
+    return torch.empty_like(output), x.new_empty(weight.permute(2, 3, 1, 0).shape), x.new_zeros(weight.shape[0])
 
 
 @torch.library.custom_op("splatad::layer_backward", mutates_args=(), device_types="cpu")
 def _backward(x: Tensor, weight: Tensor, output: Tensor, v_output: Tensor, relu: bool) -> tuple[Tensor, Tensor, Tensor]:
     v_sum, v_weights, v_bias = _new_gradients(x, weight, output)
-    gradients = {"v_output": v_output, "v_sum": backend.paged(v_sum), "v_weights": v_weights, "v_bias": v_bias}
+    terms = _TERMS[weight.shape[-1]]
+    v_terms = x.new_zeros(len(terms), v_weights[0, 0].numel())
+    gradients = {"v_output": v_output, "v_sum": backend.paged(v_sum), "v_weights": v_terms, "v_bias": v_bias}
     _run("layer_backward", x, weight, relu, output=output, **gradients)
-    return v_sum, v_weights, v_bias
+    return v_sum, (terms.T @ v_terms).view_as(v_weights), v_bias
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

@@ -164,19 +164,19 @@ struct FusedAdamArgs {
 // CPU only: output = relu(convolution + bias + skip).
 struct LayerArgs {
     const float* input;     // [height, width, inputs]
-    const float* weights;   // [side, side, inputs, outputs rounded up to a multiple of 16]
+    const float* weights;   // [terms, inputs, outputs rounded up to a multiple of 16]; a 3×3 filter has 36 terms
     const float* bias;      // [outputs]
     const float* skip;      // [height, width, outputs], or null
     float* output;          // an input to the backward pass
     const float* v_output;  // From here on, for the backward pass.
     float* v_sum;           // before the ReLU
-    float* v_weights;       // [side, side, inputs, outputs], starting at zero
+    float* v_weights;       // [terms, inputs, outputs], starting at zero
     float* v_bias;          // starting at zero
     int height;
     int width;
     int inputs;
     int outputs;
-    int side;
+    int side;               // 1 or 3
     int relu;
 };
 

@@ -1,151 +1,128 @@
-// The decoders' float32 layers on the CPU. They are only 16 or 32 channels wide, and at that width PyTorch's
-// convolutions and matrix products reach this speed on some processors and a third of it on others.
+// The decoders' float32 layers on the CPU: relu(convolution + bias + skip).
 #pragma once
 
-#include <algorithm>
-#include <cstring>
-#include <vector>
-
-#include "../arguments.h"
-#include "lanes.h"
+#include "winograd.h"
 
 namespace splatad {
 
-// A block of the product is twelve vectors, which stay in registers.
-constexpr int kBlockColumns = 16, kBlockVectors = kBlockColumns / kLanes, kBlockRows = std::max(12 / kBlockVectors, 1);
+// A 1×1 convolution, on runs of pixels that are short enough to stay in the first-level cache.
+class Pointwise {
+  public:
+    static constexpr int kTerms = 1, kPixels = 96;
 
-constexpr int round_up(int count, int multiple) { return (count + multiple - 1) / multiple * multiple; }
+    static long parts(const LayerArgs& args) { return (long(args.height) * args.width + kPixels - 1) / kPixels; }
 
-// c[i, j] += Σₖ a[i row_step + k depth_step] b[k, j]. Both `rows` and `columns` are whole blocks.
-inline void add_product(float* c, const float* a, const float* b, int rows, int columns, int depth, long row_step,
-                        long depth_step) {
-    for (int row = 0; row < rows; row += kBlockRows) {
-        for (int column = 0; column < columns; column += kBlockColumns) {
-            const auto load = [](const float* from) {
-                Floats vector;
-                std::memcpy(&vector, from, sizeof(vector));
-                return vector;
-            };
-            const float *left = a + row * row_step, *right = b + column;
-            Floats sums[kBlockRows][kBlockVectors] = {};
-            for (int k = 0; k < depth; ++k, left += depth_step, right += columns) {
-                SPLAT_UNROLL
-                for (int i = 0; i < kBlockRows; ++i) {
-                    SPLAT_UNROLL
-                    for (int j = 0; j < kBlockVectors; ++j) sums[i][j] += left[i * row_step] * load(right + j * kLanes);
-                }
+    explicit Pointwise(const LayerArgs& a)
+        : args(a), columns(round_up(a.outputs, kBlockColumns)), last_inputs(kPixels * a.inputs + kBlockRows),
+          sums(kPixels * columns) {}
+
+    void forward(long part) {
+        const float* inputs = start(part);
+        product<false>(sums.data(), inputs, args.weights, round_up(pixels, kBlockRows), columns, args.inputs,
+                       args.inputs, 1);
+        const Lanes floor = args.relu ? 0.f : -HUGE_VALF;
+        const long channels = args.outputs, stride = columns, count = pixels;
+        for_each_vector(channels, [&](int c, int lanes) SPLAT_LAMBDA {
+            const Lanes bias = load_first(args.bias + c, lanes);
+            const float *from = &sums[c], *skip = args.skip ? args.skip + first * channels + c : nullptr;
+            float* to = args.output + first * channels + c;
+            for (long i = 0; i < count; ++i) {
+                const Lanes sum = load_first(from + i * stride) + bias;
+                store_first(to + i * channels, max(floor, skip ? sum + load_first(skip + i * channels, lanes) : sum), lanes);
             }
-            SPLAT_UNROLL
-            for (int i = 0; i < kBlockRows; ++i) {
-                SPLAT_UNROLL
-                for (int j = 0; j < kBlockVectors; ++j) {
-                    float* to = c + long(row + i) * columns + column + j * kLanes;
-                    const Floats sum = load(to) + sums[i][j];
-                    std::memcpy(to, &sum, sizeof(sum));
-                }
-            }
-        }
+        });
     }
-}
 
-// A run of pixels within one row of the image, short enough to stay in the first-level cache.
-struct Run {
-    static constexpr int kLongest = 96;
-    int y, x, length;
+    // Adds to [inputs in whole blocks, columns], from `v_sum`.
+    void backward(long part, float* v_weights) {
+        const float* inputs = start(part);
+        for (int i = 0; i < pixels; ++i)
+            for_each_vector(args.outputs, [&](int c, int lanes) SPLAT_LAMBDA {
+                store_first(&sums[i * columns + c], load_first(args.v_sum + (first + i) * args.outputs + c, lanes));
+            });
+        product<true>(v_weights, inputs, sums.data(), round_up(args.inputs, kBlockRows), columns, pixels, 1,
+                      args.inputs);
+    }
+
+  private:
+    const LayerArgs& args;
+    const int columns;
+    AlignedFloats last_inputs, sums;
     long first;
+    int pixels;
 
-    static long count(const LayerArgs& args) { return args.height * (round_up(args.width, kLongest) / long(kLongest)); }
-
-    Run(const LayerArgs& args, long index) {
-        const int per_row = round_up(args.width, kLongest) / kLongest;
-        y = int(index / per_row), x = int(index % per_row) * kLongest, length = std::min(kLongest, args.width - x);
-        first = long(y) * args.width + x;
-    }
-
-    static size_t window_floats(const LayerArgs& args) {
-        return size_t(kLongest + args.side) * args.inputs + kBlockRows;
-    }
-
-    // The inputs under one row of the filter, with zeros beyond the image's sides; null beyond its top and bottom.
-    // A pixel's `side` neighbours follow each other there, so that the row acts as one matrix. Near the sides, where
-    // whole blocks would reach beyond the row, they are copied to `copy`.
-    const float* fetch(const LayerArgs& args, int filter_row, float* copy) const {
-        const int margin = args.side / 2, row = y + filter_row - margin;
-        if (row < 0 || row >= args.height) return nullptr;
-        const int from = std::max(x - margin, 0), to = std::min(x + length + margin, args.width);
-        const float* source = args.input + long(row) * args.width * args.inputs;
-        if (x >= margin && long(args.width - x - margin) * args.inputs >= long(window_floats(args)))
-            return source + long(from) * args.inputs;
-        float* window = std::fill_n(copy, (from - (x - margin)) * args.inputs, 0.f);
-        window = std::copy(source + long(from) * args.inputs, source + long(to) * args.inputs, window);
-        std::fill_n(window, (x + length + margin - to) * args.inputs, 0.f);
-        return copy;
+    // Returns the run's inputs. Near the image's end, where whole blocks would reach beyond it, they are a copy.
+    const float* start(long part) {
+        first = part * kPixels;
+        const long left_over = long(args.height) * args.width - first;
+        pixels = int(std::min<long>(kPixels, left_over));
+        const float* inputs = args.input + first * args.inputs;
+        if (left_over >= kPixels + kBlockRows) return inputs;
+        std::copy_n(inputs, pixels * args.inputs, last_inputs.data());
+        return last_inputs.data();
     }
 };
 
-inline void layer_forward(const LayerArgs& args, int threads) {
-    const int columns = round_up(args.outputs, kBlockColumns), depth = args.side * args.inputs;
-    const size_t stride = Run::window_floats(args) + size_t(Run::kLongest) * columns;
-    std::vector<float> scratch(threads * stride);
-    const float floor = args.relu ? 0.f : -HUGE_VALF;
+// visit(method, slice, part) for each part of the image. A thread takes one slice of neighbouring parts.
+template <class Method, class Visit>
+void for_each_part(const LayerArgs& args, int threads, Visit visit) {
+    std::vector<Method> methods(threads, Method(args));
+    const long parts = Method::parts(args);
 #pragma omp parallel for num_threads(threads)
-    for (int slice = 0; slice < threads; ++slice) {
-        float *sums = &scratch[slice * stride], *window = sums + Run::kLongest * columns;
-        for (long r = Run::count(args) * slice / threads; r < Run::count(args) * (slice + 1) / threads; ++r) {
-            const Run run(args, r);
-            std::fill_n(sums, Run::kLongest * columns, 0.f);
-            for (int row = 0; row < args.side; ++row)
-                if (const float* inputs = run.fetch(args, row, window))
-                    add_product(sums, inputs, args.weights + long(row) * depth * columns,
-                                round_up(run.length, kBlockRows), columns, depth, args.inputs, 1);
-            for (int i = 0; i < run.length; ++i) {
-                const long at = (run.first + i) * args.outputs;
-#pragma omp simd
-                for (int j = 0; j < args.outputs; ++j) {
-                    const float sum = sums[i * columns + j] + args.bias[j] + (args.skip ? args.skip[at + j] : 0.f);
-                    args.output[at + j] = max(floor, sum);
-                }
-            }
-        }
-    }
+    for (int slice = 0; slice < threads; ++slice)
+        for (long part = parts * slice / threads; part < parts * (slice + 1) / threads; ++part)
+            visit(methods[slice], slice, part);
 }
 
-// The gradients of the weights and the bias. That of the input is a forward pass with the filter turned round.
-inline void layer_backward(const LayerArgs& args, int threads) {
-    const int columns = round_up(args.outputs, kBlockColumns), depth = args.side * args.inputs;
-    const long per_row = long(round_up(depth, kBlockRows)) * columns, totals = args.side * per_row + columns;
-    const size_t stride = totals + size_t(Run::kLongest) * columns + Run::window_floats(args);
-    std::vector<float> scratch(threads * stride);
+inline void layer_forward(const LayerArgs& args, int threads) {
+    const auto forward = [](auto& method, int, long part) { method.forward(part); };
+    if (args.side == 1) for_each_part<Pointwise>(args, threads, forward);
+    else for_each_part<Winograd>(args, threads, forward);
+}
+
+// The gradient before the ReLU, and its sum over the pixels, which is that of the bias.
+inline void relu_backward(const LayerArgs& args, int threads) {
+    const int channels = args.outputs, stride = round_up(channels, kBlockColumns);
+    const long pixels = long(args.height) * args.width;
+    AlignedFloats v_biases(threads * stride);
 #pragma omp parallel for num_threads(threads)
     for (int slice = 0; slice < threads; ++slice) {
-        float *v_weights = &scratch[slice * stride], *v_bias = v_weights + args.side * per_row;
-        float *v_sums = v_weights + totals, *window = v_sums + Run::kLongest * columns;
-        for (long r = Run::count(args) * slice / threads; r < Run::count(args) * (slice + 1) / threads; ++r) {
-            const Run run(args, r);
-            for (int i = 0; i < run.length; ++i) {
-                const long at = (run.first + i) * args.outputs;
-#pragma omp simd
-                for (int j = 0; j < args.outputs; ++j) {
-                    const float output = args.output[at + j], v_output = args.v_output[at + j];
-                    const float v_sum = args.relu && output <= 0.f ? 0.f : v_output;
-                    v_sums[i * columns + j] = args.v_sum[at + j] = v_sum;
-                    v_bias[j] += v_sum;
+        for (long first = pixels * slice / threads, end = pixels * (slice + 1) / threads; first < end; first += 64) {
+            for_each_vector(channels, [&](int c, int lanes) SPLAT_LAMBDA {
+                Lanes total = load_first(&v_biases[slice * stride + c]);
+                for (long at = first * channels + c; at < std::min(first + 64, end) * channels; at += channels) {
+                    Lanes v_sum = load_first(args.v_output + at, lanes);
+                    if (args.relu) v_sum = select(load_first(args.output + at, lanes) <= 0.f, 0.f, v_sum);
+                    store_first(args.v_sum + at, v_sum, lanes);
+                    total = total + v_sum;
                 }
-            }
-            for (int row = 0; row < args.side; ++row)
-                if (const float* inputs = run.fetch(args, row, window))
-                    add_product(v_weights + row * per_row, inputs, v_sums, round_up(depth, kBlockRows), columns,
-                                run.length, 1, args.inputs);
+                store_first(&v_biases[slice * stride + c], total);
+            });
         }
     }
-    for (int slice = 0; slice < threads; ++slice) {
-        const float* sums = &scratch[slice * stride];
-        for (int j = 0; j < args.outputs; ++j) args.v_bias[j] += sums[args.side * per_row + j];
-        for (int row = 0; row < args.side; ++row)
-            for (int k = 0; k < depth; ++k)
+    for (int slice = 0; slice < threads; ++slice)
+        for (int c = 0; c < channels; ++c) args.v_bias[c] += v_biases[slice * stride + c];
+}
+
+template <class Method>
+void weights_backward(const LayerArgs& args, int threads) {
+    const int rows = round_up(args.inputs, kBlockRows), columns = round_up(args.outputs, kBlockColumns);
+    const long stride = long(Method::kTerms) * rows * columns;
+    AlignedFloats sums(threads * stride);
+    for_each_part<Method>(args, threads,
+                          [&](Method& method, int slice, long part) { method.backward(part, &sums[slice * stride]); });
+    for (int slice = 0; slice < threads; ++slice)
+        for (long term = 0; term < Method::kTerms; ++term)
+            for (int i = 0; i < args.inputs; ++i)
                 for (int j = 0; j < args.outputs; ++j)
-                    args.v_weights[long(row * depth + k) * args.outputs + j] += sums[row * per_row + k * columns + j];
-    }
+                    args.v_weights[(term * args.inputs + i) * args.outputs + j] +=
+                        sums[slice * stride + (term * rows + i) * columns + j];
+}
+
+// The gradient of the input is not found here: it is a forward pass with the filter turned round.
+inline void layer_backward(const LayerArgs& args, int threads) {
+    relu_backward(args, threads);
+    (args.side == 1 ? weights_backward<Pointwise> : weights_backward<Winograd>)(args, threads);
 }
 
 }  // namespace splatad

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 namespace splatad {
 
@@ -27,6 +28,20 @@ Buffer<T> uninitialised(size_t count) {
     prefer_huge_pages(reinterpret_cast<uintptr_t>(buffer.get()), count * sizeof(T));
     return buffer;
 }
+
+// Zeros that start on a cache line, so that no vector among them spans two.
+class AlignedFloats {
+  public:
+    explicit AlignedFloats(size_t count) : lines(count / 16 + 1) {}
+    float* data() { return reinterpret_cast<float*>(lines.data()); }
+    float& operator[](size_t index) { return data()[index]; }
+
+  private:
+    struct alignas(64) Line {
+        float values[16];
+    };
+    std::vector<Line> lines;
+};
 
 // What a kernel returns when only it can know the length.
 struct Integers {

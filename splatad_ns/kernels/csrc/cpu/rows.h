@@ -30,6 +30,12 @@ SPLAT_FN void store_first(float* to, Lanes x, int count = kLanes) {
 #if defined(__AVX512F__)
     if (count <= 4) _mm_mask_storeu_ps(to, (1u << count) - 1, _mm512_castps512_ps128(x.v));
     else _mm512_mask_storeu_ps(to, (1u << count) - 1, x.v);
+#elif defined(__AVX2__)
+    // In pieces, since a masked store takes some processors a dozen cycles.
+    __m128 part = _mm256_castps256_ps128(x.v);
+    if (count & 4) _mm_storeu_ps(to, part), part = _mm256_extractf128_ps(x.v, 1), to += 4;
+    if (count & 2) std::memcpy(to, &part, 2 * sizeof(float)), part = _mm_movehl_ps(part, part), to += 2;
+    if (count & 1) *to = part[0];
 #else
     for (int lane = 0; lane < count; ++lane) to[lane] = x.v[lane];
 #endif
