@@ -50,7 +50,7 @@ def card():
 def on_card(scene):
     with torch._C.DisableTorchFunction():
         scene = copy.deepcopy(scene)
-    scene.to(CARD).gaussians.prepare_culling()
+    scene.to(CARD).freeze()
     return scene
 
 

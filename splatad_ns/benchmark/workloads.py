@@ -61,7 +61,7 @@ def street_cases(scene: Scene, log: DriveLog) -> Iterator[Case]:
 
 def render_case(scene: Scene, capture: ImageCapture | SweepCapture) -> Case:
     """The scene's own render of a capture, with its decoder and, for a sweep, the tiling of the rays."""
-    scene.gaussians.prepare_culling()
+    scene.freeze()
 
     @torch.no_grad()
     def render() -> object:
@@ -112,7 +112,7 @@ def autotuned() -> Iterator[None]:
 
 def lit_case(scene: Scene, log: DriveLog) -> Case:
     """The benchmark's case of a lit camera that drives through a scene, with its unlit twin."""
-    scene.gaussians.prepare_culling()
+    scene.freeze()
     simulator, (image,) = Simulator(scene), log.images
     unlit = driving(simulator, image.sensor.name, image.time)
     lit = driving(simulator.with_lighting(LIGHTING), image.sensor.name, image.time)

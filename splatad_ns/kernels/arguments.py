@@ -1,25 +1,38 @@
-"""What passes to the kernels: the structures of `csrc/arguments.h`, and the columns of `csrc/math/records.h`."""
+"""What passes to the kernels: the structures of `csrc/*arguments.h`, and the columns of `csrc/math/records.h`."""
 
 import ctypes
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 _SCALARS = {"int": ctypes.c_int, "float": ctypes.c_float}
-_ELEMENTS = {"float*": torch.float32, "bool*": torch.bool}
+_ELEMENTS = {"float*": torch.float32, "bool*": torch.bool, "unsigned char*": torch.uint8}
 _ELEMENTS |= {"short*": torch.int16, "int*": torch.int32, "long long*": torch.int64}
 
-_HEADER = re.sub(r"//.*|\bconst ", "", (Path(__file__).parent / "csrc" / "arguments.h").read_text(encoding="utf-8"))
-_FIELDS = {
-    struct: {name: kind for kind, name in re.findall(r"(\w[\w *]*) (\w+);", body)}
-    for struct, body in re.findall(r"struct (\w+) {(.*?)};", _HEADER, re.DOTALL)
-}
+
+class Field(NamedTuple):
+    kind: str
+    is_const: bool
+    shape: str
+    """What stands in square brackets at the start of its comment."""
+
+
+def _read(*headers: str) -> dict[str, dict[str, Field]]:
+    text = "".join((Path(__file__).parent / "csrc" / header).read_text(encoding="utf-8") for header in headers)
+    line = re.compile(r"^ +(const )?(\w[\w *]*) (\w+);(?: +// \[(.*?)\])?", re.MULTILINE)
+    return {
+        struct: {name: Field(kind, bool(const), shape) for const, kind, name, shape in line.findall(body)}
+        for struct, body in re.findall(r"struct (\w+) {(.*?)};", text, re.DOTALL)
+    }
+
+
+FIELDS = _read("arguments.h", "pixel_arguments.h")
 STRUCTURES: dict[str, type[ctypes.Structure]] = {}
-for _struct, _fields in _FIELDS.items():
+for _struct, _fields in FIELDS.items():
     _types: dict[str, Any] = _SCALARS | STRUCTURES | dict.fromkeys(_ELEMENTS, ctypes.c_void_p)
-    _layout = [(name, _types[kind]) for name, kind in _fields.items()]
+    _layout = [(name, _types[field.kind]) for name, field in _fields.items()]
     STRUCTURES[_struct] = type(_struct, (ctypes.Structure,), {"_fields_": _layout})
 SPLAT_FLOATS = {"Camera": 12, "Lidar": 16}
 CENTRE, CONIC, OPACITY, VELOCITY, DEPTH = slice(0, 2), slice(2, 5), 5, slice(6, 8), 8
@@ -38,11 +51,11 @@ SUM_FLOATS, TRANSMITTANCE = 5, 0
 
 def pack(struct: str, **values: Any) -> ctypes.Structure:
     """Fill a structure; what is left out is zero. The caller keeps the tensors alive until the kernel is launched."""
-    packed, kinds = STRUCTURES[struct](), _FIELDS[struct]
+    packed, fields = STRUCTURES[struct](), FIELDS[struct]
     for name, value in values.items():
-        kind = kinds[name]
+        kind = fields[name].kind
         if isinstance(value, torch.Tensor):
-            if value.dtype != _ELEMENTS[kind] or not value.is_contiguous():
+            if value.dtype != _ELEMENTS[kind] or not (value.is_contiguous() or f"{name}_stride" in values):
                 raise TypeError(f"{name} must be a contiguous {_ELEMENTS[kind]} tensor")
             value = value.data_ptr()
         setattr(packed, name, value)
@@ -54,5 +67,6 @@ def layout_assertions() -> str:
     conditions = []
     for struct, structure in STRUCTURES.items():
         conditions.append(f"sizeof(splatad::{struct}) == {ctypes.sizeof(structure)}")
-        conditions += [f"offsetof(splatad::{struct}, {f}) == {getattr(structure, f).offset}" for f in _FIELDS[struct]]
-    return "".join(f'static_assert({condition}, "{condition}");\n' for condition in conditions)
+        conditions += [f"offsetof(splatad::{struct}, {f}) == {getattr(structure, f).offset}" for f in FIELDS[struct]]
+    headers = '#include "../arguments.h"\n#include "../pixel_arguments.h"\n'
+    return headers + "".join(f'static_assert({condition}, "{condition}");\n' for condition in conditions)

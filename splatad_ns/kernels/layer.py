@@ -5,14 +5,17 @@ from typing import Any
 import torch
 from jaxtyping import Float
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 from torch.nn.functional import conv2d, linear, pad
 
 from splatad_ns.kernels import backend
 from splatad_ns.kernels.arguments import pack
+from splatad_ns.kernels.pixels import PixelKernel
 
 _G = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], device="cpu") / 24
 _TERMS = {1: torch.ones(1, 1, device="cpu"), 3: torch.kron(_G, _G)}
 """By a filter's side, the matrix that takes its taps to the terms of csrc/cpu/winograd.h."""
+_FINISH, _RUN = PixelKernel("decoder", "finish_layer", "FinishLayerArgs"), 8
 
 
 def layer(
@@ -25,31 +28,54 @@ def layer(
     """relu(convolution + bias + skip), with zero padding and a `side` of 1 or 3, in the precision of `x`."""
     if x.is_cpu and x.dtype == torch.float32:
         return _forward(x.contiguous(), weight, bias.contiguous(), None if skip is None else skip.contiguous(), relu)
-    weight, bias = weight.to(x.dtype, memory_format=torch.channels_last), bias.to(x.dtype)
-    if weight.shape[-1] == 1:
-        total = linear(x.flatten(0, 1), weight.flatten(1), bias)
-        return _finished(total, None if skip is None else skip.flatten(0, 1), relu).unflatten(0, x.shape[:2])
-    total = conv2d(_channels_first(x), weight, bias, padding="same")
-    return _finished(total, None if skip is None else _channels_first(skip), relu).permute(0, 2, 3, 1).squeeze(0)
+    weight = laid_out(weight, x.dtype)
+    if weight.shape[-1] == 1 and skip is None:
+        total = linear(x.flatten(0, 1), weight.flatten(1), bias.to(x.dtype))
+        return (total.relu_() if relu else total).unflatten(0, x.shape[:2])
+    # In shape alone the channels come first. In memory they stay last.
+    sums = conv2d(x[None].permute(0, 3, 1, 2), weight, padding="same").permute(0, 2, 3, 1).squeeze(0)
+    return finish(sums, bias, skip, relu)
+
+
+def laid_out(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """A filter as PyTorch's convolution takes it fastest."""
+    return weight.to(dtype, memory_format=torch.channels_last)
 
 
 def decoder_dtype(device: torch.device) -> torch.dtype:
-    """The decoder's precision: bfloat16 where it is native. Unlike float16, it holds tiny gradients unscaled."""
-    if device.type == "cuda":
-        native = torch.cuda.is_available() and torch.cuda.get_device_capability(device) >= (8, 0)
-    else:
-        native = device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+    """The decoder's precision: bfloat16 on a GPU that has it. Unlike float16, it holds tiny gradients unscaled."""
+    native = device.type == "cuda" and torch.cuda.is_available() and torch.cuda.get_device_capability(device) >= (8, 0)
     return torch.bfloat16 if native else torch.float32
 
 
-def _channels_first(image: Tensor) -> Tensor:
-    """In shape only: in memory they stay last."""
-    return image[None].permute(0, 3, 1, 2)
+def finish(sums: Tensor, bias: Tensor, skip: Tensor | None, relu: bool) -> Tensor:
+    """relu(sums + bias + skip) in one pass, on images of float32 or bfloat16 whose channels come last."""
+    return _Finish.apply(sums, bias, skip, relu)
 
 
-def _finished(total: Tensor, skip: Tensor | None, relu: bool) -> Tensor:
-    total = total if skip is None else total.add_(skip)
-    return total.relu_() if relu else total
+class _Finish(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, sums: Tensor, bias: Tensor, skip: Tensor | None, relu: bool) -> Tensor:
+        output, channels = sums.new_empty(sums.shape), sums.shape[-1]
+        images = {"sums": sums, "skip": skip, "output": output}
+        halves = {name: _halves(image) for name, image in images.items() if image is not None}
+        sizes = {"pixels": sums.numel() // channels, "channels": channels, "halves": sums.element_size() // 2}
+        _FINISH(1, -(-sums.numel() // _RUN), bias=bias, relu=relu, **halves, **sizes)
+        ctx.relu = relu
+        ctx.save_for_backward(output)
+        return output
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, v_output: Tensor) -> tuple[Tensor | None, ...]:
+        v_sums = torch.ops.aten.threshold_backward(v_output, ctx.saved_tensors[0], 0) if ctx.relu else v_output
+        return v_sums, v_sums.sum(dim=(0, 1), dtype=torch.float32), v_sums if ctx.needs_input_grad[2] else None, None
+
+
+def _halves(image: Tensor) -> Tensor:
+    """An image as rows of 16-bit words, which start on a multiple of 16 bytes."""
+    rows = image.flatten(0, 1).contiguous()
+    return (rows.clone() if rows.storage_offset() * rows.element_size() % 16 else rows).view(torch.int16)
 
 
 def _run(kernel: str, x: Tensor, weight: Tensor, relu: bool, **arrays: Tensor | None) -> None:

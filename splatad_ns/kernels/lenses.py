@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -49,6 +50,36 @@ def pixel_rays(lens: Lens, device: torch.device) -> tuple[Float[Tensor, "#H #W"]
     return x, y, x.new_ones(1, 1)
 
 
+class PixelRays(NamedTuple):
+    """The same rays as csrc/pixel_arguments.h takes them: a table, or a pinhole's first ray and its steps."""
+
+    table: Float[Tensor, "H W 3"] | None = None
+    left: float = 0.0
+    top: float = 0.0
+    across: float = 0.0
+    down: float = 0.0
+
+    @staticmethod
+    def of(lens: Lens, device: torch.device) -> "PixelRays":
+        """Those of a lens."""
+        if isinstance(lens, DistortedLens):
+            return PixelRays(_interleaved_rays(lens, device))
+        (left, top, _), (right, below, _) = lens.unproject(0.5, 0.5), lens.unproject(1.5, 1.5)
+        return PixelRays(None, left, top, right - left, below - top)
+
+    def band(self, rows: slice) -> "PixelRays":
+        """Those of some rows."""
+        return self._replace(
+            table=None if self.table is None else self.table[rows], top=self.top + rows.start * self.down
+        )
+
+
+@functools.lru_cache(CACHED)
+def intrinsics(lens: Lens, device: torch.device) -> Float[Tensor, "3 3"]:
+    """A lens's intrinsic matrix."""
+    return _lasting(lens.matrix.astype(np.float32), device)
+
+
 @functools.lru_cache(CACHED)
 def seen_pixels(lens: Lens, device: torch.device) -> Bool[Tensor, "H W"] | None:
     """The pixels to which a lens sends a ray, or `None` if it sends one to all."""
@@ -58,6 +89,11 @@ def seen_pixels(lens: Lens, device: torch.device) -> Bool[Tensor, "H W"] | None:
 @functools.lru_cache(CACHED)
 def _ray_table(lens: DistortedLens, device: torch.device) -> Float[Tensor, "3 H W"]:
     return _lasting(np.moveaxis(lens.rays(), -1, 0).astype(np.float32, "C"), device)
+
+
+@functools.lru_cache(CACHED)
+def _interleaved_rays(lens: DistortedLens, device: torch.device) -> Float[Tensor, "H W 3"]:
+    return _lasting(lens.rays().astype(np.float32, "C"), device)
 
 
 def _model(

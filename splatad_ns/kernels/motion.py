@@ -19,7 +19,7 @@ from splatad_ns.kernels.arguments import pack
 class Operation(IntEnum):
     """As numbered in csrc/math/motion.h."""
 
-    CORRECT, ADVANCE, COMPOSE, SEEN_FROM = range(4)
+    CORRECT, ADVANCE, COMPOSE, SEEN_FROM, RAISE = range(5)
 
 
 def corrected(motion: Motion, change: Float[Tensor, "*#B width"]) -> Motion:
@@ -42,6 +42,11 @@ def seen_from(bodies: Motion, sensor: Motion) -> Motion:
     """The bodies' poses in a sensor's frame, and the velocities with which a body's point at q in that frame moves at
     linear + angular × q."""
     return _combined(Operation.SEEN_FROM, bodies, sensor.table)
+
+
+def raised(seen: Motion, height: Float[Tensor, ""]) -> Motion:
+    """What `seen_from` gave, as seen from so far up the sensor's z axis."""
+    return _combined(Operation.RAISE, seen, height[None])
 
 
 def _combined(operation: Operation, motion: Motion, operands: Tensor) -> Motion:

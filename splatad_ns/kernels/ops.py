@@ -15,12 +15,12 @@ from splatad_ns.kernels import backend
 from splatad_ns.kernels.arguments import DEPTH, SPLAT_FLOATS, SUM_FLOATS, TRANSMITTANCE, pack
 
 REVOLUTIONS = {"Camera": 1, "Lidar": 3}
-VIEW_ARRAYS = {"Camera": ("intrinsics", "lens"), "Lidar": ("rays", "ray_ids", "boxes", "phase")}
+VIEW_ARRAYS = {"Camera": ("intrinsics", "lens", "seen"), "Lidar": ("rays", "ray_ids", "boxes", "phase")}
 VIEW_INTEGERS = ("width", "height", "projection", "depth_is_range", "columns", "rows", "antialiased")
 VIEW_LIMITS = ("near_plane", "far_plane", "lowest_sine", "highest_sine")
 VIEW_NUMBERS = (*VIEW_INTEGERS, *VIEW_LIMITS, "seconds_per_x", "seconds_per_y", "blur")
 MOST_NARROW_TILES = 2**15 - 1
-GAUSSIAN_ARRAYS = ("means", "quats", "scales", "opacities", "bodies", "velocities", "body_ids")
+GAUSSIAN_ARRAYS = ("means", "quats", "scales", "opacities", "bodies", "velocities", "body_ids", "present")
 
 
 def _tile_rays(sensor: str, arrays: Sequence[Tensor]) -> int:

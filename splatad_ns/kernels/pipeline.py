@@ -12,11 +12,11 @@ import torch
 from jaxtyping import Bool, Float, Int32
 from torch import Tensor
 from torch.autograd.function import once_differentiable
-from torch.nn.functional import pad
 
 from splatad_ns.geometry.motion import MOTION_FLOATS, Motion
 from splatad_ns.kernels import checks, ops
 from splatad_ns.kernels.arguments import CUTOFF
+from splatad_ns.kernels.motion import raised
 from splatad_ns.kernels.profiling import profiled
 from splatad_ns.kernels.views import View
 
@@ -107,11 +107,14 @@ def project(gaussians: Gaussians, bodies: Bodies, view: View) -> Splats:
     chunks = gaussians.chunks if gaussians.velocities is None or gaussians.chunks_skip_moving else None
     tensors.allow("chunks", chunks, -(-gaussians.means.shape[0] // CHUNK), 7)
     tensors.require("bodies", bodies.motion.table, "B", MOTION_FLOATS)
+    tensors.allow("present", bodies.present, "B", dtype=torch.bool)
     for array in view.arrays:
         tensors.place("view", array)
 
-    table = _body_table(bodies, view)
-    arrays = [table if name == "bodies" else _contiguous(getattr(gaussians, name)) for name in ops.GAUSSIAN_ARRAYS]
+    with profiled("pose"):
+        motion = bodies.motion if view.origin_height is None else raised(bodies.motion, view.origin_height)
+    named = vars(gaussians) | {"bodies": motion.table, "present": bodies.present}
+    arrays = [_contiguous(named[name]) for name in ops.GAUSSIAN_ARRAYS]
     with profiled("cull"), torch.no_grad():
         ids = ops.cull(*view.operands(), arrays, gaussians.raw, gaussians.features.contiguous(), _contiguous(chunks))
     with profiled("project"):
@@ -132,18 +135,6 @@ def bound_chunks(
     bounded = (bodies == bodies[:, :1]).all(dim=1) & (radii + sigmas).isfinite()
     reaches = torch.full_like(radii, math.sqrt(2 * math.log(255)))
     return torch.column_stack([centres, radii, sigmas, reaches, bodies[:, 0].where(bounded, -1)])
-
-
-@profiled("pose")
-def _body_table(bodies: Bodies, view: View) -> Float[Tensor, "B 19"]:
-    """A `Body` of csrc/math/records.h for each, as seen from where the view's rays leave."""
-    table = bodies.motion.table
-    if view.origin_height is not None:
-        origin = pad(view.origin_height.view(1, 1), (2, 0))
-        lift = torch.linalg.cross(bodies.motion.angular, origin)
-        table = table + pad(torch.cat([-origin.expand_as(lift), lift], dim=1), (9, 3))
-    present = torch.ones_like(table[:, :1]) if bodies.present is None else bodies.present[:, None].to(table.dtype)
-    return torch.cat([table, present], dim=1)
 
 
 def blend(
@@ -169,9 +160,7 @@ def blend(
         channels, sums = zip(*(_Blend.apply(view, records, part.contiguous(), *shared) for part in parts), strict=True)
         blended = channels[0] if len(channels) == 1 else torch.cat(channels, dim=1)
     transmittance, *others = sums[0].unbind(dim=1)
-    if view.seen is None:
-        return Blended(blended, 1 - transmittance, *others)
-    return Blended(blended * view.seen[:, None], *(values * view.seen for values in (1 - transmittance, *others)))
+    return Blended(blended, 1 - transmittance, *others)
 
 
 def _contiguous(array: Tensor | None) -> Tensor | None:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from torch import Tensor
 
 from splatad_ns.kernels.lenses import Projection, ideal_model, lens_model, seen_pixels
@@ -41,23 +41,20 @@ class View:
     """How far up its z axis a lidar's rays leave, on average."""
     projection: Projection = Projection.PERSPECTIVE
     depth_is_range: bool = False
-    seen: Bool[Tensor, " R"] | None = None
-    """The pixels to which a lens sends a ray, if not all. The others stay empty."""
     absgrad: bool = False
     """Whether the backward pass also sums the absolute gradients of a camera's splats."""
 
     def through(self, lens: Lens) -> "View":
-        """A pinhole's view, made that of a lens with the same intrinsic matrix."""
+        """A pinhole's view, made that of a lens with the same intrinsic matrix. Pixels with no ray stay empty."""
         if not isinstance(lens, DistortedLens):
             return self
         device = self.arrays[0].device
         seen, projection = seen_pixels(lens, device), Projection.RADIAL if lens.is_radial else Projection.PERSPECTIVE
         return replace(
             self,
-            arrays=[*self.arrays, lens_model(lens, device)],
+            arrays=[*self.arrays, lens_model(lens, device), *([] if seen is None else [seen])],
             projection=projection,
             depth_is_range=lens.is_radial,
-            seen=None if seen is None else seen.flatten(),
         )
 
     def ideal(self, projection: Projection) -> "View":

@@ -47,7 +47,9 @@ class SplatCaster:
             flattened[:, 2] = (0, 0, 0, 1)
         view = view_of(frustum, device)
         gaussians = replace(self.gaussians, features=self.gaussians.opacities[:, None], velocities=None)
-        bodies = Bodies(Motion.at_rest(on_device(flattened, device)), on_device(present, device))
+        bodies = Bodies(
+            Motion.at_rest(on_device(flattened, device)), torch.from_numpy(present).to(device, non_blocking=True)
+        )
         splats = project(gaussians, bodies, view)
         if not len(splats.ids):
             return None

@@ -2,13 +2,14 @@
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float64
+from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
 from splatad_ns.geometry import Trajectory, splines
 from splatad_ns.geometry.motion import Motion, on_host, retracted
 from splatad_ns.geometry.splines import SampledTrajectories
 from splatad_ns.kernels.motion import corrected
+from splatad_ns.scene.kept import kept
 from splatad_ns.scene.part import Part
 from splatad_ns.scene.recording import Recording
 
@@ -18,7 +19,6 @@ class Actors(Part):
     camera. Other times interpolate, so no label or correction rests on a held-out frame."""
 
     rate = "actors"
-    lifetimes: Float64[Tensor, "B 2"]
 
     def __init__(self, recording: Recording) -> None:
         super().__init__()
@@ -28,19 +28,19 @@ class Actors(Part):
         world = Trajectory(np.array([0.0]), np.eye(4)[None])
         self.sampled = SampledTrajectories([world, *self.labelled], self.knots)
         lifetimes = [[-np.inf, np.inf], *(trajectory.times[[0, -1]] for trajectory in self.labelled)]
-        self.register_buffer("lifetimes", torch.tensor(np.array(lifetimes)), persistent=False)
+        self.lifetimes = np.array(lifetimes)
         self.poses = nn.Parameter(torch.zeros(len(self.knots), len(recording.actors), 6))
         self.velocities = nn.Parameter(torch.zeros(len(self.knots), len(recording.actors), 6))
 
     def motion(self, time: float) -> Motion:
         """Every body's pose and velocity, with the learned corrections."""
-        changes = splines.linear(torch.cat([self.poses, self.velocities], dim=2), self.knots, time)
-        changes = nn.functional.pad(changes, (0, 0, 1, 0))  # the world has none
+        changes = splines.linear(kept(_changes, self.poses, self.velocities), self.knots, time)
         return corrected(self.sampled.at(time, changes.device), changes)
 
     def present(self, time: float) -> Bool[Tensor, " B"]:
         """Which bodies exist at a time."""
-        return (self.lifetimes[:, 0] <= time) & (time <= self.lifetimes[:, 1])
+        present = (self.lifetimes[:, 0] <= time) & (time <= self.lifetimes[:, 1])
+        return torch.from_numpy(present).to(self.poses.device, non_blocking=True)
 
     def trajectory(self, actor: int) -> Trajectory:
         """The corrected path along which an actor's Gaussians are carried, for as long as it exists."""
@@ -49,3 +49,7 @@ class Actors(Part):
         times = np.unique(np.concatenate([self.knots.clip(labels[0], labels[-1]), beyond, labels[[0, -1]]]).round(6))
         corrections = splines.linear(on_host(self.poses[:, actor]), self.knots, times)
         return Trajectory(times, retracted(self.labelled[actor].at(times), corrections))
+
+
+def _changes(poses: Float[Tensor, "K A 6"], velocities: Float[Tensor, "K A 6"]) -> Float[Tensor, "K B 12"]:
+    return nn.functional.pad(torch.cat([poses, velocities], dim=2), (0, 0, 1, 0))  # the world has none

@@ -8,6 +8,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from splatad_ns.geometry import splines
+from splatad_ns.scene.kept import kept
 from splatad_ns.scene.part import Part
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.rig import Viewpoint
@@ -18,10 +19,6 @@ GAIN_GRID = (12, 16)
 FAINT = math.log(0.002)
 SPACING = 0.4
 """Seconds between knots: several frames, so that one which is held out has what its neighbours learned."""
-
-Window = tuple[float, float]
-"""The shares of an image's width and height, from the top left, that training saw."""
-WHOLE = (1.0, 1.0)
 
 
 class FlatField(Part):
@@ -34,14 +31,15 @@ class FlatField(Part):
         super().__init__()
         self.log_gains = nn.Parameter(torch.zeros(cameras, 3, *GAIN_GRID))
 
-    def forward(self, camera: int, height: int, width: int, part: Window = WHOLE) -> Float[Tensor, "H W 3"]:
-        """The factors on a camera's pixels."""
-        return _upsampled(self.log_gains[camera].exp(), height, width, part)
+    def forward(self, camera: int) -> Float[Tensor, "3 rows columns"]:
+        """The factors on a camera's pixels, at the nodes."""
+        return kept(torch.exp, self.log_gains)[camera]
 
-    def mean(self, viewpoint: Viewpoint) -> Float[Tensor, " 3"]:
+    def mean(self, viewpoint: Viewpoint) -> Float[Tensor, "3 1 1"]:
         """The even gain of a camera with another lens: it is as bright as those whose appearance it takes."""
         means = self.log_gains.mean(dim=(2, 3))
-        return (means[viewpoint.sensor] if viewpoint.mix is None else viewpoint.mix[: len(means)] @ means).exp()
+        mean = means[viewpoint.sensor] if viewpoint.mix is None else viewpoint.mix[: len(means)] @ means
+        return mean.exp()[:, None, None]
 
     def penalties(self, sensor: int, time: float) -> dict[str, Tensor]:
         """The mean square of the changes of a camera's logarithmic gains from node to node."""
@@ -62,20 +60,15 @@ class Glare(Part):
         self.knots = [recording.times_of(camera) for camera in recording.cameras]
         self.logits = nn.Parameter(torch.full((len(self.knots), max(2, *map(len, self.knots)), 3, *GRID), FAINT))
 
-    def forward(
-        self, camera: int, time: float, height: int, width: int, part: Window = WHOLE
-    ) -> Float[Tensor, "H W 3"]:
-        """The light that is added to a camera's image at a time."""
-        return _upsampled(self._nodes(camera, time), height, width, part)
+    def forward(self, camera: int, time: float) -> Float[Tensor, "3 rows columns"]:
+        """The light that is added to a camera's image at a time, at the nodes."""
+        k, share = splines.locate(self.knots[camera], time) if len(self.knots[camera]) > 1 else (0, 0.0)
+        before, after = kept(torch.sigmoid, self.logits)[camera, int(k) : int(k) + 2]
+        return before.lerp(after, min(max(float(share), 0.0), 1.0))
 
     def penalties(self, sensor: int, time: float) -> dict[str, Tensor]:
         """The mean brightness of an image's veil."""
-        return {"glare": self._nodes(sensor, time).mean()} if sensor < len(self.knots) else {}
-
-    def _nodes(self, camera: int, time: float) -> Float[Tensor, "3 h w"]:
-        k, share = splines.locate(self.knots[camera], time) if len(self.knots[camera]) > 1 else (0, 0.0)
-        before, after = self.logits[camera, int(k) : int(k) + 2].sigmoid()
-        return before.lerp(after, min(max(float(share), 0.0), 1.0))
+        return {"glare": self(sensor, time).mean()} if sensor < len(self.knots) else {}
 
 
 class Exposure(Part):
@@ -95,16 +88,3 @@ class Exposure(Part):
     def penalties(self, sensor: int, time: float) -> dict[str, Tensor]:
         """The mean square of a sensor's changes from knot to knot. Between two images nothing else holds them."""
         return {"exposure": self.changes[:, sensor].diff(dim=0).square().mean()}
-
-
-def _upsampled(nodes: Float[Tensor, "3 h w"], height: int, width: int, part: Window) -> Float[Tensor, "H W 3"]:
-    down = _weights(height, part[1], nodes.shape[1], nodes.device)
-    across = _weights(width, part[0], nodes.shape[2], nodes.device)
-    return (down @ nodes @ across.T).permute(1, 2, 0)
-
-
-def _weights(pixels: int, share: float, nodes: int, device: torch.device) -> Float[Tensor, "pixels nodes"]:
-    """The weights of linear interpolation along one side of the image, of which the nodes span a `share`."""
-    places = ((np.arange(pixels, dtype=np.float32) + 0.5) * ((nodes - 1) / (pixels * share))).clip(max=nodes - 1)
-    weights = (1 - np.abs(places[:, None] - np.arange(nodes, dtype=np.float32))).clip(min=0)
-    return torch.from_numpy(weights).to(device, non_blocking=True)

@@ -1,12 +1,17 @@
 """The small networks that turn blended features and ray directions into what a sensor reports."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from splatad_ns.kernels.layer import layer
+from splatad_ns.kernels.backend import paged
+from splatad_ns.kernels.develop import decoder_inputs
+from splatad_ns.kernels.layer import laid_out, layer
+from splatad_ns.kernels.lenses import PixelRays
+from splatad_ns.scene.kept import kept
 
 REACH = 4
 """Pixels to each side on which a colour depends."""
@@ -20,6 +25,19 @@ def resampled(image: Float[Tensor, "H W C"], size: Sequence[int]) -> Float[Tenso
         return image
     mode = "area" if size[0] * size[1] < image.shape[0] * image.shape[1] else "bicubic"
     return nn.functional.interpolate(image[None].permute(0, 3, 1, 2), tuple(size), mode=mode)[0].permute(1, 2, 0)
+
+
+class Seen(NamedTuple):
+    """What a decoder is told of each pixel or ray."""
+
+    features: Float[Tensor, "H W C"]
+    rays: PixelRays
+    rotation: Float[Tensor, "3 3"]
+    """From the sensor to the world."""
+
+    def band(self, rows: slice) -> "Seen":
+        """Some rows of it."""
+        return Seen(self.features[rows], self.rays.band(rows), self.rotation)
 
 
 class Conv(nn.Conv2d):
@@ -37,8 +55,11 @@ class Conv(nn.Conv2d):
         """Adds `skip` before the ReLU."""
         bias: Tensor = self.bias  # type: ignore[assignment]
         if self.embedding_weight is not None and embedding is not None:
-            bias = bias + self.embedding_weight @ embedding
-        return layer(x, self.weight, bias, skip, self.relu)
+            bias = bias.addmv(self.embedding_weight, embedding)
+        elif self.kernel_size == (1, 1) and x.dtype != bias.dtype:
+            bias = kept(Tensor.to, bias, x.dtype)
+        weight = self.weight if x.dtype == self.weight.dtype else kept(laid_out, self.weight, x.dtype)
+        return layer(x, weight, bias, skip, self.relu)
 
 
 class Residual(nn.Module):
@@ -66,25 +87,22 @@ class CameraDecoder(nn.Module):
             parameter.data *= 0.01
 
     def forward(
-        self, base: Float[Tensor, "H W 3"], inputs: Float[Tensor, "h w C"], embedding: Float[Tensor, " E"]
-    ) -> Float[Tensor, "H W 3"]:
-        """The image's colours. The network works in the precision of `inputs`, and at their size."""
-        corrections = resampled(self._in_bands(inputs, embedding).to(base.dtype), base.shape[:2])
-        gain, bias = corrections.split(3, dim=-1)
-        return torch.addcmul(base + bias, gain, base)
-
-    def _in_bands(self, inputs: Tensor, embedding: Tensor) -> Tensor:
-        rows = max(BAND_PIXELS // inputs.shape[1], 8 * REACH)
-        if not inputs.is_cpu or torch.is_grad_enabled() or len(inputs) <= rows:
-            return self._corrections(inputs, embedding)
-        bands = []
-        for top in range(0, len(inputs), rows):
+        self, seen: Seen, embedding: Float[Tensor, " E"], dtype: torch.dtype = torch.float32
+    ) -> Float[Tensor, "H W 6"]:
+        """M and b in float32, from a network that works in `dtype`."""
+        height, width, _ = seen.features.shape
+        rows = max(BAND_PIXELS // width // REACH, 8) * REACH
+        if not seen.features.is_cpu or torch.is_grad_enabled() or height <= rows:
+            return self._corrections(seen, embedding, dtype)
+        corrections = paged(seen.features.new_empty(height, width, 6))
+        for top in range(0, height, rows):
             wider = slice(max(top - REACH, 0), top + rows + REACH)
-            bands.append(self._corrections(inputs[wider], embedding)[top - wider.start :][:rows])
-        return torch.cat(bands)
+            band = self._corrections(seen.band(wider), embedding, dtype)
+            corrections[top : top + rows] = band[top - wider.start :][:rows]
+        return corrections
 
-    def _corrections(self, inputs: Tensor, embedding: Tensor) -> Tensor:
-        return self.last(self.second(self.first(inputs, embedding)))
+    def _corrections(self, seen: Seen, embedding: Tensor, dtype: torch.dtype) -> Tensor:
+        return self.last(self.second(self.first(decoder_inputs(*seen, dtype), embedding))).float()
 
 
 class LidarDecoder(nn.Module):
@@ -93,9 +111,8 @@ class LidarDecoder(nn.Module):
         self.first, self.second = Conv(inputs, width, embedding=embedding), Conv(width, width)
         self.last = Conv(width, 2, relu=False)
 
-    def forward(
-        self, inputs: Float[Tensor, "R C"], embedding: Float[Tensor, " E"]
-    ) -> tuple[Float[Tensor, " R"], Float[Tensor, " R"]]:
-        """The intensity, and the logit of the chance that the ray is dropped."""
-        intensity, drop = self.last(self.second(self.first(inputs[None], embedding))).squeeze(0).unbind(dim=1)
+    def forward(self, seen: Seen, embedding: Float[Tensor, " E"]) -> tuple[Float[Tensor, " R"], Float[Tensor, " R"]]:
+        """For one row of rays: the intensity, and the logit of the chance that the ray is dropped."""
+        inputs = decoder_inputs(*seen, torch.float32)
+        intensity, drop = self.last(self.second(self.first(inputs, embedding))).squeeze(0).unbind(dim=1)
         return intensity.sigmoid(), drop

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from splatad_ns.drive.log import Track
 from splatad_ns.geometry.splines import locate
 from splatad_ns.kernels.pipeline import CHUNK, Gaussians
+from splatad_ns.scene.kept import kept
 from splatad_ns.scene.part import Part
 
 LATTICE = (6, 3, 4)
@@ -67,22 +68,16 @@ class Deformation(Part):
     def forward(self, gaussians: Gaussians, time: float, skinning: Skinning | None = None) -> Gaussians:
         """The Gaussians in the shapes of that time. Others than the scene's own come with their `skinning`."""
         rows, lattices = skinning or (self.rows, self.lattices)
-        # The lattices are stacked in height, and sampled as one volume.
-        place = (2 * gaussians.means.detach().index_select(0, rows) / self.sizes.index_select(0, lattices)).clamp(-1, 1)
-        level = (place[:, 2] + 1) / 2 * (LATTICE[0] - 1) + lattices * LATTICE[0]
-        levels = len(self.sizes) * LATTICE[0]
-        grid = torch.cat([place[:, :2], (2 * level / (levels - 1) - 1)[:, None]], dim=1)
+        means = gaussians.means.detach() if gaussians.means.requires_grad else gaussians.means
+        grid = kept(_places, means, rows, lattices, self.sizes)
         volume = self._at(time).flatten(1, 2)
         sampled = nn.functional.grid_sample(volume[None], grid[None, None, None], align_corners=True)
         offsets, velocities = sampled.view(6, -1).T.split(3, dim=1)
-        chunks = gaussians.chunks
-        if chunks is not None:
-            chunks = torch.column_stack([chunks[:, :-1], chunks[:, -1].index_fill(0, rows // CHUNK, -1)])
         return replace(
             gaussians,
             means=gaussians.means.index_add(0, rows, offsets),
             velocities=torch.zeros_like(gaussians.means).index_add_(0, rows, velocities),
-            chunks=chunks,
+            chunks=None if gaussians.chunks is None else kept(_unbounded, gaussians.chunks, rows),
             chunks_skip_moving=True,
         )
 
@@ -103,3 +98,22 @@ class Deformation(Part):
         near = self.offsets[first : k + 3]
         weighted = torch.from_numpy(by_knot[first : k + 3].T).to(near, non_blocking=True) @ near.flatten(1)
         return weighted.view(6, *near.shape[2:])
+
+
+def _places(means: Tensor, rows: Tensor, lattices: Tensor, sizes: Tensor) -> Float[Tensor, "S 3"]:
+    """Where Gaussians lie, from -1 to 1, in one volume in which the lattices are stacked in height."""
+    per_metre, middles, halves = kept(_stacking, lattices, sizes)
+    return middles.addcmul(halves, means.index_select(0, rows).mul_(per_metre).clamp_(-1, 1))
+
+
+def _stacking(lattices: Int64[Tensor, " S"], sizes: Float[Tensor, "A 3"]) -> tuple[Tensor, Tensor, Tensor]:
+    gaps = len(sizes) * LATTICE[0] - 1
+    half = (LATTICE[0] - 1) / gaps
+    middles = nn.functional.pad((lattices * (2 * LATTICE[0] / gaps) + (half - 1))[:, None], (2, 0))
+    halves = torch.tensor([1, 1, half]).to(sizes.device, non_blocking=True)
+    return 2 / sizes.index_select(0, lattices), middles, halves
+
+
+def _unbounded(chunks: Float[Tensor, "chunks 7"], rows: Int64[Tensor, " S"]) -> Float[Tensor, "chunks 7"]:
+    """Marks the chunks in which a Gaussian moves."""
+    return torch.column_stack([chunks[:, :-1], chunks[:, -1].index_fill(0, rows // CHUNK, -1)])

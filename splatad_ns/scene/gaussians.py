@@ -8,6 +8,7 @@ from jaxtyping import Float, Int32
 from torch import Tensor, nn
 
 from splatad_ns.kernels.pipeline import Gaussians, bound_chunks
+from splatad_ns.scene.kept import edition, kept
 from splatad_ns.scene.part import Part
 
 LIDAR_BIAS = "lidar_biases"
@@ -15,8 +16,14 @@ LIDAR_BIAS = "lidar_biases"
 
 def gaussians_of(params: dict[str, Tensor]) -> Gaussians:
     """Parameters as the kernels take them, with the opacities that a camera sees."""
-    opacities = params["opacities"] - params[LIDAR_BIAS].clamp(min=0) if LIDAR_BIAS in params else params["opacities"]
+    opacities = params["opacities"]
+    if LIDAR_BIAS in params:
+        opacities = kept(_seen_by_cameras, opacities, params[LIDAR_BIAS])
     return Gaussians(params["means"], params["quats"], params["scales"], opacities, params["features"], raw=True)
+
+
+def _seen_by_cameras(opacities: Tensor, lidar_biases: Tensor) -> Tensor:
+    return opacities - lidar_biases.clamp(min=0)
 
 
 class GaussianParameters(Part):
@@ -71,5 +78,4 @@ class GaussianParameters(Part):
             self.prepare_culling()
 
     def _edition(self) -> list[tuple[int, ...]]:
-        arrays = (self.params["means"], self.params["scales"], self.body_ids)
-        return [(id(array), array.data_ptr(), 0 if array.is_inference() else array._version) for array in arrays]
+        return [edition(array) for array in (self.params["means"], self.params["scales"], self.body_ids)]

@@ -8,7 +8,9 @@ from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
 from splatad_ns.geometry.motion import Motion
+from splatad_ns.kernels.develop import Surround, develop
 from splatad_ns.kernels.layer import decoder_dtype
+from splatad_ns.kernels.lenses import PixelRays, intrinsics, seen_pixels
 from splatad_ns.kernels.motion import advanced, seen_from
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, Splats, blend, project
 from splatad_ns.kernels.profiling import profiled
@@ -16,11 +18,12 @@ from splatad_ns.kernels.views import View, camera_view, lidar_view
 from splatad_ns.scene.actors import Actors
 from splatad_ns.scene.appearance import Exposure, FlatField, Glare
 from splatad_ns.scene.config import SceneConfig
-from splatad_ns.scene.decoders import CameraDecoder, LidarDecoder, resampled
+from splatad_ns.scene.decoders import CameraDecoder, LidarDecoder, Seen, resampled
 from splatad_ns.scene.deformation import Deformation, Skinning, changes_shape
 from splatad_ns.scene.gaussians import LIDAR_BIAS, GaussianParameters
+from splatad_ns.scene.kept import kept
 from splatad_ns.scene.part import Part
-from splatad_ns.scene.rays import SECTORS, LidarRays, pixel_directions
+from splatad_ns.scene.rays import SECTORS, LidarRays
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.rig import Rig, Viewpoint
 from splatad_ns.scene.sky import Sky
@@ -106,6 +109,11 @@ class Scene(Part):
     def device(self) -> torch.device:
         return self.background.device
 
+    def freeze(self) -> None:
+        """Stops all learning, so that renders can keep what they derive from the parameters alone."""
+        self.requires_grad_(False)
+        self.gaussians.prepare_culling()
+
     def render_camera(
         self,
         camera: Camera,
@@ -121,17 +129,18 @@ class Scene(Part):
 
         with profiled("decode"):
             size = (camera.height, camera.width)
-            alpha = blended.alpha.view(size)
-            rgb, clear = self._decoded(blended.features.view(*size, -1), alpha, camera, viewpoint, sensor)
-            alike, part = self._sees_as_recorded(camera, viewpoint), self._trained_part(camera, viewpoint)
-            if (field := self.flat_field) is not None:
-                rgb = rgb * (field(viewpoint.sensor, *size, part) if alike else field.mean(viewpoint))
-            rgb = rgb + clear * (self.background if background is None else background)
-            if self.glare is not None and alike:
-                rgb = rgb + self.glare(viewpoint.sensor, viewpoint.appearance_time, *size, part)
-            if view.seen is not None:
-                rgb = rgb * view.seen.view(*size, 1)
-            return RenderedImage(rgb.clamp(0, 1), blended.crossing_depth.view(size), alpha, splats, rgb)
+            alpha, channels = blended.alpha.view(size), blended.features.view(*size, -1)
+            base, features = channels.split([3, self.config.feature_channels], dim=-1)
+            surround = self._surround(camera, viewpoint, sensor, self.background if background is None else background)
+            seen = Seen(features, surround.rays, surround.rotation)
+            if (factor := self._magnification(camera, viewpoint)) > 1:
+                lens = camera.lens.resized(*(max(round(side / factor), 1) for side in (camera.width, camera.height)))
+                coarse = resampled(channels, (lens.height, lens.width))[..., 3:]
+                seen = Seen(coarse, PixelRays.of(lens, self.device), surround.rotation)
+            dtype = decoder_dtype(self.device) if self.config.half_precision else torch.float32
+            corrections = self.camera_decoder(seen, self._embedding(viewpoint, self.exposure), dtype)
+            rgb, unclipped = develop(base, alpha, resampled(corrections, size), surround)
+            return RenderedImage(rgb, blended.crossing_depth.view(size), alpha, splats, unclipped)
 
     def render_lidar(
         self,
@@ -147,9 +156,8 @@ class Scene(Part):
         blended = blend(splats, state.gaussians.features, view, clear_ranges, measured_ranges)
 
         with profiled("decode"):
-            directions = rays.directions @ sensor.rotation.detach().T
-            inputs = torch.cat([blended.features[:, 3:], directions], dim=1)
-            intensities, drops = self.lidar_decoder(inputs, self._embedding(viewpoint))
+            seen = Seen(blended.features[None, :, 3:], PixelRays(rays.directions[None]), sensor.rotation)
+            intensities, drops = self.lidar_decoder(seen, self._embedding(viewpoint))
             if self.config.blind_spots and self._has_blind_spots(rays.lidar):
                 table = self.blind_spots[viewpoint.sensor - len(self.recording.cameras)]
                 drops = drops + table.index_select(0, rays.cells)
@@ -165,13 +173,13 @@ class Scene(Part):
         sensor, bodies = self.pose(viewpoint, moving, state)
         gaussians = state.gaussians if moving else replace(state.gaussians, velocities=None)
         if is_lidar and state.lidar_biases is not None:
-            gaussians = replace(gaussians, opacities=gaussians.opacities + state.lidar_biases)
+            gaussians = replace(gaussians, opacities=kept(torch.add, gaussians.opacities, state.lidar_biases))
         return sensor, bodies, project(gaussians, bodies, view)
 
     def camera_view(self, camera: Camera, viewpoint: Viewpoint | None = None) -> View:
         """A camera as the kernels take it. With a viewpoint, its blur is that of training."""
         return camera_view(
-            torch.tensor(camera.lens.matrix, dtype=torch.float32).to(self.device, non_blocking=True),
+            intrinsics(camera.lens, self.device),
             camera.width,
             camera.height,
             readout_time=camera.readout_time,
@@ -224,22 +232,18 @@ class Scene(Part):
         """All that is learned, the scene itself included."""
         return [module for module in self.modules() if isinstance(module, Part)]
 
-    def _decoded(
-        self, blended: Float[Tensor, "H W C"], alpha: Tensor, camera: Camera, viewpoint: Viewpoint, sensor: Motion
-    ) -> tuple[Float[Tensor, "H W 3"], Float[Tensor, "H W 1"]]:
-        """The colours with the sky behind them, and the share of each pixel that shows nothing."""
-        base, features = blended.split([3, self.config.feature_channels], dim=-1)
-        if (factor := self._magnification(camera, viewpoint)) > 1:
-            coarse = camera.lens.resized(*(max(round(side / factor), 1) for side in (camera.width, camera.height)))
-            camera, features = camera.with_lens(coarse), resampled(blended, (coarse.height, coarse.width))[..., 3:]
-        directions = pixel_directions(camera, sensor.rotation.detach())
-        dtype = decoder_dtype(self.device) if self.config.half_precision else torch.float32
-        inputs = torch.cat([features.to(dtype), directions.to(dtype)], dim=-1)
-        clear = 1 - alpha[..., None]
-        if self.sky is not None:
-            colours, share = (resampled(each, alpha.shape) for each in self.sky(directions))
-            base, clear = base + clear * share * colours, clear * (1 - share)
-        return self.camera_decoder(base, inputs, self._embedding(viewpoint, self.exposure)), clear
+    def _surround(self, camera: Camera, viewpoint: Viewpoint, sensor: Motion, background: Tensor) -> Surround:
+        alike, field = self._sees_as_recorded(camera, viewpoint), self.flat_field
+        return Surround(
+            PixelRays.of(camera.lens, self.device),
+            sensor.rotation.detach(),
+            background,
+            sky=self.sky() if self.sky else None,
+            flat_field=None if field is None else field(viewpoint.sensor) if alike else field.mean(viewpoint),
+            glare=self.glare(viewpoint.sensor, viewpoint.appearance_time) if self.glare and alike else None,
+            window=self._trained_part(camera, viewpoint),
+            seen=seen_pixels(camera.lens, self.device),
+        )
 
     def _magnification(self, camera: Camera, viewpoint: Viewpoint) -> float:
         """How many times finer a camera is than the shrunken images of training, up to the recorded ones.

@@ -16,11 +16,12 @@ from torch import Tensor
 from splatad_ns.drive.selection import spread
 from splatad_ns.formats.splat_file import Snapshot
 from splatad_ns.geometry.motion import quaternion_product, rotate
+from splatad_ns.kernels.develop import HORIZON
 from splatad_ns.kernels.pipeline import blend, project
 from splatad_ns.scene.gaussians import GaussianParameters
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import Scene, SceneState
-from splatad_ns.scene.sky import HORIZON, Sky
+from splatad_ns.scene.sky import Sky
 from splatad_ns.sensors import Camera
 
 FITTED_VIEWS, SCORED_VIEWS, ROUNDS = 60, 8, 6
@@ -124,7 +125,7 @@ def _with_dome(gaussians: GaussianParameters, sky: Sky) -> GaussianParameters:
     level = (1 - up.square()).sqrt()
     directions = torch.stack([level * around.cos(), level * around.sin(), up], dim=1)
     dome = {name: values.new_zeros(count, *values.shape[1:]) for name, values in gaussians.params.items()}
-    dome["means"], dome["features"][:, :3] = DOME_RADIUS * directions, sky(directions[None])[0][0]
+    dome["means"], dome["features"][:, :3] = DOME_RADIUS * directions, sky.colours(directions)
     dome["quats"][:, 0], dome["opacities"][:] = 1, 4
     dome["scales"][:] = math.log(0.7 * DOME_RADIUS * math.sqrt(math.tau / count))
     params = {name: torch.cat([values, dome[name]]) for name, values in gaussians.params.items()}

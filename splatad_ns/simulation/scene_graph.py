@@ -58,7 +58,7 @@ class BodyShapes:
         shapes = [dict(self.own.params.items()), *(clone.params for clone in self.clones.values())]
         params = {name: torch.cat([shape[name].detach() for shape in shapes]) for name in self.own.params}
         ids = [self.own.body_ids.new_full((len(shape.rows),), body) for body, shape in self.clones.items()]
-        joined = GaussianParameters(params, torch.cat([self.own.body_ids, *ids]))
+        joined = GaussianParameters(params, torch.cat([self.own.body_ids, *ids])).requires_grad_(False)
         joined.prepare_culling()
         return joined
 

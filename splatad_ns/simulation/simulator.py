@@ -89,7 +89,7 @@ class Simulator:
     def load(path: Path | str, device: torch.device | str | None = None) -> "Simulator":
         """Opens a run's folder, its config.yml, which is not read, or a scene file. By default on a GPU, if any."""
         scene = load_scene(scene_file(path), choose_device(device))
-        scene.gaussians.prepare_culling()
+        scene.freeze()
         return Simulator(scene)
 
     @property

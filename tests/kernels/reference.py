@@ -230,3 +230,9 @@ def _composite(raw, depths, ranges, features, clear_ranges, measured_ranges):
         "agreement": (weights * closeness).sum(dim=1),
         "undecided": close_calls.any(dim=1) | ties.any(dim=1),
     }
+
+
+def convolved(x, weight, bias, skip=0, relu=True):
+    """A decoder's layer, on an image whose channels come last."""
+    total = torch.conv2d(x.permute(2, 0, 1), weight, bias, padding="same").permute(1, 2, 0) + skip
+    return total.relu() if relu else total

@@ -16,13 +16,14 @@ KERNELS = {
     "ssim": {"ssim_value", "ssim_gradient"},
     "fused_adam": {"adam_step"},
     "motion": {"motion_forward", "motion_backward"},
+    "decoder": {"decoder_inputs", "finish_layer", "develop", "develop_backward", "quantise"},
     "terrain": {"trace_terrain"},
 }
 ARCHITECTURES = (80, 89, 90, 120)
 TILES = (("Camera", backend.BLOCK), ("Lidar", GPU_TILE))
 # Every number of channels takes too long on every architecture.
 PROGRAMS = [
-    *(((file,), a) for file in ("ssim", "fused_adam", "motion", "terrain") for a in ARCHITECTURES),
+    *(((file,), a) for file in ("ssim", "fused_adam", "motion", "decoder", "terrain") for a in ARCHITECTURES),
     *(((file, sensor), a) for file in ("project", "bin") for sensor, _ in TILES for a in ARCHITECTURES),
     *((("project", "LensCamera"), a) for a in ARCHITECTURES),
     *((("blend", "AbsgradCamera", n), a) for n in (3, MAX_CHANNELS) for a in ARCHITECTURES),

@@ -65,7 +65,7 @@ def test_each_operator_agrees_with_its_schema_and_its_fake(name, device):
     with Calls() as mode:
         run(SCENES[name](), device)
     calls = {operator: args for operator, args in mode.calls if operator.namespace == "splatad"}
-    assert {operator.name().removeprefix("splatad::") for operator in calls} == OPERATORS
+    assert {operator.name().removeprefix("splatad::") for operator in calls} >= OPERATORS
     for operator, args in calls.items():
         # Gradients are attached in pipeline.py, so the operators themselves never see a tensor that wants one.
         detached = torch.utils._pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, args)

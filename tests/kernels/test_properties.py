@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from properties import for_all
 
 from kernels import passes
+from kernels.reference import convolved
 from kernels.rendering import Oracle, assert_small, on_device, relative_errors, render
 from kernels.scenes import camera_scene, keep_gaussians, lidar_scene, rigid, scattered, sweep
 from splatad_ns.kernels.layer import layer
@@ -103,9 +104,9 @@ def test_a_layer_of_any_shape_matches_pytorchs_convolution(height, width, inputs
     shapes = {"x": (height, width, inputs), "weight": (outputs, inputs, side, side), "bias": (outputs,)}
     arguments = {name: torch.randn(shape, generator=generator) for name, shape in shapes.items()}
     results = []
-    for dtype in (torch.float32, torch.float64):  # float64 goes through PyTorch
+    for dtype, function in ((torch.float32, layer), (torch.float64, convolved)):
         leaves = on_device(arguments, "cpu", dtype)
-        output = layer(**leaves, relu=False)
+        output = function(**leaves, relu=False)
         gradients = torch.autograd.grad(output.square().sum(), list(leaves.values()))
         results.append({"output": output.detach(), **dict(zip(leaves, gradients, strict=True))})
     assert_small(relative_errors(*results), 1e-4)

@@ -7,6 +7,8 @@ from hall import HALL, cast, pose, trajectory
 from stage import CAMERA, LIDAR, PARKED, photograph, stage
 
 from splatad_ns.drive.motion import compensate
+from splatad_ns.kernels.lenses import PixelRays
+from splatad_ns.scene.decoders import Seen
 from splatad_ns.scene.rays import SECTORS, LidarRays, pixel_directions
 
 SWERVING = trajectory(lambda time: pose((30 * (time - 1), 0, 0), yaw=0.4 * time), np.linspace(-1, 3, 401))
@@ -86,16 +88,16 @@ def test_antialiasing_fades_what_is_smaller_than_a_pixel():
 @pytest.mark.parametrize(("decoder", "reach"), [("cnn", 9), ("mlp", 1)])
 def test_only_the_cnn_sees_neighbouring_pixels(decoder, reach):
     scene = stage([[10, 0, 0]], [1], camera_decoder=decoder)
-    inputs = torch.rand(15, 15, 16, requires_grad=True)
-    scene.camera_decoder(torch.rand(15, 15, 3), inputs, scene.embeddings[0])[7, 7].sum().backward()
-    assert int(inputs.grad.any(dim=2).sum()) == reach**2
+    inputs = torch.rand(15, 15, 13, requires_grad=True)
+    scene.camera_decoder(Seen(inputs, PixelRays(), torch.eye(3)), scene.embeddings[0])[7, 7].sum().backward()
+    assert int((inputs.grad.abs() > 1e-5 * inputs.grad.abs().max()).any(dim=2).sum()) == reach**2
 
 
 @pytest.mark.parametrize("embeddings", [True, False])
 def test_sensors_look_alike_without_embeddings(embeddings):
     scene = stage([[10, 0, 0]], [1], sensor_embeddings=embeddings)
-    base, inputs = torch.rand(8, 8, 3), torch.rand(8, 8, 16)
-    assert torch.equal(*(scene.camera_decoder(base, inputs, own) for own in scene.embeddings)) != embeddings
+    seen = Seen(torch.rand(8, 8, 13), PixelRays(), torch.eye(3))
+    assert torch.equal(*(scene.camera_decoder(seen, own) for own in scene.embeddings)) != embeddings
 
 
 def test_depth_is_along_the_optical_axis_and_zero_in_the_sky():

@@ -17,7 +17,7 @@ from splatad_ns.terrain.tour import Lens
 @pytest.mark.parametrize("sensor", ["camera", "lidar"])
 def test_simulator(sensor: str, record_property: Record) -> None:
     scene, log = timing.fresh_street("5M")
-    scene.gaussians.prepare_culling()
+    scene.freeze()
     simulator, (image,), (sweep,) = Simulator(scene), log.images, log.sweeps
     renders = {
         "camera": driving(simulator, image.sensor.name, image.time),

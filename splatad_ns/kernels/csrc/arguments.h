@@ -8,6 +8,7 @@ namespace splatad {
 struct View {
     const float* intrinsics;  // camera: [3, 3]
     const float* lens;        // camera: a LensModel, unless it is a plain pinhole
+    const bool* seen;         // camera: [height, width] the pixels to which its lens sends a ray, or null for all
     const float* rays;        // lidar: [tiles, tile_rays] of Ray
     const int* ray_ids;       // lidar: [tiles, tile_rays] places in the outputs; -1 pads a tile
     const float* boxes;       // lidar: a Box around the sweep, then one per row of tiles, then one per tile
@@ -36,7 +37,8 @@ struct Gaussians {
     const float* opacities;   // [N]
     const float* velocities;  // [N, 3] relative to the body, or null
     const int* body_ids;      // [N], or null for body 0
-    const float* bodies;      // [body_count] of Body
+    const float* bodies;      // [body_count] of Body, less its last field
+    const bool* present;      // [body_count] that field, or null for all
     int count;
     int body_count;
     int raw;                  // scales are logarithms and opacities are logits

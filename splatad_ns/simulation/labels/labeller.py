@@ -10,8 +10,8 @@ from torch import Tensor
 
 from splatad_ns.drive.log import Track
 from splatad_ns.geometry import Trajectory
+from splatad_ns.kernels.develop import HORIZON
 from splatad_ns.render.body import BodyLayer
-from splatad_ns.scene.sky import HORIZON
 from splatad_ns.sensors import Camera, Lidar
 from splatad_ns.simulation.labels.coverage import empty_coverage, ray_coverage
 from splatad_ns.simulation.labels.flow import optical_flow

@@ -16,6 +16,8 @@
 #include "ssim.h"
 #include "terrain.h"
 
+#include "../math/develop.h"
+
 namespace nb = nanobind;
 using namespace splatad;
 
@@ -96,6 +98,7 @@ SPLATAD_MODULE(SPLATAD_NAME, module) {
     define(module, "sort_groups", sort_groups);
     define(module, "adam_step", adam_step);
     define(module, "trace_terrain", terrain::trace_terrain);
+    SPLAT_DECODER_KERNELS
     module.def("prefer_huge_pages", prefer_huge_pages);
     module.def("widest_build", [] {
 #ifdef __x86_64__

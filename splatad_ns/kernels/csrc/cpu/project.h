@@ -28,23 +28,23 @@ void project_forward(const ProjectArgs& args, int threads) {
 SPLAT_FN void add_body_gradients(double* sums, const Batch& batch, const Body<Lanes>& v_body, int lanes) {
     if (batch.one_body && lanes == kLanes) {
         SPLAT_UNROLL
-        for (int first = 0; first < kFields<Body>; first += kLanes) {
-            const Lanes total = lane_sums([&](int i) { return i < kFields<Body> ? fields(v_body)[i] : 0.f; }, first);
-            for (int i = first; i < std::min(first + kLanes, kFields<Body>); ++i)
-                sums[batch.body_ids[0] * kFields<Body> + i] += total.v[i - first];
+        for (int first = 0; first < kBodyFloats; first += kLanes) {
+            const Lanes total = lane_sums([&](int i) { return i < kBodyFloats ? fields(v_body)[i] : 0.f; }, first);
+            for (int i = first; i < std::min(first + kLanes, kBodyFloats); ++i)
+                sums[batch.body_ids[0] * kBodyFloats + i] += total.v[i - first];
         }
         return;
     }
     for (int lane = 0; lane < lanes; ++lane)
-        for (int i = 0; i < kFields<Body>; ++i)
-            sums[batch.body_ids[lane] * kFields<Body> + i] += fields(v_body)[i].v[lane];
+        for (int i = 0; i < kBodyFloats; ++i)
+            sums[batch.body_ids[lane] * kBodyFloats + i] += fields(v_body)[i].v[lane];
 }
 
 template <class Sensor>
 void project_backward(const ProjectArgs& args, int threads) {
     const Sensor sensor(args.view);
     // Each slice sums the bodies' gradients by itself, a cache line away from the next.
-    const size_t body_floats = size_t(args.gaussians.body_count) * kFields<Body>, stride = body_floats + 8;
+    const size_t body_floats = size_t(args.gaussians.body_count) * kBodyFloats, stride = body_floats + 8;
     std::vector<double> v_bodies(threads * stride);
     // The appearances of one Gaussian stay in one slice, since they add to the same gradient.
     const auto boundary = [&](int slice) {

@@ -61,14 +61,14 @@ extern "C" __global__ void __launch_bounds__(kBlock) project_backward(const Proj
         todo &= ~__ballot_sync(kWholeWarp, body == current);
         float values[kWarp] = {};
         SPLAT_UNROLL
-        for (int i = 0; i < kFields<Body>; ++i) values[i] = body == current ? fields(v_body)[i] : 0.f;
+        for (int i = 0; i < kBodyFloats; ++i) values[i] = body == current ? fields(v_body)[i] : 0.f;
         const float total = warp_sums(values);
         if (current == 0) world_total = total;
-        else if (lane < kFields<Body>) atomicAdd(args.v_bodies + current * kFields<Body> + lane, total);
+        else if (lane < kBodyFloats) atomicAdd(args.v_bodies + current * kBodyFloats + lane, total);
     }
     warp_totals[threadIdx.x / kWarp][lane] = world_total;
     __syncthreads();
-    if (threadIdx.x < kFields<Body>) {
+    if (threadIdx.x < kBodyFloats) {
         float total = 0.f;
         for (int warp = 0; warp < kBlock / kWarp; ++warp) total += warp_totals[warp][threadIdx.x];
         atomicAdd(args.v_bodies + threadIdx.x, total);

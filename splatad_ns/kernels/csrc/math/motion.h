@@ -37,8 +37,8 @@ SPLAT_FN Motion<T> retract(const Motion<T>& m, const Vec3<T>& shift, const Vec3<
     return {rotation_by(rotvec) * m.rotation, m.position + shift, m.linear, m.angular};
 }
 
-// In the order of `Operation` in motion.py, which says what each does. `b` is a Motion for the last two only.
-enum MotionOperation { kCorrect, kAdvance, kCompose, kSeenFrom };
+// In the order of `Operation` in motion.py, which says what each does. `b` is a Motion for kCompose and kSeenFrom only.
+enum MotionOperation { kCorrect, kAdvance, kCompose, kSeenFrom, kRaise };
 
 template <class T>
 SPLAT_FN Motion<T> combine(int operation, const Motion<T>& a, const Motion<T>& b) {
@@ -50,6 +50,10 @@ SPLAT_FN Motion<T> combine(int operation, const Motion<T>& a, const Motion<T>& b
     if (operation == kCompose) {
         const Vec3<T> arm = a.rotation * b.position;
         return {a.rotation * b.rotation, a.position + arm, a.linear + cross(a.angular, arm), a.angular};
+    }
+    if (operation == kRaise) {
+        const Vec3<T> origin{0.f, 0.f, fields(b)[0]};
+        return {a.rotation, a.position - origin, a.linear + cross(a.angular, origin), a.angular};
     }
     const Mat3<T> back = transpose(b.rotation);
     const Vec3<T> position = back * (a.position - b.position), spin = back * a.angular;

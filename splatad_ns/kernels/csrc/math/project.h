@@ -15,7 +15,10 @@ SPLAT_FN int body_id(const Gaussians& gaussians, int id) { return gaussians.body
 
 // A body that does not exist is not present.
 SPLAT_FN Body<float> load_body(const Gaussians& gaussians, int body) {
-    return body >= 0 && body < gaussians.body_count ? load<Body>(gaussians.bodies, body) : Body<float>{};
+    if (body < 0 || body >= gaussians.body_count) return {};
+    Body<float> loaded = load<Body, kBodyFloats>(gaussians.bodies, body);
+    loaded.present = !gaussians.present || gaussians.present[body];
+    return loaded;
 }
 
 // 0 x is 0 for a finite x and NaN for any other. x − x would not do: a compiler may fuse it with the product that

@@ -27,6 +27,8 @@ struct Body {
     T present;  // 0 hides its Gaussians
 };
 
+constexpr int kBodyFloats = 18;  // the fields that are stored together, and have a gradient
+
 // A Gaussian in the sensor's frame at time 0.
 template <class T>
 struct Posed {
