@@ -51,9 +51,11 @@ def develop(
     return _Develop.apply(base, alpha, corrections, surround.sky, surround.flat_field, surround.glare, surround)
 
 
-def quantise(rgb: Float[Tensor, "H W 3"], into: UInt8[Tensor, "H W 3"]) -> None:
+def quantise(rgb: Float[Tensor, "H W 3"]) -> UInt8[Tensor, "H W 3"]:
     """Rounds colours from 0 to 1 to the nearest of 256 levels."""
-    _QUANTISE(len(rgb), 3 * rgb.shape[1], values=rgb.flatten(1), bytes=into.view(len(rgb), -1))
+    levels = rgb.new_empty(rgb.shape, dtype=torch.uint8)
+    _QUANTISE(len(rgb), 3 * rgb.shape[1], values=rgb.flatten(1), bytes=levels.flatten(1))
+    return levels
 
 
 class _Inputs(torch.autograd.Function):

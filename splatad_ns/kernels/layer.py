@@ -28,13 +28,12 @@ def layer(
     """relu(convolution + bias + skip), with zero padding and a `side` of 1 or 3, in the precision of `x`."""
     if x.is_cpu and x.dtype == torch.float32:
         return _forward(x.contiguous(), weight, bias.contiguous(), None if skip is None else skip.contiguous(), relu)
-    weight = laid_out(weight, x.dtype)
     if weight.shape[-1] == 1 and skip is None:
-        total = linear(x.flatten(0, 1), weight.flatten(1), bias.to(x.dtype))
+        total = linear(x.flatten(0, 1), weight.flatten(1).to(x.dtype), bias.to(x.dtype))
         return (total.relu_() if relu else total).unflatten(0, x.shape[:2])
     # In shape alone the channels come first. In memory they stay last.
-    sums = conv2d(x[None].permute(0, 3, 1, 2), weight, padding="same").permute(0, 2, 3, 1).squeeze(0)
-    return finish(sums, bias, skip, relu)
+    sums = conv2d(x[None].permute(0, 3, 1, 2), laid_out(weight, x.dtype), padding="same")
+    return finish(sums.permute(0, 2, 3, 1).squeeze(0), bias, skip, relu)
 
 
 def laid_out(weight: Tensor, dtype: torch.dtype) -> Tensor:

@@ -26,7 +26,7 @@ def describe(
     records = _joined([splats.records for splats in cameras])
     gaussian_ids = _joined([splats.gaussian_ids for splats in cameras]).long()
     camera_ids = _joined([gaussian_ids.new_full(splats.ids.shape[:1], c) for c, splats in enumerate(cameras)])
-    centres, rest = records.split([CENTRE.stop, records.shape[1] - CENTRE.stop], dim=1)
+    centres, whole = _Split.apply(records)
     meta: dict[str, Any] = {"means2d": centres, "conics": records[:, CONIC], "opacities": records[:, OPACITY]}
     meta |= {"depths": records[:, DEPTH], "radii": records.detach()[:, RADIUS].ceil().int()}
     if packed:
@@ -40,12 +40,35 @@ def describe(
     meta |= {"tile_size": TILE_SIDE, "tile_width": view.columns, "tile_height": view.rows}
     if not records.requires_grad:
         return meta, cameras
-    records = torch.cat([centres if packed else meta["means2d"][camera_ids, gaussian_ids], rest], dim=1)
+    records = _Join.apply(centres if packed else meta["means2d"][camera_ids, gaussian_ids], whole)
     if view.absgrad:
         means2d, places = meta["means2d"], ... if packed else (camera_ids, gaussian_ids)
         records.register_hook(partial(_keep_absgrad, means2d, places))
     parts = records.split([splats.ids.shape[0] for splats in cameras]) if len(cameras) > 1 else [records]
     return meta, [Splats(splats.ids, part, count) for splats, part in zip(cameras, parts, strict=True)]
+
+
+class _Split(torch.autograd.Function):
+    """With `_Join`, leads the centres' gradient through a tensor of their own. Neither copies the records."""
+
+    @staticmethod
+    def forward(ctx: Any, records: Tensor) -> tuple[Tensor, Tensor]:
+        return records[:, CENTRE], records[:]
+
+    @staticmethod
+    def backward(ctx: Any, v_centres: Tensor, v_records: Tensor) -> Tensor:
+        v_records[:, CENTRE] = v_centres
+        return v_records
+
+
+class _Join(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, centres: Tensor, records: Tensor) -> Tensor:
+        return records[:]
+
+    @staticmethod
+    def backward(ctx: Any, v_records: Tensor) -> tuple[Tensor, Tensor]:
+        return v_records[:, CENTRE], v_records
 
 
 def _keep_absgrad(means2d: Tensor, places: Any, v_records: Tensor) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from splatad_ns.kernels.lenses import CACHED
@@ -20,11 +20,10 @@ from splatad_ns.sensors import Lens
 class BodyLayer:
     """It has no depth, so under new lighting only the ambient light reaches it."""
 
-    pixels: UInt8[Tensor, "H W 4"]
-
-    @property
-    def cover(self) -> Float[Tensor, "H W"]:
-        return self.pixels[..., 3] / 255
+    colours: Float[Tensor, "H W 3"]
+    cover: Float[Tensor, "H W"]
+    clear: Bool[Tensor, "H W"]
+    """The pixels that mostly show the scene."""
 
     @staticmethod
     @functools.lru_cache(CACHED)
@@ -36,13 +35,15 @@ class BodyLayer:
         pixels = np.zeros((lens.height, lens.width, 4), np.uint8) if pixels is None else pixels
         if seen is not None:
             pixels[~seen, 3] = 255
-        return BodyLayer(torch.from_numpy(pixels).to(device))
+        with torch.inference_mode(False):  # it is cached
+            shares = torch.from_numpy(pixels).to(device) / 255
+            return BodyLayer(shares[..., :3].contiguous(), shares[..., 3].contiguous(), shares[..., 3] < 0.5)
 
     def draw(self, shot: Shot, below: Frame | None) -> Frame:
         """Lays the body over the frame."""
         assert below is not None
-        clear = (cover := self.cover) < 0.5
-        rgb, alpha = below.rgb.lerp(self.pixels[..., :3] / 255, cover[..., None]), below.alpha.maximum(cover)
+        clear, cover = self.clear, self.cover
+        rgb, alpha = below.rgb.lerp(self.colours, cover[..., None]), below.alpha.maximum(cover)
 
         def gbuffer(lighting: Lighting) -> GBuffer:
             under = below.gbuffer(lighting)

@@ -27,6 +27,8 @@ class Shot:
     camera: Camera
     viewpoint: Viewpoint
     fixed: Frustum | None = None
+    in_colour: bool = True
+    """Otherwise a layer may leave its colours black."""
 
     @staticmethod
     def still(frustum: Frustum, time: float = 0.0) -> "Shot":
@@ -69,7 +71,7 @@ class Scan:
     @staticmethod
     def of(lidar: Lidar, viewpoint: Viewpoint) -> "Scan":
         """One sweep of a lidar's scan pattern."""
-        return Scan(*_rays_of(lidar, viewpoint.motion.position.device), viewpoint)
+        return Scan(fired_by(lidar), rays_of(lidar, viewpoint.motion.position.device), viewpoint)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +129,12 @@ def averaged(planes: Float[Tensor, "C H W"], samples: int) -> Float[Tensor, "C h
 
 
 @lru_cache(8)
-def _rays_of(lidar: Lidar, device: torch.device) -> tuple[Sweep, LidarRays]:
+def fired_by(lidar: Lidar) -> Sweep:
+    """A lidar's scan pattern, which is shared: leave it as it is."""
+    return lidar.scan_pattern()
+
+
+@lru_cache(8)
+def rays_of(lidar: Lidar, device: torch.device) -> LidarRays:
     """Tiling the rays takes a tenth of a render, and is the same at every pose."""
-    fired = lidar.scan_pattern()
-    return fired, LidarRays.of(lidar, fired, device)
+    return LidarRays.of(lidar, fired_by(lidar), device)

@@ -39,7 +39,7 @@ class SplatLayer:
     def draw(self, shot: Shot, below: Frame | None) -> Frame:
         """Rasterises and decodes the scene."""
         scene, state = self.scene, self.seen_by_camera(shot.viewpoint)
-        image = scene.render_camera(shot.camera, shot.viewpoint, state=state)
+        image = scene.render_camera(shot.camera, shot.viewpoint, state=state, in_colour=shot.in_colour)
 
         @torch.no_grad()
         def gbuffer(lighting: Lighting) -> GBuffer:

@@ -121,15 +121,21 @@ class Scene(Part):
         background: Float[Tensor, " 3"] | None = None,
         state: SceneState | None = None,
         absgrad: bool = False,
+        in_colour: bool = True,
     ) -> RenderedImage:
-        """Renders the Gaussians and the sky, with the actors of `state` or else the recorded ones."""
+        """Renders the Gaussians and the sky, with the actors of `state` or else the recorded ones. Unless
+        `in_colour`, nothing is decoded and the picture is black."""
         state, view = state or self.state_at(viewpoint.time), self.camera_view(camera, viewpoint)
         sensor, _, splats = self.splats(view, viewpoint, state)
-        blended = blend(splats, state.gaussians.features, replace(view, absgrad=absgrad))
+        blended_features = state.gaussians.features if in_colour else state.gaussians.opacities[:, None]
+        blended, size = blend(splats, blended_features, replace(view, absgrad=absgrad)), (camera.height, camera.width)
+        depth, alpha = blended.crossing_depth.view(size), blended.alpha.view(size)
+        if not in_colour:
+            black = alpha.new_zeros(*size, 3)
+            return RenderedImage(black, depth, alpha, splats, black)
 
         with profiled("decode"):
-            size = (camera.height, camera.width)
-            alpha, channels = blended.alpha.view(size), blended.features.view(*size, -1)
+            channels = blended.features.view(*size, -1)
             base, features = channels.split([3, self.config.feature_channels], dim=-1)
             surround = self._surround(camera, viewpoint, sensor, self.background if background is None else background)
             seen = Seen(features, surround.rays, surround.rotation)
@@ -140,7 +146,7 @@ class Scene(Part):
             dtype = decoder_dtype(self.device) if self.config.half_precision else torch.float32
             corrections = self.camera_decoder(seen, self._embedding(viewpoint, self.exposure), dtype)
             rgb, unclipped = develop(base, alpha, resampled(corrections, size), surround)
-            return RenderedImage(rgb, blended.crossing_depth.view(size), alpha, splats, unclipped)
+            return RenderedImage(rgb, depth, alpha, splats, unclipped)
 
     def render_lidar(
         self,
@@ -159,8 +165,9 @@ class Scene(Part):
             seen = Seen(blended.features[None, :, 3:], PixelRays(rays.directions[None]), sensor.rotation)
             intensities, drops = self.lidar_decoder(seen, self._embedding(viewpoint))
             if self.config.blind_spots and self._has_blind_spots(rays.lidar):
-                table = self.blind_spots[viewpoint.sensor - len(self.recording.cameras)]
-                drops = drops + table.index_select(0, rays.cells)
+                drops = drops + kept(
+                    _by_ray, rays.cells, self.blind_spots, viewpoint.sensor - len(self.recording.cameras)
+                )
             ranges = blended.median_depth if self.config.lidar_range == "median" else blended.expected_depth
             returned = (drops <= 0) & (ranges > 0) & (ranges < rays.lidar.max_range)
         for_losses = blended.line_of_sight, blended.agreement
@@ -282,3 +289,7 @@ class Scene(Part):
     def _embedding(self, viewpoint: Viewpoint, drift: Exposure | None = None) -> Float[Tensor, " E"]:
         table = self.embeddings if drift is None else self.embeddings + drift(viewpoint.appearance_time)
         return table[viewpoint.sensor] if viewpoint.mix is None else viewpoint.mix @ table
+
+
+def _by_ray(cells: Tensor, blind_spots: Tensor, lidar: int) -> Float[Tensor, " R"]:
+    return blind_spots[lidar].index_select(0, cells)

@@ -7,10 +7,11 @@ from splatad_ns.lighting.settings import Lighting
 from splatad_ns.sensors import Camera, Distortion, Lidar
 from splatad_ns.simulation.labels.instances import Box
 from splatad_ns.simulation.labels.labeller import ImageLabels, SweepLabels
+from splatad_ns.simulation.outputs import Photo
 from splatad_ns.simulation.paths import pose
 from splatad_ns.simulation.scenario import Scenario
 from splatad_ns.simulation.sensors import RayList, fisheye, lidar_model, pinhole
-from splatad_ns.simulation.simulator import Photo, Simulator
+from splatad_ns.simulation.simulator import Simulator
 
 __all__ = [
     "Box",

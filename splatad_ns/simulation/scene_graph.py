@@ -18,6 +18,7 @@ from splatad_ns.lighting.scenery import Scenery
 from splatad_ns.render.splats import SplatLayer, scenery_of
 from splatad_ns.scene.deformation import Skinning
 from splatad_ns.scene.gaussians import GaussianParameters
+from splatad_ns.scene.kept import kept
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import Scene, SceneState
 from splatad_ns.simulation.labels.instances import FIRST_ACTOR, OTHER, ROAD, in_parked
@@ -168,13 +169,15 @@ class SceneGraph:
         return replace(state, bodies=bodies, present=torch.cat([state.present, present])[order])
 
     @torch.no_grad()
-    def layer(self, viewpoint: Viewpoint) -> tuple[SplatLayer, Viewpoint]:
-        """The scene's layer and the viewpoint, both moved on by its delay so that all layers show one moment."""
-        state = self.state_at(viewpoint.time)
+    def layer(self, viewpoint: Viewpoint, state: SceneState | None = None) -> tuple[SplatLayer, Viewpoint]:
+        """The scene's layer and the viewpoint, both moved on by its delay so that all layers show one moment.
+        `state` is that at the viewpoint's time, if it is at hand."""
+        state = state or self.state_at(viewpoint.time)
         if (delay := viewpoint.delay) is not None:
             state = replace(state, bodies=advanced(state.bodies, delay))
             stamp, motion = viewpoint.time, advanced(viewpoint.motion, delay)
-            viewpoint = replace(viewpoint, motion=motion, time=stamp + float(delay), delay=None, stamp=stamp)
+            seconds = kept(_on_host, self.shapes.scene.rig.delays)[viewpoint.sensor]  # `delay`, without a wait
+            viewpoint = replace(viewpoint, motion=motion, time=stamp + seconds, delay=None, stamp=stamp)
         return SplatLayer(self.shapes.scene, state, lambda: self.shapes.scenery), viewpoint
 
     def edit(self, actor: Track, becomes: Track | None) -> "SceneGraph":
@@ -199,3 +202,7 @@ class SceneGraph:
     def _with_last(self, shapes: BodyShapes, track: Track) -> "SceneGraph":
         body = shapes.count - 1
         return SceneGraph(shapes, {**self.bodies, track.id: body}, {**self.edited, body: track})
+
+
+def _on_host(delays: Float[Tensor, " cameras"]) -> list[float]:
+    return delays.tolist()

@@ -3,7 +3,7 @@
 import copy
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
@@ -11,8 +11,9 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float32, UInt8
+from jaxtyping import Bool
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from splatad_ns.drive.log import Origin, Track
 from splatad_ns.drive.tracks import extend
@@ -23,7 +24,7 @@ from splatad_ns.lighting import settings
 from splatad_ns.lighting.lights import EGO, Light
 from splatad_ns.lighting.settings import Lighting
 from splatad_ns.render.body import BodyLayer
-from splatad_ns.render.frame import Frame, LidarLayer, Scan, Shot, render_frame, render_returns
+from splatad_ns.render.frame import Frame, LidarLayer, Scan, Shot, fired_by, render_frame, render_returns
 from splatad_ns.render.relight import Relight
 from splatad_ns.render.splats import SplatLayer
 from splatad_ns.scene.file import SCENE_FILE, load_scene
@@ -38,6 +39,16 @@ from splatad_ns.simulation.labels.labeller import ImageLabels, Labeller, SweepLa
 from splatad_ns.simulation.labels.projected import Projected
 from splatad_ns.simulation.learned_poses import LearnedPoses
 from splatad_ns.simulation.light_placement import Street, lights_at
+from splatad_ns.simulation.outputs import (
+    OUTPUTS,
+    Photo,
+    Tensors,
+    answered,
+    checked_outputs,
+    downloaded,
+    pictures,
+    with_points,
+)
 from splatad_ns.simulation.scene_graph import SceneGraph
 from splatad_ns.simulation.sensors import check_sensor
 from splatad_ns.simulation.surveying import Surveyor
@@ -52,18 +63,7 @@ TIME_SLACK = 0.05
 """Seconds before the first capture and after the last that still count as in the log."""
 
 S = TypeVar("S", bound=Camera | Lidar)
-
-
-@dataclass(frozen=True, eq=False)
-class Photo:
-    rgb: UInt8[np.ndarray, "H W 3"]
-    depth: Float32[np.ndarray, "H W"]
-    """Metres along the optical axis, or of range for a fisheye; 0 in the sky, on the vehicle and in holes."""
-    alpha: Float32[np.ndarray, "H W"]
-    normals: Float32[np.ndarray, "H W 3"] | None = None
-    """With lighting only. In the world's frame; 0 in the sky."""
-    time: float = math.nan
-    """When its middle line shows the world: the time for the vehicle's pose and the actors' boxes."""
+Sensors = Sequence[str | Camera | Lidar]
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,11 +172,8 @@ class Simulator:
         """
         camera = _checked(camera, self.cameras, "camera")
         viewpoint = self.viewpoint(camera, time, pose, velocity, angular_velocity, like)
-        frame = self.frame(camera, viewpoint, pose)
-        rgb = (255 * frame.rgb).round().byte().cpu().numpy()
-        normals = None if frame.normals is None else frame.normals.cpu().numpy()
-        taken = viewpoint.time + (self.camera_delay(camera, like) if pose is None else 0)
-        return Photo(rgb, frame.depth.cpu().numpy(), frame.alpha.cpu().numpy(), normals, taken)
+        (arrays,) = downloaded([self._pictures(camera, viewpoint, pose, OUTPUTS)])
+        return Photo(**arrays, time=self._taken(camera, time, pose, like))
 
     def render_lidar(
         self,
@@ -190,14 +187,50 @@ class Simulator:
         """Renders a sweep whose middle is at `time`. The other arguments are those of `render_camera`."""
         lidar = _checked(lidar, self.lidars, "lidar")
         viewpoint = self.viewpoint(lidar, time, pose, velocity, angular_velocity, like)
-        layers, viewpoint = self._layers(viewpoint)
-        scan = Scan.of(lidar, viewpoint)
-        if lidar is not self.lidars.get(lidar.name) or viewpoint.sensor != self.scene.rig.sensors[lidar.name]:
-            unnamed = replace(scan.rays, lidar=replace(lidar, name=""))  # the blind spots are the recorded lidar's
-            scan = replace(scan, rays=unnamed)
-        found = render_returns(scan, layers)
-        ranges, intensities = torch.stack([found.ranges, found.intensities]).where(found.returned, 0).cpu().numpy()
-        return replace(copy.deepcopy(scan.fired), ranges=ranges, intensities=intensities)
+        (arrays,) = downloaded([self._returns(lidar, viewpoint)])
+        return answered(fired_by(lidar), **arrays)
+
+    def render_rig(
+        self,
+        time: float,
+        pose: ArrayLike | None = None,
+        velocity: ArrayLike | None = None,
+        angular_velocity: ArrayLike | None = None,
+        sensors: Sensors | None = None,
+        outputs: Sequence[str] = OUTPUTS,
+    ) -> dict[str, Photo | Sweep]:
+        """Renders several sensors at one time, by their names. The actors are posed once, and all comes from the device
+        in one copy. The first arguments are those of `render_camera`.
+
+        Args:
+            sensors: Names or sensors. By default, all that were recorded.
+            outputs: What is wanted of each camera. Without `rgb` and `normals`, nothing is decoded or lit.
+        """
+        tensors = self._rig(time, pose, velocity, angular_velocity, sensors, outputs)
+        rendered: dict[str, Photo | Sweep] = {}
+        for (sensor, _), arrays in zip(tensors, downloaded([each for _, each in tensors]), strict=True):
+            if isinstance(sensor, Camera):
+                rendered[sensor.name] = Photo(**arrays, time=self._taken(sensor, time, pose))
+            else:
+                rendered[sensor.name] = answered(fired_by(sensor), **arrays)
+        return rendered
+
+    def render_tensors(
+        self,
+        time: float,
+        pose: ArrayLike | None = None,
+        velocity: ArrayLike | None = None,
+        angular_velocity: ArrayLike | None = None,
+        sensors: Sensors | None = None,
+        outputs: Sequence[str] = OUTPUTS,
+    ) -> dict[str, dict[str, Tensor]]:
+        """What `render_rig` gives, left on the scene's device: a camera's outputs, and a lidar's `ranges`,
+        `intensities` and `points`."""
+        rendered = {}
+        for sensor, tensors in self._rig(time, pose, velocity, angular_velocity, sensors, outputs):
+            tensors = tensors if isinstance(sensor, Camera) else with_points(sensor, **tensors)
+            rendered[sensor.name] = {name: value for name, value in tensors.items() if value is not None}
+        return rendered
 
     def label_camera(
         self,
@@ -213,7 +246,7 @@ class Simulator:
         seconds later, for which the vehicle follows `ego`, or keeps its velocities if they or its pose are given."""
         camera, interval = _checked(camera, self.cameras, "camera"), float(finite("interval", interval))
         viewpoint = self.viewpoint(camera, time, pose, velocity, angular_velocity, like)
-        taken = viewpoint.time + (self.camera_delay(camera, like) if pose is None else 0)
+        taken = self._taken(camera, time, pose, like)
         on_ego = pose is None and velocity is None and angular_velocity is None
         path = (
             self.ego.offset_by(camera.ego_from_sensor) if on_ego else paths.coasting(viewpoint.motion, time, interval)
@@ -243,7 +276,7 @@ class Simulator:
         chosen = _checked(sensor, recorded, "sensor")
         labeller = self._labeller(chosen, self.viewpoint(chosen, time, pose, like=like), roughly=True)
         covered = labeller.coverage()
-        covered = covered[labeller.body.cover.flatten() < 0.5] if labeller.body else covered
+        covered = covered[labeller.body.clear.flatten()] if labeller.body else covered
         return float(covered.mean()) if len(covered) else 1.0
 
     def sides_seen(self, actor: str | int, by: Literal["camera", "lidar"] = "camera") -> tuple[str, ...]:
@@ -255,14 +288,11 @@ class Simulator:
     def mask(self, camera: str | Camera) -> Bool[np.ndarray, "H W"] | None:
         """The pixels of a camera that show the scene, if the vehicle's body or the lens's rim hides some."""
         body = self._body(_checked(camera, self.cameras, "camera"))
-        return None if body is None else (body.cover < 0.5).cpu().numpy()
+        return None if body is None else body.clear.cpu().numpy().copy()
 
     def frame(self, camera: Camera, viewpoint: Viewpoint, pose: ArrayLike | None = None) -> Frame:
         """What `render_camera` shows, as tensors and from any viewpoint. `pose` is the vehicle's, for its lights."""
-        layers, viewpoint = self._layers(viewpoint)
-        passes = [Relight(self.lighting, self.lights(viewpoint.time, pose))] if self.lighting else []
-        body = self._body(camera)
-        return render_frame(Shot(camera, viewpoint), [*layers, body] if body else layers, passes)
+        return self._frame(camera, viewpoint, pose)
 
     def with_lighting(self, lighting: Lighting | str | Mapping[str, Any] | None) -> "Simulator":
         """Relights the cameras by a `Lighting`, a preset's name or a scenario's `lighting`. `None` turns it off."""
@@ -403,8 +433,69 @@ class Simulator:
             )
         return float(time)
 
-    def _layers(self, viewpoint: Viewpoint) -> tuple[list[LidarLayer], Viewpoint]:
-        splats, viewpoint = self._edits.graph.layer(viewpoint)
+    def _taken(self, camera: Camera, time: float, pose: ArrayLike | None, like: str | None = None) -> float:
+        return float(time) + (self.camera_delay(camera, like) if pose is None else 0)
+
+    @torch.no_grad()
+    def _rig(
+        self,
+        time: float,
+        pose: ArrayLike | None,
+        velocity: ArrayLike | None,
+        angular_velocity: ArrayLike | None,
+        sensors: Sensors | None,
+        outputs: Sequence[str],
+    ) -> list[tuple[Camera | Lidar, Tensors]]:
+        recorded: dict[str, Camera | Lidar] = {**self.cameras, **self.lidars}
+        given = list(recorded) if sensors is None else [sensors] if isinstance(sensors, str) else sensors
+        chosen, outputs = [_checked(each, recorded, "sensor") for each in given], checked_outputs(outputs)
+        names = [sensor.name for sensor in chosen]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise SimulationError(f"Two sensors of the rig are named '{repeated[0]}'. Give each a name of its own.")
+        state, rendered = self.state_at(time), []
+        for sensor in chosen:
+            viewpoint = self.viewpoint(sensor, time, pose, velocity, angular_velocity)
+            if isinstance(sensor, Camera):
+                rendered.append(self._pictures(sensor, viewpoint, pose, outputs, state))
+            else:
+                rendered.append(self._returns(sensor, viewpoint, state))
+        return list(zip(chosen, rendered, strict=True))
+
+    def _pictures(
+        self,
+        camera: Camera,
+        viewpoint: Viewpoint,
+        pose: ArrayLike | None,
+        outputs: Sequence[str],
+        state: SceneState | None = None,
+    ) -> Tensors:
+        in_colour = "rgb" in outputs or ("normals" in outputs and self.lighting is not None)
+        return pictures(self._frame(camera, viewpoint, pose, state, in_colour), outputs)
+
+    def _frame(
+        self,
+        camera: Camera,
+        viewpoint: Viewpoint,
+        pose: ArrayLike | None,
+        state: SceneState | None = None,
+        in_colour: bool = True,
+    ) -> Frame:
+        layers, viewpoint = self._layers(viewpoint, state)
+        passes = [Relight(self.lighting, self.lights(viewpoint.time, pose))] if self.lighting and in_colour else []
+        body = self._body(camera)
+        return render_frame(Shot(camera, viewpoint, in_colour=in_colour), [*layers, body] if body else layers, passes)
+
+    def _returns(self, lidar: Lidar, viewpoint: Viewpoint, state: SceneState | None = None) -> Tensors:
+        layers, viewpoint = self._layers(viewpoint, state)
+        scan = Scan.of(lidar, viewpoint)
+        if lidar is not self.lidars.get(lidar.name) or viewpoint.sensor != self.scene.rig.sensors[lidar.name]:
+            unnamed = replace(scan.rays, lidar=replace(lidar, name=""))  # the blind spots are the recorded lidar's
+            scan = replace(scan, rays=unnamed)
+        found = render_returns(scan, layers)
+        return {"returns": torch.stack([found.ranges, found.intensities]).mul_(found.returned)}
+
+    def _layers(self, viewpoint: Viewpoint, state: SceneState | None = None) -> tuple[list[LidarLayer], Viewpoint]:
+        splats, viewpoint = self._edits.graph.layer(viewpoint, state)
         if not (around := self.surroundings):
             return [splats], viewpoint
         still = {id(track) for track in self.scene.recording.parked}

@@ -70,8 +70,7 @@ def test_a_decoder_is_given_features_and_directions(channels, tabled, dtype, dev
 
 def test_colours_go_to_the_nearest_level(device):
     levels = torch.arange(3 * 11 * 9).remainder(256).view(11, 9, 3)
-    found = torch.empty(levels.shape, dtype=torch.uint8, device=device)
-    quantise(((levels + 0.98 * (torch.rand(levels.shape) - 0.5)) / 255).to(device), found)
+    found = quantise(((levels + 0.98 * (torch.rand(levels.shape) - 0.5)) / 255).to(device))
     assert found.tolist() == levels.tolist()
 
 

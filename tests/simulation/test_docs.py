@@ -11,10 +11,10 @@ from splatad_ns.training.presets import preset
 from splatad_ns.training.training import seed_scene
 
 
-def example(page, language):
-    """A page's first listing in that language."""
+def example(page, language, index=0):
+    """One of a page's listings in that language."""
     text = (Path(__file__).parents[2] / "docs" / page).read_text("utf8")
-    return re.search(rf"```{language}\n(.*?)```", text, re.S)[1]
+    return re.findall(rf"```{language}\n(.*?)```", text, re.S)[index]
 
 
 def test_the_examples_run_on_the_built_in_drive(tmp_path, monkeypatch):
@@ -24,6 +24,8 @@ def test_the_examples_run_on_the_built_in_drive(tmp_path, monkeypatch):
     save_scene(seed_scene(log, log.span, preset("small").scene, config), Path("RUN"))
     exec(example("simulator.md", "python"), names := {})
     assert names["photo"].rgb.shape == (480, 640, 3) and len(names["sweep"].ranges) == 64 * 1800
+    exec(example("simulator.md", "python", 1), names)
+    assert names["depths"]["side"].depth.shape == (480, 640) and names["points"].shape == (8 * 90, 3)
 
     exec(example("labels.md", "python"), names := {})
     assert (names["labels"].instances == names["number"]).any()

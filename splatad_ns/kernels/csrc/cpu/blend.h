@@ -22,36 +22,45 @@ struct Packet {
         std::fill_n(blended, kChannels, Lanes(0.f));
     }
 
-    // Each step is a loop of its own. A short one keeps to the registers, and the processor overlaps its rounds.
+    // Each step is a loop of its own. A short one keeps to the registers, and the processor overlaps its rounds. Only
+    // a few channels can be added on the way.
     template <bool kScored, class Sensor>
     SPLAT_FN void meet(const Page<Sensor, kChannels>& page) {
-        int met[page.kLength], count = 0;
-        float opacities[page.kLength];
-        Lanes values[page.kLength];  // powers, then alphas, then weights
+        constexpr int kOnTheWay = kChannels <= kFewChannels ? kChannels : 0;
+        const Listed<kChannels>* met[page.kLength];
+        Lanes weights[page.kLength];  // at first powers, then alphas
         const Ray<Lanes> ray = walk.ray;
-        for_each_bit(page.reaching(box, page.length), [&](int k) SPLAT_LAMBDA {
-            const Splat<float> s = page.splat(k);
-            values[count] = power_at<Sensor>(s, ray), opacities[count] = s.opacity;
-            met[count++] = k;
+        int count = 0;
+        for_each_bit(page.reaching(box), [&](int k) SPLAT_LAMBDA {
+            const Listed<kChannels>& next = *(met[count] = page.listed + k);
+            weights[count++] = log2_falloff<Sensor>(next.splat, next.falloff, ray);
         });
-        for (int i = 0; i < count; ++i) values[i] = alpha_of(opacities[i], values[i]);
+        for (int i = 0; i < count; ++i) weights[i] = alpha_of(met[i]->splat.opacity, weights[i]);
 
         Walk<Lanes> going{ray, walk.clear_range, walk.measured, walk.stop, walk.sums};
-        for (int i = 0; i < count; ++i)
-            values[i] = blend<Sensor>(page.splat(met[i]), float(page.start + met[i]), values[i], kScored, going);
+        Lanes few[kOnTheWay + 1];
+        SPLAT_UNROLL
+        for (int c = 0; c < kOnTheWay; ++c) few[c].v = blended[c].v;
+        for (int i = 0; i < count; ++i) {
+            const Lanes weight = weights[i] = blend<Sensor>(met[i]->splat, met[i]->place, weights[i], kScored, going);
+            SPLAT_UNROLL
+            for (int c = 0; c < kOnTheWay; ++c) few[c] = few[c] + weight * met[i]->features[c];
+        }
         walk.stop = going.stop;
         SPLAT_UNROLL
         for (int i = 0; i < kFields<Sums>; ++i) fields(walk.sums)[i].v = fields(going.sums)[i].v;
+        SPLAT_UNROLL
+        for (int c = 0; c < kOnTheWay; ++c) blended[c].v = few[c].v;
 
         constexpr int kAtOnce = kLanes < 16 && kChannels > 8 ? kChannels / 2 : kChannels;
         SPLAT_UNROLL
-        for (int first = 0; first < kChannels; first += kAtOnce) {
+        for (int first = kOnTheWay; first < kChannels; first += kAtOnce) {
             Lanes sums[kAtOnce];
             SPLAT_UNROLL
             for (int c = 0; c < kAtOnce; ++c) sums[c].v = blended[first + c].v;
             for (int i = 0; i < count; ++i) {
                 SPLAT_UNROLL
-                for (int c = 0; c < kAtOnce; ++c) sums[c] = sums[c] + values[i] * page.features[met[i]][first + c];
+                for (int c = 0; c < kAtOnce; ++c) sums[c] = sums[c] + weights[i] * met[i]->features[first + c];
             }
             SPLAT_UNROLL
             for (int c = 0; c < kAtOnce; ++c) blended[first + c].v = sums[c].v;
@@ -90,11 +99,18 @@ void blend_tile(const Sensor& sensor, const BlendArgs& args, int tile) {
 }
 
 template <class Sensor, int kChannels>
-void blend_forward(const BlendArgs& args, int threads) {
+void blend_tiles(const BlendArgs& args, int threads) {
     const Sensor sensor(args.view);
 #pragma omp parallel for num_threads(threads) schedule(dynamic, 4)
     for (int tile = 0; tile < args.view.rows * args.view.columns; ++tile)
         blend_tile<Sensor, kChannels>(sensor, args, tile);
+}
+
+template <class Sensor>
+void blend_forward(const BlendArgs& args, int threads) {
+    if constexpr (std::is_same_v<Sensor, Camera>)
+        if (!has_rolling_shutter(args.view)) return blend_forward<LeanCamera<false>>(args, threads);
+    (args.channels <= kFewChannels ? blend_tiles<Sensor, kFewChannels> : blend_tiles<Sensor, kMaxChannels>)(args, threads);
 }
 
 }  // namespace splatad

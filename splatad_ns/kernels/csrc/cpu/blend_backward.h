@@ -41,44 +41,62 @@ struct Owner {
     int splat, gaussian;
 };
 
-// `reached` has each packet's bit for each splat of the page.
-template <class Sensor, int kChannels>
-SPLAT_FN void find_share(const Page<Sensor, kChannels>& page, int k, PacketBack<kChannels>* packets, int count,
-                         const uint64_t* reached, Share<Sensor, kChannels>& share) {
-    const Splat<float> s = page.splat(k);
+// For each splat of a page, a bit for each packet that it reaches.
+template <int kLength>
+struct Reached {
+    static constexpr int kWords = (kMaxPackets + 31) / 32;
+    Mask words[kWords][kLength / kLanes] = {};
+
+    SPLAT_FN void add(int packet, int vector, Mask touched) { words[packet / 32][vector] |= touched & int(1u << packet % 32); }
+    SPLAT_FN uint32_t word(int index, int k) const { return words[index][k / kLanes][k % kLanes]; }
+};
+
+// Returns whether the splat meets any packet.
+template <class Sensor, int kChannels, int kLength>
+SPLAT_FN bool find_share(const Listed<kChannels>& listed, const Reached<kLength>& reached, int k,
+                         PacketBack<kChannels>* packets, Share<Sensor, kChannels>& share) {
+    const Splat<float>& s = listed.splat;
     Splat<Lanes> v_splat = broadcast(Splat<float>{});
-    Lanes weights[kMaxPackets];  // at first, the alphas
+    Lanes weights[kMaxPackets];  // at first powers, then alphas
     PacketBack<kChannels>* met[kMaxPackets];
     int meetings = 0;
-    for (int first = 0; first < count; first += 64) {
-        uint64_t todo = 0;
-        for (int i = first; i < std::min(count, first + 64); ++i) todo |= (reached[i] >> k & 1) << (i - first);
-        for_each_bit(todo, [&](int i) SPLAT_LAMBDA {
-            weights[meetings] = alpha_at<Sensor>(s, packets[first + i].back.walk.ray);
-            met[meetings++] = packets + first + i;
+    for (int word = 0; word < reached.kWords; ++word) {
+        for_each_bit(reached.word(word, k), [&](int i) SPLAT_LAMBDA {
+            const PacketBack<kChannels>& packet = *(met[meetings] = packets + 32 * word + i);
+            weights[meetings++] = log2_falloff<Sensor>(s, listed.falloff, packet.back.walk.ray);
         });
     }
-    for (int i = 0; i < meetings; ++i) {
-        Lanes halves[2] = {0.f, 0.f};  // two chains hide each other's latency
-        SPLAT_UNROLL
-        for (int c = 0; c < kChannels; ++c) halves[c % 2] = halves[c % 2] + met[i]->v_blended[c] * page.features[k][c];
-        weights[i] =
-            blend_vjp<Sensor>(s, float(page.start + k), weights[i], halves[0] + halves[1], met[i]->back, v_splat);
-    }
-    // In a loop of its own, since the registers do not hold both sets of sums.
+    if (!meetings) return false;
+    for (int i = 0; i < meetings; ++i) weights[i] = alpha_of(s.opacity, weights[i]);
+
+    // The registers hold the sums of only a few channels beside the moments. More get a loop of their own.
+    constexpr bool kOnTheWay = kChannels <= kFewChannels;
+    Moments<Lanes> moments = broadcast(Moments<float>{});
     Lanes v_features[kChannels];
     SPLAT_UNROLL
     for (int c = 0; c < kChannels; ++c) v_features[c] = 0.f;
-    for (int i = 0; i < meetings; ++i) {
+    const auto add_features = [&](int i) SPLAT_LAMBDA {
         SPLAT_UNROLL
         for (int c = 0; c < kChannels; ++c) v_features[c] = v_features[c] + weights[i] * met[i]->v_blended[c];
+    };
+    for (int i = 0; i < meetings; ++i) {
+        Lanes halves[2] = {met[i]->v_blended[0] * listed.features[0], met[i]->v_blended[1] * listed.features[1]};
+        SPLAT_UNROLL  // two chains hide each other's latency
+        for (int c = 2; c < kChannels; ++c) halves[c % 2] = halves[c % 2] + met[i]->v_blended[c] * listed.features[c];
+        const Passed<Lanes> passed = step_back<Sensor>(s, listed.place, weights[i], halves[0] + halves[1], met[i]->back);
+        add_moments<Sensor>(s, met[i]->back.walk.ray, passed, moments, v_splat);
+        weights[i] = passed.weight;
+        if (kOnTheWay) add_features(i);
     }
+    from_moments<Sensor>(s, moments, v_splat);
+    for (int i = 0; i < meetings && !kOnTheWay; ++i) add_features(i);
     const auto vector = [&](int i) SPLAT_LAMBDA {
         return i < Sensor::kGradients ? fields(v_splat)[i] : i < share.kUsed ? v_features[i - Sensor::kGradients] : 0.f;
     };
     SPLAT_UNROLL
     for (int i = 0; i < share.kUsed; i += kLanes)
         store_first(reinterpret_cast<float*>(&share) + i, lane_sums(vector, i));
+    return true;
 }
 
 // Fills `shares` and their `owners`, and returns how many there are.
@@ -95,13 +113,14 @@ int blend_tile_backward(const Sensor& sensor, const BlendArgs& args, int tile, S
     }
     for (int pages = (last_stop + page.kLength - 1) / page.kLength; pages > 0; --pages) {
         page.turn_to((pages - 1) * page.kLength);
-        uint64_t reached[kMaxPackets], todo = 0;
-        for (int i = 0; i < count; ++i) todo |= reached[i] = page.reaching(packets[i].box, packets[i].stop);
+        Reached<page.kLength> reached;
+        for (int i = 0; i < count; ++i)
+            page.test(packets[i].box, std::min(page.count, packets[i].stop - page.start),
+                      [&](int vector, Mask touched) SPLAT_LAMBDA { reached.add(i, vector, touched); });
         for (int k = page.count - 1; k >= 0; --k) {
             page.look_ahead(k, -1);
-            if (!(todo >> k & 1)) continue;
-            find_share(page, k, packets, count, reached, shares[found]);
-            owners[found++] = {page.member(k), page.gaussian(k)};
+            if (find_share(page.listed[k], reached, k, packets, shares[found]))
+                owners[found++] = {page.member(k), page.gaussian(k)};
         }
     }
     return found;
@@ -143,7 +162,7 @@ void add_own_shares(const BlendArgs& args, const Share<Sensor, kChannels>* share
 // Tiles write their shares apart, a wave of tiles at a time; then each thread adds up those of its own Gaussians,
 // in tile order. That needs no atomics, and gives the same sums whatever the number of threads.
 template <class Sensor, int kChannels>
-void blend_backward(const BlendArgs& args, int threads) {
+void blend_tiles_backward(const BlendArgs& args, int threads) {
     const Sensor sensor(args.view);
     const int tiles = args.view.rows * args.view.columns;
     const int* offsets = args.offsets;
@@ -167,6 +186,26 @@ void blend_backward(const BlendArgs& args, int threads) {
         }
 #pragma omp barrier
     }
+}
+
+inline bool has_depth_gradient(const BlendArgs& args) {
+    for (long long pixel = 0; pixel < (long long)args.view.width * args.view.height; ++pixel) {
+        const Sums<float> v_sums = load<Sums>(args.v_sums, pixel);
+        if (v_sums.expected != 0.f || v_sums.median != 0.f) return true;
+    }
+    return false;
+}
+
+template <class Sensor>
+void blend_backward(const BlendArgs& args, int threads) {
+    if constexpr (std::is_same_v<Sensor, Camera>) {
+        if (!has_depth_gradient(args)) {
+            if (has_rolling_shutter(args.view)) return blend_backward<LeanCamera<true>>(args, threads);
+            return blend_backward<LeanCamera<false>>(args, threads);
+        }
+    }
+    if (args.channels <= kFewChannels) blend_tiles_backward<Sensor, kFewChannels>(args, threads);
+    else blend_tiles_backward<Sensor, kMaxChannels>(args, threads);
 }
 
 }  // namespace splatad

@@ -88,10 +88,18 @@ SPLAT_FN Lanes round(Lanes x) { return (x + kRounder) - kRounder; }
 // 2ⁿ · 2ᶠ, with a polynomial for |f| ≤ ½ that is good to 2e-7.
 SPLAT_FN Lanes exp(Lanes x) {
     using Bits = uint32_t __attribute__((vector_size(4 * kLanes)));
-    const Lanes power = clamp(x * 1.44269504f, -100.f, 100.f);
+    const Lanes power = clamp(x * kLog2E, -100.f, 100.f);
     const Lanes shifted = power + kRounder, f = power - (shifted - kRounder), f2 = f * f;
     const Lanes fraction =
         (1.f + 0.69314697f * f) + f2 * ((0.24022242f + 0.05550733f * f) + f2 * (0.00967151f + 0.00132647f * f));
+    return Floats(Bits(fraction.v) + (Bits(shifted.v) << 23));
+}
+
+// The same in fewer steps, good to 3e-6. Above 127 the result means nothing.
+SPLAT_FN Lanes exp2_of_negative(Lanes x) {
+    using Bits = uint32_t __attribute__((vector_size(4 * kLanes)));
+    const Lanes power = max(x, -60.f), shifted = power + kRounder, f = power - (shifted - kRounder);
+    const Lanes fraction = 1.f + f * (0.69312419f + f * (0.24024099f + f * (0.05590643f + f * 0.00958285f)));
     return Floats(Bits(fraction.v) + (Bits(shifted.v) << 23));
 }
 

@@ -64,20 +64,11 @@ void define_projection(nb::module_ module) {
 }
 
 template <class Sensor>
-void define_blend_backward(nb::module_ module) {
-    define(module, "blend_backward", +[](const BlendArgs& args, int threads) {
-        (args.channels <= 4 ? blend_backward<Sensor, 4> : blend_backward<Sensor, kMaxChannels>)(args, threads);
-    });
-}
-
-template <class Sensor>
 void define_sensor(nb::module_ module) {
     define_projection<Sensor>(module);
     define(module, "bin", bin<Sensor>);
-    define(module, "blend_forward", +[](const BlendArgs& args, int threads) {
-        (args.channels <= 4 ? blend_forward<Sensor, 4> : blend_forward<Sensor, kMaxChannels>)(args, threads);
-    });
-    define_blend_backward<Sensor>(module);
+    define(module, "blend_forward", blend_forward<Sensor>);
+    define(module, "blend_backward", blend_backward<Sensor>);
 }
 
 }  // namespace
@@ -88,7 +79,8 @@ SPLATAD_MODULE(SPLATAD_NAME, module) {
     define_sensor<Camera>(module.def_submodule("Camera"));
     define_sensor<Lidar>(module.def_submodule("Lidar"));
     define_projection<LensCamera>(module.def_submodule("LensCamera"));
-    define_blend_backward<AbsgradCamera>(module.def_submodule("AbsgradCamera"));
+    nb::module_ absgrad = module.def_submodule("AbsgradCamera");
+    define(absgrad, "blend_backward", blend_backward<AbsgradCamera>);
     define(module, "layer_forward", layer_forward);
     define(module, "layer_backward", layer_backward);
     define(module, "motion_forward", motion_forward);

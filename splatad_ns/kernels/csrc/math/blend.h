@@ -60,16 +60,34 @@ SPLAT_FN T power_at(const Splat<float>& s, const Ray<T>& ray) {
     return Sensor::kLidar ? select(abs(delta.x) < kPi, power, T(-1.f)) : power;
 }
 
-// α = min(0.999, opacity exp(−power)), or 0 below 1/255 and for a negative power.
+// The same form, scaled so that exp(−½ Δᵀ conic Δ) is 2 to its power.
+template <class T>
+struct Falloff {
+    T xx, xy, yy;
+};
+
+SPLAT_FN Falloff<float> falloff_of(const Sym2<float>& conic) {
+    return {-0.5f * kLog2E * conic.xx, -kLog2E * conic.xy, -0.5f * kLog2E * conic.yy};
+}
+
+// That power of 2. It is positive just where `power_at` is negative.
+template <class Sensor, class T>
+SPLAT_FN T log2_falloff(const Splat<float>& s, const Falloff<float>& falloff, const Ray<T>& ray) {
+    const Vec2<T> delta = offset<Sensor::kLidar, Sensor::kMoves>(s, ray);
+    const T power = delta.x * (falloff.xx * delta.x + falloff.xy * delta.y) + falloff.yy * delta.y * delta.y;
+    return Sensor::kLidar ? select(abs(delta.x) < kPi, power, T(1.f)) : power;
+}
+
+// α = min(0.999, opacity · 2^power), or 0 below 1/255 and for a positive power.
 template <class T>
 SPLAT_FN T alpha_of(float opacity, const T& power) {
-    const T alpha = min(opacity * exp(-power), kMaxAlpha);
-    return select((power >= 0.f) & (alpha >= kMinAlpha), alpha, T(0.f));
+    const T alpha = opacity * exp2_of_negative(power);
+    return select((power <= 0.f) & (alpha >= kMinAlpha), min(alpha, kMaxAlpha), T(0.f));
 }
 
 template <class Sensor, class T>
 SPLAT_FN T alpha_at(const Splat<float>& s, const Ray<T>& ray) {
-    return alpha_of(s.opacity, power_at<Sensor>(s, ray));
+    return alpha_of(s.opacity, log2_falloff<Sensor>(s, falloff_of(s.conic), ray));
 }
 
 // The median is the range of the splat that takes the transmittance to a half.
@@ -108,17 +126,24 @@ SPLAT_FN T blend(const Splat<float>& s, float place, T alpha, bool scored, Walk<
     return weight;
 }
 
-// Adds to v_s and returns the weight. `v_weight` is the splat's features times the gradient of the blended ones.
+// What one splat on one ray passes back: its weight, and the gradients of its power and its range.
+template <class T>
+struct Passed {
+    Vec2<T> delta;
+    T weight, v_power, v_range;
+};
+
+// Takes a ray back past a splat. `v_weight` is the splat's features times the gradient of the blended ones.
 // ∂L/∂α = T ∂L/∂w − behind / (1 − α)
 template <class Sensor, class T>
-SPLAT_FN T blend_vjp(const Splat<float>& s, float place, T alpha, T v_weight, WalkBack<T>& back, Splat<T>& v_s) {
+SPLAT_FN Passed<T> step_back(const Splat<float>& s, float place, T alpha, T v_weight, WalkBack<T>& back) {
     Walk<T>& walk = back.walk;
-    const Vec2<T> delta = offset<Sensor::kLidar>(s, walk.ray);
+    const Vec2<T> delta = offset<Sensor::kLidar, Sensor::kMoves>(s, walk.ray);
     alpha = select(walk.stop > place, alpha, T(0.f));
     const T undo = 1.f / (1.f - alpha), after = walk.sums.transmittance, before = after * undo, weight = alpha * before;
     const T range = Sensor::range(s, walk.ray, delta);
     T v_range = back.v_sums.expected;
-    v_weight = v_weight + v_range * range;
+    if constexpr (Sensor::kRangeGradient) v_weight = v_weight + v_range * range;
     if constexpr (Sensor::kLidar) {
         const T close = closeness(range, walk.measured), v_close = back.v_sums.agreement * close;
         v_weight = v_weight + v_close;
@@ -129,24 +154,59 @@ SPLAT_FN T blend_vjp(const Splat<float>& s, float place, T alpha, T v_weight, Wa
         v_alpha = v_alpha + select(walk.clear_range > s.depth, back.v_sums.line_of_sight, T(0.f));
     walk.sums.transmittance = before;
     back.behind = back.behind + weight * v_weight;
-
-    const T v_power = select(alpha < kMaxAlpha, -alpha * v_alpha, T(0.f));
-    const T v_x = v_power * delta.x, v_y = v_power * delta.y;
-    v_s.opacity = v_s.opacity - v_power * (1.f / s.opacity);
-    v_s.conic = {v_s.conic.xx + 0.5f * v_x * delta.x, v_s.conic.xy + v_x * delta.y,
-                 v_s.conic.yy + 0.5f * v_y * delta.y};
-    Vec2<T> v_delta{s.conic.xx * v_x + s.conic.xy * v_y, s.conic.xy * v_x + s.conic.yy * v_y};
     v_range = weight * v_range + select(is_median(before, after), back.v_sums.median, T(0.f));
-    Sensor::range_vjp(s, walk.ray, delta, v_range, v_s, v_delta);
+    return {delta, weight, select(alpha < kMaxAlpha, -alpha * v_alpha, T(0.f)), v_range};
+}
 
-    v_s.centre = {v_s.centre.x - v_delta.x, v_s.centre.y - v_delta.y};
-    v_s.velocity = {v_s.velocity.x - v_delta.x * walk.ray.time, v_s.velocity.y - v_delta.y * walk.ray.time};
-    if constexpr (Sensor::kLidar) v_s.y_per_height = v_s.y_per_height - v_delta.y * walk.ray.height;
+// A splat's gradient is linear in these sums over its rays, so a CPU forms it only once for all of a tile's.
+template <class T>
+struct Moments {
+    T power;                            // Σ v_power
+    Vec2<T> first, by_time, by_height;  // Σ v_power Δ, and that times the ray's time and its height
+    Sym2<T> second;                     // Σ v_power Δ Δᵀ
+};
+
+// Adds to the moments, and to the fields of v_s that they do not give.
+template <class Sensor, class T>
+SPLAT_FN void add_moments(const Splat<float>& s, const Ray<T>& ray, const Passed<T>& passed, Moments<T>& m,
+                          Splat<T>& v_s) {
+    const Vec2<T> delta = passed.delta, v{passed.v_power * delta.x, passed.v_power * delta.y};
+    m.power = m.power + passed.v_power;
+    m.first = {m.first.x + v.x, m.first.y + v.y};
+    m.second = {m.second.xx + v.x * delta.x, m.second.xy + v.x * delta.y, m.second.yy + v.y * delta.y};
+    if constexpr (Sensor::kMoves) m.by_time = {m.by_time.x + v.x * ray.time, m.by_time.y + v.y * ray.time};
+    if constexpr (Sensor::kLidar) m.by_height = {m.by_height.x + v.x * ray.height, m.by_height.y + v.y * ray.height};
+    if constexpr (Sensor::kRangeGradient) Sensor::range_vjp(ray, delta, passed.v_range, v_s);
     if constexpr (Sensor::kAbsgrad) {
-        v_s.cutoff = v_s.cutoff + abs(v_delta.x);
-        v_s.range = v_s.range + abs(v_delta.y);
+        v_s.cutoff = v_s.cutoff + abs(s.conic.xx * v.x + s.conic.xy * v.y);
+        v_s.range = v_s.range + abs(s.conic.xy * v.x + s.conic.yy * v.y);
     }
-    return weight;
+}
+
+// Fills in the rest of v_s. The gradient of Δ is v_power conic Δ, plus v_range times a lidar's slope.
+template <class Sensor, class T>
+SPLAT_FN void from_moments(const Splat<float>& s, const Moments<T>& m, Splat<T>& v_s) {
+    const auto against_delta = [&](const Vec2<T>& sum, const T& v_range) {
+        Vec2<T> v{-s.conic.xx * sum.x - s.conic.xy * sum.y, -s.conic.xy * sum.x - s.conic.yy * sum.y};
+        if constexpr (Sensor::kLidar) v = {v.x - s.range_slope.x * v_range, v.y - s.range_slope.y * v_range};
+        return v;
+    };
+    v_s.opacity = m.power * (-1.f / s.opacity);
+    v_s.conic = {0.5f * m.second.xx, m.second.xy, 0.5f * m.second.yy};
+    v_s.centre = against_delta(m.first, v_s.range);
+    if constexpr (Sensor::kMoves) v_s.velocity = against_delta(m.by_time, v_s.range_rate);
+    if constexpr (Sensor::kLidar) v_s.y_per_height = against_delta(m.by_height, v_s.range_per_height).y;
+}
+
+// All of that for one ray. Fills in v_s, which starts at zero, and returns the weight.
+template <class Sensor>
+SPLAT_FN float blend_vjp(const Splat<float>& s, float place, float alpha, float v_weight, WalkBack<float>& back,
+                         Splat<float>& v_s) {
+    const Passed<float> passed = step_back<Sensor>(s, place, alpha, v_weight, back);
+    Moments<float> moments{};
+    add_moments<Sensor>(s, back.walk.ray, passed, moments, v_s);
+    from_moments<Sensor>(s, moments, v_s);
+    return passed.weight;
 }
 
 }  // namespace splatad

@@ -13,6 +13,8 @@ struct Camera {
     static constexpr int kFloats = 12;     // the fields of a Splat that are stored, in whole float4s
     static constexpr int kGradients = 9;   // and those that have a gradient
     static constexpr bool kAbsgrad = false;
+    static constexpr bool kMoves = true;          // whether its rays have times
+    static constexpr bool kRangeGradient = true;  // whether the blended depths have one
     static constexpr int kTileSide = 16;
 
     const View& view;
@@ -100,8 +102,7 @@ struct Camera {
     }
 
     template <class T>
-    static SPLAT_FN void range_vjp(const Splat<float>&, const Ray<T>&, const Vec2<T>&, const T& v_range, Splat<T>& v_s,
-                                   Vec2<T>& /*v_delta*/) {
+    static SPLAT_FN void range_vjp(const Ray<T>&, const Vec2<T>&, const T& v_range, Splat<T>& v_s) {
         v_s.depth = v_s.depth + v_range;
     }
 

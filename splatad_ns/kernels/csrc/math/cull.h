@@ -29,7 +29,8 @@ SPLAT_FN bool misses_chunk(const Sensor& sensor, const CullArgs& args, long long
 }
 
 // Whether a Gaussian is drawn on each turn. Each test is dearer than the one before, and runs only if that one
-// leaves something. The first two take the ball around the ellipsoid.
+// leaves something. The first two take the ball around the ellipsoid. A lidar goes without the last, which would
+// cost it more than the few splats that are never drawn.
 template <class Sensor, class T, class Condition>
 SPLAT_FN void find_turns(const Sensor& sensor, const Gaussian<T>& stored, const Body<T>& body, bool raw,
                          Condition (&seen)[Sensor::kTurns]) {
@@ -46,7 +47,7 @@ SPLAT_FN void find_turns(const Sensor& sensor, const Gaussian<T>& stored, const 
         if constexpr (Sensor::kLidar)
             seen[i] = usable & !sensor.misses_turn(Ball<T>{p.position, 0.f, length(p.velocity), sigma, reach}, turn);
         if (any(seen[i])) seen[i] = seen[i] & sensor.may_see(p, sigma, reach, turn);
-        if (any(seen[i])) seen[i] = seen[i] & (project(sensor, p, g.opacity, turn).cutoff >= 0.f);
+        if (!Sensor::kLidar && any(seen[i])) seen[i] = seen[i] & (project(sensor, p, g.opacity, turn).cutoff >= 0.f);
     }
 }
 

@@ -41,6 +41,7 @@ struct Lidar {
     static constexpr int kFloats = 16;
     static constexpr int kGradients = 16;
     static constexpr bool kAbsgrad = false;
+    static constexpr bool kMoves = true, kRangeGradient = true;
 
     const View& view;
     const Box<float> sweep;
@@ -177,14 +178,13 @@ struct Lidar {
                s.range_slope.y * delta.y;
     }
 
+    // All but what passes through Δ.
     template <class T>
-    static SPLAT_FN void range_vjp(const Splat<float>& s, const Ray<T>& ray, const Vec2<T>& delta, const T& v_range,
-                                   Splat<T>& v_s, Vec2<T>& v_delta) {
+    static SPLAT_FN void range_vjp(const Ray<T>& ray, const Vec2<T>& delta, const T& v_range, Splat<T>& v_s) {
         v_s.range = v_s.range + v_range;
         v_s.range_rate = v_s.range_rate + v_range * ray.time;
         v_s.range_per_height = v_s.range_per_height + v_range * ray.height;
         v_s.range_slope = {v_s.range_slope.x + v_range * delta.x, v_s.range_slope.y + v_range * delta.y};
-        v_delta = {v_delta.x + v_range * s.range_slope.x, v_delta.y + v_range * s.range_slope.y};
     }
 
     // The ray in a tile's slot, and its place in the outputs, or -1.

@@ -86,8 +86,10 @@ SPLAT_FN void motion_gradient(const MotionArgs& args, long long item) {
         combine_row<Dual<float>>(args, row, [=](float value, int i) { return Dual<float>(value, float(i == input)); });
     float sum = 0.f;
     SPLAT_UNROLL
-    for (int i = 0; i < kFields<Motion>; ++i)
-        sum += fields(result)[i].slope * args.v_results[row * kFields<Motion> + i];
+    for (int i = 0; i < kFields<Motion>; ++i) {
+        const float v_result = args.v_results[row * kFields<Motion> + i];
+        sum += v_result == 0.f ? 0.f : fields(result)[i].slope * v_result;  // an unused result need not be finite
+    }
     if (input < kFields<Motion>) args.v_motions[row * kFields<Motion> + input] = sum;
     else args.v_operands[row * args.width + input - kFields<Motion>] = sum;
 }

@@ -19,6 +19,7 @@ namespace splatad {
 
 constexpr float kPi = 3.14159265358979f;
 constexpr float kTau = 2.f * kPi;
+constexpr float kLog2E = 1.44269504f;
 constexpr float kHuge = 1e30f;
 
 SPLAT_FN float select(bool condition, float yes, float no) { return condition ? yes : no; }
@@ -28,6 +29,7 @@ SPLAT_FN float max(float a, float b) { return a > b ? a : b; }
 SPLAT_FN float abs(float x) { return ::fabsf(x); }
 SPLAT_FN float sqrt(float x) { return ::sqrtf(x); }
 SPLAT_FN float exp(float x) { return ::expf(x); }
+SPLAT_FN float exp2_of_negative(float x) { return ::exp2f(x); }
 SPLAT_FN float log(float x) { return ::logf(x); }
 SPLAT_FN float round(float x) { return ::rintf(x); }
 SPLAT_FN float atan2(float y, float x) { return ::atan2f(y, x); }

@@ -6,9 +6,10 @@
 namespace splatad {
 
 // Δ = ray − (centre + velocity t + parallax h)
-template <bool kParallax, class S, class T>
+template <bool kParallax, bool kMoves = true, class S, class T>
 SPLAT_FN Vec2<T> offset(const Splat<S>& s, const Ray<T>& ray) {
-    Vec2<T> delta{ray.x - s.centre.x - s.velocity.x * ray.time, ray.y - s.centre.y - s.velocity.y * ray.time};
+    Vec2<T> delta{ray.x - s.centre.x, ray.y - s.centre.y};
+    if constexpr (kMoves) delta = {delta.x - s.velocity.x * ray.time, delta.y - s.velocity.y * ray.time};
     if constexpr (kParallax) delta.y = delta.y - s.y_per_height * ray.height;
     return delta;
 }
