@@ -19,6 +19,7 @@ from splatad_ns.kernels.nvrtc import Program
 SOURCES = Path(__file__).parent / "csrc"
 BLOCK = 256
 """Threads in a CUDA block, and the most rays in a tile."""
+WARP = 32
 HUGE_PAGE = 2**21
 
 _ASSERTIONS = layout_assertions()
@@ -87,9 +88,9 @@ def operator(name: str, fake: Callable[..., Any], mutates: Collection[str] = ())
     return register
 
 
-def cuda_program(file: str, sensor: str | None = None, channels: int | None = None, tile_rays: int = BLOCK) -> Program:
-    """The program of csrc/cuda/`file`.cu. Only blending is compiled for its channels and the size of its tiles."""
-    return _program(SOURCES, file, SENSOR=sensor, CHANNELS=channels, TILE_RAYS=channels and tile_rays)
+def cuda_program(file: str, sensor: str | None = None, channels: int | None = None) -> Program:
+    """The program of csrc/cuda/`file`.cu. Only blending is compiled for its channels."""
+    return _program(SOURCES, file, SENSOR=sensor, CHANNELS=channels)
 
 
 @functools.cache
@@ -102,13 +103,11 @@ def run(
     program: Program, kernel: str, arguments: ctypes.Structure, items: int, device: torch.device, block: int = BLOCK
 ) -> None:
     """Launch a CUDA kernel with a thread for each of `items`, or call its CPU twin of the same name."""
-    defines = dict(program.defines)
     if not uses_cuda(device):
-        run_on_cpu(defines.get("SENSOR"), kernel, arguments)
+        run_on_cpu(dict(program.defines).get("SENSOR"), kernel, arguments)
     elif items:  # the driver refuses an empty grid
-        threads = int(defines.get("TILE_RAYS", block))
-        blocks = -(-items // threads)
-        driver.launch(program, kernel, arguments, grid=(blocks, 1, 1), block=(threads, 1, 1), device=device)
+        blocks = -(-items // block)
+        driver.launch(program, kernel, arguments, grid=(blocks, 1, 1), block=(block, 1, 1), device=device)
 
 
 def run_on_cpu(sensor: str | None, kernel: str, arguments: ctypes.Structure) -> object:

@@ -20,6 +20,11 @@ VIEW_INTEGERS = ("width", "height", "projection", "depth_is_range", "columns", "
 VIEW_LIMITS = ("near_plane", "far_plane", "lowest_sine", "highest_sine")
 VIEW_NUMBERS = (*VIEW_INTEGERS, *VIEW_LIMITS, "seconds_per_x", "seconds_per_y", "blur")
 MOST_NARROW_TILES = 2**15 - 1
+RAY_KERNELS = {"blend_forward": "blend_rays_forward", "blend_backward": "blend_rays_backward"}
+RAY_BLOCK = 128
+"""Threads in a block of those kernels."""
+RAYS_PER_WARP = 16
+"""Of a lidar in CUDA. With more, the warps' work is more even; with fewer, there are more warps to fill a GPU."""
 GAUSSIAN_ARRAYS = ("means", "quats", "scales", "opacities", "bodies", "velocities", "body_ids", "present")
 
 
@@ -170,9 +175,24 @@ def _run_blending(
     splats, features, ids, offsets, lists, clear_ranges, measured = inputs
     values |= {"splats": backend.aligned(splats), "features": backend.aligned(features), "channels": features.shape[1]}
     values |= {"ids": ids, "offsets": offsets, "lists": lists, "clear_ranges": clear_ranges, "measured": measured}
-    arguments, tile_rays = pack("BlendArgs", view=_view(sensor, arrays, numbers), **values), _tile_rays(sensor, arrays)
-    program = backend.cuda_program("blend", "AbsgradCamera" if absgrad else sensor, features.shape[1], tile_rays)
-    backend.run(program, kernel, arguments, (len(offsets) - 1) * tile_rays, splats.device)
+    if sensor == "Lidar" and backend.uses_cuda(splats.device):
+        _blend_rays(RAY_KERNELS[kernel], arrays, numbers, values)
+        return
+    arguments = pack("BlendArgs", view=_view(sensor, arrays, numbers), **values)
+    program = backend.cuda_program("blend", "AbsgradCamera" if absgrad else sensor, features.shape[1])
+    backend.run(program, kernel, arguments, (len(offsets) - 1) * _tile_rays(sensor, arrays), splats.device)
+
+
+def _blend_rays(kernel: str, arrays: list[Tensor], numbers: list[float], values: dict[str, Any]) -> None:
+    """A lidar's blending in CUDA. The backward pass finds the hits again, so that no memory is held for them."""
+    rays, lists = backend.aligned(arrays[0]), values["lists"]
+    tiles, tile_rays, _ = rays.shape
+    hits = lists.new_empty((-(-len(lists) // backend.WARP), tile_rays))
+    arguments = pack("BlendArgs", view=_view("Lidar", [rays, *arrays[1:]], numbers), hits=hits, **values)
+    program = backend.cuda_program("blend_rays", channels=values["channels"])
+    backend.run(program, "find_hits", arguments, len(lists), lists.device)
+    warps = tiles * tile_rays // RAYS_PER_WARP
+    backend.run(program, kernel, arguments, warps * backend.WARP, lists.device, RAY_BLOCK)
 
 
 def _new_outputs(features: Any, rays: int) -> tuple[Tensor, Tensor, Tensor]:

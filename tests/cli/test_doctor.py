@@ -36,11 +36,15 @@ def test_on_a_gpu_it_names_the_driver_and_passes(splatad, gpu):
 
 
 @pytest.mark.parametrize(
-    ("new", "message"),
-    [("1.1f * weight * v_blended[c]", "off by more than 0.002: image's gradient, sweep's"), ("?", "did not run")],
+    ("fault", "message"), [("1.1f * ", "off by more than 0.002: image's gradient, sweep's"), ("? ", "did not run")]
 )
-def test_a_wrong_or_broken_kernel_fails_it(splatad, gpu, new, message):
-    with emulator.mutated("cuda/blend.cu", "weight * v_blended[c]", new), pytest.raises(SystemExit, match=message):
+def test_a_wrong_or_broken_kernel_fails_it(splatad, gpu, fault, message):
+    camera, lidar = "weight * v_blended[c]", "its_weight * v_channel"
+    with (
+        emulator.mutated("cuda/blend.cu", camera, fault + camera),
+        emulator.mutated("cuda/blend_rays.cu", lidar, fault + lidar),
+        pytest.raises(SystemExit, match=message),
+    ):
         splatad("doctor")
 
 

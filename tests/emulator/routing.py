@@ -17,7 +17,7 @@ from emulator import toolchain
 from splatad_ns.kernels import driver, nvrtc
 
 ORDERS = ("forward", "reversed", "shuffled")
-COUNTS = ("atomics", "shuffles", "votes", "barriers", "busiest warp")
+COUNTS = ("atomics", "shuffles", "votes", "barriers", "warps", "rounds", "busiest warp", "most rounds")
 
 _active_orders = ["forward"]
 

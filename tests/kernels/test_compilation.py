@@ -5,7 +5,6 @@ from kernel_resources import kernel_resources
 
 from splatad_ns.kernels import backend
 from splatad_ns.kernels.pipeline import MAX_CHANNELS
-from splatad_ns.kernels.rays import GPU_TILE
 
 pytest.importorskip("cuda.bindings.nvrtc")
 
@@ -13,6 +12,7 @@ KERNELS = {
     "project": {"cull", "project_forward", "project_backward"},
     "bin": {"bin"},
     "blend": {"blend_forward", "blend_backward"},
+    "blend_rays": {"find_hits", "blend_rays_forward", "blend_rays_backward"},
     "ssim": {"ssim_value", "ssim_gradient"},
     "fused_adam": {"adam_step"},
     "motion": {"motion_forward", "motion_backward"},
@@ -20,16 +20,15 @@ KERNELS = {
     "terrain": {"trace_terrain"},
 }
 ARCHITECTURES = (80, 89, 90, 120)
-TILES = (("Camera", backend.BLOCK), ("Lidar", GPU_TILE))
+BLENDS = (("blend", "Camera"), ("blend_rays", None))
 # Every number of channels takes too long on every architecture.
 PROGRAMS = [
     *(((file,), a) for file in ("ssim", "fused_adam", "motion", "decoder", "terrain") for a in ARCHITECTURES),
-    *(((file, sensor), a) for file in ("project", "bin") for sensor, _ in TILES for a in ARCHITECTURES),
+    *(((file, sensor), a) for file in ("project", "bin") for sensor in ("Camera", "Lidar") for a in ARCHITECTURES),
     *((("project", "LensCamera"), a) for a in ARCHITECTURES),
     *((("blend", "AbsgradCamera", n), a) for n in (3, MAX_CHANNELS) for a in ARCHITECTURES),
-    *((("blend", sensor, n, rays), a) for sensor, rays in TILES for n in (3, MAX_CHANNELS) for a in (80, 89, 120)),
-    *((("blend", sensor, n, rays), 90) for sensor, rays in TILES for n in range(1, MAX_CHANNELS + 1)),
-    (("blend", "Lidar", MAX_CHANNELS, backend.BLOCK), 90),  # rays that were tiled on the CPU
+    *(((*blend, n), a) for blend in BLENDS for n in (3, MAX_CHANNELS) for a in (80, 89, 120)),
+    *(((*blend, n), 90) for blend in BLENDS for n in range(1, MAX_CHANNELS + 1)),
 ]
 
 

@@ -15,10 +15,13 @@ from splatad_ns.kernels import backend, driver
 pytestmark = pytest.mark.usefixtures("emulation")
 
 NARROW = {"azimuth": (20, 40), "elevation": (-8, 8)}
-# Lists of several batches, in which some warps finish before others.
+# Lists of several batches, in which some warps finish before others. The dense lidar's rays take several rounds.
 SCENES = {
     "camera": lambda: camera_scene(500, width=19, height=14, sizes=(0.2, 1.0), opacity=(0.01, 0.5)),
     "lidar": lambda: lidar_scene(500, rays=scattered(300, **NARROW), sizes=(0.1, 0.4), opacity=(0.01, 0.5), **NARROW),
+    "dense lidar": lambda: lidar_scene(
+        1300, rays=scattered(40, **NARROW), sizes=(0.1, 0.8), opacity=(0.01, 0.4), channels=16, **NARROW
+    ),
 }
 BARRIERS = [
     (f"cuda/{path.name}", name, occurrence)
@@ -36,6 +39,7 @@ def oracle(sensor):
 CHECKS = {
     "camera": lambda: oracle("camera").errors("cpu"),
     "lidar": lambda: oracle("lidar").errors("cpu"),
+    "dense lidar": lambda: oracle("dense lidar").errors("cpu"),
     "ssim": lambda: passes.ssim_errors("cpu"),
     "fused_adam": lambda: passes.fused_adam_errors("cpu"),
 }

@@ -15,7 +15,7 @@ from splatad_ns.kernels.backend import SOURCES
 
 KERNEL_NAME = re.compile(r"__global__ void (?:__launch_bounds__\(.*?\) )?(\w+)\(")
 TESTS = {
-    "splats": "(reference and (long or around or 257 or pixel)) or each_body or any_bits or absgrad",
+    "splats": "(reference and (long or around or 257 or pixel)) or each_body or each_hit or any_bits or absgrad",
     "others": "test_ssim or test_fused_adam or test_motion or terrain_on_a_gpu",
 }
 FOUND_ERRORS = 86

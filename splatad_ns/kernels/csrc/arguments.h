@@ -95,6 +95,7 @@ struct BlendArgs {
     const float* features;      // [N, channels]
     const int* offsets;         // [tiles + 1]
     const int* lists;           // [pairs] each tile's splats from near to far
+    int* hits;                  // CUDA lidar: [pairs / 32, tile_rays] a bit for each pair whose splat a ray meets
     const float* clear_ranges;  // lidar: [R] how far each ray is known to be free, or null
     const float* measured;      // lidar: [R] the range at which each ray returned, or null
     float* blended;             // [R, channels]

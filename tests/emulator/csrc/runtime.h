@@ -35,9 +35,15 @@ extern void* dynamic_shared;
 // Since the driver last handed them out. Atomics count for each thread, the rest for each warp or block.
 struct Counts {
     long atomics, shuffles, votes, barriers;
+    long warps;
+    long rounds;        // times that a warp executes expf, however few of its lanes do; a blend takes one
     long busiest_warp;  // the most shuffles and votes of one warp
+    long most_rounds;   // of one warp
 };
 extern Counts counts;
+
+// The running thread's calls of expf since it last waited.
+extern long exponentials;
 
 }  // namespace emulator
 

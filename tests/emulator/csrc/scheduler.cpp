@@ -24,6 +24,7 @@ namespace emulator {
 
 void* dynamic_shared;
 Counts counts;
+long exponentials;
 
 namespace {
 
@@ -48,7 +49,8 @@ struct Thread {
 const Launch* launch;
 Thread threads[kMaxThreads];
 unsigned thread_count;
-long warp_operations[kMaxThreads / kLanes];
+long warp_operations[kMaxThreads / kLanes], warp_rounds[kMaxThreads / kLanes];
+long rounds_in_pass;  // a warp executes as many as its busiest lane
 Fiber scheduler;
 std::minstd_rand random_bits;
 
@@ -97,6 +99,8 @@ void resume_next(Fiber& from) {
 long suspend(State state) {
     Thread& thread = **running++;
     thread.state = state;
+    rounds_in_pass = std::max(rounds_in_pass, exponentials);
+    exponentials = 0;
     resume_next(thread.fiber);
     return thread.result;
 }
@@ -156,7 +160,10 @@ void run_warp(Thread* lanes, unsigned lane_count) {
         *end = nullptr;
         arrange(queue, end);
         running = queue;
+        rounds_in_pass = exponentials = 0;
         resume_next(scheduler);
+        counts.rounds += rounds_in_pass;
+        counts.most_rounds = std::max(counts.most_rounds, warp_rounds[(lanes - threads) / kLanes] += rounds_in_pass);
 
         progress = false;
         for (unsigned lane = 0; lane < lane_count; ++lane)
@@ -288,6 +295,8 @@ void run(const Launch& requested) {
     for (unsigned block : blocks) {
         blockIdx = unflatten(block, gridDim);
         std::fill(std::begin(warp_operations), std::end(warp_operations), 0);
+        std::fill(std::begin(warp_rounds), std::end(warp_rounds), 0);
+        counts.warps += (thread_count + kLanes - 1) / kLanes;
         run_block();
     }
 }

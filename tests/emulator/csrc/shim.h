@@ -64,6 +64,12 @@ EMULATOR_ATOMIC(atomicAdd, double, old + value)
 // CUDA has no atomicMax for floats; this stops a call from compiling here and failing under NVRTC.
 float atomicMax(float*, float) = delete;
 
+inline float counted_expf(float x) {
+    ++emulator::exponentials;
+    return expf(x);
+}
+#define expf counted_expf
+
 namespace emulator {
 
 inline unsigned thread_rank() { return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z); }

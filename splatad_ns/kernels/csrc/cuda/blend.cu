@@ -1,4 +1,4 @@
-// Blending, a tile to a block and a ray to a thread. Compiled with SENSOR, CHANNELS and TILE_RAYS defined.
+// A camera's blending, a tile to a block and a ray to a thread. Compiled with SENSOR and CHANNELS defined.
 // The block brings its list into shared memory in batches. Each warp then tests 32 splats at once against the
 // bounds of its own rays, and blends only those that reach it.
 #include "../math/blend.h"
@@ -9,9 +9,9 @@ namespace splatad {
 
 using Sensor = SENSOR;
 constexpr int kChannels = CHANNELS;
-constexpr int kThreads = TILE_RAYS;
-constexpr int kBatch = kThreads < 128 ? kThreads : 128;
-static_assert(kThreads % kWarp == 0 && kThreads % kBatch == 0 && kChannels <= kMaxChannels);
+constexpr int kThreads = kMaxTileRays;
+constexpr int kBatch = kThreads / 2;
+static_assert(!Sensor::kLidar && kThreads == kBlock && kChannels <= kMaxChannels);
 
 // Rows of an odd number of float4s, so that neighbouring lanes reach different banks.
 template <int kCount>
@@ -36,7 +36,7 @@ struct Batch {
     Row<kChannels> features[kBatch];
     int splat_ids[kBatch], gaussian_ids[kBatch];
 
-    // In a large block, one half fetches splats and the other their features.
+    // One half of the block fetches splats and the other their features.
     SPLAT_FN void fetch(const BlendArgs& args, const Entry& entry) {
         const int k = threadIdx.x % kBatch;
         if (entry.splat >= 0 && threadIdx.x < kBatch) {
@@ -54,7 +54,7 @@ struct Batch {
     // A bit for each of the 32 splats from `first` on that reaches the box.
     SPLAT_FN unsigned reaching(const Box<float>& box, int first, int count) const {
         const int k = first + threadIdx.x % kWarp;
-        return __ballot_sync(kWholeWarp, k < count && touches<Sensor::kLidar>(splat(k), box));
+        return __ballot_sync(kWholeWarp, k < count && touches<false>(splat(k), box));
     }
 };
 
@@ -67,8 +67,6 @@ SPLAT_FN Box<float> warp_box(const Ray<float>& ray) {
     }
     return box_between(low, high);
 }
-
-SPLAT_FN int at_most(int value, int limit) { return value < limit ? value : limit; }
 
 extern "C" __global__ void __launch_bounds__(kThreads) blend_forward(const BlendArgs args) {
     __shared__ Batch batch;
@@ -122,7 +120,7 @@ SPLAT_FN void add_gradients(const BlendArgs& args, const Batch& batch, int k, co
 }
 
 // The most that fit a multiprocessor without spills. Left to itself, the compiler spills to fit more.
-constexpr int kResidentBlocks = ((Sensor::kLidar ? 768 : 1024) - (__CUDA_ARCH__ < 900 ? 256 : 0)) / kThreads;
+constexpr int kResidentBlocks = __CUDA_ARCH__ < 900 ? 3 : 4;
 
 extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks) blend_backward(const BlendArgs args) {
     __shared__ Batch batch;

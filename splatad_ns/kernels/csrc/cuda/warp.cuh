@@ -9,6 +9,9 @@ constexpr int kWarp = 32;
 constexpr int kBlock = 256;
 constexpr unsigned kWholeWarp = 0xffffffffu;
 
+SPLAT_FN int lane_id() { return threadIdx.x % kWarp; }
+SPLAT_FN int at_most(int value, int limit) { return value < limit ? value : limit; }
+
 SPLAT_FN float warp_max(float value) {
     SPLAT_UNROLL
     for (int bit = kWarp / 2; bit > 0; bit /= 2) value = max(value, __shfl_xor_sync(kWholeWarp, value, bit));
@@ -33,6 +36,50 @@ SPLAT_FN float warp_sums(const float (&values)[kCount]) {
             kept[i] = (upper ? high : low) + __shfl_xor_sync(kWholeWarp, upper ? low : high, kBit);
         }
         return warp_sums<kCount / 2, kBit / 2>(kept);
+    }
+}
+
+struct Add {
+    template <class T>
+    SPLAT_FN T operator()(T a, T b) const { return a + b; }
+};
+
+struct Multiply {
+    SPLAT_FN float operator()(float a, float b) const { return a * b; }
+};
+
+// Combines the values of the lanes up to and including this one.
+template <class T, class Combine>
+SPLAT_FN T inclusive_scan(T value, Combine combine) {
+    SPLAT_UNROLL
+    for (int step = 1; step < kWarp; step *= 2) {
+        const T earlier = __shfl_up_sync(kWholeWarp, value, step);
+        if (lane_id() >= step) value = combine(earlier, value);
+    }
+    return value;
+}
+
+// Combines the values of the lanes before this one. Lane 0 gets `identity`.
+template <class T, class Combine>
+SPLAT_FN T exclusive_scan(T value, Combine combine, T identity) {
+    const T earlier = __shfl_up_sync(kWholeWarp, inclusive_scan(value, combine), 1);
+    return lane_id() > 0 ? earlier : identity;
+}
+
+// Within each group of kCount lanes, a power of two, lane i's values[k] changes places with lane k's values[i].
+template <int kCount, int kBit = kCount / 2>
+SPLAT_FN void transpose_lanes(float (&values)[kCount]) {
+    if constexpr (kBit > 0) {
+        const bool upper = threadIdx.x & kBit;
+        SPLAT_UNROLL
+        for (int i = 0; i < kCount; ++i) {
+            if (i & kBit) continue;
+            const float low = values[i], high = values[i | kBit];
+            const float theirs = __shfl_xor_sync(kWholeWarp, upper ? low : high, kBit);
+            values[i] = upper ? theirs : low;
+            values[i | kBit] = upper ? high : theirs;
+        }
+        transpose_lanes<kCount, kBit / 2>(values);
     }
 }
 
