@@ -22,7 +22,7 @@ PROGRAMS = (
     *((stage, sensor) for stage in ("project", "bin") for sensor in ("Camera", "Lidar")),
     ("blend", "Camera", 3),
     ("blend", "Camera", 16),
-    ("blend_rays", None, 16),
+    ("blend_rays", "Lidar", 16),
     ("ssim",),
     ("fused_adam",),
     ("motion",),
@@ -35,7 +35,7 @@ def resources(architecture: int) -> Table:
     for program in PROGRAMS:
         for kernel, used in kernel_resources(backend.cuda_program(*program), architecture).items():  # type: ignore[arg-type]
             figures = (used.registers, used.spill_bytes, used.shared_bytes)
-            table.add_row(" ".join(str(part) for part in program[1:] if part), kernel, *map(str, figures))
+            table.add_row(" ".join(map(str, program[1:])), kernel, *map(str, figures))
     return table
 
 

@@ -189,7 +189,7 @@ def _blend_rays(kernel: str, arrays: list[Tensor], numbers: list[float], values:
     tiles, tile_rays, _ = rays.shape
     hits = lists.new_empty((-(-len(lists) // backend.WARP), tile_rays))
     arguments = pack("BlendArgs", view=_view("Lidar", [rays, *arrays[1:]], numbers), hits=hits, **values)
-    program = backend.cuda_program("blend_rays", channels=values["channels"])
+    program = backend.cuda_program("blend_rays", "Lidar", values["channels"])
     backend.run(program, "find_hits", arguments, len(lists), lists.device)
     warps = tiles * tile_rays // RAYS_PER_WARP
     backend.run(program, kernel, arguments, warps * backend.WARP, lists.device, RAY_BLOCK)

@@ -20,7 +20,7 @@ KERNELS = {
     "terrain": {"trace_terrain"},
 }
 ARCHITECTURES = (80, 89, 90, 120)
-BLENDS = (("blend", "Camera"), ("blend_rays", None))
+BLENDS = (("blend", "Camera"), ("blend_rays", "Lidar"))
 # Every number of channels takes too long on every architecture.
 PROGRAMS = [
     *(((file,), a) for file in ("ssim", "fused_adam", "motion", "decoder", "terrain") for a in ARCHITECTURES),
