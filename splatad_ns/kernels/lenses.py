@@ -67,11 +67,10 @@ class PixelRays(NamedTuple):
         (left, top, _), (right, below, _) = lens.unproject(0.5, 0.5), lens.unproject(1.5, 1.5)
         return PixelRays(None, left, top, right - left, below - top)
 
-    def band(self, rows: slice) -> "PixelRays":
-        """Those of some rows."""
-        return self._replace(
-            table=None if self.table is None else self.table[rows], top=self.top + rows.start * self.down
-        )
+    def cropped(self, rows: slice, columns: slice) -> "PixelRays":
+        """Those of a part of the image."""
+        left, top = self.left + columns.start * self.across, self.top + rows.start * self.down
+        return PixelRays(None if self.table is None else self.table[rows, columns], left, top, self.across, self.down)
 
 
 @functools.lru_cache(CACHED)

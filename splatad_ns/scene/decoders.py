@@ -1,6 +1,8 @@
 """The small networks that turn blended features and ray directions into what a sensor reports."""
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -15,8 +17,8 @@ from splatad_ns.scene.kept import kept
 
 REACH = 4
 """Pixels to each side on which a colour depends."""
-BAND_PIXELS = 2**17
-"""A CPU decodes a large image in bands of about this size, whose layers stay in its cache."""
+PATCH = (216, 280)
+"""The rows and columns of the patches in which a CPU decodes a large image, so that their layers stay in its cache."""
 
 
 def resampled(image: Float[Tensor, "H W C"], size: Sequence[int]) -> Float[Tensor, "h w C"]:
@@ -35,9 +37,9 @@ class Seen(NamedTuple):
     rotation: Float[Tensor, "3 3"]
     """From the sensor to the world."""
 
-    def band(self, rows: slice) -> "Seen":
-        """Some rows of it."""
-        return Seen(self.features[rows], self.rays.band(rows), self.rotation)
+    def cropped(self, rows: slice, columns: slice) -> "Seen":
+        """A part of the image."""
+        return Seen(self.features[rows, columns], self.rays.cropped(rows, columns), self.rotation)
 
 
 class Conv(nn.Conv2d):
@@ -91,14 +93,12 @@ class CameraDecoder(nn.Module):
     ) -> Float[Tensor, "H W 6"]:
         """M and b in float32, from a network that works in `dtype`."""
         height, width, _ = seen.features.shape
-        rows = max(BAND_PIXELS // width // REACH, 8) * REACH
-        if not seen.features.is_cpu or torch.is_grad_enabled() or height <= rows:
+        if not seen.features.is_cpu or torch.is_grad_enabled() or height * width <= 3 * math.prod(PATCH):
             return self._corrections(seen, embedding, dtype)
         corrections = paged(seen.features.new_empty(height, width, 6))
-        for top in range(0, height, rows):
-            wider = slice(max(top - REACH, 0), top + rows + REACH)
-            band = self._corrections(seen.band(wider), embedding, dtype)
-            corrections[top : top + rows] = band[top - wider.start :][:rows]
+        for down, across in itertools.product(_spans(height, PATCH[0]), _spans(width, PATCH[1])):
+            patch = self._corrections(seen.cropped(down.wider, across.wider), embedding, dtype)
+            corrections[down.own, across.own] = patch[down.within, across.within]
         return corrections
 
     def _corrections(self, seen: Seen, embedding: Tensor, dtype: torch.dtype) -> Tensor:
@@ -116,3 +116,19 @@ class LidarDecoder(nn.Module):
         inputs = decoder_inputs(*seen, torch.float32)
         intensity, drop = self.last(self.second(self.first(inputs, embedding))).squeeze(0).unbind(dim=1)
         return intensity.sigmoid(), drop
+
+
+class _Span(NamedTuple):
+    """A patch along one side of the image: its own pixels, those on which they depend, and the first among those."""
+
+    own: slice
+    wider: slice
+    within: slice
+
+
+def _spans(length: int, step: int) -> Iterator[_Span]:
+    for first in range(0, length, step):
+        before = min(first, REACH)
+        yield _Span(
+            slice(first, first + step), slice(first - before, first + step + REACH), slice(before, before + step)
+        )

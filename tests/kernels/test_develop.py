@@ -60,12 +60,12 @@ def test_the_picture_and_its_gradients(tabled, window, field, device):
 @pytest.mark.parametrize(("channels", "tabled"), [(13, False), (0, True), (6, True)])
 def test_a_decoder_is_given_features_and_directions(channels, tabled, dtype, device):
     blended = torch.randn(HEIGHT, WIDTH, 3 + channels).to(device).requires_grad_()
-    rays, rows = rays_on(device, tabled), slice(4, 9)
-    inputs = decoder_inputs(blended[rows, :, 3:], rays.band(rows), ROTATION.to(device), dtype)
-    assert torch.equal(inputs[..., :channels], blended[rows, :, 3:].to(dtype))
-    torch.testing.assert_close(inputs[..., channels:].cpu(), DIRECTIONS[rows].to(dtype))
+    rays, part = rays_on(device, tabled), (slice(4, 9), slice(2, 21))
+    inputs = decoder_inputs(blended[*part, 3:], rays.cropped(*part), ROTATION.to(device), dtype)
+    assert torch.equal(inputs[..., :channels], blended[*part, 3:].to(dtype))
+    torch.testing.assert_close(inputs[..., channels:].cpu(), DIRECTIONS[part].to(dtype))
     (gradient,) = torch.autograd.grad(inputs, blended, inputs.detach())
-    assert torch.equal(gradient[rows, :, 3:], inputs[..., :channels].float()) and not gradient[..., :3].any()
+    assert torch.equal(gradient[*part, 3:], inputs[..., :channels].float()) and not gradient[..., :3].any()
 
 
 def test_colours_go_to_the_nearest_level(device):

@@ -57,10 +57,10 @@ def textured(**config):
 
 
 @torch.no_grad()
-def test_decoding_in_bands_leaves_no_seam(monkeypatch):
+def test_decoding_in_patches_leaves_no_seam(monkeypatch):
     scene = textured(half_precision=False)
     whole = photograph(scene, 1.0).rgb
-    monkeypatch.setattr(decoders, "BAND_PIXELS", 1)
+    monkeypatch.setattr(decoders, "PATCH", (24, 40))
     torch.testing.assert_close(photograph(scene, 1.0).rgb, whole, rtol=0, atol=1e-5)
     monkeypatch.setattr(decoders, "REACH", decoders.REACH - 1)
     assert (photograph(scene, 1.0).rgb - whole).abs().max() > 1e-4

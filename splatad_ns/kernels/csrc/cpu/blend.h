@@ -110,7 +110,8 @@ template <class Sensor>
 void blend_forward(const BlendArgs& args, int threads) {
     if constexpr (std::is_same_v<Sensor, Camera>)
         if (!has_rolling_shutter(args.view)) return blend_forward<LeanCamera<false>>(args, threads);
-    (args.channels <= kFewChannels ? blend_tiles<Sensor, kFewChannels> : blend_tiles<Sensor, kMaxChannels>)(args, threads);
+    if (args.channels <= kFewChannels) blend_tiles<Sensor, kFewChannels>(args, threads);
+    else blend_tiles<Sensor, kMaxChannels>(args, threads);
 }
 
 }  // namespace splatad

@@ -47,7 +47,10 @@ struct Reached {
     static constexpr int kWords = (kMaxPackets + 31) / 32;
     Mask words[kWords][kLength / kLanes] = {};
 
-    SPLAT_FN void add(int packet, int vector, Mask touched) { words[packet / 32][vector] |= touched & int(1u << packet % 32); }
+    SPLAT_FN void add(int packet, int vector, Mask touched) {
+        words[packet / 32][vector] |= touched & int(1u << packet % 32);
+    }
+
     SPLAT_FN uint32_t word(int index, int k) const { return words[index][k / kLanes][k % kLanes]; }
 };
 
@@ -83,7 +86,8 @@ SPLAT_FN bool find_share(const Listed<kChannels>& listed, const Reached<kLength>
         Lanes halves[2] = {met[i]->v_blended[0] * listed.features[0], met[i]->v_blended[1] * listed.features[1]};
         SPLAT_UNROLL  // two chains hide each other's latency
         for (int c = 2; c < kChannels; ++c) halves[c % 2] = halves[c % 2] + met[i]->v_blended[c] * listed.features[c];
-        const Passed<Lanes> passed = step_back<Sensor>(s, listed.place, weights[i], halves[0] + halves[1], met[i]->back);
+        const Lanes v_weight = halves[0] + halves[1];
+        const Passed<Lanes> passed = step_back<Sensor>(s, listed.place, weights[i], v_weight, met[i]->back);
         add_moments<Sensor>(s, met[i]->back.walk.ray, passed, moments, v_splat);
         weights[i] = passed.weight;
         if (kOnTheWay) add_features(i);

@@ -27,8 +27,9 @@ class Pointwise {
             const float *from = &sums[c], *skip = args.skip ? args.skip + first * channels + c : nullptr;
             float* to = args.output + first * channels + c;
             for (long i = 0; i < count; ++i) {
-                const Lanes sum = load_first(from + i * stride) + bias;
-                store_first(to + i * channels, max(floor, skip ? sum + load_first(skip + i * channels, lanes) : sum), lanes);
+                Lanes sum = load_first(from + i * stride) + bias;
+                if (skip) sum = sum + load_first(skip + i * channels, lanes);
+                store_first(to + i * channels, max(floor, sum), lanes);
             }
         });
     }

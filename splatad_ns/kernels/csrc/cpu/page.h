@@ -44,7 +44,8 @@ struct Reach {
     Reach() = default;
     SPLAT_FN explicit Reach(const Splat<Lanes>& s)
         : centre(s.centre), velocity(s.velocity), speed{abs(s.velocity.x), abs(s.velocity.y)},
-          y_per_height(s.y_per_height), parallax(abs(s.y_per_height)), shear(s.conic.xy / s.conic.xx), lean(abs(shear)) {
+          y_per_height(s.y_per_height), parallax(abs(s.y_per_height)), shear(s.conic.xy / s.conic.xx),
+          lean(abs(shear)) {
         const Lanes scale = 0.5f / max(s.cutoff, 1e-6f);
         per_x = scale * s.conic.xx, per_y = scale * (s.conic.yy - shear * s.conic.xy);
     }
@@ -93,7 +94,8 @@ struct Page {
         const int channels = args.channels;
         for (int k = 0; k < count; ++k) {
             Listed<kChannels>& to = listed[k];
-            std::memcpy(&to.splat, args.splats + (long long)member(k) * Sensor::kFloats, Sensor::kFloats * sizeof(float));
+            const float* splat = args.splats + (long long)member(k) * Sensor::kFloats;
+            std::memcpy(&to.splat, splat, Sensor::kFloats * sizeof(float));
             const float* row = args.features + (long long)gaussian(k) * channels;
             SPLAT_UNROLL
             for (int c = 0; c < kChannels; c += kLanes)

@@ -65,7 +65,8 @@ struct Pixels {
     template <int kCount>
     SPLAT_FN void set_channels(float* image, const Real* values) const {
         float* first = image + place() * kCount;
-        store_rows<kCount>(values, [&](int lane) SPLAT_LAMBDA { return lane < count ? first + lane * kCount : nullptr; });
+        const auto row_of = [&](int lane) SPLAT_LAMBDA { return lane < count ? first + lane * kCount : nullptr; };
+        store_rows<kCount>(values, row_of);
     }
 
     // visit(place, lane) for each pixel by itself.
@@ -81,7 +82,8 @@ void for_all_pixels(const Args& args, int threads, Kernel kernel) {
     const long long across = (args.width + kRun - 1) / kRun, runs = across * args.height;
 #pragma omp parallel for num_threads(threads) schedule(dynamic, 16) if (runs > 16)
     for (long long run = 0; run < runs; ++run) {
-        const int row = int(run / across), left = int(run % across) * kRun, right = std::min(args.width - left, kRun) + left;
+        const int row = int(run / across), left = int(run % across) * kRun;
+        const int right = std::min(args.width - left, kRun) + left;
         for (int column = left; column < right; column += kLanes)
             kernel(args, Pixels{args.height, args.width, row, column, std::min(kLanes, right - column)});
     }

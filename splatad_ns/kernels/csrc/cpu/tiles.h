@@ -57,15 +57,36 @@ struct TileFinder<Camera> {
 // Keeps the view's boxes a field to an array, so that neighbouring rows or tiles load as one vector.
 template <>
 struct TileFinder<Lidar> {
-    const int rows, columns;
+    static constexpr int kStepsPerTile = 2;
+
+    const int rows, columns, steps;
     const float* const boxes;
     std::vector<float> by_field[kFields<Box>];
+    float least_azimuth, steps_per_radian;
+    std::vector<int> first_columns;  // by row and by even steps of azimuth: the first tile that does not end before
 
-    explicit TileFinder(const View& view) : rows(view.rows), columns(view.columns), boxes(view.boxes + kFields<Box>) {
+    explicit TileFinder(const View& view)
+        : rows(view.rows), columns(view.columns), steps(kStepsPerTile * columns), boxes(view.boxes + kFields<Box>) {
         for (int i = 0; i < kFields<Box>; ++i) {
             by_field[i].resize(rows + rows * columns + kLanes);
             for (int box = 0; box < rows + rows * columns; ++box) by_field[i][box] = boxes[box * kFields<Box> + i];
         }
+        const Box<float> sweep = load<Box>(view.boxes, 0);
+        least_azimuth = sweep.middle.x - sweep.half.x, steps_per_radian = steps / (2.f * sweep.half.x);
+        for (int row = 0; row < rows; ++row) {
+            const auto ends_at = [&](int column) {
+                const Box<float> tile = load<Box>(boxes, rows + row * columns + column);
+                return step_at(tile.middle.x + tile.half.x);
+            };
+            for (int step = 0, column = 0; step < steps; ++step) {
+                while (column + 1 < columns && ends_at(column) < step) ++column;
+                first_columns.push_back(column);
+            }
+        }
+    }
+
+    SPLAT_FN int step_at(float azimuth) const {
+        return int(clamp((azimuth - least_azimuth) * steps_per_radian, 0.f, steps - 1.f));
     }
 
     SPLAT_FN Box<Lanes> boxes_from(int first) const {
@@ -96,14 +117,9 @@ struct TileFinder<Lidar> {
                 const uint64_t met = bits(Lidar::meets_band(splats[k], sizes[k], bands)) & first_lanes(rows - first);
                 for_each_bit(met, [&](int lane) { end->k = k, end++->row = first + lane; });
             }
-            for (Search* s = searches; s < end; ++s)
-                s->span = Lidar::azimuths_in_band(splats[s->k], sizes[s->k], load<Box>(boxes, s->row)), s->column = 0;
-            // Bisection stops once the first tile lies within half a vector.
-            for (int left = columns; left > std::max(kLanes / 2, 1); left -= left / 2) {
-                for (Search* s = searches; s < end; ++s) {
-                    const int box = rows + s->row * columns + s->column + left / 2 - 1;
-                    s->column += (by_field[0][box] + by_field[kFields<Ray>][box] < s->span.x) * (left / 2);
-                }
+            for (Search* s = searches; s < end; ++s) {
+                s->span = Lidar::azimuths_in_band(splats[s->k], sizes[s->k], load<Box>(boxes, s->row));
+                s->column = first_columns[size_t(s->row) * steps + step_at(s->span.x)];
             }
             for (Search* s = searches; s < end; ++s) test(splats[s->k], *s);
             for (Search* s = searches; s < end; ++s) {

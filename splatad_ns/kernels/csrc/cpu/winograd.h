@@ -53,7 +53,9 @@ class Winograd {
     static constexpr int kTerms = kInputSide * kInputSide, kTiles = 12, kPixels = kTiles * kOutputSide;
     static_assert(kTiles % kBlockRows == 0);
 
-    static long parts(const LayerArgs& args) { return long(round_up(args.height, kOutputSide) / kOutputSide) * across(args); }
+    static long parts(const LayerArgs& args) {
+        return long(round_up(args.height, kOutputSide) / kOutputSide) * across(args);
+    }
 
     explicit Winograd(const LayerArgs& a)
         : args(a), columns(round_up(a.outputs, kBlockColumns)), depth(round_up(a.inputs, kLanes)),

@@ -34,7 +34,8 @@ SPLAT_FN int start_walk(const Sensor& sensor, const BlendArgs& args, int tile, i
     const int id = sensor.ray(tile, slot, walk.ray);
     walk.clear_range = id >= 0 && args.clear_ranges ? args.clear_ranges[id] : 0.f;
     walk.measured = id >= 0 && args.measured ? args.measured[id] : 0.f;
-    walk.stop = id >= 0 && (!args.view.seen || args.view.seen[id]) ? float(args.offsets[tile + 1] - args.offsets[tile]) : 0.f;
+    const bool sees = id >= 0 && (!args.view.seen || args.view.seen[id]);
+    walk.stop = sees ? float(args.offsets[tile + 1] - args.offsets[tile]) : 0.f;
     walk.sums = {1.f, 0.f, 0.f, 0.f, 0.f};
     return id;
 }

@@ -21,7 +21,9 @@ SPLAT_FN Vec3<Real> sky_at(const float* texels, int side, const Vec2<Real>& plac
     const Real left = min(round_down(x), side - 2.f), top = min(round_down(y), side - 2.f);
     const Index corner = to_word(top * float(side) + left);
     const auto bilinear = [&](const float* plane) {
-        const auto along = [&](const float* row) { return mix(look_up(row, corner), look_up(row + 1, corner), x - left); };
+        const auto along = [&](const float* row) {
+            return mix(look_up(row, corner), look_up(row + 1, corner), x - left);
+        };
         return mix(along(plane), along(plane + side), y - top);
     };
     return {bilinear(texels), bilinear(texels + side * side), bilinear(texels + 2 * side * side)};
@@ -82,7 +84,8 @@ SPLAT_FN void develop_backward(const DevelopArgs& args, const Pixels& pixels) {
     if (args.v_rgb) v = times(get_triple(pixels, args.v_rgb), each(d.unclipped, passes));
     if (args.v_unclipped) v = v + get_triple(pixels, args.v_unclipped);
     v = v * d.seen;
-    const Vec3<Real> v_decoded = times(v, d.flat_field), v_gain = times(v_decoded, d.base), v_base = times(v_decoded, d.gain);
+    const Vec3<Real> v_decoded = times(v, d.flat_field);
+    const Vec3<Real> v_gain = times(v_decoded, d.base), v_base = times(v_decoded, d.gain);
     const Real v_corrections[6] = {v_gain.x, v_gain.y, v_gain.z, v_decoded.x, v_decoded.y, v_decoded.z};
     pixels.set_channels<6>(args.v_corrections, v_corrections);
     set_triple(pixels, args.v_base, v_base);
