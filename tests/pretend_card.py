@@ -31,6 +31,7 @@ class Card(TorchFunctionMode):
     def __init__(self):
         super().__init__()
         self.launches, self.waits, self.downloaded = Counter(), Counter(), 0
+        self.moved = Counter()  # bytes of the arguments and the results, by operator
         self.busy = False
 
     def holds(self, tensor):
@@ -40,6 +41,7 @@ class Card(TorchFunctionMode):
     def counting(self):
         """Counts from 0 what happens inside."""
         self.launches, self.waits, self.downloaded = Counter(), Counter(), 0
+        self.moved = Counter()
         with _Launches(self):
             yield
 
@@ -106,10 +108,14 @@ class _Launches(TorchDispatchMode):
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         name = function.overloadpacket.__name__
-        if self.card.busy and not (function.is_view or name in FREE or function.namespace == "profiler"):
-            self.card.launches[name] += 1
+        launches = self.card.busy and not (function.is_view or name in FREE or function.namespace == "profiler")
         with torch._C.DisableTorchFunction():
-            return function(*args, **kwargs or {})
+            result = function(*args, **kwargs or {})
+            if launches:
+                self.card.launches[name] += 1
+                tensors = [each for each in tree_leaves((args, result)) if isinstance(each, Tensor)]
+                self.card.moved[name] += sum(each.numel() * each.element_size() for each in tensors)
+        return result
 
 
 @contextlib.contextmanager

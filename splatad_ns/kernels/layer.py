@@ -1,6 +1,6 @@
 """One layer of a decoder: our own kernel for float32 on the CPU, and PyTorch's convolution elsewhere."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from jaxtyping import Float
@@ -16,6 +16,12 @@ _G = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], 
 _TERMS = {1: torch.ones(1, 1, device="cpu"), 3: torch.kron(_G, _G)}
 """By a filter's side, the matrix that takes its taps to the terms of csrc/cpu/winograd.h."""
 _FINISH, _RUN = PixelKernel("decoder", "finish_layer", "FinishLayerArgs"), 8
+_FINISH_BLOCK, _HEAD_OUTPUTS = PixelKernel("decoder", "finish_block", "FinishBlockArgs"), 6
+
+
+class Filter(NamedTuple):
+    weight: Float[Tensor, "outputs inputs side side"]
+    bias: Float[Tensor, " outputs"]
 
 
 def layer(
@@ -31,9 +37,32 @@ def layer(
     if weight.shape[-1] == 1 and skip is None:
         total = linear(x.flatten(0, 1), weight.flatten(1).to(x.dtype), bias.to(x.dtype))
         return (total.relu_() if relu else total).unflatten(0, x.shape[:2])
-    # In shape alone the channels come first. In memory they stay last.
-    sums = conv2d(x[None].permute(0, 3, 1, 2), laid_out(weight, x.dtype), padding="same")
-    return finish(sums.permute(0, 2, 3, 1).squeeze(0), bias, skip, relu)
+    return finish(_convolved(x, weight), bias, skip, relu)
+
+
+def end_of_block(
+    x: Tensor, own: Filter, skip: Tensor, projection: Filter | None = None, head: Filter | None = None
+) -> Tensor:
+    """A residual block's last layer. The 1×1 `projection` is applied to its skip, and the 1×1 `head` to its output,
+    which is then float32. A render in bfloat16 does all but the convolution in one pass."""
+    channels, skip_channels = len(own.bias), skip.shape[2]
+    fits = channels % _RUN == skip_channels % _RUN == 0 and (head is None or len(head.bias) == _HEAD_OUTPUTS)
+    if torch.is_grad_enabled() or x.dtype != torch.bfloat16 or not fits:
+        output = layer(x, *own, skip if projection is None else layer(skip, *projection, relu=False))
+        return output if head is None else layer(output, *head, relu=False).float()
+    if projection is None and channels != skip_channels:
+        raise ValueError(f"a skip of {skip_channels} channels needs a projection to {channels}")
+    height, width, _ = x.shape
+    values: dict[str, Any] = {"sums": _words(_convolved(x, own.weight)), "bias": own.bias, "skip": _words(skip)}
+    if projection is not None:
+        values |= {"projection": _aligned(projection.weight.flatten(1)), "projection_bias": projection.bias}
+    if head is None:
+        values["output"] = (output := x.new_empty(height, width, channels)).view(torch.int16)
+    else:
+        output = x.new_empty(height, width, _HEAD_OUTPUTS, dtype=torch.float32)
+        values |= {"head": _aligned(head.weight.flatten(1)), "head_bias": head.bias, "head_output": output}
+    _FINISH_BLOCK(height, width, channels=channels, skip_channels=skip_channels, **values)
+    return output
 
 
 def laid_out(weight: Tensor, dtype: torch.dtype) -> Tensor:
@@ -57,7 +86,7 @@ class _Finish(torch.autograd.Function):
     def forward(ctx: Any, sums: Tensor, bias: Tensor, skip: Tensor | None, relu: bool) -> Tensor:
         output, channels = sums.new_empty(sums.shape), sums.shape[-1]
         images = {"sums": sums, "skip": skip, "output": output}
-        halves = {name: _halves(image) for name, image in images.items() if image is not None}
+        halves = {name: _words(image).flatten(0, 1) for name, image in images.items() if image is not None}
         sizes = {"pixels": sums.numel() // channels, "channels": channels, "halves": sums.element_size() // 2}
         _FINISH(1, -(-sums.numel() // _RUN), bias=bias, relu=relu, **halves, **sizes)
         ctx.relu = relu
@@ -71,10 +100,20 @@ class _Finish(torch.autograd.Function):
         return v_sums, v_sums.sum(dim=(0, 1), dtype=torch.float32), v_sums if ctx.needs_input_grad[2] else None, None
 
 
-def _halves(image: Tensor) -> Tensor:
-    """An image as rows of 16-bit words, which start on a multiple of 16 bytes."""
-    rows = image.flatten(0, 1).contiguous()
-    return (rows.clone() if rows.storage_offset() * rows.element_size() % 16 else rows).view(torch.int16)
+def _convolved(x: Tensor, weight: Tensor) -> Tensor:
+    """For PyTorch the channels come first, in shape alone. In memory they stay last."""
+    sums = conv2d(x[None].permute(0, 3, 1, 2), laid_out(weight, x.dtype), padding="same")
+    return sums.permute(0, 2, 3, 1).squeeze(0)
+
+
+def _words(image: Tensor) -> Tensor:
+    return _aligned(image).view(torch.int16)
+
+
+def _aligned(array: Tensor) -> Tensor:
+    """Contiguous, and starting on a multiple of 16 bytes."""
+    array = array.contiguous()
+    return array.clone() if array.storage_offset() * array.element_size() % 16 else array
 
 
 def _run(kernel: str, x: Tensor, weight: Tensor, relu: bool, **arrays: Tensor | None) -> None:

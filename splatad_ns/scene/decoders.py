@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from splatad_ns.kernels.backend import paged
 from splatad_ns.kernels.develop import decoder_inputs
-from splatad_ns.kernels.layer import laid_out, layer
+from splatad_ns.kernels.layer import Filter, end_of_block, laid_out, layer
 from splatad_ns.kernels.lenses import PixelRays
 from splatad_ns.scene.kept import kept
 
@@ -53,15 +53,17 @@ class Conv(nn.Conv2d):
         self.relu = relu
         self.embedding_weight = nn.Parameter(0.1 * torch.randn(outputs, embedding)) if embedding else None
 
-    def forward(self, x: Tensor, embedding: Tensor | None = None, skip: Tensor | None = None) -> Tensor:  # type: ignore[override]
-        """Adds `skip` before the ReLU."""
+    def forward(self, x: Tensor, embedding: Tensor | None = None) -> Tensor:  # type: ignore[override]
+        """The layer's output, in the precision of `x`."""
+        return layer(x, *self.filter(x.dtype, embedding), relu=self.relu)
+
+    def filter(self, dtype: torch.dtype, embedding: Tensor | None = None) -> Filter:
+        """Its weights, and its bias with the embedding's share."""
         bias: Tensor = self.bias  # type: ignore[assignment]
         if self.embedding_weight is not None and embedding is not None:
             bias = bias.addmv(self.embedding_weight, embedding)
-        elif self.kernel_size == (1, 1) and x.dtype != bias.dtype:
-            bias = kept(Tensor.to, bias, x.dtype)
-        weight = self.weight if x.dtype == self.weight.dtype else kept(laid_out, self.weight, x.dtype)
-        return layer(x, weight, bias, skip, self.relu)
+        as_it_is = dtype == self.weight.dtype or self.kernel_size == (1, 1)
+        return Filter(self.weight if as_it_is else kept(laid_out, self.weight, dtype), bias)
 
 
 class Residual(nn.Module):
@@ -72,9 +74,10 @@ class Residual(nn.Module):
         self.first, self.second = Conv(inputs, outputs, 3, embedding), Conv(outputs, outputs, 3)
         self.skip = None if inputs == outputs else Conv(inputs, outputs, 1, embedding, relu=False)
 
-    def forward(self, x: Tensor, embedding: Tensor | None = None) -> Tensor:
-        """The block's output, on [height, width, channels]."""
-        return self.second(self.first(x, embedding), skip=x if self.skip is None else self.skip(x, embedding))
+    def forward(self, x: Tensor, embedding: Tensor | None = None, head: Conv | None = None) -> Tensor:
+        """The block's output on [height, width, channels], or that of a 1×1 `head` after it."""
+        projection, last = (None if each is None else each.filter(x.dtype, embedding) for each in (self.skip, head))
+        return end_of_block(self.first(x, embedding), self.second.filter(x.dtype), x, projection, last)
 
 
 class CameraDecoder(nn.Module):
@@ -102,7 +105,10 @@ class CameraDecoder(nn.Module):
         return corrections
 
     def _corrections(self, seen: Seen, embedding: Tensor, dtype: torch.dtype) -> Tensor:
-        return self.last(self.second(self.first(decoder_inputs(*seen, dtype), embedding))).float()
+        x = self.first(decoder_inputs(*seen, dtype), embedding)
+        return (
+            self.second(x, head=self.last) if isinstance(self.second, Residual) else self.last(self.second(x)).float()
+        )
 
 
 class LidarDecoder(nn.Module):

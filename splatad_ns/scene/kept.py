@@ -29,4 +29,5 @@ def kept(derive: Callable[..., T], source: Tensor, *others: Any) -> T:
 
 def edition(array: Tensor) -> tuple[int, ...]:
     """Changes when a tensor is replaced, moved or written to. A write through `.data` leaves no trace."""
-    return id(array), 0 if array.is_meta else array.data_ptr(), 0 if array.is_inference() else array._version
+    has_memory = array.untyped_storage().device.type != "meta"
+    return id(array), array.data_ptr() if has_memory else 0, 0 if array.is_inference() else array._version

@@ -16,7 +16,7 @@ KERNELS = {
     "ssim": {"ssim_value", "ssim_gradient"},
     "fused_adam": {"adam_step"},
     "motion": {"motion_forward", "motion_backward"},
-    "decoder": {"decoder_inputs", "finish_layer", "develop", "develop_backward", "quantise"},
+    "decoder": {"decoder_inputs", "finish_layer", "finish_block", "develop", "develop_backward", "quantise"},
     "terrain": {"trace_terrain"},
 }
 ARCHITECTURES = (80, 89, 90, 120)

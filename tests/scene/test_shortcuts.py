@@ -78,6 +78,8 @@ def test_half_precision_moves_colours_by_less_than_a_level_and_can_be_switched_o
     assert all(map(torch.equal, results(half_precision=False), full))
     half = results()
     assert 0 < (half[0] - full[0]).abs().max() < 1 / 255
+    with torch.no_grad():
+        assert 0 < (photograph(textured(), 1.0).rgb - full[0]).abs().max() < 1 / 255
     for found, expected in zip(half[1:], full[1:], strict=True):
         assert (found - expected).norm() < 0.1 * expected.norm()
 

@@ -49,6 +49,23 @@ struct FinishLayerArgs {
     int width;
 };
 
+// Images are bfloat16, and both numbers of channels are multiples of eight.
+struct FinishBlockArgs {
+    const short* sums;             // [height, width, channels]
+    const float* bias;             // [channels]
+    const short* skip;             // [height, width, skip_channels]
+    const float* projection;       // [channels, skip_channels], or null if the skip is added as it is
+    const float* projection_bias;  // [channels]
+    const float* head;             // [6, channels], or null
+    const float* head_bias;        // [6]
+    short* output;                 // [height, width, channels], without a head
+    float* head_output;            // [height, width, 6]
+    int channels;
+    int skip_channels;
+    int height;
+    int width;
+};
+
 struct DevelopArgs {
     PixelRays rays;
     Nodes flat_field;

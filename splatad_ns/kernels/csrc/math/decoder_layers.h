@@ -95,4 +95,46 @@ SPLAT_FN void finish_layer(const FinishLayerArgs& args, const Pixels& runs) {
     });
 }
 
+// Adds the products of a run with as many rows of a matrix as there are sums.
+template <int kRows>
+SPLAT_FN void add_products(float (&sums)[kRows], const float* matrix, int stride, const float (&run)[kRun]) {
+    SPLAT_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+        float weights[kRun];
+        load_run(weights, matrix + row * stride, kRun);
+        SPLAT_UNROLL
+        for (int i = 0; i < kRun; ++i) sums[row] += weights[i] * run[i];
+    }
+}
+
+SPLAT_FN void finish_block_at(const FinishBlockArgs& args, long long place) {
+    constexpr int kHeadOutputs = 6;
+    const short* skips = args.skip + place * args.skip_channels;
+    float heads[kHeadOutputs] = {};
+    for (int first = 0; first < args.channels; first += kRun) {
+        float sums[kRun], skip[kRun];
+        load_run(sums, args.sums + place * args.channels + first, kRun);
+        for (int from = 0; args.projection && from < args.skip_channels; from += kRun) {
+            load_run(skip, skips + from, kRun);
+            add_products(sums, args.projection + first * args.skip_channels + from, args.skip_channels, skip);
+        }
+        if (!args.projection) load_run(skip, skips + first, kRun);
+        SPLAT_UNROLL
+        for (int i = 0; i < kRun; ++i) {
+            const float added = args.projection ? args.projection_bias[first + i] : skip[i];
+            sums[i] = max(0.f, sums[i] + args.bias[first + i] + added);
+        }
+        if (args.head) add_products(heads, args.head + first, args.channels, sums);
+        else store_run(args.output + place * args.channels + first, sums, kRun, true);
+    }
+    if (!args.head) return;
+    SPLAT_UNROLL
+    for (int i = 0; i < kHeadOutputs; ++i) args.head_output[place * kHeadOutputs + i] = heads[i] + args.head_bias[i];
+}
+
+// head(relu(sums + bias + projection(skip))), for the 1×1 layers `projection` and `head`. Either may be left out.
+SPLAT_FN void finish_block(const FinishBlockArgs& args, const Pixels& pixels) {
+    pixels.one_by_one([&](long long place, int) { finish_block_at(args, place); });
+}
+
 }  // namespace splatad::pixel

@@ -107,6 +107,7 @@ SPLAT_FN void quantise(const QuantiseArgs& args, const Pixels& values) {
 #define SPLAT_DECODER_KERNELS                                \
     SPLAT_PIXEL_KERNEL(decoder_inputs, DecoderInputsArgs)    \
     SPLAT_PIXEL_KERNEL(finish_layer, FinishLayerArgs)        \
+    SPLAT_PIXEL_KERNEL(finish_block, FinishBlockArgs)        \
     SPLAT_PIXEL_KERNEL(develop, DevelopArgs)                 \
     SPLAT_PIXEL_KERNEL(develop_backward, DevelopArgs)        \
     SPLAT_PIXEL_KERNEL(quantise, QuantiseArgs)
