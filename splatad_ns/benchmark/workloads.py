@@ -26,6 +26,8 @@ from splatad_ns.training.training import Training
 CLOUD_GAUSSIANS, CLOUD_SIZE, CLOUD_FOCAL = 500_000, (960, 540), 700
 LIGHTING = Lighting(recorded=0, ambient=(0.2, 0.2, 0.2), sun=Directional(), headlights="ego")
 FRAME_TIME = 0.1
+WINOGRAD = 4
+"""How many times fewer multiplications a CPU needs for a 3×3 convolution."""
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,7 @@ def work_of(scene: Scene, capture: ImageCapture | SweepCapture) -> Work:
         view = scene.lidar_view(LidarRays.of(capture.sensor, capture.load(), scene.device))
     decoder = scene.camera_decoder if isinstance(capture, ImageCapture) else scene.lidar_decoder
     gaussians = scene.gaussians.tensors()
-    weights = sum(layer.weight.numel() for layer in decoder.modules() if isinstance(layer, nn.Conv2d))
+    filters = [layer.weight for layer in decoder.modules() if isinstance(layer, nn.Conv2d)]
+    weights = sum(each.numel() // (WINOGRAD if each.is_cpu and each.shape[-1] == 3 else 1) for each in filters)
     _, bodies = scene.pose(viewpoint, moving=True)
     return Work.of(project(gaussians, bodies, view), view, gaussians.features.shape[1], weights)

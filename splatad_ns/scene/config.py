@@ -40,7 +40,7 @@ class SceneConfig(Settings):
     trajectory_knot_spacing: Annotated[float, Field(ge=0.01, allow_inf_nan=False)] = 0.4
     """Seconds between the knots of the smooth correction to the vehicle's trajectory."""
     half_precision: bool = True
-    """Run the camera decoder in bfloat16 where the hardware has it, which is about twice as fast."""
+    """Run the camera decoder in bfloat16 on a GPU that has it. A CPU always works in float32."""
     deformation: bool = True
     """Let pedestrians and cyclists change shape over time."""
     lidar_opacity: bool = True

@@ -13,10 +13,10 @@ from gpu_checks.plan import CASES, SANITIZERS, kernel_tests
 from gpu_checks.runner import PYTEST
 from splatad_ns.kernels.backend import SOURCES
 
-KERNEL_NAME = re.compile(r"__global__ void (?:__launch_bounds__\(.*?\) )?(\w+)\(")
+KERNEL_NAME = re.compile(r"(?:__global__ void (?:__launch_bounds__\(.*?\) )?|    SPLAT_\w+_KERNEL\()(\w+)[(,]")
 TESTS = {
     "splats": "(reference and (long or around or 257 or pixel)) or each_body or each_hit or any_bits or absgrad",
-    "others": "test_ssim or test_fused_adam or test_motion or terrain_on_a_gpu",
+    "others": "test_ssim or test_fused_adam or test_motion or test_develop or test_layer or terrain_on_a_gpu",
 }
 FOUND_ERRORS = 86
 REFUSAL = "Device not supported"
@@ -43,7 +43,8 @@ def test_memcheck_finds_a_planted_overrun() -> None:
 
 def options(tool: str) -> list[str]:
     """Only our kernels are checked, and not PyTorch's."""
-    kernels = [name for path in sorted(SOURCES.glob("cuda/*.cu")) for name in KERNEL_NAME.findall(path.read_text())]
+    paths = sorted([*SOURCES.glob("cuda/*.cu"), *SOURCES.glob("math/*.h")])
+    kernels = [name for path in paths for name in KERNEL_NAME.findall(path.read_text())]
     chosen = [f"--tool={tool}", f"--error-exitcode={FOUND_ERRORS}", "--launch-timeout=0", "--report-api-errors=no"]
     chosen += ["--padding=256"] if tool == "memcheck" else []
     return chosen + [f"--kernel-name=kernel_name={name}" for name in kernels]
