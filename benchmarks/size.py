@@ -17,7 +17,8 @@ from splatad_ns.drive.selection import split
 from splatad_ns.geometry import Trajectory
 from splatad_ns.simulation import paths
 from splatad_ns.training.presets import Preset, preset
-from splatad_ns.training.training import Training, seed_scene
+from splatad_ns.training.survey import Survey
+from splatad_ns.training.training import Training, seed_surveyed
 
 ACTORS = 100
 SIZE = (1920, 1080)
@@ -62,12 +63,14 @@ def main() -> None:
     whole = recognise(options.folder).read()
     log, _ = split(whole)
     report(f"Reading {len(whole.images)} images' and {len(whole.sweeps)} sweeps' headers")
-    scene = seed_scene(log, whole.span, preset("default").scene, config)
-    training = Training(scene, log, config, Preset.steps)
+    survey = Survey.of(log, whole.span, config)
+    scene = seed_surveyed(survey, preset("default").scene)
+    training = Training(scene, log, config, Preset.steps, survey=survey)
+    del survey  # with the captures that it keeps
     report(f"Seeding {len(scene.gaussians):,} Gaussians and {len(scene.recording.actors)} actors")
     for capture in log.captures:
         training.cache.get(capture, scene.device)
-    report(f"Passing all {len(log.captures)} training captures through a cache of {config.cache_gigabytes:g} GB")
+    report(f"Passing all {len(log.captures)} training captures through a cache of {training.cache.budget / 1e9:.1f} GB")
     for step in range(training.steps - options.steps, training.steps):
         training.step(step)
     report(f"{options.steps} steps")

@@ -15,6 +15,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from splatad_ns.kernels import backend
 
 CARD, CPU = torch.device("cuda", 0), torch.device("cpu")
+FREE_BYTES = 24 * 10**9
 PROPERTIES = {Tensor.device.__get__: CARD, Tensor.is_cpu.__get__: False, Tensor.is_cuda.__get__: True}
 READING = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__", "__format__", "equal", "allclose"}
 SIZED_BY_DATA = {"nonzero", "unique", "unique_consecutive", "masked_select", "bincount", "cull", "bin"}
@@ -125,6 +126,7 @@ def pretend_card():
         mock.patch.object(backend, "uses_cuda", lambda device: False),
         mock.patch.object(torch.cuda, "default_generators", (torch.default_generator,)),
         mock.patch.object(torch.cuda, "synchronize", lambda device=None: None),
+        mock.patch.object(torch.cuda, "mem_get_info", lambda device=None: (FREE_BYTES, FREE_BYTES)),
         Card() as card,
     ):
         yield card

@@ -44,9 +44,14 @@ def rotvecs_between(start: Poses, end: Poses) -> Float64[np.ndarray, "*batch 3"]
 
 def to_parent(parent_from_child: Poses, points: Float[np.ndarray, "*#N 3"]) -> Float64[np.ndarray, "*N 3"]:
     """Applies one rigid transform to all points, or one to each."""
-    return np.einsum("...ij,...j->...i", parent_from_child[..., :3, :3], points) + parent_from_child[..., :3, 3]
+    return _rotated(parent_from_child[..., :3, :3], points) + parent_from_child[..., :3, 3]
 
 
 def to_child(parent_from_child: Poses, points: Float[np.ndarray, "*#N 3"]) -> Float64[np.ndarray, "*N 3"]:
     """Takes points from the parent's frame to the child's, which undoes `to_parent`."""
-    return np.einsum("...ji,...j->...i", parent_from_child[..., :3, :3], points - parent_from_child[..., :3, 3])
+    return _rotated(parent_from_child[..., :3, :3].swapaxes(-1, -2), points - parent_from_child[..., :3, 3])
+
+
+def _rotated(rotations: Float64[np.ndarray, "*batch 3 3"], points: np.ndarray) -> Float64[np.ndarray, "*N 3"]:
+    """One rotation for all points is a matrix product, which is several times faster than `einsum`."""
+    return points @ rotations.T if rotations.ndim == 2 else np.einsum("...ij,...j->...i", rotations, points)

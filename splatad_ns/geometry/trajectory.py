@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float64
 from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.spatial.transform import Rotation
 
 from splatad_ns.geometry.poses import Pose, Poses, rotvecs_between
@@ -28,12 +29,14 @@ class Trajectory:
             return np.broadcast_to(self.world_from_body[0], (*query.shape, 4, 4)).copy()
         flat = query.ravel()
         before = np.clip(np.searchsorted(self.times, flat) - 1, 0, len(self.times) - 2)
-        share = ((flat - self.times[before]) / (self.times[before + 1] - self.times[before]))[:, None]
-        rotations, positions = self.world_from_body[:, :3, :3], self.world_from_body[:, :3, 3]
-        poses = np.tile(np.eye(4), (len(flat), 1, 1))
-        poses[:, :3, :3] = rotations[before] @ Rotation.from_rotvec(share * self._rotvecs[before]).as_matrix()
-        poses[:, :3, 3] = positions[before] + share * (positions[before + 1] - positions[before])
-        return poses.reshape(*query.shape, 4, 4)
+        share = (flat - self.times[before]) / (self.times[before + 1] - self.times[before])
+        angles, terms = self._steps
+        angle = share * angles[before]
+        weights = np.column_stack([np.ones_like(share), share, np.sin(angle), 1 - np.cos(angle)])
+        # As a sparse product, since gathering four matrices for each ray of a sweep would be far slower.
+        columns, starts = 4 * before[:, None] + np.arange(4), 4 * np.arange(len(flat) + 1)
+        mixing = sparse.csr_array((weights.ravel(), columns.ravel(), starts), shape=(len(flat), len(terms)))
+        return (mixing @ terms).reshape(*query.shape, 4, 4)
 
     def velocities_at(self, times: ArrayLike) -> Float64[np.ndarray, "*batch 6"]:
         """The linear and then the angular velocity at any times, in the world's frame."""
@@ -49,7 +52,16 @@ class Trajectory:
         return Trajectory(self.times, self.world_from_body @ body_from_new)
 
     @cached_property
-    def _rotvecs(self) -> Float64[np.ndarray, "T-1 3"]:
-        """The rotation vector from each pose to the next, in the body's frame."""
-        rotations = self.world_from_body[:, :3, :3]
-        return Rotation.from_matrix(rotations[:-1].transpose(0, 2, 1) @ rotations[1:]).as_rotvec()
+    def _steps(self) -> tuple[Float64[np.ndarray, " T-1"], Float64[np.ndarray, "4*(T-1) 16"]]:
+        """The angle θ from each pose to the next, and the four matrices that Rodrigues' formula adds up at a share s of
+        the way: [R p] + s [0 Δp] + sin(sθ) [RK 0] + (1 − cos(sθ)) [RK² 0], where K is the axis's cross product."""
+        rotations, positions = self.world_from_body[:, :3, :3], self.world_from_body[:, :3, 3]
+        rotvecs = Rotation.from_matrix(rotations[:-1].transpose(0, 2, 1) @ rotations[1:]).as_rotvec()
+        angles = np.linalg.norm(rotvecs, axis=1)
+        crossing = np.cross(np.eye(3), (rotvecs / np.where(angles > 0, angles, 1)[:, None])[:, None])
+        terms = np.zeros((len(angles), 4, 4, 4))
+        terms[:, 0, :3], terms[:, 0, 3, 3] = self.world_from_body[:-1, :3], 1
+        terms[:, 1, :3, 3] = np.diff(positions, axis=0)
+        terms[:, 2, :3, :3] = rotations[:-1] @ crossing
+        terms[:, 3, :3, :3] = rotations[:-1] @ crossing @ crossing
+        return angles, terms.reshape(-1, 16)

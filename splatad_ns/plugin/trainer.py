@@ -24,7 +24,8 @@ from splatad_ns.plugin.messages import RunError, reporting_errors, say, warn
 from splatad_ns.plugin.pipeline import SplatADPipeline
 from splatad_ns.plugin.progress import show_progress
 from splatad_ns.scene.file import SCENE_FILE, save_scene
-from splatad_ns.training.training import Training, seed_scene
+from splatad_ns.training.survey import Survey
+from splatad_ns.training.training import Training, seed_surveyed
 
 if TYPE_CHECKING:
     from splatad_ns.plugin.experiment import SplatADTrainerConfig
@@ -64,18 +65,19 @@ class SplatADTrainer(Trainer):
         for finding in Check.of(self.pipeline.datamanager.log).findings:
             warn(finding.message)
 
+        survey = None
         if state is None:
             config.follow_log(log)
             cap = model.config.training.densification.max_gaussians
             say(f"Seeding the scene, for {config.max_num_iterations:,} steps and up to {cap:,} Gaussians")
-            span = self.pipeline.datamanager.log.span
-            scene = seed_scene(log, span, model.config.scene, model.config.training, config.machine.seed)
-            model.scene = scene.to(self.device)
+            survey = Survey.of(log, self.pipeline.datamanager.log.span, model.config.training)
+            model.scene = seed_surveyed(survey, model.config.scene, config.machine.seed).to(self.device)
         else:
             self.pipeline.load_pipeline(state["pipeline"], state["step"])
             self.pipeline.check_data()
         steps, extra_losses = config.max_num_iterations, model.config.extra_losses(model.scene, log)
-        self.training = Training(model.scene, log, model.config.training, steps, config.machine.seed, extra_losses)
+        seed = config.machine.seed
+        self.training = Training(model.scene, log, model.config.training, steps, seed, extra_losses, survey)
         if state is not None:
             self._resume(state, str(path))
         config.write()

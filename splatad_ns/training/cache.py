@@ -1,15 +1,16 @@
 """Decodes captures ahead of their use, and keeps as many as a budget allows."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from itertools import islice
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from splatad_ns.drive.log import ImageCapture, SweepCapture
+from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
 from splatad_ns.training.targets import SweepTarget
 
 MOST_AHEAD = 8
@@ -27,6 +28,7 @@ class CaptureCache:
 
     def __init__(self, captures: Sequence[Capture], budget: float) -> None:
         """`budget` is in bytes. It covers what is kept and what is decoded ahead, but not the capture in use."""
+        self.budget = budget
         largest = max(map(_decoded_size, captures), default=1)
         self._ahead = int(min(budget // largest, MOST_AHEAD))
         self._room, self._total = budget - self._ahead * largest, len(captures)
@@ -55,6 +57,18 @@ class CaptureCache:
         if (size := _size(target)) <= self._room:
             self._kept[capture], self._room = target, self._room - size
         return target
+
+
+def decoded_once(log: DriveLog, budget: float) -> DriveLog:
+    """The log with captures that keep what they decode on the host, as far as `budget` bytes go. Sweeps come first:
+    seeding asks for each about ten times. What they give is shared, so leave it as it is."""
+
+    def keeping(capture: Any) -> Any:
+        nonlocal budget
+        budget -= _decoded_size(capture)
+        return replace(capture, load=functools.cache(capture.load)) if budget >= 0 else capture
+
+    return replace(log, sweeps=tuple(map(keeping, log.sweeps)), images=tuple(map(keeping, log.images)))
 
 
 def _decoded_size(capture: Capture) -> int:

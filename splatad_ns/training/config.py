@@ -190,5 +190,6 @@ class TrainingConfig(Settings):
     """The least share of the steps that sweeps get, however many cameras there are."""
     side_sweeps: Share = 0.3
     """The share of the steps on a sweep that see its returns from up to 3.5 m beside the path."""
-    cache_gigabytes: Amount = 4.0
-    """Memory for decoded images and sweeps, on the training device. What does not fit is decoded just before use."""
+    cache_gigabytes: Amount | None = None
+    """Memory for decoded images and sweeps, on the training device. What does not fit is decoded just before use. By
+    default, half of what is free once room is left for the scene at its cap and for a step."""

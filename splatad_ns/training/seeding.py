@@ -51,6 +51,7 @@ def seed_gaussians(
     seed: int,
     sky_map: bool = False,
     tiling: Tiling | None = None,
+    sky: SkyMasks | None = None,
 ) -> GaussianParameters:
     """Makes a scene's first Gaussians, at most `cap` of them. Without a `sky_map`, the far ones must show the sky."""
     rng = np.random.default_rng(seed)
@@ -58,7 +59,7 @@ def seed_gaussians(
     ground = tiling.ground if tiling else None
     from_lidar = _lidar_seeds(log, actors, config, ground, load, rng)
     on_ground, static, *on_actors = (_all_coloured(seeds, config, rng) for seeds in from_lidar)
-    sky = SkyMasks(log) if config.stereo_points or config.carve else None
+    sky = (sky or SkyMasks(log)) if config.stereo_points or config.carve else None
     from_images = list(_image_seeds(log, config.stereo_points, sky, load, rng)) if sky else []
     near, far = _surroundings(log, config, load, rng)
     guessed = np.concatenate([*from_images, near, far])

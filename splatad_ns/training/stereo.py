@@ -22,6 +22,8 @@ from splatad_ns.sensors import Camera
 DEPTHS = torch.linspace(500**-0.5, 3**-0.5, 128) ** -2
 """Metres: the candidates. Even steps of parallax would spend most of them within 10 m, where little stands so high."""
 NEIGHBOURS = 5
+BATCH = 128
+"""Patches that are matched at once. Their samples then stay in the CPU's cache."""
 SHORTEST_BASELINE = 0.1
 """Metres between two images that can tell depths apart."""
 PATCH = torch.tensor([[-2.0, -2], [2, -2], [0, 0], [-2, 2], [2, 2]])
@@ -87,13 +89,18 @@ def _matching_costs(
     image: ImageCapture, rays: Float[Tensor, "N P 3"], log: DriveLog, load: Load
 ) -> Float[Tensor, "D N"]:
     """The mean difference in colour between each patch and the neighbouring images, at each depth."""
-    own, costs = _sample(load(image), image.sensor, rays[None])[0], torch.zeros(len(DEPTHS), len(rays))
+    batches = rays.permute(2, 1, 0).contiguous()[:, :, None].split(BATCH, dim=3)
+    colours, costs = _planes(load(image)), torch.zeros(len(DEPTHS), len(rays))
+    own = [_sample(colours, image.sensor, batch)[0] for batch in batches]
     for other in _neighbours(image, log):
         other_from_own = np.linalg.inv(log.world_from_sensor(other)) @ log.world_from_sensor(image)
-        move = torch.tensor(other_from_own, dtype=torch.float32)
-        points = DEPTHS[:, None, None, None] * (rays @ move[:3, :3].T) + move[:3, 3]
-        theirs, inside = _sample(load(other), other.sensor, points)
-        cost = (theirs - own).abs().mean(dim=(0, 3)).clamp(max=HIDDEN_COST).where(inside.all(dim=2), torch.nan)
+        move, colours, parts = torch.tensor(other_from_own, dtype=torch.float32), _planes(load(other)), []
+        for batch, ours in zip(batches, own, strict=True):
+            points = (DEPTHS[:, None] * torch.tensordot(move[:3, :3], batch, 1)).add_(move[:3, 3, None, None, None])
+            theirs, inside = _sample(colours, other.sensor, points)
+            differences = theirs.sub_(ours).abs_().flatten(0, 1).mean(dim=0)
+            parts.append(differences.clamp_(max=HIDDEN_COST).where(inside, torch.nan))
+        cost = torch.cat(parts, dim=1)
         # A depth at which a patch is out of sight gets the usual cost. Any less, and the nearest depths would win.
         usual = cost.nanmedian(dim=0).values.nan_to_num(0)
         costs += torch.where(cost.isnan(), usual, cost) / NEIGHBOURS
@@ -115,13 +122,18 @@ def _neighbours(image: ImageCapture, log: DriveLog) -> list[ImageCapture]:
     return list(islice(apart, NEIGHBOURS))
 
 
+def _planes(pixels: UInt8[np.ndarray, "H W 3"]) -> Float[Tensor, "1 3 H W"]:
+    return torch.tensor(pixels).permute(2, 0, 1)[None] / 255
+
+
 def _sample(
-    pixels: UInt8[np.ndarray, "H W 3"], camera: Camera, points: Float[Tensor, "D N P 3"]
-) -> tuple[Float[Tensor, "3 D N P"], Tensor]:
-    """The colours at points in the camera's frame, and which of them are in view."""
-    (x, y, z), lens = points.unbind(dim=-1), camera.lens.resized(2, 2)
+    image: Float[Tensor, "1 3 H W"], camera: Camera, points: Float[Tensor, "3 P D N"]
+) -> tuple[Float[Tensor, "3 P D N"], Bool[Tensor, "D N"]]:
+    """The colours at the patches' points in the camera's frame, and which patches are wholly in view."""
+    (x, y, z), lens = points, camera.lens.resized(2, 2)
     places = lens.project(x, y, z if camera.distortion else z.clamp(min=1e-3), torch)
-    grid = torch.stack(places, dim=-1).nan_to_num_(0) - 1
-    image = torch.tensor(pixels).permute(2, 0, 1)[None] / 255
-    colours = grid_sample(image, grid.flatten(1, 2)[None], padding_mode="border", align_corners=False)
-    return colours.view(3, *points.shape[:3]), (grid.abs().amax(dim=-1) < 1) & (lens.depth(x, y, z) > 0)
+    u, v = (place.nan_to_num(0).sub_(1) for place in places)
+    grid = torch.view_as_real(torch.complex(u, v))  # several times faster than stacking along the last axis
+    colours = grid_sample(image, grid.flatten(0, 1)[None], padding_mode="border", align_corners=False)
+    inside = (u.abs_().maximum(v.abs_()).amax(dim=0) < 1) & (lens.depth(x, y, z).amin(dim=0) > 0)
+    return colours.view(points.shape), inside

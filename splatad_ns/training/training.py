@@ -2,22 +2,16 @@
 
 import functools
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from splatad_ns.drive.attachments import attach
-from splatad_ns.drive.ground import Ground
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
-from splatad_ns.drive.movers import find_movers
-from splatad_ns.drive.registration import register
 from splatad_ns.drive.selection import downscale
 from splatad_ns.kernels.profiling import profiled
 from splatad_ns.scene.config import SceneConfig
-from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.scene import RenderedImage, Scene
 from splatad_ns.sensors import Camera
 from splatad_ns.training.actors import InBoxes
@@ -28,12 +22,13 @@ from splatad_ns.training.config import TrainingConfig
 from splatad_ns.training.densification import Densification
 from splatad_ns.training.far_rates import FarRates
 from splatad_ns.training.losses import ClearSky, Losses, LossTerm, Penalties, Reconstruction
+from splatad_ns.training.memory import cache_budget
 from splatad_ns.training.optimizers import Optimizers
 from splatad_ns.training.planar import PlanarRegulariser
-from splatad_ns.training.road import RoadSurface, Tiling
+from splatad_ns.training.road import RoadSurface
 from splatad_ns.training.seeding import seed_gaussians
 from splatad_ns.training.side_sweeps import from_beside, random_arm
-from splatad_ns.training.sky_masks import SkyMasks
+from splatad_ns.training.survey import Survey
 from splatad_ns.training.targets import ImageTarget, image_target
 
 SMALLEST_SIDE = 16
@@ -44,14 +39,17 @@ def seed_scene(
     log: DriveLog, span: tuple[float, float], scene_config: SceneConfig, config: TrainingConfig, seed: int = 0
 ) -> Scene:
     """An untrained scene on the CPU, from the training part of a log and the whole log's span."""
-    log = register(log) if config.correct_trajectory else log
-    recording = Recording.of(log, span)
-    if config.find_movers:
-        found = find_movers(log, (*recording.actors, *recording.parked))
-        recording = replace(recording, actors=attach(recording.actors, found))
-    cap, channels = config.densification.max_gaussians, scene_config.feature_channels
-    tiling = _tiling(log, recording, config)
-    gaussians = seed_gaussians(log, recording.actors, config.seeding, cap, channels, seed, scene_config.sky_map, tiling)
+    return seed_surveyed(Survey.of(log, span, config), scene_config, seed)
+
+
+def seed_surveyed(survey: Survey, scene_config: SceneConfig, seed: int = 0) -> Scene:
+    """As `seed_scene`, from a survey that `Training` can then be given too."""
+    log, recording, seeding = survey.log, survey.recording, survey.config.seeding
+    cap, channels = survey.config.densification.max_gaussians, scene_config.feature_channels
+    sky = survey.sky if seeding.stereo_points or seeding.carve else None
+    gaussians = seed_gaussians(
+        log, recording.actors, seeding, cap, channels, seed, scene_config.sky_map, survey.tiling, sky
+    )
     torch.manual_seed(seed)
     scene = Scene(scene_config, recording, gaussians)
     if scene_config.blind_spots:
@@ -71,15 +69,19 @@ class Training:
         steps: int,
         seed: int = 0,
         extra_losses: Iterable[LossTerm] = (),
+        survey: Survey | None = None,
     ) -> None:
+        """The `survey` from which the scene was seeded spares finding the ground and the sky again."""
+        survey = survey or Survey.along(scene.recording, log, config)
         self.scene, self.log, self.config, self.steps, self.seed = scene, log, config, steps, seed
-        self.terms = [term.to(scene.device) for term in (*_loss_terms(scene, log, config), *extra_losses)]
+        self.terms = [term.to(scene.device) for term in (*_loss_terms(scene, survey, config), *extra_losses)]
         if len({type(term).__name__ for term in self.terms}) < len(self.terms):
             raise ValueError("Each loss term needs a class name of its own, under which its state is stored.")
         self.optimizers = Optimizers(scene, self.terms, config)
         self.densification = Densification(scene.gaussians, config.densification, steps, len(log.captures))
         self._weights = step_weights(log, config)
-        self.cache = CaptureCache(log.captures, config.cache_gigabytes * 1e9)
+        given, cap = config.cache_gigabytes, config.densification.max_gaussians
+        self.cache = CaptureCache(log.captures, cache_budget(scene, cap) if given is None else given * 1e9)
         self._shrunk = functools.cache(lambda factor: _shrunk(log, factor, scene.device))
         self._follow_gaussians()
 
@@ -170,31 +172,20 @@ class Training:
             term.follow(self.scene)
 
 
-def _loss_terms(scene: Scene, log: DriveLog, config: TrainingConfig) -> Iterator[LossTerm]:
+def _loss_terms(scene: Scene, survey: Survey, config: TrainingConfig) -> Iterator[LossTerm]:
     weights = config.losses
     yield Reconstruction(weights)
     yield Penalties(weights)
     if config.far_rates:
         yield FarRates()  # before the terms that put Gaussians back
     if scene.sky and weights.sky:
-        yield ClearSky(SkyMasks(replace(log, ego=scene.recording.ego)), weights.sky)
-    if tiling := _tiling(log, scene.recording, config):
-        yield RoadSurface(tiling, weights)
+        yield ClearSky(survey.sky, weights.sky)
+    if survey.tiling:
+        yield RoadSurface(survey.tiling, weights)
     if config.keep_in_boxes:
         yield InBoxes()
     if weights.normals or weights.planes:
-        yield PlanarRegulariser(log, scene.recording, weights)
-
-
-def _tiling(log: DriveLog, recording: Recording, config: TrainingConfig) -> Tiling | None:
-    """Under a low cap, the ground has its share of the Gaussians as a coarser grid."""
-    log, seeding = replace(log, ego=recording.ego), config.seeding
-    wanted = (
-        seeding.ground_points + seeding.lidar_points + seeding.stereo_points + seeding.near_points + seeding.far_points
-    )
-    count = int(seeding.ground_points * min(config.densification.max_gaussians / max(wanted, 1), 1))
-    ground = Ground.of(log, recording.actors) if count else None
-    return Tiling(ground, log, count) if ground else None
+        yield PlanarRegulariser(survey.log, scene.recording, weights)
 
 
 def _shrunk(log: DriveLog, factor: int, device: torch.device) -> dict[tuple[str, int], tuple[Camera, Tensor | None]]:

@@ -52,7 +52,7 @@ def test_a_config_of_a_newer_version_is_refused(ns, run):
 
 
 def test_a_moved_run_with_stray_files_is_scored_where_it_is_without_seeding(ns, run, monkeypatch):
-    monkeypatch.delattr(trainer, "seed_scene")
+    monkeypatch.delattr(trainer, "seed_surveyed")
     for name in (".DS_Store", ".step-000000080.ckpt.part", "step-best.ckpt"):
         (run / "nerfstudio_models" / name).write_text("stray")
     last = ns.score(run)
