@@ -21,6 +21,7 @@ READING = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__", "_
 SIZED_BY_DATA = {"nonzero", "unique", "unique_consecutive", "masked_select", "bincount", "cull", "bin"}
 MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "view_as", "expand_as", "is_set_to"}
 FREE = {"empty", "empty_like", "new_empty", "empty_strided", "lift_fresh", "_local_scalar_dense", "_unsafe_view"}
+FREE |= {"new_empty_strided"}
 
 
 class Card(TorchFunctionMode):

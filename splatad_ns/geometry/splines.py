@@ -25,19 +25,29 @@ def linear(values: Float[Tensor, "K *rest"], knots: Sequence[float] | np.ndarray
     """Interpolates values that are given at two or more knots. Beyond those, they stay as they last were."""
     before, share = locate(knots, times)
     share = share.clip(0, 1)
-    if share.ndim == 0:  # which spares training an upload
-        return values[int(before)].lerp(values[int(before) + 1], float(share))
     return values[before].lerp(values[before + 1], values.new_tensor(share).view(-1, *[1] * (values.ndim - 1)))
+
+
+def linear_weights(knots: Sequence[float] | np.ndarray, time: float) -> tuple[int, list[float]]:
+    """The knot before a time, and the weights that `linear` gives to it and to the next."""
+    before, share = (each.item() for each in locate(knots, time))
+    share = min(max(share, 0.0), 1.0)
+    return before, [1 - share, share]
+
+
+def cubic_weights(controls: int, places: ArrayLike) -> tuple[np.ndarray, Float[np.ndarray, "*batch 4"]]:
+    """The first of the four control points that `cubic_b_spline` sums at each place, and their weights."""
+    places = np.clip(places, 0, controls - 3)
+    first = np.minimum(places.astype(int), controls - 4)
+    u = places - first
+    weights = [(1 - u) ** 3, 3 * u**3 - 6 * u**2 + 4, -3 * u**3 + 3 * u**2 + 3 * u + 1, u**3]
+    return first, np.stack(weights, axis=-1) / 6
 
 
 def cubic_b_spline(controls: Float[Tensor, "K C"], places: ArrayLike) -> Float[Tensor, "*batch C"]:
     """A uniform cubic B-spline, at places from 0 to K − 3. Beyond those, it stays as it last was."""
-    places = np.clip(places, 0, len(controls) - 3)
-    first = np.minimum(places.astype(int), len(controls) - 4)
-    u = places - first
-    weights = np.stack([(1 - u) ** 3, 3 * u**3 - 6 * u**2 + 4, -3 * u**3 + 3 * u**2 + 3 * u + 1, u**3], axis=-1) / 6
-    near = controls[int(first) : int(first) + 4] if u.ndim == 0 else controls[first[:, None] + np.arange(4)]
-    return (near * torch.from_numpy(weights).to(controls, non_blocking=True)[..., None]).sum(dim=-2)
+    first, weights = cubic_weights(len(controls), places)
+    return (controls[first[..., None] + np.arange(4)] * controls.new_tensor(weights)[..., None]).sum(dim=-2)
 
 
 class SampledTrajectories:

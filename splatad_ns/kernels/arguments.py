@@ -17,22 +17,27 @@ class Field(NamedTuple):
     is_const: bool
     shape: str
     """What stands in square brackets at the start of its comment."""
+    length: int
+    """Of an array that lies within the structure, or else 0."""
 
 
 def _read(*headers: str) -> dict[str, dict[str, Field]]:
     text = "".join((Path(__file__).parent / "csrc" / header).read_text(encoding="utf-8") for header in headers)
-    line = re.compile(r"^ +(const )?(\w[\w *]*) (\w+);(?: +// \[(.*?)\])?", re.MULTILINE)
+    line = re.compile(r"^ +(const )?(\w[\w *]*) (\w+)(?:\[(\d+)\])?;(?: +// \[(.*?)\])?", re.MULTILINE)
     return {
-        struct: {name: Field(kind, bool(const), shape) for const, kind, name, shape in line.findall(body)}
+        struct: {
+            name: Field(kind, bool(const), shape, int(length or 0))
+            for const, kind, name, length, shape in line.findall(body)
+        }
         for struct, body in re.findall(r"struct (\w+) {(.*?)};", text, re.DOTALL)
     }
 
 
-FIELDS = _read("arguments.h", "pixel_arguments.h")
+FIELDS = _read("arguments.h", "pixel_arguments.h", "training_arguments.h")
 STRUCTURES: dict[str, type[ctypes.Structure]] = {}
 for _struct, _fields in FIELDS.items():
     _types: dict[str, Any] = _SCALARS | STRUCTURES | dict.fromkeys(_ELEMENTS, ctypes.c_void_p)
-    _layout = [(name, _types[field.kind]) for name, field in _fields.items()]
+    _layout = [(name, _types[f.kind] * f.length if f.length else _types[f.kind]) for name, f in _fields.items()]
     STRUCTURES[_struct] = type(_struct, (ctypes.Structure,), {"_fields_": _layout})
 SPLAT_FLOATS = {"Camera": 12, "Lidar": 16}
 CENTRE, CONIC, OPACITY, VELOCITY, DEPTH = slice(0, 2), slice(2, 5), 5, slice(6, 8), 8
@@ -68,5 +73,5 @@ def layout_assertions() -> str:
     for struct, structure in STRUCTURES.items():
         conditions.append(f"sizeof(splatad::{struct}) == {ctypes.sizeof(structure)}")
         conditions += [f"offsetof(splatad::{struct}, {f}) == {getattr(structure, f).offset}" for f in FIELDS[struct]]
-    headers = '#include "../arguments.h"\n#include "../pixel_arguments.h"\n'
+    headers = '#include "../arguments.h"\n#include "../pixel_arguments.h"\n#include "../training_arguments.h"\n'
     return headers + "".join(f'static_assert({condition}, "{condition}");\n' for condition in conditions)

@@ -1,7 +1,7 @@
-"""Regularisers, Adam and MCMC's noise, in one pass over the Gaussians' memory."""
+"""Regularisers, Adam and MCMC's noise, in one pass over the Gaussians' memory; and Adam for all else in another."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,12 @@ from torch import Tensor
 
 from splatad_ns.kernels import backend, checks
 from splatad_ns.kernels.arguments import pack
+from splatad_ns.kernels.jobs import JobKernel
 from splatad_ns.kernels.pipeline import CHUNK
 
 GROUPS = ("means", "quats", "scales", "opacities", "features")
+
+_ADAM_STEPS = JobKernel("adam_steps", "AdamJobs")
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,46 @@ def adam_step(
     return penalties
 
 
+@torch.no_grad()
+def adam_steps(optimizers: Iterable[torch.optim.Optimizer]) -> None:
+    """Takes the steps that several `torch.optim.Adam` would, with their rates and weight decays and in their state, and
+    clears the gradients. They have one group each, and share their betas and epsilon."""
+    jobs, tensors = [], checks.Tensors()
+    for optimizer in optimizers:
+        (group,) = optimizer.param_groups
+        stepping = [value for value in group["params"] if value.grad is not None]
+        if not all(value.dtype == torch.float32 and value.is_contiguous() for value in stepping):
+            optimizer.step()
+            optimizer.zero_grad()
+            continue
+        for value in stepping:
+            state = optimizer.state[value]
+            if (
+                not state
+                or state["step"].ndim
+                or not state["exp_avg"].shape == state["exp_avg_sq"].shape == value.shape
+            ):
+                state = _adam_state(optimizer, value, "a parameter", tensors)  # which starts it, or says what is wrong
+            job = {"values": value, "gradients": value.grad.contiguous(), "size": value.numel(), "steps": state["step"]}
+            job |= {"first": state["exp_avg"], "second": state["exp_avg_sq"]}
+            jobs.append(job | {"rate": group["lr"], "decay": group["weight_decay"]})
+            value.grad = None
+    if jobs:
+        torch._foreach_add_([job["steps"] for job in jobs], 1)
+        _ADAM_STEPS(jobs, **_constants(*group["betas"], group["eps"]))
+        torch.autograd.graph.increment_version([job["values"] for job in jobs])
+
+
+def _constants(first_beta: float, second_beta: float, epsilon: float) -> dict[str, float]:
+    return {
+        "first_share": 1 - first_beta,
+        "second_share": 1 - second_beta,
+        "log_first_beta": math.log(first_beta) if first_beta else -math.inf,
+        "log_second_beta": math.log(second_beta) if second_beta else -math.inf,
+        "epsilon": epsilon,
+    }
+
+
 def _adam_state(optimizer: torch.optim.Optimizer, value: Tensor, name: str, tensors: checks.Tensors) -> dict[str, Any]:
     state = optimizer.state[value]
     if not state:
@@ -95,11 +138,7 @@ def _adam_step(
         seed=seed,
         penalties=penalties,
         count=count,
-        first_share=1 - first_beta,
-        second_share=1 - second_beta,
-        log_first_beta=math.log(first_beta) if first_beta else -math.inf,
-        log_second_beta=math.log(second_beta) if second_beta else -math.inf,
-        epsilon=epsilon,
+        **_constants(first_beta, second_beta, epsilon),
         opacity_weight=opacity_weight / max(count, 1),
         scale_weight=scale_weight / max(3 * count, 1),
         noise=noise,

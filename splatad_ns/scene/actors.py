@@ -2,14 +2,14 @@
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 from torch import Tensor, nn
 
 from splatad_ns.geometry import Trajectory, splines
 from splatad_ns.geometry.motion import Motion, on_host, retracted
 from splatad_ns.geometry.splines import SampledTrajectories
+from splatad_ns.kernels.gather import Rows, gather
 from splatad_ns.kernels.motion import corrected
-from splatad_ns.scene.kept import kept
 from splatad_ns.scene.part import Part
 from splatad_ns.scene.recording import Recording
 
@@ -34,7 +34,8 @@ class Actors(Part):
 
     def motion(self, time: float) -> Motion:
         """Every body's pose and velocity, with the learned corrections."""
-        changes = splines.linear(kept(_changes, self.poses, self.velocities), self.knots, time)
+        between = splines.linear_weights(self.knots, time)
+        (changes,) = gather([Rows(self.poses, *between), Rows(self.velocities, *between)], blank=1)  # for the world
         return corrected(self.sampled.at(time, changes.device), changes)
 
     def present(self, time: float) -> Bool[Tensor, " B"]:
@@ -49,7 +50,3 @@ class Actors(Part):
         times = np.unique(np.concatenate([self.knots.clip(labels[0], labels[-1]), beyond, labels[[0, -1]]]).round(6))
         corrections = splines.linear(on_host(self.poses[:, actor]), self.knots, times)
         return Trajectory(times, retracted(self.labelled[actor].at(times), corrections))
-
-
-def _changes(poses: Float[Tensor, "K A 6"], velocities: Float[Tensor, "K A 6"]) -> Float[Tensor, "K B 12"]:
-    return nn.functional.pad(torch.cat([poses, velocities], dim=2), (0, 0, 1, 0))  # the world has none

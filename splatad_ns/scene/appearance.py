@@ -8,8 +8,10 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from splatad_ns.geometry import splines
+from splatad_ns.kernels.gather import Rows, gather
+from splatad_ns.kernels.penalties import Penalty
 from splatad_ns.scene.kept import kept
-from splatad_ns.scene.part import Part
+from splatad_ns.scene.part import Part, Regularisers
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.rig import Viewpoint
 
@@ -41,12 +43,11 @@ class FlatField(Part):
         mean = means[viewpoint.sensor] if viewpoint.mix is None else viewpoint.mix[: len(means)] @ means
         return mean.exp()[:, None, None]
 
-    def penalties(self, sensor: int, time: float) -> dict[str, Tensor]:
+    def penalties(self, sensor: int, time: float) -> Regularisers:
         """The mean square of the changes of a camera's logarithmic gains from node to node."""
         if sensor >= len(self.log_gains):
             return {}
-        down, across = (self.log_gains[sensor].diff(dim=axis).square().mean() for axis in (1, 2))
-        return {"flat_field": down + across}
+        return {"flat_field": [Penalty(self.log_gains, sensor, smooth_along=(1, 2))]}
 
 
 class Glare(Part):
@@ -62,13 +63,19 @@ class Glare(Part):
 
     def forward(self, camera: int, time: float) -> Float[Tensor, "3 rows columns"]:
         """The light that is added to a camera's image at a time, at the nodes."""
-        k, share = splines.locate(self.knots[camera], time) if len(self.knots[camera]) > 1 else (0, 0.0)
-        before, after = kept(torch.sigmoid, self.logits)[camera, int(k) : int(k) + 2]
-        return before.lerp(after, min(max(float(share), 0.0), 1.0))
+        first, weights = self._between(camera, time)
+        veils = kept(torch.sigmoid, self.logits).flatten(0, 1)
+        return gather([Rows(veils, camera * self.logits.shape[1] + first, weights)])[0]
 
-    def penalties(self, sensor: int, time: float) -> dict[str, Tensor]:
+    def penalties(self, sensor: int, time: float) -> Regularisers:
         """The mean brightness of an image's veil."""
-        return {"glare": self(sensor, time).mean()} if sensor < len(self.knots) else {}
+        if sensor >= len(self.knots):
+            return {}
+        first, weights = self._between(sensor, time)
+        return {"glare": [Penalty(self.logits, (sensor, k), sigmoid=weight) for k, weight in enumerate(weights, first)]}
+
+    def _between(self, camera: int, time: float) -> tuple[int, list[float]]:
+        return splines.linear_weights(self.knots[camera], time) if len(self.knots[camera]) > 1 else (0, [1.0])
 
 
 class Exposure(Part):
@@ -83,8 +90,8 @@ class Exposure(Part):
 
     def forward(self, time: float) -> Float[Tensor, "S E"]:
         """What is added to the embeddings at a time."""
-        return splines.linear(self.changes, self.knots, time)
+        return gather([Rows(self.changes, *splines.linear_weights(self.knots, time))])[0]
 
-    def penalties(self, sensor: int, time: float) -> dict[str, Tensor]:
+    def penalties(self, sensor: int, time: float) -> Regularisers:
         """The mean square of a sensor's changes from knot to knot. Between two images nothing else holds them."""
-        return {"exposure": self.changes[:, sensor].diff(dim=0).square().mean()}
+        return {"exposure": [Penalty(self.changes, np.s_[:, sensor], smooth_along=(0,))]}

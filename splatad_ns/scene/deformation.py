@@ -11,9 +11,10 @@ from torch import Tensor, nn
 
 from splatad_ns.drive.log import Track
 from splatad_ns.geometry.splines import locate
+from splatad_ns.kernels.penalties import Penalty
 from splatad_ns.kernels.pipeline import CHUNK, Gaussians
 from splatad_ns.scene.kept import kept
-from splatad_ns.scene.part import Part
+from splatad_ns.scene.part import Part, Regularisers
 
 LATTICE = (6, 3, 4)
 """Nodes along a box's height, width and length."""
@@ -81,10 +82,9 @@ class Deformation(Part):
             chunks_skip_moving=True,
         )
 
-    def penalties(self, sensor: int, time: float) -> dict[str, Tensor]:
+    def penalties(self, sensor: int, time: float) -> Regularisers:
         """The mean square of the offsets, and of their changes from node to node and from knot to knot, in m²."""
-        changes = (self.offsets.diff(dim=axis) for axis in (0, 3, 4, 5))
-        return {"deformation": torch.stack([values.square().mean() for values in (self.offsets, *changes)]).sum()}
+        return {"deformation": [Penalty(self.offsets, square=1.0, smooth_along=(0, 3, 4, 5))]}
 
     def _at(self, time: float) -> Float[Tensor, "6 A Z Y X"]:
         """Offsets, then velocities. Beyond the knots the shape stays as it last was."""

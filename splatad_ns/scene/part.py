@@ -1,8 +1,14 @@
 """`Part`: something that a scene learns."""
 
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from torch import Tensor, nn
+
+from splatad_ns.kernels.penalties import Penalty
+
+Regularisers = Mapping[str, Tensor | Sequence[Penalty]]
+"""Each is a scalar for autograd, or the sum of some penalties in closed form, which launch nothing of their own."""
 
 
 class Part(nn.Module):
@@ -14,6 +20,6 @@ class Part(nn.Module):
         """The parameters, by the name of their learning rate. By default, all have `rate`."""
         return {self.rate: list(self.parameters())}
 
-    def penalties(self, sensor: int, time: float) -> dict[str, Tensor]:
+    def penalties(self, sensor: int, time: float) -> Regularisers:
         """The regularisers for a step on that sensor's capture at that time, by the name of their weight."""
         return {}

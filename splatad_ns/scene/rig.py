@@ -13,8 +13,10 @@ from splatad_ns.errors import InputError
 from splatad_ns.geometry import Trajectory, splines
 from splatad_ns.geometry.motion import Motion, on_host, retracted
 from splatad_ns.geometry.splines import SampledTrajectories
+from splatad_ns.kernels.gather import Rows, gather
 from splatad_ns.kernels.motion import composed, corrected
-from splatad_ns.scene.part import Part
+from splatad_ns.kernels.penalties import mean_norm
+from splatad_ns.scene.part import Part, Regularisers
 from splatad_ns.scene.recording import Recording
 from splatad_ns.sensors import Camera, Lidar
 
@@ -71,26 +73,30 @@ class Rig(Part):
 
     def ego(self, time: float) -> Motion:
         """The vehicle's corrected motion at a time."""
-        recorded = Motion(self.sampled.at(time, self.delays.device).table[0])
-        return corrected(recorded, self._correction(self._controls(), time))
+        return corrected(self._recorded(time), *gather(self._trajectory_rows(time)))
 
     def trajectory(self, times: Float[np.ndarray, " T"]) -> Trajectory:
         """The poses of `ego` at many times, in float64 on the host."""
-        corrections = self._correction(on_host(self._controls()), times)
+        controls = torch.cat([self.trajectory_translations, self.trajectory_rotvecs], dim=1)
+        corrections = splines.cubic_b_spline(on_host(controls), self._places(times))
         return Trajectory(times, retracted(self.recording.ego.at(times), corrections))
 
     def extrinsics(self, sensor: int) -> Float[np.ndarray, "4 4"]:
         """A sensor's corrected `ego_from_sensor`, in float64 on the host."""
-        return retracted(self.recording.sensors[sensor].ego_from_sensor, self._extrinsic_correction(sensor))
+        return retracted(self.recording.sensors[sensor].ego_from_sensor, *gather(self._extrinsic_rows(sensor)))
 
     def viewpoint(self, sensor: str, time: float, frame: int | None = None) -> Viewpoint:
         """Where a sensor of the rig is. A training capture's `frame` adds the corrections that are its own."""
         index = self.sensors[sensor]
-        extrinsics = corrected(Motion(self.recorded_extrinsics[index]), self._extrinsic_correction(index))
-        motion = composed(self.ego(time), extrinsics)
+        groups = [self._trajectory_rows(time), self._extrinsic_rows(index)]
         if frame is not None and (capture := self.captures.get((sensor, frame))) is not None:
-            own = [table[capture] for table in (self.capture_poses, self.capture_linear, self.capture_angular)]
-            motion = corrected(motion, torch.cat(own))
+            own = self.capture_poses, self.capture_linear, self.capture_angular
+            groups.append([Rows(table, capture) for table in own])
+        of_ego, of_extrinsics, *of_capture = gather(*groups)
+        extrinsics = corrected(Motion(self.recorded_extrinsics[index]), of_extrinsics)
+        motion = composed(corrected(self._recorded(time), of_ego), extrinsics)
+        if of_capture:
+            motion = corrected(motion, *of_capture)
         return Viewpoint(motion, time, index, self.delays[index] if index < len(self.delays) else None)
 
     def viewpoint_beside(self, sensor: Camera | Lidar, time: float) -> Viewpoint:
@@ -117,24 +123,29 @@ class Rig(Part):
             "rig_turns": [self.trajectory_rotvecs, self.extrinsic_rotvecs],
         }
 
-    def penalties(self, sensor: int, time: float) -> dict[str, Tensor]:
+    def penalties(self, sensor: int, time: float) -> Regularisers:
         """The mean size of each kind of correction."""
-        corrections = {
-            "linear_velocity": self.capture_linear,
-            "angular_velocity": self.capture_angular,
-            "shift": torch.cat([self.capture_poses[:, :3], self.trajectory_translations, self.extrinsic_translations]),
-            "turn": torch.cat([self.capture_poses[:, 3:], self.trajectory_rotvecs, self.extrinsic_rotvecs]),
+        groups = self.parameter_groups()
+        return {
+            "linear_velocity": mean_norm((self.capture_linear, ...)),
+            "angular_velocity": mean_norm((self.capture_angular, ...)),
+            "shift": mean_norm((self.capture_poses, np.s_[:, :3]), *((each, ...) for each in groups["rig_shifts"])),
+            "turn": mean_norm((self.capture_poses, np.s_[:, 3:]), *((each, ...) for each in groups["rig_turns"])),
         }
-        return {name: rows.norm(dim=1).mean() for name, rows in corrections.items()}
 
-    def _controls(self) -> Float[Tensor, "K 6"]:
-        return torch.cat([self.trajectory_translations, self.trajectory_rotvecs], dim=1)
+    def _recorded(self, time: float) -> Motion:
+        return Motion(self.sampled.at(time, self.delays.device).table[0])
 
-    def _correction(self, controls: Float[Tensor, "K 6"], times: ArrayLike) -> Float[Tensor, "*T 6"]:
-        return splines.cubic_b_spline(controls, np.subtract(times, self.recording.span[0]) / self.knot_spacing)
+    def _places(self, times: ArrayLike) -> np.ndarray:
+        return np.subtract(times, self.recording.span[0]) / self.knot_spacing
 
-    def _extrinsic_correction(self, sensor: int) -> Float[Tensor, " 6"]:
-        return torch.cat([self.extrinsic_translations[sensor], self.extrinsic_rotvecs[sensor]])
+    def _trajectory_rows(self, time: float) -> list[Rows]:
+        first, weights = splines.cubic_weights(len(self.trajectory_rotvecs), self._places(time))
+        tables = self.trajectory_translations, self.trajectory_rotvecs
+        return [Rows(table, int(first), weights.tolist()) for table in tables]
+
+    def _extrinsic_rows(self, sensor: int) -> list[Rows]:
+        return [Rows(self.extrinsic_translations, sensor), Rows(self.extrinsic_rotvecs, sensor)]
 
 
 def _zeros(*shape: int) -> nn.Parameter:

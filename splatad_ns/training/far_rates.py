@@ -1,6 +1,7 @@
 """Lets the means of far Gaussians learn faster. At one rate for all, a tree that is 60 m off hardly moves by a pixel in
 a whole run, and stays where its seeds were guessed."""
 
+import torch
 from jaxtyping import Float
 from torch import Tensor
 
@@ -34,4 +35,4 @@ class FarRates(LossTerm):
         """Carries each mean on along its step."""
         if self.before is not None:
             means = scene.gaussians.params["means"]
-            means.copy_(self.before.lerp_(means, self.factors))
+            torch.lerp(self.before, means, self.factors, out=means)

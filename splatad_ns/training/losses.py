@@ -1,22 +1,15 @@
 """The terms of the loss. Each gives its parts by name and already weighted, and none waits for the device."""
 
-import math
-
 import torch
-from jaxtyping import Bool, Float
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, l1_loss, mse_loss
 
-from splatad_ns.kernels.ssim import masked, ssim
+from splatad_ns.kernels.losses import ImageWeights, Rays, SweepWeights, image_terms, sweep_terms
+from splatad_ns.kernels.penalties import Penalty, penalise
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import RenderedImage, RenderedSweep, Scene
 from splatad_ns.training.config import LossConfig, Rate
 from splatad_ns.training.sky_masks import SkyMasks
 from splatad_ns.training.targets import ImageTarget, SweepTarget
-
-STRAY_SHARE = 0.05
-"""Added to a ray's agreement, so that a return which nothing in the scene explains has a bounded pull."""
-
 
 Losses = dict[str, Tensor]
 
@@ -39,6 +32,10 @@ class LossTerm(nn.Module):
         """Regularises the scene itself."""
         return {}
 
+    def add_gradients(self, scene: Scene) -> Losses:
+        """After the backward pass, adds to the parameters' `grad` for terms that need no autograd, and returns them."""
+        return {}
+
     def constrain(self, scene: Scene, steps_left: int) -> None:
         """May change the scene's parameters in place, after the optimisers' step and without gradients."""
 
@@ -56,41 +53,25 @@ class Reconstruction(LossTerm):
     def of_image(self, image: RenderedImage, target: ImageTarget) -> Losses:
         """L1, SSIM and the root mean square error."""
         weights = self.weights
-        rgb, truth, share = masked(image.rgb, target.rgb, target.mask)
         l1 = weights.l1 * (1 - weights.rms_share)
-        losses = {"l1": l1 / share * l1_loss(rgb, truth), "ssim": weights.ssim / share * (1 - ssim(rgb, truth))}
-        if weights.rms_share:
-            losses["rms"] = weights.l1 * weights.rms_share * (mse_loss(rgb, truth) / share + 1e-8).sqrt()
-        if weights.clipped_pixels:
-            losses["clipped"] = l1 * overshoot(image.unclipped, target.rgb, target.mask)
-        return losses
+        shares = ImageWeights(l1, weights.l1 * weights.rms_share, l1 * weights.clipped_pixels, weights.ssim)
+        terms = image_terms(image.rgb, image.unclipped, target.rgb, target.mask, shares)
+        wanted = {"l1": True, "rms": weights.rms_share, "clipped": weights.clipped_pixels, "ssim": True}
+        return {name: term for name, term in zip(wanted, terms, strict=True) if wanted[name]}
 
     def of_sweep(self, sweep: RenderedSweep, target: SweepTarget) -> Losses:
-        """Ray drop for all rays. Range, termination, intensity and line of sight for those that returned."""
-        weights, returns = self.weights, len(target.returns)
-        dropped = (target.ranges == 0).float()
-        drop_weight = weights.ray_drop if target.recorded else 0.0
-        losses = {"ray_drop": drop_weight * binary_cross_entropy_with_logits(sweep.drop_logits, dropped)}
-        if returns == 0:
-            return losses
-        # The worst returns are mostly unlabelled moving objects and beams split by an edge.
-        errors = (sweep.expected_ranges - target.ranges).abs() * (1 - dropped)
-        shares, kept = (1 - dropped) / returns, math.ceil(weights.kept_rays * returns)
-        if kept < returns:
-            # On a GPU, kthvalue gives a whole array to one block of threads, and topk does not.
-            worst = errors.detach()[target.returns].topk(returns - kept + 1, sorted=False).values
-            shares = shares * (errors <= worst.min())
-        per_ray = {
-            "range": errors,
-            # A veil before the surface and a wall behind it can have the right expected range. They cannot have this.
-            "agreement": -((sweep.agreement + STRAY_SHARE) / (1 + STRAY_SHARE)).log(),
-            "intensity": (sweep.intensities - target.intensities).square(),
-            "line_of_sight": sweep.line_of_sight,
-        }
-        for name, values in per_ray.items():
-            if weight := getattr(weights, name):
-                losses[name] = weight * (shares * values).sum()
-        return losses
+        """Ray drop for all rays. Range, termination, intensity and line of sight for those that returned, but for the
+        worst, which are mostly unlabelled moving objects and beams split by an edge.
+
+        A veil before a surface and a wall behind it can have the right expected range. They cannot have agreement.
+        """
+        weights, returns = SweepWeights(*(getattr(self.weights, name) for name in SweepWeights._fields)), target.returns
+        if not target.recorded:
+            weights = weights._replace(ray_drop=0.0)
+        rendered = sweep.drop_logits, sweep.expected_ranges, sweep.agreement, sweep.intensities, sweep.line_of_sight
+        rays = Rays(*rendered, target.ranges, target.intensities)
+        terms = zip(weights._fields, sweep_terms(rays, len(returns), self.weights.kept_rays, weights), strict=True)
+        return {name: term for name, term in terms if name == "ray_drop" or (len(returns) and getattr(weights, name))}
 
 
 class Penalties(LossTerm):
@@ -99,11 +80,22 @@ class Penalties(LossTerm):
     def __init__(self, weights: LossConfig) -> None:
         super().__init__()
         self.weights = weights
+        self._closed: dict[str, list[Penalty]] = {}
 
     def of_scene(self, scene: Scene, viewpoint: Viewpoint, step: int) -> Losses:
-        """Each part's penalties, times the weights of their names."""
-        penalties = (part.penalties(viewpoint.sensor, viewpoint.time) for part in scene.parts())
-        return {name: getattr(self.weights, name) * value for each in penalties for name, value in each.items()}
+        """Each part's penalties, times the weights of their names. Those in closed form wait for `add_gradients`."""
+        losses, self._closed = {}, {}
+        for part in scene.parts():
+            for name, value in part.penalties(viewpoint.sensor, viewpoint.time).items():
+                if isinstance(value, Tensor):
+                    losses[name] = getattr(self.weights, name) * value
+                else:
+                    self._closed.setdefault(name, []).extend(value)
+        return losses
+
+    def add_gradients(self, scene: Scene) -> Losses:
+        """The penalties in closed form."""
+        return penalise(self._closed, {name: getattr(self.weights, name) for name in self._closed})
 
 
 class ClearSky(LossTerm):
@@ -116,13 +108,5 @@ class ClearSky(LossTerm):
     def of_image(self, image: RenderedImage, target: ImageTarget) -> Losses:
         """The mean alpha, counting the sky's pixels alone."""
         sky = torch.from_numpy(self.masks.of(target.capture, (target.camera.width, target.camera.height)))
-        return {"sky": self.weight * (image.alpha * sky.to(image.alpha.device, non_blocking=True)).mean()}
-
-
-def overshoot(
-    unclipped: Float[Tensor, "H W 3"], truth: Float[Tensor, "H W 3"], mask: Bool[Tensor, "H W"] | None = None
-) -> Tensor:
-    """How far colours lie beyond white or black where the truth does not. It only ever pulls them inwards."""
-    unclipped, truth, share = masked(unclipped, truth, mask)
-    clipped = unclipped.detach().clamp(0, 1)
-    return ((unclipped - clipped).abs() * (clipped != truth)).mean() / share
+        shares = sky.to(image.alpha.device, non_blocking=True) * (self.weight / sky.numel())
+        return {"sky": image.alpha.flatten().dot(shares.flatten())}

@@ -56,8 +56,5 @@ class Optimizers:
         else:
             weights, rate = (self._weights.opacity, self._weights.scale), rate_at(self._rates["means"], progress)
             losses["opacity"], losses["scale"] = fused_adam.adam_step(self._params, fused, weights, noise(rate))
-        for optimizer in self.by_name.values():
-            if any(parameter.grad is not None for parameter in optimizer.param_groups[0]["params"]):
-                optimizer.step()
-                optimizer.zero_grad()
+        fused_adam.adam_steps(self.by_name.values())
         return losses

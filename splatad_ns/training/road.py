@@ -7,13 +7,12 @@ import torch
 from jaxtyping import Float, Float32, Float64, Int64
 from scipy.spatial import KDTree
 from torch import Tensor
-from torch.linalg import cross
 from torch.nn.functional import grid_sample, normalize
 
 from splatad_ns.drive.ground import Ground
 from splatad_ns.drive.log import DriveLog
-from splatad_ns.geometry.motion import quaternion_product, quaternion_to_matrix
-from splatad_ns.scene.rig import Viewpoint
+from splatad_ns.geometry.motion import quaternion_to_matrix
+from splatad_ns.kernels.road import Discs, lay_discs, reward_discs
 from splatad_ns.scene.scene import Scene
 from splatad_ns.training.config import LossConfig
 from splatad_ns.training.losses import Losses, LossTerm
@@ -98,29 +97,19 @@ class RoadSurface(LossTerm):
         self.register_buffer("planes", torch.column_stack([normals, offsets]))
         self.register_buffer("ceilings", spacings[rows].outer(means.new_tensor([THICKNESS, WIDEST, WIDEST])).log())
 
-    def of_scene(self, scene: Scene, viewpoint: Viewpoint, step: int) -> Losses:
+    def add_gradients(self, scene: Scene) -> Losses:
         """How much of the discs' full opacity and size is missing."""
-        params, weights = scene.gaussians.params, self.weights
-        clear = (-params["opacities"].index_select(0, self.rows)).sigmoid().sum()
-        small = (self.ceilings.exp() - params["scales"].index_select(0, self.rows).exp()).sum() / 3
-        return {"road": REWARD / len(scene.gaussians) * (weights.opacity * clear + weights.scale * small)}
+        share = REWARD / len(scene.gaussians)
+        weights = share * self.weights.opacity, share * self.weights.scale / 3
+        return {"road": reward_discs(dict(scene.gaussians.params.items()), self._discs(), *weights)}
 
     def constrain(self, scene: Scene, steps_left: int) -> None:
         """Lays each disc back on its plane, within its greatest scales, and at least half opaque to both sensors."""
-        if steps_left % EVERY:
-            return
-        params, normals = scene.gaussians.params, self.planes[:, :3]
-        means, quats, scales = (params[name].index_select(0, self.rows) for name in ("means", "quats", "scales"))
-        lifts = (means * normals).sum(dim=1, keepdim=True) - self.planes[:, 3:]
-        axes = quaternion_to_matrix(quats)[:, :, 0]
-        cosines = (axes * normals).sum(dim=1, keepdim=True)
-        levelling = normalize(torch.cat([1 + cosines.abs(), cross(axes, normals) * cosines.sign()], dim=1))
-        params["means"].index_copy_(0, self.rows, means - normals * (lifts - lifts.clamp(-PLAY, PLAY)))
-        params["quats"].index_copy_(0, self.rows, quaternion_product(levelling, quats))
-        params["scales"].index_copy_(0, self.rows, scales.minimum(self.ceilings))
-        params["opacities"].index_copy_(0, self.rows, params["opacities"].index_select(0, self.rows).clamp(min=0))
-        if (biases := scene.gaussians.lidar_biases) is not None:
-            biases.index_fill_(0, self.rows, 0)
+        if steps_left % EVERY == 0:
+            lay_discs(dict(scene.gaussians.params.items()), self._discs(), PLAY)
+
+    def _discs(self) -> Discs:
+        return Discs(self.rows, self.planes, self.ceilings)
 
 
 def _sampled(

@@ -90,7 +90,10 @@ class Training:
         _seed_device(self.scene.device, self.seed * 2**32 + step)
         losses, image = self._forward(self.capture(step), step)
         self.cache.expect(map(self.capture, range(step + 1, self.steps)))
-        torch.stack(list(losses.values())).sum().backward()
+        learning = [value for value in losses.values() if value.requires_grad]
+        torch.autograd.backward(learning, [learning[0].new_ones(())] * len(learning))
+        with torch.no_grad(), profiled("loss"):
+            losses = _added([losses, *(term.add_gradients(self.scene) for term in self.terms)])
         with profiled("optimise"):
             losses |= self.optimizers.step(step / self.steps, self.densification.noise)
             if self.densification.update(self.optimizers.by_name, step, image):
@@ -152,10 +155,7 @@ class Training:
                 parts = [term.of_sweep(sweep, truth) for term in self.terms]
         with profiled("loss"):
             parts += [term.of_scene(scene, viewpoint, step) for term in self.terms]
-        losses: Losses = {}
-        for name, value in (item for part in parts for item in part.items()):
-            losses[name] = losses[name] + value if name in losses else value
-        return losses, image
+        return _added(parts), image
 
     def _image_target(self, capture: ImageCapture, progress: float) -> ImageTarget:
         config, sensor = self.config, capture.sensor
@@ -170,6 +170,14 @@ class Training:
             self.scene.deformation.follow(self.scene.gaussians.body_ids)
         for term in self.terms:
             term.follow(self.scene)
+
+
+def _added(parts: list[Losses]) -> Losses:
+    """Adds up the values of each name."""
+    losses: Losses = {}
+    for name, value in (item for part in parts for item in part.items()):
+        losses[name] = losses[name] + value if name in losses else value
+    return losses
 
 
 def _loss_terms(scene: Scene, survey: Survey, config: TrainingConfig) -> Iterator[LossTerm]:

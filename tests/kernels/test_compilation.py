@@ -17,6 +17,9 @@ KERNELS = {
     "fused_adam": {"adam_step"},
     "motion": {"motion_forward", "motion_backward"},
     "decoder": {"decoder_inputs", "finish_layer", "finish_block", "develop", "develop_backward", "quantise"},
+    "training": {"image_errors", "image_terms", "image_loss_backward", "range_errors", "sweep_loss", "reward_discs"}
+    | {"lay_discs", "free_shares", "aim_rays", "hide_returns"}
+    | {"gather_forward", "gather_backward", "penalise", "adam_steps"},
     "terrain": {"trace_terrain"},
 }
 ARCHITECTURES = (80, 89, 90, 120)
@@ -25,6 +28,7 @@ BLENDS = (("blend", "Camera"), ("blend_rays", "Lidar"))
 PROGRAMS = [
     *(((file,), a) for file in ("ssim", "fused_adam", "motion", "decoder", "terrain") for a in ARCHITECTURES),
     *(((file, sensor), a) for file in ("project", "bin") for sensor in ("Camera", "Lidar") for a in ARCHITECTURES),
+    *((("training",), a) for a in ARCHITECTURES),
     *((("project", "LensCamera"), a) for a in ARCHITECTURES),
     *((("blend", "AbsgradCamera", n), a) for n in (3, MAX_CHANNELS) for a in ARCHITECTURES),
     *(((*blend, n), a) for blend in BLENDS for n in (3, MAX_CHANNELS) for a in (80, 89, 120)),

@@ -56,7 +56,8 @@ def test_image_terms_of_two_flat_greys():
 def test_penalties_are_means_of_sizes():
     scene = stage([[0, 0, 0]], [[1, 2, 6]])
     scene.rig.capture_linear.data[:] = torch.tensor([3.0, 4.0, 0.0])
-    terms = Penalties(LossConfig()).of_scene(scene, scene.rig.viewpoint(LIDAR.name, 1.0), 0)
+    penalties = Penalties(LossConfig())
+    terms = penalties.of_scene(scene, scene.rig.viewpoint(LIDAR.name, 1.0), 0) | penalties.add_gradients(scene)
     for values in scene.gaussians.parameters():
         values.grad = torch.zeros_like(values)
     terms |= Optimizers(scene, [], TrainingConfig()).step(0.5, lambda _: Noise())

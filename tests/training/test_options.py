@@ -10,11 +10,11 @@ import pytest
 import torch
 
 from splatad_ns.formats.settings import flattened
+from splatad_ns.kernels.losses import ImageWeights, image_terms
 from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.file import pack, unpack
 from splatad_ns.training.actors import MARGIN, InBoxes
 from splatad_ns.training.config import LossConfig, TrainingConfig
-from splatad_ns.training.losses import overshoot
 from splatad_ns.training.planar import SHARES, PlanarRegulariser
 from splatad_ns.training.presets import PAPER, follow_paper, preset
 from splatad_ns.training.seeding import _fair_share
@@ -94,7 +94,8 @@ def test_a_pixel_beyond_white_is_pulled_back_only_on_request(drive, config, corr
 def test_a_clipped_colour_is_free_where_the_truth_is_clipped_too():
     unclipped = torch.tensor([[[1.5, 1.5, 0.5], [-0.3, -0.3, 1.2]]], requires_grad=True)
     truth = torch.tensor([[[1.0, 0.9, 0.0], [0.0, 0.1, 0.0]]])
-    excess = overshoot(unclipped, truth)
+    rendered, wanted = (image.repeat(11, 6, 1) for image in (unclipped, truth))  # large enough for SSIM
+    excess = image_terms(wanted, rendered, wanted, None, ImageWeights(l1=0, rms=0, overshoot=1, ssim=0))[2]
     excess.backward()
     assert excess.item() == pytest.approx((0.5 + 0.3 + 0.2) / 6)
     assert unclipped.grad.sign().tolist() == [[[0, 1, 0], [0, -1, 1]]]

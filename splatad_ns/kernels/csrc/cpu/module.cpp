@@ -17,6 +17,7 @@
 #include "terrain.h"
 
 #include "../math/develop.h"
+#include "../math/training.h"
 
 namespace nb = nanobind;
 using namespace splatad;
@@ -91,6 +92,7 @@ SPLATAD_MODULE(SPLATAD_NAME, module) {
     define(module, "adam_step", adam_step);
     define(module, "trace_terrain", terrain::trace_terrain);
     SPLAT_DECODER_KERNELS
+    SPLAT_TRAINING_KERNELS
     module.def("prefer_huge_pages", prefer_huge_pages);
     module.def("widest_build", [] {
 #ifdef __x86_64__

@@ -12,15 +12,16 @@ struct Adam {
     const float keep_first, keep_second, epsilon;
     float rate = 0.f, per_root = 0.f;
 
-    SPLAT_FN Adam(const FusedAdamArgs& args, const AdamGroup& group)
+    template <class Args, class Group>
+    SPLAT_FN Adam(const Args& args, const Group& group)
         : keep_first(1.f - args.first_share), keep_second(1.f - args.second_share), epsilon(args.epsilon) {
         if (!group.gradients) return;
         rate = group.rate / -::expm1f(*group.steps * args.log_first_beta);
         per_root = 1.f / sqrt(-::expm1f(*group.steps * args.log_second_beta));
     }
 
-    template <class T>
-    SPLAT_FN T step(const FusedAdamArgs& args, const T& value, const T& gradient, T& first, T& second) const {
+    template <class Args, class T>
+    SPLAT_FN T step(const Args& args, const T& value, const T& gradient, T& first, T& second) const {
         first = keep_first * first + args.first_share * gradient;
         second = keep_second * second + args.second_share * gradient * gradient;
         first = select(abs(first) < 1e-30f, T(0.f), first);
