@@ -13,6 +13,8 @@ from splatad_ns.geometry.poses import Pose, Poses, rotvecs_between
 
 VELOCITY_WINDOW = 0.1
 """Seconds over which a velocity is measured: about one sweep."""
+MANY = 500
+"""Times, from which a sparse product is faster than gathering four matrices for each."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,8 @@ class Trajectory:
         angles, terms = self._steps
         angle = share * angles[before]
         weights = np.column_stack([np.ones_like(share), share, np.sin(angle), 1 - np.cos(angle)])
-        # As a sparse product, since gathering four matrices for each ray of a sweep would be far slower.
+        if len(flat) < MANY:
+            return (weights[:, None] @ terms.reshape(-1, 4, 16)[before]).reshape(*query.shape, 4, 4)
         columns, starts = 4 * before[:, None] + np.arange(4), 4 * np.arange(len(flat) + 1)
         mixing = sparse.csr_array((weights.ravel(), columns.ravel(), starts), shape=(len(flat), len(terms)))
         return (mixing @ terms).reshape(*query.shape, 4, 4)

@@ -7,7 +7,6 @@ a white sky costs nothing. They would come back as obstacles in the simulated li
 import cv2
 import numpy as np
 from jaxtyping import Bool, Float64
-from scipy.ndimage import binary_erosion
 
 from splatad_ns.drive.free_space import FreeSpace
 from splatad_ns.drive.lane import Lane, road_height
@@ -42,11 +41,13 @@ def room_below_the_sky(points: Points, log: DriveLog, sky: SkyMasks) -> Float64[
     """The metres that a seed may reach from each point before an image shows it against the open sky. It is 0 for a
     point that is in the sky itself, or that is overhead where no image looks."""
     room, shown = np.full(len(points), np.inf), np.zeros(len(points), bool)
+    cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
     for image in spread(log.images, MOST_IMAGES) if len(points) else ():
         seen, pixels = log.pixels_of(points, image)
         shown |= seen
-        if (open_sky := binary_erosion(sky.of(image), iterations=2, border_value=1)).any():
-            pixels_to_sky = cv2.distanceTransform((~open_sky).astype(np.uint8), cv2.DIST_L2, 3)[pixels]
+        covered = cv2.dilate((~sky.of(image)).view(np.uint8), cross, iterations=2)
+        if not covered.all():
+            pixels_to_sky = cv2.distanceTransform(covered, cv2.DIST_L2, 3)[pixels]
             angles = pixels_to_sky / image.sensor.lens.pixels_per_radian
             distances = np.linalg.norm(points[seen] - log.world_from_sensor(image)[:3, 3], axis=1)
             room[seen] = np.minimum(room[seen], angles * distances)

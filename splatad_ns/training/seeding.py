@@ -170,10 +170,12 @@ def _lidar_seeds(
     for capture in log.sweeps:
         points, times, intensities = _returns(capture, log)
         images = sorted(log.images, key=lambda image: abs(image.time - capture.time))[: 2 * len(log.cameras)]
+        free = np.ones(len(points), bool)
         for track, seeds in zip(actors, bodies[2:], strict=True):
             inside, local = inside_box(track, points, times, BOX_PADDING)
-            seeds.append(_coloured(local, intensities[inside], track, log, images, load)[0])
-            points, times, intensities = points[~inside], times[~inside], intensities[~inside]
+            seeds.append(_coloured(local[free[inside]], intensities[inside & free], track, log, images, load)[0])
+            free &= ~inside
+        points, intensities = points[free], intensities[free]
         static, seen = _coloured(points, intensities, None, log, images, load)
         ranges = np.linalg.norm(points - log.world_from_sensor(capture)[:3, 3], axis=1)
         weights = ranges**config.range_preference * np.where(seen, config.view_preference, 1)
@@ -215,8 +217,9 @@ def _coloured(
     """Each point takes its colour from the first image that it falls in. Also returns which points found one."""
     seeds = np.column_stack([points, np.full(points.shape, np.nan), intensities])
     found = np.zeros(len(points), dtype=bool)
-    for image in reversed(images if len(points) else []):
-        world = points if actor is None else to_parent(actor.trajectory.at(image.time), points)
+    poses = actor.trajectory.at([image.time for image in images]) if actor and len(points) else None
+    for index, image in reversed(list(enumerate(images if len(points) else []))):
+        world = points if poses is None else to_parent(poses[index], points)
         seen, pixels = log.pixels_of(world, image)
         seeds[seen, 3:6] = load(image)[pixels] / 255
         found |= seen

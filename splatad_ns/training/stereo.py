@@ -7,10 +7,10 @@ storeys there, and a few views do not hold them to the right depth.
 from collections.abc import Callable
 from itertools import islice
 
+import cv2
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, UInt8
-from scipy.ndimage import maximum_filter, minimum_filter, uniform_filter
 from scipy.spatial import KDTree
 from torch import Tensor
 from torch.nn.functional import grid_sample
@@ -59,12 +59,14 @@ def stereo_seeds(
     camera, colours = image.sensor, load(image) / np.float32(255)
     world_from_camera = log.world_from_sensor(image)
     seen, pixels = log.pixels_of(returns, image)
-    measured = np.full(colours.shape[:2], np.inf)
-    np.minimum.at(measured, pixels, camera.lens.depth(*to_child(world_from_camera, returns[seen]).T))
-    measured = minimum_filter(measured, size=2 * round(camera.lens.rows_per_radian * LIDAR_REACH) + 1)
-    wanted = np.isinf(measured) & ~maximum_filter(sky, 3) & (True if image.mask is None else image.mask)
-    grey = colours.mean(axis=2)
-    weights = ((0.01 + uniform_filter(np.abs(grey - uniform_filter(grey, 5)), 5)) * wanted).ravel()
+    measured = np.full(colours.shape[:2], np.inf, np.float32)
+    np.minimum.at(measured, pixels, camera.lens.depth(*to_child(world_from_camera, returns[seen]).T).astype(np.float32))
+    side = 2 * round(camera.lens.rows_per_radian * LIDAR_REACH) + 1
+    measured = cv2.erode(measured, np.ones((side, side), np.uint8), borderType=cv2.BORDER_REPLICATE)
+    near_sky = cv2.dilate(sky.astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
+    wanted = np.isinf(measured) & ~near_sky & (True if image.mask is None else image.mask)
+    grey = (colours[..., 0] + colours[..., 1] + colours[..., 2]) / 3
+    weights = ((0.01 + _blurred(np.abs(grey - _blurred(grey)))) * wanted).ravel()
     count = min(count, np.count_nonzero(weights) // 4)
     if count == 0:
         return np.empty((0, 6))
@@ -77,7 +79,7 @@ def stereo_seeds(
     _, alike = KDTree(places).query(places, range(1, min(POOLED, count) + 1))
     costs = _matching_costs(image, rays, log, load).T[alike].mean(dim=1).T
     distinct = costs.amin(dim=0) < DISTINCT * costs.median(dim=0).values
-    beneath = torch.tensor(_depths_beneath(measured, sky)[rows, columns], dtype=torch.float32)
+    beneath = torch.from_numpy(_depths_beneath(measured, sky, rows, columns))
     apart = (DEPTHS[:, None] / beneath).log().abs().clamp(max=STANDING_RATIO) / STANDING_RATIO
     best = (costs + STANDING_COST * apart + (NEARNESS_COST * DEPTHS[-1] / DEPTHS)[:, None]).argmin(dim=0)
     known = (distinct | (apart[best, torch.arange(count)] < 1)).numpy()
@@ -107,10 +109,18 @@ def _matching_costs(
     return costs
 
 
-def _depths_beneath(measured: Float[np.ndarray, "H W"], sky: Bool[np.ndarray, "H W"]) -> Float[np.ndarray, "H W"]:
-    """For each pixel, that of the first return below it, unless sky lies between. Infinite if there is none."""
-    rows = np.where(np.isfinite(measured) | sky, np.arange(len(sky))[:, None], len(sky) - 1)
-    return np.take_along_axis(measured, np.minimum.accumulate(rows[::-1], axis=0)[::-1], axis=0)
+def _blurred(grey: Float[np.ndarray, "H W"]) -> Float[np.ndarray, "H W"]:
+    return cv2.blur(grey, (5, 5), borderType=cv2.BORDER_REFLECT)
+
+
+def _depths_beneath(
+    measured: Float[np.ndarray, "H W"], sky: Bool[np.ndarray, "H W"], rows: np.ndarray, columns: np.ndarray
+) -> Float[np.ndarray, " N"]:
+    """For some pixels, that of the first return below each, unless sky lies between. Infinite if there is none."""
+    stops = np.isfinite(measured) | sky
+    stops[-1] = True
+    places = np.flatnonzero(stops.T)  # column by column
+    return measured[places[np.searchsorted(places, columns * len(sky) + rows)] % len(sky), columns]
 
 
 def _neighbours(image: ImageCapture, log: DriveLog) -> list[ImageCapture]:
@@ -123,7 +133,7 @@ def _neighbours(image: ImageCapture, log: DriveLog) -> list[ImageCapture]:
 
 
 def _planes(pixels: UInt8[np.ndarray, "H W 3"]) -> Float[Tensor, "1 3 H W"]:
-    return torch.tensor(pixels).permute(2, 0, 1)[None] / 255
+    return torch.from_numpy(pixels / np.float32(255)).permute(2, 0, 1)[None]
 
 
 def _sample(

@@ -46,11 +46,11 @@ def test_what_a_step_uploads_goes_to_the_gpu(drive, config, left_out):
     config.side_sweeps = 1.0
     scene = seed_scene(drive, drive.span, preset("small").scene, config)
     training = Training(scene, replace(drive, **{left_out: ()}), config, 10)
-    with FakeTensorMode(shape_env=ShapeEnv()):
+    with FakeTensorMode(shape_env=ShapeEnv()):  # on card 1, since some tensors are cached by device
         for module in (each for part in (scene, *training.terms) for each in part.modules()):
             for table in (module._parameters, module._buffers):
                 table.update(
-                    {k: torch.empty(v.shape, dtype=v.dtype, device="cuda:0") for k, v in table.items() if v is not None}
+                    {k: torch.empty(v.shape, dtype=v.dtype, device="cuda:1") for k, v in table.items() if v is not None}
                 )
         losses, _ = training._forward(training.capture(5), 5)
     assert {value.device.type for value in losses.values()} == {"cuda"}
