@@ -92,7 +92,8 @@ def adam_steps(optimizers: Iterable[torch.optim.Optimizer]) -> None:
             value.grad = None
     if jobs:
         torch._foreach_add_([job["steps"] for job in jobs], 1)
-        _ADAM_STEPS(jobs, **_constants(*group["betas"], group["eps"]))
+        first_beta, second_beta = group["betas"]
+        _ADAM_STEPS(jobs, None, **_constants(first_beta, second_beta, group["eps"]))
         torch.autograd.graph.increment_version([job["values"] for job in jobs])
 
 

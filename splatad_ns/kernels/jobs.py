@@ -41,7 +41,7 @@ class JobKernel:
         jobs, most = [job for job in jobs if job["size"]], FIELDS[self.struct]["jobs"].length
         return (jobs[first : first + most] for first in range(0, len(jobs), most))
 
-    def __call__(self, jobs: list[Job], sums: Tensor | None = None, **shared: float) -> None:
+    def __call__(self, jobs: list[Job], sums: Tensor | None = None, **shared: Any) -> None:
         """Does the jobs, without gradients. The caller answers for the arrays' lengths."""
         read, written, numbers, lists = _roles(self.struct)
         for batch in self.batches(jobs):
@@ -92,7 +92,7 @@ def _launch(
     for group, flat in ((read + written, np.array(addresses, np.uint64)), (numbers + lists, np.array(values))):
         for name in group:
             column = jobs[name]
-            column.flat, flat = flat[: column.size], flat[column.size :]
+            column[...], flat = flat[: column.size].reshape(column.shape), flat[column.size :]
     runs = (jobs["size"].astype(np.int64) + RUN - 1) // RUN
     jobs["first_run"], arguments.runs = runs.cumsum() - runs, int(runs.sum())
     device = next(each.device for each in (*outputs, sums) if each is not None)

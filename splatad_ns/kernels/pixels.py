@@ -51,6 +51,8 @@ def _checked(struct: str, values: dict[str, Any], outer: dict[str, Any], tensors
 
 def _length(term: str, known: dict[str, Any]) -> int:
     """Evaluates a sum of products, such as `channels + 3`."""
+    if " " not in term:  # nearly all are so, and a step checks about a hundred
+        return int(term) if term.isdigit() else known[term]
     products = (product.split(" * ") for product in term.split(" + "))
     return sum(math.prod(int(each) if each.isdigit() else known[each] for each in factors) for factors in products)
 

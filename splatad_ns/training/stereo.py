@@ -59,7 +59,7 @@ def stereo_seeds(
     camera, colours = image.sensor, load(image) / np.float32(255)
     world_from_camera = log.world_from_sensor(image)
     seen, pixels = log.pixels_of(returns, image)
-    measured = np.full(colours.shape[:2], np.inf, np.float32)
+    measured: np.ndarray = np.full(colours.shape[:2], np.inf, np.float32)
     np.minimum.at(measured, pixels, camera.lens.depth(*to_child(world_from_camera, returns[seen]).T).astype(np.float32))
     side = 2 * round(camera.lens.rows_per_radian * LIDAR_REACH) + 1
     measured = cv2.erode(measured, np.ones((side, side), np.uint8), borderType=cv2.BORDER_REPLICATE)
