@@ -26,6 +26,8 @@ PROGRAMS = (
     ("ssim",),
     ("fused_adam",),
     ("motion",),
+    ("shadows",),
+    ("lighting",),
 )
 EVENTS = ("atomics", "shuffles", "votes", "barriers", "busiest warp")
 

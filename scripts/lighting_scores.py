@@ -13,12 +13,11 @@ from scipy.ndimage import binary_dilation, binary_erosion
 from splatad_ns.drive.builtin import BuiltinDrive, View, cast_camera, cast_rays
 from splatad_ns.drive.builtin.layout import KERB
 from splatad_ns.geometry import to_parent
-from splatad_ns.lighting.frustum import dot, vector
+from splatad_ns.lighting.frustum import vector
 from splatad_ns.lighting.gbuffer import GBuffer
-from splatad_ns.lighting.lights import Directional, Light, Point, angles_of
+from splatad_ns.lighting.lights import Directional, Point, angles_of
 from splatad_ns.lighting.settings import Lighting, Normals
-from splatad_ns.lighting.shading import arriving, shadow_map
-from splatad_ns.lighting.shadows import Caster
+from splatad_ns.lighting.shading import visibility
 from splatad_ns.render.frame import Frame
 from splatad_ns.sensors import Camera
 from splatad_ns.simulation import Simulator
@@ -91,16 +90,6 @@ def gbuffer_at(simulator: Simulator, camera: Camera, time: float) -> GBuffer:
 def frame_at(simulator: Simulator, camera: Camera, time: float) -> Frame:
     """A camera's frame before it is relit."""
     return simulator.with_lighting(None).frame(camera, simulator.viewpoint(camera, time))
-
-
-def visibility(gbuffer: GBuffer, light: Light, casters: Sequence[Caster]) -> Float[torch.Tensor, "H W"]:
-    """What a light's shadow map says of each pixel, from 0 in shadow to 1."""
-    seen, shown = torch.ones_like(gbuffer.depth), gbuffer.depth != 0
-    if shown.any():
-        points, normals = gbuffer.points[:, shown], gbuffer.normals[:, shown]
-        facing = dot(normals, arriving(light, points, gbuffer.tolerance)[0])
-        seen[shown] = shadow_map(light, gbuffer, casters).visibility(points, normals, gbuffer.depth[shown], facing)
-    return seen
 
 
 @torch.no_grad()

@@ -19,6 +19,7 @@ FREE_BYTES = 24 * 10**9
 PROPERTIES = {Tensor.device.__get__: CARD, Tensor.is_cpu.__get__: False, Tensor.is_cuda.__get__: True}
 READING = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__", "__format__", "equal", "allclose"}
 SIZED_BY_DATA = {"nonzero", "unique", "unique_consecutive", "masked_select", "bincount", "cull", "bin"}
+SIZED_BY_DATA |= {"shadow_pages"}
 MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "view_as", "expand_as", "is_set_to"}
 FREE = {"empty", "empty_like", "new_empty", "empty_strided", "lift_fresh", "_local_scalar_dense", "_unsafe_view"}
 FREE |= {"new_empty_strided"}

@@ -33,7 +33,8 @@ def _read(*headers: str) -> dict[str, dict[str, Field]]:
     }
 
 
-FIELDS = _read("arguments.h", "pixel_arguments.h", "training_arguments.h")
+_HEADERS = ("arguments.h", "pixel_arguments.h", "training_arguments.h", "lighting_arguments.h")
+FIELDS = _read(*_HEADERS)
 STRUCTURES: dict[str, type[ctypes.Structure]] = {}
 for _struct, _fields in FIELDS.items():
     _types: dict[str, Any] = _SCALARS | STRUCTURES | dict.fromkeys(_ELEMENTS, ctypes.c_void_p)
@@ -73,5 +74,5 @@ def layout_assertions() -> str:
     for struct, structure in STRUCTURES.items():
         conditions.append(f"sizeof(splatad::{struct}) == {ctypes.sizeof(structure)}")
         conditions += [f"offsetof(splatad::{struct}, {f}) == {getattr(structure, f).offset}" for f in FIELDS[struct]]
-    headers = '#include "../arguments.h"\n#include "../pixel_arguments.h"\n#include "../training_arguments.h"\n'
+    headers = "".join(f'#include "../{header}"\n' for header in _HEADERS)
     return headers + "".join(f'static_assert({condition}, "{condition}");\n' for condition in conditions)

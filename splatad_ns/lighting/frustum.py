@@ -54,8 +54,16 @@ class Frustum:
         return self.lens.height, self.lens.width
 
     @property
+    def up(self) -> Vector:
+        """The world's z axis in the view's frame."""
+        right, down, ahead = self.axes
+        return right[2], down[2], ahead[2]
+
+    @property
     def view_from_world(self) -> Pose:
-        return np.vstack([np.column_stack([self.axes, self.local((0, 0, 0))]), (0, 0, 0, 1)])
+        pose = np.eye(4)
+        pose[:3, :3], pose[:3, 3] = self.axes, self.local((0, 0, 0))
+        return pose
 
     def shrunk(self, factor: float) -> "Frustum":
         """The same view with `factor` times fewer pixels along each side."""
@@ -66,13 +74,8 @@ class Frustum:
         """Which spheres may reach into the view. It is false only for those that lie wholly outside."""
         if not isinstance(self.lens, Pinhole):
             return np.ones(len(centres), bool)
-        x, y, z = self.local(centres).T
-        inside = np.ones(len(x), bool) if self.parallel else (z + radii > self.near) & (z - radii < self.far)
-        for sign, corner in ((-1, (0, 0)), (1, (self.lens.width, self.lens.height))):
-            for along, edge in zip((x, y), self.lens.unproject(*corner)[:2], strict=True):
-                beyond = along - edge if self.parallel else (along - edge * z) / np.hypot(1, edge)
-                inside &= sign * beyond < radii
-        return inside
+        planes = _bounding_planes(self.lens, self.near, self.far, self.parallel)
+        return (self.local(centres) @ planes[:3] + planes[3] < radii[:, None]).all(axis=1)
 
     def grid(self, device: torch.device) -> tuple[Float[Tensor, "#H #W"], ...]:
         """The x, y and z of each pixel's ray in the view's frame, at a depth of 1. Do not change them in place."""
@@ -94,6 +97,17 @@ class Frustum:
     def local_tensor(self, points: Float[Tensor, "3 P"]) -> Float[Tensor, "3 P"]:
         """Takes points on any device from the world's frame to the view's."""
         return on_device(self.axes, points.device) @ offsets_from(self.position, points)
+
+
+@functools.lru_cache(256)
+def _bounding_planes(lens: Pinhole, near: float, far: float, parallel: bool) -> Float64[np.ndarray, "4 planes"]:
+    """Each column takes a point (x, y, z, 1) in a view's frame to its distance outside one side of that view."""
+    planes = [] if parallel else [np.array([0, 0, -1, near]), np.array([0, 0, 1, -far])]
+    for sign, corner in ((-1, (0, 0)), (1, (lens.width, lens.height))):
+        for along, edge in zip(np.eye(2), lens.unproject(*corner)[:2], strict=True):
+            plane = np.array([*along, 0, -edge]) if parallel else np.array([*along, -edge, 0]) / np.hypot(1, edge)
+            planes.append(sign * plane)
+    return np.transpose(planes)
 
 
 def vector(values: ArrayLike) -> Vector:

@@ -1,7 +1,6 @@
 """The shapes of the Gaussians that a view shows, and the normals that they or the depth give."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -9,18 +8,19 @@ from jaxtyping import Float, Int32
 from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
+from splatad_ns.kernels.lenses import PixelRays
 from splatad_ns.kernels.pipeline import Gaussians
-from splatad_ns.lighting.frustum import Frustum, dot, unit
-from splatad_ns.sensors import Pinhole
+from splatad_ns.kernels.pixels import PixelKernel
+from splatad_ns.lighting.frustum import Frustum, dot
 
 FINEST = 400
 """Pixels to a radian, beyond which a smaller image is filtered."""
 REACH = 0.03
 """Radians of the view to each side over which the filter smooths."""
-BUMP, STEEPEST = 4.0, 0.12
-"""A step is an edge if it is so many tolerances high, across the surface, or this share of the depth."""
-NOISE = 0.01
-"""A step below this share of the depth is never one."""
+
+_BILATERAL = PixelKernel("lighting", "bilateral", "BilateralArgs")
+_DEPTH_NORMALS = PixelKernel("lighting", "depth_normals", "NormalsArgs")
+_DESPECKLE = PixelKernel("lighting", "despeckle", "DespeckleArgs")
 
 
 def filtered_normals(nearness: Float[Tensor, "H W"], camera: Frustum, tolerance: float) -> Float[Tensor, "3 H W"]:
@@ -33,38 +33,23 @@ def filtered_normals(nearness: Float[Tensor, "H W"], camera: Frustum, tolerance:
 
 
 def bilateral(nearness: Float[Tensor, "H W"], camera: Frustum, tolerance: float) -> Float[Tensor, "H W"]:
-    """An à-trous bilateral filter, from coarse to fine. Opposite neighbours are weighed together, by how far their
-    mean lies from the middle pixel, so a plane stays just as it is and nothing is smoothed across an edge."""
-    smooth = nearness.clone()
+    """An à-trous bilateral filter, from coarse to fine. It leaves a plane as it is, and smooths across no edge."""
+    between, smooth, thresholds = nearness.new_empty(3, *nearness.shape).unbind()
+    shared = {"thresholds": thresholds, "pixels_per_radian": camera.lens.pixels_per_radian, "tolerance": tolerance}
     for level in reversed(range(max(round(math.log2(max(REACH * camera.lens.pixels_per_radian, 1))), 1) + 1)):
         step = 2**level
-        if level:  # the finest level makes do with that of the one before
-            threshold = _edge_threshold(smooth, camera, tolerance, max(step, 4))
-        for (before, middle, after), (_, edge, _) in zip(triples(smooth, step), triples(threshold, step), strict=True):
-            pull = (before + after).mul_(0.5).sub_(middle)
-            weight = pull.div(edge).square_().neg_().add_(1).clamp_(min=0)
-            middle.addcmul_(pull, weight.square_(), value=0.6)
+        threshold_step = max(step, 4) if level else 0  # the finest level makes do with those of the one before
+        _BILATERAL(*smooth.shape, source=nearness, target=between, down=step, threshold_step=threshold_step, **shared)
+        _BILATERAL(*smooth.shape, source=between, target=smooth, right=step, **shared)
+        nearness = smooth
     return smooth
 
 
 def from_depth(nearness: Float[Tensor, "H W"], camera: Frustum) -> Float[Tensor, "3 H W"]:
-    """The normals in the camera's frame. On the plane n·p = −1, nearness is −n·ray, so it and its two slopes give n."""
-    (x, y, z), per_column, per_row = camera.grid(nearness.device), _slope(nearness, 1), _slope(nearness, 0)
-    if isinstance(camera.lens, Pinhole):
-        across, down = camera.lens.ray_gradient(per_column, per_row)
-        ahead = (nearness + 1e-12).addcmul_(across, x, value=-1).addcmul_(down, y, value=-1)
-        return unit(torch.stack([across, down, ahead])).neg_()
-    rays = torch.stack([x, y, z])
-    right, below = _slope(rays, 2), _slope(rays, 1)
-    normals = _cross(below, rays).mul_(per_column).addcmul_(_cross(rays, right), per_row)
-    return unit(normals.addcmul_(_cross(right, below), nearness + 1e-6)).neg_()
-
-
-def triples(image: Tensor, step: int, axes: tuple[int, int] = (-2, -1)) -> Iterator[list[Tensor]]:
-    """For each axis that is long enough, views of the pixels `step` before, at and `step` after each inner one."""
-    for axis in axes:
-        if (length := image.shape[axis] - 2 * step) > 0:
-            yield [image.narrow(axis, k * step, length) for k in range(3)]
+    """The normals of an image of 1/depth, in the camera's frame."""
+    normals = nearness.new_empty(3, *camera.shape)
+    _DEPTH_NORMALS(*camera.shape, rays=PixelRays.of(camera.lens, nearness.device), nearness=nearness, normals=normals)
+    return normals
 
 
 @dataclass(frozen=True)
@@ -109,33 +94,12 @@ def times(matrices: Float[Tensor, "9 M"], vectors: Float[Tensor, "3 M"]) -> Floa
 
 def _filtered(nearness: Tensor, camera: Frustum, tolerance: float) -> Tensor:
     """The filter needs neighbours on both sides, so the image's rim takes its normals from further in."""
-    normals = from_depth(bilateral(nearness, camera, tolerance), camera)
-    for before, middle, after in triples(normals, 1, axes=(-1, -2)):  # a median of three takes out speckles
-        middle.clamp_(before.minimum(after), before.maximum(after))
+    speckled = from_depth(bilateral(nearness, camera, tolerance), camera)
+    normals = torch.empty_like(speckled)
+    _DESPECKLE(*camera.shape, source=speckled, target=normals)
     height, width = nearness.shape
     rim = min(math.ceil(REACH * camera.lens.pixels_per_radian / 2), (min(height, width) - 1) // 2)
     return pad(normals[:, rim : height - rim, rim : width - rim], (rim,) * 4, mode="replicate")
-
-
-def _edge_threshold(nearness: Tensor, camera: Frustum, tolerance: float, step: int) -> Tensor:
-    """A bump of height h on a plane at distance d changes nearness by the share h / d, and 1 / d is about the sum of
-    nearness and its slopes."""
-    wide, (height, width) = pad(nearness[None], (step,) * 4, mode="replicate")[0], nearness.shape
-    across = (wide[step : step + height, 2 * step :] - wide[step : step + height, :width]).abs_()
-    down = (wide[2 * step :, step : step + width] - wide[:height, step : step + width]).abs_()
-    slopes = across.add_(down).mul_(camera.lens.pixels_per_radian / (2 * step))
-    share = slopes.add_(nearness).mul_(BUMP * tolerance).add_(NOISE)
-    return share.clamp_(max=STEEPEST).mul_(nearness).add_(1e-20)
-
-
-def _slope(image: Tensor, axis: int) -> Tensor:
-    """Towards the neighbour that differs less, since the other may lie across an edge."""
-    if image.shape[axis] < 2:
-        return torch.zeros_like(image)
-    steps = image.diff(dim=axis)
-    steps = torch.cat([steps.narrow(axis, 0, 1), steps, steps.narrow(axis, -1, 1)], dim=axis)
-    before, after = (steps.narrow(axis, k, image.shape[axis]) for k in range(2))
-    return before.lerp(after, before.abs().gt_(after.abs()))
 
 
 def _rotated(vectors: Tensor, w: Tensor, axis: Tensor) -> Tensor:

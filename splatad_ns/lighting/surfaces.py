@@ -7,11 +7,14 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import pad
 
-from splatad_ns.kernels.arguments import CUTOFF, OPACITY
-from splatad_ns.kernels.pipeline import Bodies, Gaussians, Splats, blend
+from splatad_ns.kernels.lenses import PixelRays
+from splatad_ns.kernels.pipeline import Bodies, Gaussians, Splats
+from splatad_ns.kernels.pixels import PixelKernel
+from splatad_ns.kernels.surfaces import blend_surfaces
+from splatad_ns.kernels.tables import Triple
 from splatad_ns.kernels.views import View
 from splatad_ns.lighting.casters import SURE, VAGUE
-from splatad_ns.lighting.frustum import Frustum, dot, on_device, unit
+from splatad_ns.lighting.frustum import Frustum, dot
 from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.lighting.normals import Ellipsoids, columns, filtered_normals, from_depth, times
 from splatad_ns.lighting.scenery import Scenery
@@ -25,6 +28,9 @@ GAP, HOLE = 0.013, 0.05
 """Radians: half the widest that is closed where a pixel is not sure, and where it is vague or all but empty."""
 THIN = 0.4
 """The cover below which a pixel is all but empty."""
+
+_FIRM_SPLATS = PixelKernel("lighting", "firm_splats", "FirmArgs")
+_UNPROJECT = PixelKernel("lighting", "unproject", "UnprojectArgs")
 
 
 @dataclass(frozen=True)
@@ -44,14 +50,10 @@ class Rasterized:
 def fill(drawn: Rasterized, scenery: Scenery, lighting: Lighting) -> GBuffer:
     """The G-buffer of a rasterised picture, with the kind of normals and depth that a lighting names."""
     camera, size = drawn.camera, drawn.camera.shape
-    rows = drawn.splats.gaussian_ids.contiguous()
-    records, thickness = drawn.splats.records.detach().clone(), scenery.thickness.index_select(0, rows)
-    features = torch.stack([thickness, (thickness < SURE).float()], dim=1)
-    records[:, OPACITY] *= scenery.firmness.index_select(0, rows)
-    records[:, CUTOFF] = (255 * records[:, OPACITY]).clamp_(min=0.5).log_().where(drawn.splats.drawn, -1)
+    splats, features = _as_surfaces(drawn.splats, scenery)
     if lighting.normals == "learned":
-        features = torch.cat([features, _own_normals(drawn, rows)], dim=1)
-    blended = blend(renumbered(replace(drawn.splats, records=records)), features, drawn.view)
+        features = torch.cat([features, _own_normals(drawn, splats.gaussian_ids.contiguous())], dim=1)
+    blended = blend_surfaces(splats, features, drawn.view)
 
     channels, cover = blended.features.T.unflatten(1, size), blended.alpha.view(size)
     centres = blended.mean_depth if lighting.depth == "expected" else blended.median_depth
@@ -65,18 +67,9 @@ def fill(drawn: Rasterized, scenery: Scenery, lighting: Lighting) -> GBuffer:
     else:
         facing = filtered_normals(nearness, camera, scenery.tolerance)
 
-    z = nearness.sign().div_(nearness.clamp(min=1e-12))
-    to_world, position = on_device(camera.axes, z.device).T, on_device(camera.position, z.device)
-    points = torch.addmm(position[:, None], to_world, _unprojected(z, drawn).flatten(1)).unflatten(1, size)
-    facing = unit(to_world @ facing.flatten(1)).unflatten(1, size)
+    depth, points, normals = _unprojected(nearness, facing, drawn)
     sky = sky_share(drawn.colour, drawn.depth, cover, channels[1], camera, scenery.tolerance)
-    return GBuffer(camera, drawn.colour, drawn.alpha, sky, z, points, facing, scenery.tolerance)
-
-
-def renumbered(splats: Splats) -> Splats:
-    """Renumbers splats so that they are blended with a row of features for each splat, and not each Gaussian."""
-    places = torch.arange(splats.ids.shape[0], dtype=torch.int32, device=splats.ids.device)
-    return Splats(torch.stack([places, 0 * places], dim=1), splats.records, places.shape[0])
+    return GBuffer(camera, drawn.colour, drawn.alpha, sky, depth, points, normals, scenery.tolerance)
 
 
 def closed(
@@ -86,6 +79,23 @@ def closed(
     narrow = nearness.lerp(_closing(nearness, round(GAP * lens.pixels_per_radian)), (thickness > SURE).float())
     wide = _closing(nearness, round(HOLE * lens.pixels_per_radian))
     return narrow.lerp_(wide, ((cover < THIN) | (thickness > VAGUE)).float())
+
+
+def _as_surfaces(splats: Splats, scenery: Scenery) -> tuple[Splats, Float[Tensor, "M 2"]]:
+    """The splats with flat, opaque Gaussians favoured and floaters left out, and the features of each."""
+    records, features = torch.empty_like(splats.records), splats.records.new_empty(len(splats.ids), 2)
+    _FIRM_SPLATS(
+        1,
+        len(records),
+        splats=splats.records.detach(),
+        ids=splats.ids,
+        firmness=scenery.firmness,
+        features=scenery.features,
+        gaussian_count=splats.gaussian_count,
+        firm=records,
+        own_features=features,
+    )
+    return replace(splats, records=records), features
 
 
 def _own_normals(drawn: Rasterized, rows: Tensor) -> Float[Tensor, "M 3"]:
@@ -99,20 +109,31 @@ def _own_normals(drawn: Rasterized, rows: Tensor) -> Float[Tensor, "M 3"]:
     return axes.mul_(dot(axes, rays).sign_().neg_().mul_(flatness)).nan_to_num_(0, 0, 0).T.contiguous()
 
 
-def _unprojected(z: Float[Tensor, "H W"], drawn: Rasterized) -> Float[Tensor, "3 H W"]:
-    """In the camera at the middle of the readout. That is when `z` holds, but a pixel's ray has its line's time t, so
-    a point that moves at v is at ray · (z + ż t) − v t."""
-    view, device = drawn.view, z.device
-    rays = torch.stack(torch.broadcast_tensors(*drawn.camera.grid(device)))
-    points = rays * z
-    if not (view.seconds_per_x or view.seconds_per_y):
-        return points
-    across, down = (torch.arange(side, device=device) + (1 - side) / 2 for side in (view.width, view.height))
-    when = across * view.seconds_per_x + down[:, None] * view.seconds_per_y
-    spin = torch.linalg.cross(torch.eye(3, device=device), drawn.bodies.motion.angular[:1])
-    speeds = torch.addmm(drawn.bodies.motion.linear[0, :, None], spin, points.flatten(1)).view_as(points)
-    deepening = dot(rays, speeds) if view.depth_is_range else speeds[2]
-    return points.addcmul_(rays.mul_(deepening).sub_(speeds), when)
+def _unprojected(
+    nearness: Float[Tensor, "H W"], facing: Float[Tensor, "3 H W"], drawn: Rasterized
+) -> tuple[Float[Tensor, "H W"], Float[Tensor, "3 H W"], Float[Tensor, "3 H W"]]:
+    """The depths, and the points and unit normals in the world, where they are at the middle of the readout."""
+    camera, view = drawn.camera, drawn.view
+    depth, points, normals = (nearness.new_empty(*planes, *camera.shape) for planes in ((), (3,), (3,)))
+    right, down, ahead = (Triple(*axis) for axis in camera.axes)
+    _UNPROJECT(
+        *camera.shape,
+        rays=PixelRays.of(camera.lens, nearness.device),
+        position=Triple(*camera.position),
+        right=right,
+        down=down,
+        ahead=ahead,
+        nearness=nearness,
+        facing=facing,
+        motion=drawn.bodies.motion.table[0, -6:].detach(),
+        depth=depth,
+        points=points,
+        normals=normals,
+        seconds_per_x=view.seconds_per_x,
+        seconds_per_y=view.seconds_per_y,
+        depth_is_range=view.depth_is_range,
+    )
+    return depth, points, normals
 
 
 def _closing(image: Tensor, reach: int) -> Tensor:

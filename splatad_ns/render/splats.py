@@ -64,7 +64,7 @@ class SplatLayer:
 
     @torch.no_grad()
     def _casters(self) -> Sequence[Caster]:
-        return self.scenery().casters(self.state.gaussians, self.state.bodies.poses(), self.state.present.cpu().numpy())
+        return self.scenery().casters(self.state.gaussians, self.state.bodies, self.state.present)
 
 
 @torch.no_grad()

@@ -16,11 +16,12 @@ from splatad_ns.formats.splat_file import TURNS, StoredSplats, Up, read_splats
 from splatad_ns.geometry.motion import Motion, quaternion_product, quaternion_to_matrix
 from splatad_ns.kernels.devices import choose_device
 from splatad_ns.kernels.pipeline import Bodies, Gaussians, blend, project
-from splatad_ns.lighting.casters import view_of
+from splatad_ns.kernels.surfaces import renumbered
+from splatad_ns.kernels.views import camera_view
 from splatad_ns.lighting.frustum import Frustum, on_device
 from splatad_ns.lighting.scenery import Scenery
 from splatad_ns.lighting.settings import Lighting
-from splatad_ns.lighting.surfaces import Rasterized, fill, renumbered
+from splatad_ns.lighting.surfaces import Rasterized, fill
 from splatad_ns.render.frame import Frame, Shot, render_frame
 from splatad_ns.render.relight import passes_without_vehicle
 from splatad_ns.simulation.arguments import look_up
@@ -72,15 +73,15 @@ class SplatScene:
     def draw(self, shot: Shot, below: Frame | None) -> Frame:
         """Rasterises the file, as a first layer."""
         camera, gaussians, device = shot.frustum, self._gaussians, self._harmonics.device
-        view = view_of(camera, device, antialiased=False)
+        matrix, (height, width) = on_device(camera.lens.matrix, device), camera.shape
+        view = camera_view(matrix, width, height, near_plane=camera.near, far_plane=camera.far, antialiased=False)
         bodies = Bodies(Motion.at_rest(on_device(camera.view_from_world, device)[None]))
         splats = project(gaussians, bodies, view)
         blended = blend(renumbered(splats), self._colours(splats.gaussian_ids.contiguous(), camera), view)
         colour = blended.features.view(*camera.shape, 3).clamp(0, 1)
         depth, alpha = blended.median_depth.view(camera.shape), blended.alpha.view(camera.shape)
         drawn = Rasterized(colour, depth, alpha, camera, view, gaussians, bodies, splats)
-        casters = partial(self._scenery.casters, gaussians, np.eye(4)[None], np.ones(1, bool))
-        return Frame(colour, depth, alpha, partial(fill, drawn, self._scenery), casters)
+        return Frame(colour, depth, alpha, partial(fill, drawn, self._scenery), lambda: [self._scenery.still])
 
     def _colours(self, rows: Tensor, camera: Frustum) -> Float[Tensor, "M 3"]:
         rays = self._gaussians.means.index_select(0, rows) - on_device(camera.position, rows.device)

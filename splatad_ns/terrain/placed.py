@@ -14,7 +14,7 @@ from splatad_ns.geometry import Pose
 from splatad_ns.kernels.packets import KIND, Template
 from splatad_ns.kernels.terrain import Traced, trace_terrain
 from splatad_ns.lighting.frustum import Frustum, dot, on_device, vector
-from splatad_ns.lighting.shadows import CachedCaster, Caster
+from splatad_ns.lighting.shadows import CachedCaster, Caster, view_by_view
 from splatad_ns.terrain.daylight import Daylight
 from splatad_ns.terrain.file import Terrain
 
@@ -62,7 +62,7 @@ class Placed:
     @cached_property
     def caster(self) -> Caster:
         """The terrain as a shadow caster. Its shadows stand still in the wind, so each page is rendered once."""
-        return CachedCaster(self.depth_from)
+        return CachedCaster(view_by_view(self.depth_from))
 
     @cached_property
     def _bare(self) -> "Placed":
@@ -79,7 +79,7 @@ class Placed:
     def depth_from(
         self, light: Frustum, ignored: Callable[[Float[Tensor, "3 H W"]], Tensor] | None = None
     ) -> Float[Tensor, "H W"] | None:
-        """Renders the depth from a light, as a `Caster` does. `ignored` picks out points that cast no shadow."""
+        """Renders the depth from a light, for a `Caster`. `ignored` picks out points that cast no shadow."""
         middle, radius = self._bounding_sphere
         if not light.touches(middle[None], np.array([radius]))[0]:
             return None

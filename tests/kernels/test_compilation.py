@@ -21,12 +21,16 @@ KERNELS = {
     | {"lay_discs", "free_shares", "aim_rays", "hide_returns"}
     | {"gather_forward", "gather_backward", "penalise", "adam_steps"},
     "terrain": {"trace_terrain"},
+    "shadows": {"cast_splats", "pair_splats", "shade_tiles"},
+    "lighting": {"firm_splats", "bilateral", "depth_normals", "despeckle", "unproject", "sky_tolls", "mark_pages"}
+    | {"test_shadows", "gather_light", "soften", "show_bulbs", "compose"},
 }
 ARCHITECTURES = (80, 89, 90, 120)
 BLENDS = (("blend", "Camera"), ("blend_rays", "Lidar"))
 # Every number of channels takes too long on every architecture.
 PROGRAMS = [
     *(((file,), a) for file in ("ssim", "fused_adam", "motion", "decoder", "terrain") for a in ARCHITECTURES),
+    *(((file,), a) for file in ("shadows", "lighting") for a in ARCHITECTURES),
     *(((file, sensor), a) for file in ("project", "bin") for sensor in ("Camera", "Lidar") for a in ARCHITECTURES),
     *((("training",), a) for a in ARCHITECTURES),
     *((("project", "LensCamera"), a) for a in ARCHITECTURES),

@@ -11,7 +11,6 @@ from splatad_ns.lighting import shading, tone
 from splatad_ns.lighting.frustum import Frustum
 from splatad_ns.lighting.gbuffer import GBuffer
 from splatad_ns.lighting.lights import Directional, Point, Spot
-from splatad_ns.lighting.reflectance import beam, reflect
 from splatad_ns.lighting.settings import Lighting
 from splatad_ns.sensors import Pinhole
 
@@ -69,22 +68,29 @@ def test_a_spot_lights_its_cone_alone():
 
 
 def test_a_dipped_beam_is_cut_off_above_its_axis():
-    up = torch.tensor([2.0, -2.0]).deg2rad()
-    above, below = beam(Spot(position=(0, 0, 0), dipped=True), torch.stack([up.cos(), 0 * up, up.sin()]))
+    """It shines straight down, and is tilted so that the middle of the floor lies 2° from its axis."""
+    bare = gain(Point(position=(0, 0, 4), glare=0), **MATT)[20, 20, 0] * 4**2 / (4**2 + 8**2)
+    aside = 4 * math.tan(math.radians(4))
+    below, above = (
+        gain(Spot(position=(x, 0, 4), pitch_deg=88, dipped=True, glare=0), **MATT)[20, 20, 0] / bare
+        for x in (0, -aside)
+    )
     assert above < 0.03 and below > 0.7
 
 
 @pytest.mark.parametrize("roughness", [0.3, 0.7])
 def test_the_gloss_is_ggx(roughness):
     """Against the exact height-correlated Smith term, which the shader approximates."""
-    light, eye = np.random.default_rng(0).normal(size=(2, 3, 200)) * [[0.4], [0.4], [0]] + [[0], [0], [1]]
-    light, eye = (each / np.linalg.norm(each, axis=0) for each in (light, eye))
+    sun, gbuffer = Directional(azimuth_deg=30, elevation_deg=60), floor()
+    light, eye = np.array(sun.towards_light)[:, None], (0, 0, 10) - gbuffer.points.flatten(1).T.numpy()
+    eye = eye.T / np.linalg.norm(eye, axis=1)
     half = (light + eye) / np.linalg.norm(light + eye, axis=0)
     alpha2, nl, nv = roughness**4, light[2], eye[2]
     d = alpha2 / (math.pi * (half[2] ** 2 * (alpha2 - 1) + 1) ** 2)
     v = 0.5 / (nl * np.sqrt(nv**2 * (1 - alpha2) + alpha2) + nv * np.sqrt(nl**2 * (1 - alpha2) + alpha2))
     f = 0.04 + 0.96 * (1 - (eye * half).sum(axis=0)) ** 5
-    _, gloss = reflect(*map(torch.tensor, (nl, nv, (light * eye).sum(axis=0))), roughness, 0.04)
+    black = replace(gbuffer, colour=torch.zeros(41, 41, 3))
+    gloss = 2 * LINEAR * gain(sun, gbuffer=black, roughness=roughness, specular=0.04, exposure=-1)[..., 0].ravel()
     np.testing.assert_allclose(gloss, math.pi * d * v * f * nl, rtol=0.1)
 
 
@@ -116,13 +122,6 @@ def test_what_is_all_but_clear_has_no_gloss():
 def test_a_lamp_glares_unless_it_is_hidden():
     before, behind = (gain(Point(position=(1, 0, z), range=1), recorded=0)[..., 0] for z in (5, -5))
     assert before[20, 28] > 4 > 10 * before[20, 20] and behind.max() < 1e-6
-
-
-def test_shading_in_bands_changes_nothing(monkeypatch):
-    lights = Point(position=(1, 2, 3)), Directional()
-    whole = gain(*lights, recorded=0)
-    monkeypatch.setattr(shading, "CPU_BAND", 300)
-    np.testing.assert_allclose(gain(*lights, recorded=0), whole, atol=1e-5)
 
 
 def test_light_is_as_soft_at_an_edge_as_colour_is():

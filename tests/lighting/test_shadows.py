@@ -15,8 +15,7 @@ from yard import LENS, seen_by, true_shadow
 from splatad_ns.lighting.casters import SplatCaster
 from splatad_ns.lighting.frustum import Frustum
 from splatad_ns.lighting.lights import Directional, Point, Spot
-from splatad_ns.lighting.shadow_pages import layout_of
-from splatad_ns.lighting.shadows import CachedCaster
+from splatad_ns.lighting.shadows import CachedCaster, view_by_view
 from splatad_ns.sensors import Pinhole
 from splatad_ns.simulation import Simulator
 
@@ -67,29 +66,15 @@ def test_the_static_world_casts_shadows_too(yard):
     )
 
 
-@pytest.mark.parametrize("light", [SUN, Point(position=(1, 2, 3))], ids=["sun", "cube"])
-def test_every_point_finds_itself_on_its_page(light):
-    points = 20 * torch.randn(3, 300, generator=torch.Generator().manual_seed(0))
-    layout = layout_of(light, 200, 0.04)
-    places = layout.locate(points, layout.texels(points, points.norm(dim=0)))
-    assert len(places.pages.unique()) >= 6
-    for point, page, *place in zip(points.T.numpy(), *(each.tolist() for each in places), strict=True):
-        view = layout.frustum(page)
-        x, y, z = view.local(point)
-        scale = 1 if view.parallel else z
-        assert place == pytest.approx([*view.lens.project(x, y, scale), z], abs=0.01)
-        assert 1.5 <= min(place[:2]) <= max(place[:2]) <= view.lens.width - 1.5
-
-
 @pytest.fixture
 def static_renders(monkeypatch):
     """The view of each shadow map that is rendered of the static world."""
     views, render = [], SplatCaster.__call__
 
-    def counted(caster, view):
+    def counted(caster, batch):
         if caster.gaussians.body_ids is None:
-            views.append(view)
-        return render(caster, view)
+            views.extend(batch)
+        return render(caster, batch)
 
     monkeypatch.setattr(SplatCaster, "__call__", counted)
     return views
@@ -128,15 +113,23 @@ def test_threads_get_the_pictures_that_one_does_and_share_one_shadow_cache(stati
 def test_one_vague_gaussian_casts_no_shadow_and_several_do(count, expected):
     blobs = Simulator(stage([(8, 0, 6 + k) for k in range(count)], 0.3))
     (caster,), view = frame_at(blobs, LENS, 1.0).casters(), replace(VIEW, position=(8, 0, 0))
-    assert caster(view).isinf().float().mean() == expected
+    assert caster([view])[0].isinf().float().mean() == expected
 
 
 def test_the_maps_longest_unused_make_room():
     rendered, (a, b, c) = [], (replace(VIEW, position=(x, 0, 0)) for x in range(3))
-    kept = CachedCaster(lambda view: rendered.append(view) or torch.zeros(10, 10), most_bytes=800)
+    kept = CachedCaster(view_by_view(lambda view: rendered.append(view) or torch.zeros(10, 10)), most_bytes=800)
     for view in (a, b, a, c, a, b):
-        kept(view)
+        kept([view])
     assert rendered == [a, b, c, b]
+
+
+def test_a_cached_map_does_not_keep_its_batch_alive():
+    views = [replace(VIEW, position=(x, 0, 0)) for x in (0, 1, 2, 0)]
+    kept = CachedCaster(lambda batch: torch.arange(len(batch) * 100.0).view(-1, 10, 10).unbind(), most_bytes=800)
+    depths = kept(views)
+    assert [depth[0, 0] for depth in depths] == [0, 100, 200, 0]
+    assert {depth.untyped_storage().nbytes() for depth in depths} == {400}
 
 
 def test_a_shadow_takes_its_own_light_from_the_picture_and_no_other(yard):

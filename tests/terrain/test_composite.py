@@ -160,8 +160,8 @@ def test_the_terrain_casts_shadows_only_where_the_log_did_not_look(joined, small
     around, road, roofs = joined.surroundings, np.s_[52:56, 22:30], np.s_[5:15, 61:66]
     assert frame_at(joined, joined.cameras["front"], TIME).casters()[-1] is around.caster
     sweeps = [without_phantoms(sweep, small_run[1].world) for sweep in around.visibility.sweeps]
-    depths = replace(around, visibility=replace(around.visibility, sweeps=sweeps)).caster(above)
-    assert depths[road].isinf().all() and around.placed.caster(above)[road].isfinite().all(), "the road by the path"
+    (depths,) = replace(around, visibility=replace(around.visibility, sweeps=sweeps)).caster([above])
+    assert depths[road].isinf().all() and around.placed.depth_from(above)[road].isfinite().all(), "the road by the path"
     assert (depths[roofs] < 35).all(), "the roofs along the side street"
 
 

@@ -7,10 +7,10 @@ from jaxtyping import Bool, Float, Int32
 from torch import Tensor
 
 from splatad_ns.kernels.pipeline import Blended, Bodies, Gaussians, Splats, blend
+from splatad_ns.kernels.surfaces import renumbered
 from splatad_ns.kernels.views import View
 from splatad_ns.lighting.frustum import dot, unit
 from splatad_ns.lighting.normals import Ellipsoids, columns
-from splatad_ns.lighting.surfaces import renumbered
 from splatad_ns.scene.rays import LidarRays, pixel_directions
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import Scene, SceneState

@@ -16,7 +16,7 @@ from splatad_ns.geometry.voxel_set import Voxels
 from splatad_ns.kernels.packets import KIND, POSITION, Template
 from splatad_ns.kernels.pipeline import Gaussians
 from splatad_ns.lighting.frustum import transformed, vector
-from splatad_ns.lighting.shadows import CachedCaster, Caster
+from splatad_ns.lighting.shadows import CachedCaster, Caster, view_by_view
 from splatad_ns.terrain.composite.match import Reflectance, matched_look, matched_reflectance
 from splatad_ns.terrain.composite.visibility import SURFACE_VOXEL, VisibilityMap
 from splatad_ns.terrain.file import Terrain
@@ -67,7 +67,7 @@ class Surroundings:
     @cached_property
     def caster(self) -> Caster:
         """The terrain's shadows, without what the log measured: the scene casts those, and a copy would shade it."""
-        return CachedCaster(partial(self.placed.depth_from, ignored=self.visibility.knows))
+        return CachedCaster(view_by_view(partial(self.placed.depth_from, ignored=self.visibility.knows)))
 
     def without_floaters(self, gaussians: Gaussians, position: Float[Tensor, " 3"]) -> Gaussians:
         """Fades out the floaters as a camera leaves the recorded path. Training paints what lies far

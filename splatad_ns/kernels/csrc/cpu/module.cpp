@@ -13,11 +13,14 @@
 #include "layer.h"
 #include "motion.h"
 #include "project.h"
+#include "shadows.h"
 #include "ssim.h"
+#include "surfaces.h"
 #include "terrain.h"
 
 #include "../math/develop.h"
 #include "../math/training.h"
+#include "../math/lighting.h"
 
 namespace nb = nanobind;
 using namespace splatad;
@@ -91,8 +94,11 @@ SPLATAD_MODULE(SPLATAD_NAME, module) {
     define(module, "sort_groups", sort_groups);
     define(module, "adam_step", adam_step);
     define(module, "trace_terrain", terrain::trace_terrain);
+    define(module, "shadow_pages", bands::shadow_pages);
+    define(module, "blend_surfaces", bands::blend_surfaces);
     SPLAT_DECODER_KERNELS
     SPLAT_TRAINING_KERNELS
+    SPLAT_LIGHTING_KERNELS
     module.def("prefer_huge_pages", prefer_huge_pages);
     module.def("widest_build", [] {
 #ifdef __x86_64__

@@ -26,10 +26,11 @@ SPLAT_FN Real look_up(const Value* table, Index places) {
 
 // Threads may mark one place at the same time.
 SPLAT_FN void mark(bool* table, Index places, Condition marked) {
-    for_each_bit(bits(marked), [&](int lane) {
-        if (!__atomic_load_n(table + places[lane], __ATOMIC_RELAXED))
-            __atomic_store_n(table + places[lane], true, __ATOMIC_RELAXED);
-    });
+    for (uint64_t todo = bits(marked); todo;) {
+        const uint32_t place = places[__builtin_ctzll(todo)];
+        if (!__atomic_load_n(table + place, __ATOMIC_RELAXED)) __atomic_store_n(table + place, true, __ATOMIC_RELAXED);
+        todo &= ~bits(places == place);
+    }
 }
 
 // At the end of a row, the lanes beyond `count` read zeros or the last pixel, and write nothing.

@@ -11,6 +11,7 @@
 #define SPLAT_LOOP _Pragma("GCC unroll 1")
 #else
 #define SPLAT_FN __device__ __forceinline__
+#define SPLAT_LAMBDA
 #define SPLAT_UNROLL _Pragma("unroll")
 #define SPLAT_LOOP _Pragma("unroll 1")
 #endif
