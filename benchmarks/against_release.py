@@ -15,7 +15,7 @@ RELEASE = "d09ef75"
 ROOT = Path(__file__).resolve().parents[1]
 
 
-def main(kitti: Path, /, folder: Path = ROOT / "build" / RELEASE, steps: int = 1000, rounds: int = 3) -> None:
+def main(kitti: Path, /, folder: Path = ROOT / "build" / RELEASE, steps: int = 800, rounds: int = 3) -> None:
     """Compares speeds with the release's.
 
     Args:
@@ -38,7 +38,7 @@ def main(kitti: Path, /, folder: Path = ROOT / "build" / RELEASE, steps: int = 1
         train(None, kitti, folder, f"{steps}-steps", steps),
     )
 
-    cases = {
+    cases: dict[str, tuple[list[object], list[object]]] = {
         "Cloud, forward and backward": (["cloud"], ["cloud"]),
         "1920×1080, the same stored street": (["camera", street], ["camera", street]),
         "1920×1080, each one's own street": (["camera", street], ["camera", ours]),

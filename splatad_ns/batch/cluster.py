@@ -68,7 +68,8 @@ class Share:
     @property
     def environment(self) -> dict[str, str]:
         """Ray itself names the GPU of a job that has one."""
-        return {"OMP_NUM_THREADS": str(self.cpus)} | ({} if self.gpus else {"CUDA_VISIBLE_DEVICES": ""})
+        memory = {"SPLATAD_RESERVED_GB": str(self.gigabytes)} if self.gigabytes else {}  # for training/memory.py
+        return {"OMP_NUM_THREADS": str(self.cpus)} | memory | ({} if self.gpus else {"CUDA_VISIBLE_DEVICES": ""})
 
     def __str__(self) -> str:
         cpus = f"{self.cpus} CPU{'s' if self.cpus > 1 else ''}"

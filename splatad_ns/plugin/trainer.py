@@ -1,5 +1,6 @@
 """Runs `Training` inside nerfstudio's loop, which supplies the viewer, the event writers and pausing."""
 
+import gc
 import shlex
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Literal
@@ -78,6 +79,8 @@ class SplatADTrainer(Trainer):
         steps, extra_losses = config.max_num_iterations, model.config.extra_losses(model.scene, log)
         seed = config.machine.seed
         self.training = Training(model.scene, log, model.config.training, steps, seed, extra_losses, survey)
+        del survey
+        gc.collect()  # of the captures that it had decoded
         if state is not None:
             self._resume(state, str(path))
         config.write()

@@ -69,9 +69,12 @@ def downloaded(groups: Sequence[Tensors]) -> list[Tensors]:
         on_host = {id(tensor): tensor.contiguous().cpu() for tensor in tensors}
     else:
         tensors.sort(key=Tensor.element_size, reverse=True)  # so that each starts on a multiple of its size
-        parts = [tensor.contiguous().view(-1).view(torch.uint8) for tensor in tensors]
-        copies = torch.cat(parts).cpu().split([len(part) for part in parts])
-        on_host = {id(each): copy.view(each.dtype).view(each.shape) for each, copy in zip(tensors, copies, strict=True)}
+        parts = [each.contiguous().as_strided([each.numel()], [1]).view(torch.uint8) for each in tensors]
+        pinned = torch.cat(parts).to("cpu", non_blocking=True)
+        torch.cuda.synchronize(tensors[0].device)
+        # Each array gets memory of its own, or one that is kept would hold on to all.
+        pairs = zip(tensors, pinned.split([len(part) for part in parts]), strict=True)
+        on_host = {id(each): part.view(each.dtype).view(each.shape).clone() for each, part in pairs}
     return [
         {name: on_host[id(value)].numpy() if isinstance(value, Tensor) else value for name, value in group.items()}
         for group in groups

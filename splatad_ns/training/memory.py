@@ -1,6 +1,7 @@
 """How much memory training may spend on keeping decoded captures."""
 
 import contextlib
+import os
 from pathlib import Path
 
 import psutil
@@ -8,6 +9,8 @@ import torch
 
 from splatad_ns.scene.scene import Scene
 
+RESERVED_MEMORY = "SPLATAD_RESERVED_GB"
+"""The variable by which a batch tells a job its part of the host's memory. What is free then is the others' too."""
 COPIES = 14
 """Of each Gaussian's parameters: with their gradients and Adam's moments they are 4, which densification doubles. The
 rest is for the splats and their lists."""
@@ -23,7 +26,8 @@ def free_memory(device: torch.device) -> float:
     """The bytes that this process could still take on a device."""
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
-    return min(psutil.virtual_memory().available, _cgroup_limit() - psutil.Process().memory_info().rss)
+    limit = min(_cgroup_limit(), 1e9 * float(os.environ.get(RESERVED_MEMORY, "inf")))
+    return min(psutil.virtual_memory().available, limit - psutil.Process().memory_info().rss)
 
 
 def cache_budget(scene: Scene, max_gaussians: int) -> float:

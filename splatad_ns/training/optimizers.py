@@ -24,7 +24,8 @@ class Optimizers:
     """One Adam for each learning rate, as gsplat's strategies want. What is switched off gets no gradient."""
 
     def __init__(self, scene: Scene, terms: Iterable[LossTerm], config: TrainingConfig) -> None:
-        scene.requires_grad_(True)  # it may have been frozen
+        if not any(parameter.requires_grad for parameter in scene.parameters()):  # as after `Scene.freeze`
+            scene.requires_grad_(True)
         self._params, self._weights = scene.gaussians.params, config.losses
         groups = {name: group for part in scene.parts() for name, group in part.parameter_groups().items()}
         self._rates: dict[str, Rate] = {name: getattr(config.rates, name) for name in groups}

@@ -6,6 +6,8 @@ import torch
 from stage import photograph, stage
 
 from splatad_ns.scene.kept import kept
+from splatad_ns.training.config import TrainingConfig
+from splatad_ns.training.optimizers import Optimizers
 
 
 def test_a_value_is_derived_again_only_after_a_change():
@@ -41,3 +43,12 @@ def test_a_frozen_scene_renders_as_before_and_shows_a_change(name):
     assert torch.equal(photograph(scene, 0.5).rgb, before)
     scene.get_parameter(name).add_(3)
     assert (photograph(scene, 0.5).rgb - before).abs().max() > 0.01
+
+
+def test_training_wakes_a_frozen_scene_and_leaves_a_frozen_part():
+    whole, partly = (stage([[10, 0, 2]], [1.0], sky_map=True) for _ in range(2))
+    whole.freeze()
+    partly.sky.requires_grad_(False)
+    for scene in (whole, partly):
+        Optimizers(scene, [], TrainingConfig())
+    assert whole.sky.maps[0].requires_grad and not partly.sky.maps[0].requires_grad

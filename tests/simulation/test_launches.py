@@ -9,6 +9,7 @@ from pretend_card import CARD, pretend_card
 from splatad_ns.benchmark.street import street
 from splatad_ns.scene import scene as scene_module
 from splatad_ns.simulation import Simulator
+from splatad_ns.simulation.outputs import downloaded
 
 TIME = 4.0
 QUANTISING = 15
@@ -68,3 +69,11 @@ def test_the_bytes_that_a_pixel_takes_through_the_decoder(counted, scene):
     large, small = scene.recording.cameras[0], scene.recording.cameras[0].downscaled(2)
     per_pixel = (moved(large) - moved(small)) / (large.width * large.height - small.width * small.height)
     assert 1000 < per_pixel - QUANTISING <= 1200
+
+
+def test_a_downloaded_array_holds_only_its_own_bytes():
+    with pretend_card():
+        column, levels = torch.arange(5.0).to(CARD)[None, 2:3], torch.arange(3, dtype=torch.uint8).to(CARD)
+        (arrays,) = downloaded([{"rgb": levels, "depth": column.T, "normals": None}])
+    assert (arrays["rgb"].tolist(), arrays["depth"].tolist(), arrays["normals"]) == ([0, 1, 2], [[2]], None)
+    assert arrays["rgb"].base.untyped_storage().nbytes() == 3

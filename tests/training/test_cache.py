@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 import torch
 
+from splatad_ns.batch.cluster import Share
 from splatad_ns.drive.log import LogError
 from splatad_ns.training import memory
 from splatad_ns.training.cache import MOST_AHEAD, CaptureCache, decoded_once
@@ -121,3 +122,9 @@ def test_seeding_keeps_no_more_than_its_budget(drive):
     for image in log.images * 2:
         image.load()
     assert len(loads) == 2 * len(images) - 3
+
+
+def test_a_job_of_a_batch_keeps_to_its_part_of_the_memory(monkeypatch):
+    for name, value in Share(cpus=1, gpus=0, gigabytes=0.001).environment.items():
+        monkeypatch.setenv(name, value)
+    assert memory.free_memory(torch.device("cpu")) < 1e6

@@ -16,7 +16,8 @@ from splatad_ns.kernels.backend import SOURCES
 KERNEL_NAME = re.compile(r"(?:__global__ void (?:__launch_bounds__\(.*?\) )?|    SPLAT_\w+_KERNEL\()(\w+)[(,]")
 TESTS = {
     "splats": "(reference and (long or around or 257 or pixel)) or each_body or each_hit or any_bits or absgrad",
-    "others": "test_ssim or test_fused_adam or test_motion or test_develop or test_layer or terrain_on_a_gpu",
+    "others": "test_ssim or test_fused_adam or test_motion or test_develop or test_layer or test_shadow_pages"
+    " or test_lighting or test_losses or test_parameters or test_side_sweep or test_lidar_rounds or terrain_on_a_gpu",
 }
 FOUND_ERRORS = 86
 REFUSAL = "Device not supported"
