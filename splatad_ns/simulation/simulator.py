@@ -23,10 +23,7 @@ from splatad_ns.kernels.devices import choose_device
 from splatad_ns.lighting import settings
 from splatad_ns.lighting.lights import EGO, Light
 from splatad_ns.lighting.settings import Lighting
-from splatad_ns.render.body import BodyLayer
-from splatad_ns.render.frame import Frame, LidarLayer, Scan, Shot, fired_by, render_frame, render_returns
-from splatad_ns.render.relight import Relight
-from splatad_ns.render.splats import SplatLayer
+from splatad_ns.render.frame import Frame, fired_by
 from splatad_ns.scene.file import SCENE_FILE, load_scene
 from splatad_ns.scene.recording import TRACK_MARGIN
 from splatad_ns.scene.rig import Viewpoint
@@ -34,9 +31,8 @@ from splatad_ns.scene.scene import Scene, SceneState
 from splatad_ns.sensors import Camera, Lidar, Sweep
 from splatad_ns.simulation import paths
 from splatad_ns.simulation.arguments import finite, look_up, rigid_poses
-from splatad_ns.simulation.labels.coverage import ray_angle, sides_seen, survey_size
-from splatad_ns.simulation.labels.labeller import ImageLabels, Labeller, SweepLabels
-from splatad_ns.simulation.labels.projected import Projected
+from splatad_ns.simulation.labels.coverage import sides_seen
+from splatad_ns.simulation.labels.labeller import ImageLabels, SweepLabels
 from splatad_ns.simulation.learned_poses import LearnedPoses
 from splatad_ns.simulation.light_placement import Street, lights_at
 from splatad_ns.simulation.outputs import (
@@ -46,14 +42,13 @@ from splatad_ns.simulation.outputs import (
     answered,
     checked_outputs,
     downloaded,
-    pictures,
     with_points,
 )
+from splatad_ns.simulation.renderer import Renderer
 from splatad_ns.simulation.scene_graph import SceneGraph
 from splatad_ns.simulation.sensors import check_sensor
 from splatad_ns.simulation.surveying import Surveyor
 from splatad_ns.simulation.transfer import translate
-from splatad_ns.terrain.composite.layer import SurroundingsLayer
 from splatad_ns.terrain.composite.surroundings import Surroundings
 from splatad_ns.terrain.file import load_terrain
 from splatad_ns.terrain.georeference import settings as terrain_settings
@@ -172,7 +167,7 @@ class Simulator:
         """
         camera = _checked(camera, self.cameras, "camera")
         viewpoint = self.viewpoint(camera, time, pose, velocity, angular_velocity, like)
-        (arrays,) = downloaded([self._pictures(camera, viewpoint, pose, OUTPUTS)])
+        (arrays,) = downloaded([self._renderer.pictures(camera, viewpoint, pose, OUTPUTS)])
         return Photo(**arrays, time=self._taken(camera, time, pose, like))
 
     def render_lidar(
@@ -187,7 +182,7 @@ class Simulator:
         """Renders a sweep whose middle is at `time`. The other arguments are those of `render_camera`."""
         lidar = _checked(lidar, self.lidars, "lidar")
         viewpoint = self.viewpoint(lidar, time, pose, velocity, angular_velocity, like)
-        (arrays,) = downloaded([self._returns(lidar, viewpoint)])
+        (arrays,) = downloaded([self._renderer.returns(lidar, viewpoint)])
         return answered(fired_by(lidar), **arrays)
 
     def render_rig(
@@ -252,7 +247,7 @@ class Simulator:
             self.ego.offset_by(camera.ego_from_sensor) if on_ego else paths.coasting(viewpoint.motion, time, interval)
         )
         camera = camera if self.scene.config.camera_rolling_shutter else replace(camera, readout_time=0)
-        return self._labeller(camera, viewpoint).image(path, (taken, taken + interval))
+        return self._renderer.labeller(camera, viewpoint).image(path, (taken, taken + interval))
 
     def label_lidar(
         self,
@@ -265,7 +260,9 @@ class Simulator:
     ) -> SweepLabels:
         """Labels the rays of the sweep that `render_lidar` gives for the same arguments."""
         lidar = _checked(lidar, self.lidars, "lidar")
-        return self._labeller(lidar, self.viewpoint(lidar, time, pose, velocity, angular_velocity, like)).sweep()
+        return self._renderer.labeller(
+            lidar, self.viewpoint(lidar, time, pose, velocity, angular_velocity, like)
+        ).sweep()
 
     def coverage(
         self, sensor: str | Camera | Lidar, time: float, pose: ArrayLike | None = None, like: str | None = None
@@ -274,7 +271,7 @@ class Simulator:
         The first call for each kind of sensor renders the training captures again."""
         recorded: dict[str, Camera | Lidar] = {**self.cameras, **self.lidars}
         chosen = _checked(sensor, recorded, "sensor")
-        labeller = self._labeller(chosen, self.viewpoint(chosen, time, pose, like=like), roughly=True)
+        labeller = self._renderer.labeller(chosen, self.viewpoint(chosen, time, pose, like=like), roughly=True)
         covered = labeller.coverage()
         covered = covered[labeller.body.clear.flatten()] if labeller.body else covered
         return float(covered.mean()) if len(covered) else 1.0
@@ -287,12 +284,12 @@ class Simulator:
 
     def mask(self, camera: str | Camera) -> Bool[np.ndarray, "H W"] | None:
         """The pixels of a camera that show the scene, if the vehicle's body or the lens's rim hides some."""
-        body = self._body(_checked(camera, self.cameras, "camera"))
+        body = self._renderer.body(_checked(camera, self.cameras, "camera"))
         return None if body is None else body.clear.cpu().numpy().copy()
 
     def frame(self, camera: Camera, viewpoint: Viewpoint, pose: ArrayLike | None = None) -> Frame:
         """What `render_camera` shows, as tensors and from any viewpoint. `pose` is the vehicle's, for its lights."""
-        return self._frame(camera, viewpoint, pose)
+        return self._renderer.frame(camera, viewpoint, pose)
 
     def with_lighting(self, lighting: Lighting | str | Mapping[str, Any] | None) -> "Simulator":
         """Relights the cameras by a `Lighting`, a preset's name or a scenario's `lighting`. `None` turns it off."""
@@ -456,73 +453,17 @@ class Simulator:
         for sensor in chosen:
             viewpoint = self.viewpoint(sensor, time, pose, velocity, angular_velocity)
             if isinstance(sensor, Camera):
-                rendered.append(self._pictures(sensor, viewpoint, pose, outputs, state))
+                rendered.append(self._renderer.pictures(sensor, viewpoint, pose, outputs, state))
             else:
-                rendered.append(self._returns(sensor, viewpoint, state))
+                rendered.append(self._renderer.returns(sensor, viewpoint, state))
         return list(zip(chosen, rendered, strict=True))
 
-    def _pictures(
-        self,
-        camera: Camera,
-        viewpoint: Viewpoint,
-        pose: ArrayLike | None,
-        outputs: Sequence[str],
-        state: SceneState | None = None,
-    ) -> Tensors:
-        in_colour = "rgb" in outputs or ("normals" in outputs and self.lighting is not None)
-        return pictures(self._frame(camera, viewpoint, pose, state, in_colour), outputs)
-
-    def _frame(
-        self,
-        camera: Camera,
-        viewpoint: Viewpoint,
-        pose: ArrayLike | None,
-        state: SceneState | None = None,
-        in_colour: bool = True,
-    ) -> Frame:
-        layers, viewpoint = self._layers(viewpoint, state)
-        passes = [Relight(self.lighting, self.lights(viewpoint.time, pose))] if self.lighting and in_colour else []
-        body = self._body(camera)
-        return render_frame(Shot(camera, viewpoint, in_colour=in_colour), [*layers, body] if body else layers, passes)
-
-    def _returns(self, lidar: Lidar, viewpoint: Viewpoint, state: SceneState | None = None) -> Tensors:
-        layers, viewpoint = self._layers(viewpoint, state)
-        scan = Scan.of(lidar, viewpoint)
-        if lidar is not self.lidars.get(lidar.name) or viewpoint.sensor != self.scene.rig.sensors[lidar.name]:
-            unnamed = replace(scan.rays, lidar=replace(lidar, name=""))  # the blind spots are the recorded lidar's
-            scan = replace(scan, rays=unnamed)
-        found = render_returns(scan, layers)
-        return {"returns": torch.stack([found.ranges, found.intensities]).mul_(found.returned)}
-
-    def _layers(self, viewpoint: Viewpoint, state: SceneState | None = None) -> tuple[list[LidarLayer], Viewpoint]:
-        splats, viewpoint = self._edits.graph.layer(viewpoint, state)
-        if not (around := self.surroundings):
-            return [splats], viewpoint
-        still = {id(track) for track in self.scene.recording.parked}
-        movers = [track for track in self.actors.values() if id(track) not in still]
-        terrain = SurroundingsLayer(around, movers, self.lighting.recorded if self.lighting else 1.0)
-        return [replace(splats, fade=around.without_floaters), terrain], viewpoint
-
-    def _body(self, camera: Camera) -> BodyLayer | None:
-        return BodyLayer.of(self._learned.original_of(camera), camera.lens, self.scene.device)
-
-    def _labeller(self, sensor: Camera | Lidar, viewpoint: Viewpoint, roughly: bool = False) -> Labeller:
-        """`roughly` is for a frame's coverage, which needs few pixels and no terrain."""
-        terrain = self.surroundings is not None and not roughly
-        layers, viewpoint = (self if terrain else self._with(surroundings=None))._layers(viewpoint)
-        splats = layers[0]
-        assert isinstance(splats, SplatLayer)
-        # A sensor counts as no finer than training's, or every frame at the recorded size would fail.
-        angle = max(ray_angle(sensor), ray_angle(self.scene.recording.sensors[viewpoint.sensor]))
-        if isinstance(sensor, Camera):
-            sensor = survey_size(sensor) if roughly else sensor
-            projected = Projected.of(self.scene, sensor, viewpoint, splats.seen_by_camera(viewpoint))
-            depths = render_frame(Shot(sensor, viewpoint), layers).depth.flatten() if terrain else None
-            return Labeller(self._edits.graph, self.actors, projected, sensor, angle, self._body(sensor), depths)
-        scan = Scan.of(sensor, viewpoint)
-        projected = Projected.of(self.scene, scan.rays, viewpoint, splats.state)
-        ranges = render_returns(scan, layers).ranges if terrain else None
-        return Labeller(self._edits.graph, self.actors, projected, sensor, angle, None, ranges)
+    @property
+    def _renderer(self) -> Renderer:
+        edits = self._edits
+        return Renderer(
+            self._learned, edits.graph, edits.lighting, edits.surroundings, lambda: self.actors, self.lights
+        )
 
     def _with(self, **changes: Any) -> "Simulator":
         edited = copy.copy(self)
