@@ -32,6 +32,7 @@ PACKED = {
     "annotated-types": "annotated_types",
     "gsplat": "gsplat",
     "plyfile": "plyfile",
+    "psutil": "psutil",
     "pydantic": "pydantic",
     "pydantic-core": "pydantic_core",
     "pytorch-msssim": "pytorch_msssim",

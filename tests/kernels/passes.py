@@ -5,10 +5,18 @@ import torch
 
 from kernels.rendering import relative_errors
 from splatad_ns.kernels.fused_adam import adam_step
+from splatad_ns.kernels.penalties import Penalty, penalise
 from splatad_ns.kernels.ssim import mean_ssim
 
 SHAPES = {"means": (3,), "quats": (4,), "scales": (3,), "opacities": (), "features": (5,)}
 PENALTY_WEIGHTS = (40.0, 90.0)
+
+
+def penalty_errors(device):
+    """Long enough for every warp of a block to have a share of the sum."""
+    values = torch.randn(700, 3, generator=torch.Generator().manual_seed(0))
+    found = penalise({"square": [Penalty(values.to(device), square=1.0)]}, {"square": 1.0})["square"]
+    return relative_errors({"square": found.cpu()}, {"square": values.double().square().mean()})
 
 
 def ssim_errors(device, height=29, width=37):

@@ -104,7 +104,7 @@ def test_an_older_processor_picks_a_build_that_it_can_run(processor, name, tmp_p
         run_layer()
         passes.ssim_errors("cpu")
         passes.fused_adam_errors("cpu", steps=1)
-    assert len({path for path, *_ in calls}) == 18, "six kernels for each sensor, and six that need none"
+    assert len({path for path, *_ in calls}) == 20, "six kernels for each sensor, and eight that need none"
 
     file = tmp_path / "calls"
     file.write_bytes(pickle.dumps(calls))

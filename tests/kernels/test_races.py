@@ -42,6 +42,7 @@ CHECKS = {
     "dense lidar": lambda: oracle("dense lidar").errors("cpu"),
     "ssim": lambda: passes.ssim_errors("cpu"),
     "fused_adam": lambda: passes.fused_adam_errors("cpu"),
+    "jobs": lambda: passes.penalty_errors("cpu"),
 }
 
 

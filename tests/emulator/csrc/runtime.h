@@ -36,13 +36,13 @@ extern void* dynamic_shared;
 struct Counts {
     long atomics, shuffles, votes, barriers;
     long warps;
-    long rounds;        // times that a warp executes expf, however few of its lanes do; a blend takes one
+    long rounds;        // times that a warp executes exp2f, however few of its lanes do; a blend takes one
     long busiest_warp;  // the most shuffles and votes of one warp
     long most_rounds;   // of one warp
 };
 extern Counts counts;
 
-// The running thread's calls of expf since it last waited.
+// The running thread's calls of exp2f since it last waited.
 extern long exponentials;
 
 }  // namespace emulator

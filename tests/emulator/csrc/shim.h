@@ -64,11 +64,11 @@ EMULATOR_ATOMIC(atomicAdd, double, old + value)
 // CUDA has no atomicMax for floats; this stops a call from compiling here and failing under NVRTC.
 float atomicMax(float*, float) = delete;
 
-inline float counted_expf(float x) {
+inline float counted_exp2f(float x) {
     ++emulator::exponentials;
-    return expf(x);
+    return exp2f(x);
 }
-#define expf counted_expf
+#define exp2f counted_exp2f
 
 namespace emulator {
 

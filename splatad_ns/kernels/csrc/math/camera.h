@@ -39,6 +39,16 @@ struct Camera {
                beside(b.centre.y, pinhole.fy, pinhole.cy, image.middle.y, image.half.y);
     }
 
+    // The same for a view that puts every point at z = 1, and so projects in parallel.
+    SPLAT_FN bool misses_in_parallel(const Ball<float>& b) const {
+        const auto beside = [&](float along, float focal, float principal, int side) {
+            const float reach = focal * (b.radius + b.reach * b.sigma) + b.reach * sqrt(view.blur);
+            return abs(focal * along + principal - 0.5f * side) > 0.5f * side + reach;
+        };
+        return beside(b.centre.x, pinhole.fx, pinhole.cx, pinhole.width) ||
+               beside(b.centre.y, pinhole.fy, pinhole.cy, pinhole.height);
+    }
+
     // Whether a ball of `reach` standard deviations `sigma` can show in the image.
     template <class T>
     SPLAT_FN auto may_see(const Posed<T>& p, const T& sigma, const T& reach, const T& /*turn*/) const {

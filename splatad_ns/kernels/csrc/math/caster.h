@@ -56,13 +56,7 @@ struct LightView {
 
     // True only if nothing in a ball can shade the page.
     SPLAT_FN bool misses(const Ball<float>& b) const {
-        if (!parallel) return camera.misses(b);
-        const auto beside = [&](float along, float focal, float principal, int side) {
-            const float reach = focal * (b.radius + b.reach * b.sigma) + b.reach * sqrt(camera.view.blur);
-            return abs(focal * along + principal - 0.5f * side) > 0.5f * side + reach;
-        };
-        const Pinhole& k = camera.pinhole;
-        return beside(b.centre.x, k.fx, k.cx, k.width) || beside(b.centre.y, k.fy, k.cy, k.height);
+        return parallel ? camera.misses_in_parallel(b) : camera.misses(b);
     }
 
     // The cutoff is negative for a Gaussian that shades nothing. Bodies are rigid.
