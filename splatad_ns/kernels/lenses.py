@@ -44,7 +44,7 @@ def ideal_model(device: torch.device) -> Float[Tensor, " floats"]:
 def pixel_rays(lens: Lens, device: torch.device) -> tuple[Float[Tensor, "#H #W"], ...]:
     """The x, y and z at depth 1 of the ray through each pixel's centre. They may be cached: leave them as they are."""
     if isinstance(lens, DistortedLens):
-        return _ray_table(lens, device).unbind()
+        return _ray_table(lens, device).unbind(dim=2)
     rows, columns = (torch.arange(side, device=device) + 0.5 for side in (lens.height, lens.width))
     x, y, _ = lens.unproject(columns[None], rows[:, None])
     return x, y, x.new_ones(1, 1)
@@ -63,7 +63,7 @@ class PixelRays(NamedTuple):
     def of(lens: Lens, device: torch.device) -> "PixelRays":
         """Those of a lens."""
         if isinstance(lens, DistortedLens):
-            return PixelRays(_interleaved_rays(lens, device))
+            return PixelRays(_ray_table(lens, device))
         (left, top, _), (right, below, _) = lens.unproject(0.5, 0.5), lens.unproject(1.5, 1.5)
         return PixelRays(None, left, top, right - left, below - top)
 
@@ -86,12 +86,7 @@ def seen_pixels(lens: Lens, device: torch.device) -> Bool[Tensor, "H W"] | None:
 
 
 @functools.lru_cache(CACHED)
-def _ray_table(lens: DistortedLens, device: torch.device) -> Float[Tensor, "3 H W"]:
-    return _lasting(np.moveaxis(lens.rays(), -1, 0).astype(np.float32, "C"), device)
-
-
-@functools.lru_cache(CACHED)
-def _interleaved_rays(lens: DistortedLens, device: torch.device) -> Float[Tensor, "H W 3"]:
+def _ray_table(lens: DistortedLens, device: torch.device) -> Float[Tensor, "H W 3"]:
     return _lasting(lens.rays().astype(np.float32, "C"), device)
 
 

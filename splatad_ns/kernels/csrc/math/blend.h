@@ -61,17 +61,7 @@ SPLAT_FN T power_at(const Splat<float>& s, const Ray<T>& ray) {
     return Sensor::kLidar ? select(abs(delta.x) < kPi, power, T(-1.f)) : power;
 }
 
-// The same form, scaled so that exp(−½ Δᵀ conic Δ) is 2 to its power.
-template <class T>
-struct Falloff {
-    T xx, xy, yy;
-};
-
-SPLAT_FN Falloff<float> falloff_of(const Sym2<float>& conic) {
-    return {-0.5f * kLog2E * conic.xx, -kLog2E * conic.xy, -0.5f * kLog2E * conic.yy};
-}
-
-// That power of 2. It is positive just where `power_at` is negative.
+// The power of 2 by which alpha has fallen. It is positive just where `power_at` is negative.
 template <class Sensor, class T>
 SPLAT_FN T log2_falloff(const Splat<float>& s, const Falloff<float>& falloff, const Ray<T>& ray) {
     const Vec2<T> delta = offset<Sensor::kLidar, Sensor::kMoves>(s, ray);

@@ -1,7 +1,7 @@
 // The pixels or texels that a splat can reach, and its alpha there, for blending that needs no gradient.
 #pragma once
 
-#include "records.h"
+#include "tiles.h"
 
 namespace splatad {
 
@@ -30,17 +30,16 @@ SPLAT_FN TexelRange<T> texels_around(const Vec2<T>& centre, const Vec2<T>& half,
 // A splat's conic and opacity, scaled so that a few steps give the logarithm of its alpha to base 2.
 template <class T>
 struct LogAlpha {
-    T xx, xy, yy, middle;
+    Falloff<T> falloff;
+    T middle;
 
     SPLAT_FN LogAlpha() {}
-    SPLAT_FN LogAlpha(const Sym2<T>& conic, const T& opacity) {
-        xx = -0.5f * kLog2E * conic.xx, xy = -kLog2E * conic.xy, yy = -0.5f * kLog2E * conic.yy;
-        middle = kLog2E * log(opacity);
-    }
+    SPLAT_FN LogAlpha(const Sym2<T>& conic, const T& opacity)
+        : falloff(falloff_of(conic)), middle(kLog2E * log(opacity)) {}
 
     template <class Offset>
     SPLAT_FN Offset at(const Offset& x, const Offset& y) const {
-        return x * (xx * x + xy * y) + (yy * y * y + middle);
+        return x * (falloff.xx * x + falloff.xy * y) + (falloff.yy * y * y + middle);
     }
 };
 

@@ -20,6 +20,17 @@ SPLAT_FN T exponent(const Sym2<S>& conic, const T& dx, const T& dy) {
     return dx * (0.5f * conic.xx * dx + conic.xy * dy) + 0.5f * conic.yy * dy * dy;
 }
 
+// The same form, scaled so that exp(−½ Δᵀ conic Δ) is 2 to its power.
+template <class T>
+struct Falloff {
+    T xx, xy, yy;
+};
+
+template <class T>
+SPLAT_FN Falloff<T> falloff_of(const Sym2<T>& conic) {
+    return {-0.5f * kLog2E * conic.xx, -kLog2E * conic.xy, -0.5f * kLog2E * conic.yy};
+}
+
 // How far the offsets of a box's rays lie from that of its middle. Only the box's own span of time counts.
 template <bool kParallax, class S, class T>
 SPLAT_FN Vec2<T> spread(const Splat<S>& s, const Box<T>& box) {
