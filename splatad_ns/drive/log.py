@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool, UInt8
 
 from splatad_ns.drive.provenance import Value
+from splatad_ns.drive.ros_names import RosNames
 from splatad_ns.errors import InputError
 from splatad_ns.geometry import Pose, Trajectory, to_child
 from splatad_ns.sensors import Camera, Lidar, Sweep
@@ -87,6 +88,8 @@ class DriveLog:
     """By the name of each lidar that the log does not describe in full: how it was read, and on what grounds."""
     found_masks: tuple[str, ...] = ()
     """The cameras that came without a mask, and in whose images the vehicle's body was found and masked."""
+    ros_names: RosNames | None = None
+    """If the log is a bag."""
 
     @classmethod
     def of(cls, name: str, ego: Trajectory, captures: list[Capture], tracks: Iterable[Track], origin: Origin) -> Self:

@@ -52,7 +52,7 @@ def _from_version_3(header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         tensors[f"rig.{new}_rotvecs"] = tensors.pop(f"rig.{old}_turns")
 
 
-FORMAT = Format("scene", 4, SceneFileError, {1: _from_version_1, 3: _from_version_3})
+FORMAT = Format("scene", 5, SceneFileError, {1: _from_version_1, 3: _from_version_3})
 
 
 class _Stored(BaseModel, arbitrary_types_allowed=True, coerce_numbers_to_str=True, extra="forbid"):
@@ -77,6 +77,7 @@ def pack(scene: Scene) -> tuple[str, dict[str, Tensor]]:
         "actors": [_without(track, "trajectory") for track in recording.actors],
         "parked": [_without(track, "trajectory") for track in recording.parked],
         "captures": recording.captures,
+        "ros_names": recording.ros_names and asdict(recording.ros_names),
     }
     tensors = {name: value.detach().cpu().contiguous() for name, value in scene.state_dict().items()}
     tracks = (*recording.actors, *recording.parked)
@@ -155,6 +156,7 @@ def _recording_fields(header: dict[str, Any], tensors: dict[str, Tensor]) -> dic
     tracks = [track | {"trajectory": trajectory(index)} for index, track in enumerate(stored, 1)]
     return {
         **{key: header[key] for key in ("name", "origin", "span", "captures")},
+        "ros_names": header.get("ros_names"),
         "ego": trajectory(0),
         "cameras": sensors("cameras"),
         "originals": [{"camera": each, "body": body(index)} for index, each in enumerate(sensors("originals"))],

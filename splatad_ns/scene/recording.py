@@ -9,6 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from splatad_ns.drive.log import DriveLog, Origin, Track
+from splatad_ns.drive.ros_names import RosNames
 from splatad_ns.drive.tracks import extend, moving_tracks, parked_tracks
 from splatad_ns.geometry import Trajectory
 from splatad_ns.scene.originals import Original
@@ -42,6 +43,8 @@ class Recording:
     """The tracks that stand still."""
     originals: tuple[Original, ...] = ()
     """One for each of `cameras`, which have the size at which they are trained. Older scenes have none."""
+    ros_names: RosNames | None = None
+    """If the drive was a bag."""
 
     @staticmethod
     def of(log: DriveLog, span: tuple[float, float]) -> "Recording":
@@ -51,7 +54,7 @@ class Recording:
         parked = parked_tracks(log, (span[0] - TRACK_MARGIN, span[1] + TRACK_MARGIN))
         originals = tuple(Original.of(each, [i for i in log.images if i.sensor is each]) for each in log.cameras)
         rig = log.ego, log.cameras, log.lidars
-        return Recording(log.name, log.origin, span, *rig, actors, tuple(captures), parked, originals)
+        return Recording(log.name, log.origin, span, *rig, actors, tuple(captures), parked, originals, log.ros_names)
 
     @property
     def sensors(self) -> tuple[Camera | Lidar, ...]:
