@@ -21,8 +21,9 @@ END_OF_JPEG = b"\xff\xd9"
 
 
 @contextmanager
-def reading(path: Path, cure: str = CURE) -> Iterator[None]:
-    """Blames `path` for whatever its reader raises: on a damaged file, libraries fail in any way at all."""
+def reading(path: object, cure: str = CURE) -> Iterator[None]:
+    """Blames `path`, or any place that prints as one, for whatever its reader raises: on a damaged file,
+    libraries fail in any way at all."""
     try:
         yield
     except LogError:

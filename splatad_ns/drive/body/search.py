@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -14,6 +13,7 @@ from splatad_ns.drive.body.edges import steady_edges
 from splatad_ns.drive.body.region import body_region
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.selection import spread
+from splatad_ns.drive.stored import Stored
 from splatad_ns.geometry import Poses
 from splatad_ns.sensors import Camera
 
@@ -27,7 +27,7 @@ CHANGE, CHANGED_SHARE = 8, 0.005
 """Two images differ if this share of their values changes by so many levels of 255."""
 
 
-def find_body(camera: Camera, files: Sequence[Path], world_from_ego: Poses) -> Bool[np.ndarray, "H W"] | None:
+def find_body(camera: Camera, files: Sequence[Stored], world_from_ego: Poses) -> Bool[np.ndarray, "H W"] | None:
     """The pixels of the stored images that show the vehicle, or None if there is too little motion to tell.
 
     The files are in the order of time, each with its pose.
@@ -61,7 +61,7 @@ def _spaced(positions: Float[np.ndarray, "T 3"]) -> list[int]:
     return kept
 
 
-def _read_small(path: Path, size: tuple[int, int]) -> UInt8[np.ndarray, "h w 3"]:
-    with reading(path), Image.open(path) as image:
+def _read_small(stored: Stored, size: tuple[int, int]) -> UInt8[np.ndarray, "h w 3"]:
+    with reading(stored), stored.open_image() as image:
         image.draft("RGB", size)  # a JPEG is decoded at a fraction of its size
         return np.array(image.convert("RGB").resize(size, Image.Resampling.BOX))

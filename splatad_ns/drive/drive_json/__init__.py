@@ -2,4 +2,3 @@
 
 FILE_NAME = "drive.json"
 CURE = "See docs/own-rig.md for the format."
-BAD_FILE = "Replace it, or correct drive.json."

@@ -16,9 +16,10 @@ from jaxtyping import Float64
 from pydantic import ValidationError
 from scipy.spatial.transform import Rotation
 
-from splatad_ns.drive.drive_json import CURE, schema
+from splatad_ns.drive.drive_json import CURE, FILE_NAME, schema
 from splatad_ns.drive.files import any_case, reading
 from splatad_ns.drive.log import LogError, Origin
+from splatad_ns.drive.stored import Stored, StoredFile
 from splatad_ns.drive.trajectory import from_quaternions, trajectory_from
 from splatad_ns.formats.validation import explain
 from splatad_ns.formats.versions import Format
@@ -26,29 +27,64 @@ from splatad_ns.geometry import Poses, Trajectory, rigid
 
 MAX_BYTES = 256 * 2**20
 FORMAT = Format("drive.json", 1, LogError)
+APART = 0.02
+"""Seconds. Poses of two cameras that are closer than this would give the vehicle a false velocity."""
 
 
 class Frame(NamedTuple):
     number: int
     time: float
-    path: Path
+    stored: Stored
     entry: Any
 
 
 class Document:
-    """A parsed drive.json. `shift` is what the log subtracts from its world positions."""
+    """A drive in the terms of drive.json. `shift` is what the log subtracts from its world positions."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.drive = path, _parse(path)
-        self._unit = schema.SECONDS[self.drive.time_unit]
-        if given := self.drive.origin:
-            self._zero: float = 0
-            self.shift, self.origin = np.zeros(3), Origin(given.time_ns, given.position)
+    settings = FILE_NAME
+    """What messages call the file in which a user sets a sensor's keys."""
+    bad_capture = f"Replace it, or correct {FILE_NAME}."
+    """The cure for an image or a sweep that cannot be read."""
+
+    def __init__(self, path: Path, drive: schema.DriveEntry) -> None:
+        self.path, self.drive, self._unit = path, drive, schema.SECONDS[drive.time_unit]
+        self._zero: float = 0
+        self.shift = np.zeros(3)
+        if given := drive.origin:
+            self.origin = Origin(given.time_ns, given.position)
+            return
+        posed = [(image.time, image.pose) for camera in drive.cameras for image in camera.images if image.pose]
+        if dated := [(pose.time, pose) for pose in drive.poses] or posed:
+            self._zero, first = min(dated, key=lambda each: each[0])
+            self.shift = matrices([first])[0, :3, 3]
         else:
-            first = min(self.drive.poses, key=lambda pose: pose.time)
-            self._zero, self.shift = first.time, matrices([first])[0, :3, 3]
-            time_ns = round(Fraction(first.time) * round(self._unit * 1e9))
-            self.origin = Origin(time_ns, tuple(self.shift.tolist()))
+            self._zero = min((sweep.time for lidar in drive.lidars for sweep in lidar.sweeps), default=0)
+        self.origin = Origin(round(Fraction(self._zero) * round(self._unit * 1e9)), tuple(self.shift.tolist()))
+
+    @staticmethod
+    def open(path: Path) -> "Document":
+        """Parses a drive.json."""
+        return Document(path, _parse(path))
+
+    def ego(self) -> Trajectory | None:
+        """The vehicle's trajectory, by its own poses or else by those of the images. `None` if there are neither."""
+        if self.drive.poses:
+            return self.trajectory(self.drive.poses, "the vehicle's")
+        # Cameras that were posed one by one disagree a little, so the others only carry on where the first ends.
+        times, poses = np.empty(0), np.empty((0, 4, 4))
+        for camera in sorted(self.drive.cameras, key=lambda each: -sum(bool(image.pose) for image in each.images)):
+            if posed := {self.seconds(image.time): image.pose for image in camera.images if image.pose}:
+                own = np.array(list(posed))
+                beyond = (own < times.min(initial=np.inf) - APART) | (own > times.max(initial=-np.inf) + APART)
+                world_from_ego = self.placed(list(posed.values())) @ np.linalg.inv(matrices([camera.ego_from_sensor]))
+                times, poses = np.append(times, own[beyond]), np.concatenate([poses, world_from_ego[beyond]])
+        return trajectory_from(times, poses, spacing=1e-9) if len(times) else None
+
+    def placed(self, poses: Sequence[schema.Pose]) -> Poses:
+        """Poses in the world, about the log's origin."""
+        world_from_body = matrices(poses)
+        world_from_body[:, :3, 3] -= self.shift
+        return world_from_body
 
     def seconds(self, time: float) -> float:
         """One of the file's times in the log's seconds."""
@@ -60,10 +96,9 @@ class Document:
 
     def trajectory(self, poses: Sequence[schema.DatedPose], whose: str) -> Trajectory:
         """Dated poses as a trajectory about the log's origin. `whose` names them in an error."""
-        times, world_from_body = np.array([self.seconds(pose.time) for pose in poses]), matrices(poses)
-        world_from_body[:, :3, 3] -= self.shift
+        times = np.array([self.seconds(pose.time) for pose in poses])
         try:
-            return trajectory_from(times, world_from_body, spacing=1e-9)
+            return trajectory_from(times, self.placed(poses), spacing=1e-9)
         except ValueError as error:
             raise LogError(f"{self.path}: {whose} {error}. Keep one of them.") from error
 
@@ -73,24 +108,33 @@ class Document:
         paths = [self.path.parent / each for each in (name, normalize("NFC", name), normalize("NFD", name))]
         return next(filter(None, map(any_case, paths)), paths[0])
 
+    def stored(self, name: str) -> Stored | None:
+        """The capture that an entry names, if it is there."""
+        return StoredFile(path) if os.path.isfile(path := self.file(name)) else None
+
     def frames(self, sensor: str, captures: Sequence[schema.Capture]) -> list[Frame]:
         """A sensor's captures whose files are there, in the order of time. It warns of the others."""
-        frames = [
-            Frame(place if entry.frame is None else entry.frame, self.seconds(entry.time), self.file(entry.file), entry)
-            for place, entry in enumerate(sorted(captures, key=lambda entry: entry.time))
-        ]
-        for earlier, later in pairwise(frames):
-            both = f"{self.path}: {earlier.entry.file} and {later.entry.file} of {sensor}"
-            if earlier.time == later.time:
-                raise LogError(f"{both} have the same time, {later.entry.time}. Give each its own, or keep one.")
-            if earlier.number >= later.number:
-                raise LogError(f"{both} are frames {earlier.number} and {later.number}. Frames must rise with time.")
-        present = [frame for frame in frames if os.path.isfile(frame.path)]
-        if lacking := len(frames) - len(present):
-            example = next(frame.path for frame in frames if not os.path.isfile(frame.path))
-            message = f"{sensor} lacks {lacking} of its {len(frames)} files, such as {example}; they are left out."
-            warnings.warn(message, stacklevel=2)
-        elif not frames:
+        entries = sorted(captures, key=lambda entry: entry.time)
+        numbered = [(place if entry.frame is None else entry.frame, entry) for place, entry in enumerate(entries)]
+        for (number, earlier), (next_number, later) in pairwise(numbered):
+            both = f"{self.path}: {earlier.file} and {later.file} of {sensor}"
+            if self.seconds(earlier.time) == self.seconds(later.time):
+                raise LogError(f"{both} have the same time, {later.time}. Give each its own, or keep one.")
+            if number >= next_number:
+                raise LogError(f"{both} are frames {number} and {next_number}. Frames must rise with time.")
+        present, lacking = [], []
+        for number, entry in numbered:
+            if stored := self.stored(entry.file):
+                present.append(Frame(number, self.seconds(entry.time), stored, entry))
+            else:
+                lacking.append(entry.file)
+        if lacking:
+            warnings.warn(
+                f"{sensor} lacks {len(lacking)} of its {len(entries)} files, such as {self.file(lacking[0])}; they are "
+                "left out.",
+                stacklevel=2,
+            )
+        elif not entries:
             warnings.warn(f"{self.path} lists no files of {sensor}; that sensor is left out.", stacklevel=2)
         return present
 

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from jaxtyping import Float64, Integer
 
 from splatad_ns.drive import intensities
 from splatad_ns.drive.beams import MAX_RINGS, Times
-from splatad_ns.drive.drive_json import BAD_FILE, schema
+from splatad_ns.drive.drive_json import schema
 from splatad_ns.drive.drive_json.document import Document, Frame, matrices
 from splatad_ns.drive.drops import in_range
 from splatad_ns.drive.files import reading
@@ -21,8 +20,8 @@ from splatad_ns.drive.provenance import Source, Value
 from splatad_ns.drive.ring_order import runs_of
 from splatad_ns.drive.selection import spread
 from splatad_ns.drive.spin import period_in, scans_without_spinning
+from splatad_ns.drive.stored import Stored, StoredFile
 from splatad_ns.drive.timing import MOMENTS, Cloud, PosesAt
-from splatad_ns.formats.point_clouds import read_cloud
 from splatad_ns.geometry import Trajectory, to_child
 from splatad_ns.sensors.lidar import LONGEST_SWEEP
 
@@ -47,10 +46,10 @@ class Clouds:
         self.ego_from_sensor = matrices([entry.ego_from_sensor])[0]
         self.values: list[Value] = []
         self.lists_drops = any(frame.entry.dropped is not None for frame in frames)
-        sample = [(frame, self._table(frame.path, frame.time)) for frame in spread(frames, SAMPLED_SWEEPS)]
-        self._first, self._names = sample[0][0].path, set(sample[0][1].columns)
+        sample = [(frame, self._table(frame.stored, frame.time)) for frame in spread(frames, SAMPLED_SWEEPS)]
+        self._first, self._names = sample[0][0].stored, set(sample[0][1].columns)
         for frame, table in sample:
-            self._check_columns(frame.path, table)
+            self._check_columns(frame.stored, table)
         self.ring_column = next((name for name in RING_NAMES if name in self._names), None)
         self.intensity_column, self.intensity_scale = self._choose_intensities([table for _, table in sample])
         self.time_column = next((name for name in TIME_NAMES if name in self._names), None)
@@ -65,27 +64,29 @@ class Clouds:
 
     def returns(self, frame: Frame) -> Cloud:
         """Reads a sweep's returns into the sensor's frame, without undoing any deskewing."""
-        self._check_columns(frame.path, table := self._table(frame.path, frame.time))
+        self._check_columns(frame.stored, table := self._table(frame.stored, frame.time))
         brightness = table.columns[self.intensity_column] / self.intensity_scale if self.intensity_column else None
-        rings = self._rings(frame.path, table) if self.ring_column else None
-        offsets = self._offsets(frame.path, table.columns[self.time_column], frame.time) if self.time_column else None
+        rings = self._rings(frame.stored, table) if self.ring_column else None
+        offsets = self._offsets(frame.stored, table.columns[self.time_column], frame.time) if self.time_column else None
         return Cloud(table.points, offsets, rings, brightness, runs_of(table.points) if rings is None else None)
 
     def dropped(self, frame: Frame) -> Cloud | None:
         """A point on each ray that did not return, if the sweep lists them."""
         if frame.entry.dropped is None:
             return None
-        table = self._table(path := self.document.file(frame.entry.dropped), frame.time, "sensor")
+        table = self._table(source := StoredFile(self.document.file(frame.entry.dropped)), frame.time, "sensor")
         times = next((table.columns[name] for name in TIME_NAMES if name in table.columns), None)
         if times is None or table.columns.keys().isdisjoint(RING_NAMES):
-            raise LogError(f"{path} lists dropped rays without a ring and a time for each. {BAD_FILE}")
-        return Cloud(table.points, self._offsets(path, times, frame.time), self._rings(path, table))
+            raise LogError(
+                f"{source} lists dropped rays without a ring and a time for each. {self.document.bad_capture}"
+            )
+        return Cloud(table.points, self._offsets(source, times, frame.time), self._rings(source, table))
 
-    def _table(self, path: Path, time: float, points_in: str | None = None) -> Table:
+    def _table(self, source: Stored, time: float, points_in: str | None = None) -> Table:
         wanted = {*RING_NAMES, *TIME_NAMES, *intensities.PLAIN, *intensities.CALIBRATED}
         wanted.add((self.entry.intensity_column or "").lower())
-        with reading(path, BAD_FILE):
-            stored = read_cloud(path, self.entry.columns, LogError)
+        with reading(source, self.document.bad_capture):
+            stored = source.read_cloud(self.entry.columns)
             points = np.column_stack([stored[axis] for axis in "xyz"]).astype(np.float64)
             columns = {name: column.astype(np.float64) for name, column in stored.items() if name in wanted}
             usable = np.isfinite(np.column_stack([points, *columns.values()])).all(axis=1) & points.any(axis=1)
@@ -98,18 +99,18 @@ class Clouds:
         near = in_range(points)
         if len(points) and not near.any():
             raise LogError(
-                f'{path}: all its points are over {MAX_RANGE:,.0f} m from the sensor. Check "points_in" of '
-                f"{self.entry.name} in drive.json."
+                f'{source}: all its points are over {MAX_RANGE:,.0f} m from the sensor. Check "points_in" of '
+                f"{self.entry.name} in {self.document.settings}."
             )
         return Table(points[near], {name: column[usable][near] for name, column in columns.items()})
 
-    def _check_columns(self, path: Path, table: Table) -> None:
+    def _check_columns(self, source: Stored, table: Table) -> None:
         if table.columns.keys() != self._names:
-            raise LogError(f"{path} and {self._first.name} differ in their columns. {BAD_FILE}")
+            raise LogError(f"{source} and {self._first} differ in their columns. {self.document.bad_capture}")
 
-    def _rings(self, path: Path, table: Table) -> Integer[np.ndarray, " N"]:
+    def _rings(self, source: Stored, table: Table) -> Integer[np.ndarray, " N"]:
         column = next(table.columns[name] for name in RING_NAMES if name in table.columns)
-        with reading(path, BAD_FILE):
+        with reading(source, self.document.bad_capture):
             if (wrong := (column < 0) | (column >= MAX_RINGS) | (column % 1 != 0)).any():
                 raise ValueError(f"it has the ring {column[wrong][0]:g}, and rings are whole numbers below {MAX_RINGS}")
         return column.astype(int)
@@ -149,7 +150,7 @@ class Clouds:
             seconds = period * schema.SECONDS[entry.point_time_unit or "s"]
             raise LogError(
                 f"{self._first}: by the times of its points a revolution takes {seconds:.3g} s, which no lidar's does. "
-                f'Set "point_time_unit" of {entry.name} in drive.json, probably to "{unit}".'
+                f'Set "point_time_unit" of {entry.name} in {self.document.settings}, probably to "{unit}".'
             )
         self._unit = entry.point_time_unit or unit or "s"
         self._note("point_time_unit", self._unit, entry.point_time_unit, "measured" if unit else "assumed")
@@ -183,18 +184,18 @@ class Clouds:
             return (stored - stored.min() - MOMENTS[self.entry.time_marks or "middle"] * np.ptp(stored)) * unit
         return self.document.seconds_of(stored, unit) - time if clock == "absolute" else stored * unit
 
-    def _offsets(self, path: Path, stored: Times, time: float) -> Times:
+    def _offsets(self, source: Stored, stored: Times, time: float) -> Times:
         offsets = self._on(self.clock, stored, time)
         if len(offsets) and np.ptp(offsets) > LONGEST_SWEEP:
             raise LogError(
-                f"{path}: the times of its points span {np.ptp(offsets):.3g} s, which is not a lidar's revolution. "
-                f'Check the file, and "point_time_unit" of {self.entry.name} in drive.json.'
+                f"{source}: the times of its points span {np.ptp(offsets):.3g} s, which is not a lidar's revolution. "
+                f'Check the file, and "point_time_unit" of {self.entry.name} in {self.document.settings}.'
             )
         if np.abs(offsets).max(initial=0) > LONGEST_SWEEP:
             other = "offset" if self.clock == "absolute" else "absolute"
             raise LogError(
-                f'{path}: its points are dated {np.median(offsets):.4g} s from the sweep\'s time. Set "point_times" of '
-                f'{self.entry.name} in drive.json to "{other}", or check "time_unit".'
+                f"{source}: its points are dated {np.median(offsets):.4g} s from the sweep's time. Set "
+                f'"point_times" of {self.entry.name} in {self.document.settings} to "{other}", or check "time_unit".'
             )
         return offsets
 

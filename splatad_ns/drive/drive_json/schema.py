@@ -77,6 +77,14 @@ class Capture(Entry):
     """Its number. By default, its place in the order of time, from 0."""
 
 
+class ImageEntry(Capture):
+    """One image."""
+
+    pose: Pose | None = None
+    """The camera's own in the world, at the image's middle line. By default it is the vehicle's, with the camera's
+    extrinsics."""
+
+
 class SweepEntry(Capture):
     """One revolution of a lidar: a .ply, .pcd, .las, .laz, .npy or .bin file."""
 
@@ -125,7 +133,7 @@ class CameraEntry(Entry):
     readout_time: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     """Seconds that a rolling shutter takes from one edge to the other."""
     readout_direction: Readout = "top_to_bottom"
-    images: Annotated[list[Capture], Field(max_length=MAX_FRAMES)]
+    images: Annotated[list[ImageEntry], Field(max_length=MAX_FRAMES)]
     """An image's time is that of its middle line."""
 
     @field_validator("mask", mode="before")
@@ -227,8 +235,9 @@ class DriveEntry(Entry):
     """Of every key named time. Whole numbers keep all their digits."""
     origin: OriginEntry | None = None
     """By default, the first pose's time and position are subtracted."""
-    poses: Annotated[list[DatedPose], Field(min_length=1)]
-    """The vehicle's, at any rate. Its frame has x forward, y left and z up."""
+    poses: list[DatedPose] = []
+    """The vehicle's, at any rate. Its frame has x forward, y left and z up. Without any, they follow from the images'
+    own poses, or else from the first lidar's sweeps."""
     cameras: list[CameraEntry] = []
     lidars: list[LidarEntry] = []
     tracks: list[TrackEntry] = []

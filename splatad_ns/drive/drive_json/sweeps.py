@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float64
 from splatad_ns.drive.beams import MAX_RINGS, NO_RINGS, Beams, Points, Rings, Times
 from splatad_ns.drive.box_times import BoxDating, Revolutions, date_boxes
 from splatad_ns.drive.deskewing import as_fired
-from splatad_ns.drive.drive_json import BAD_FILE, schema
+from splatad_ns.drive.drive_json import schema
 from splatad_ns.drive.drive_json.document import Document, Frame
 from splatad_ns.drive.drive_json.lidar_fit import LidarFit, RingCounts, fit_lidar
 from splatad_ns.drive.drive_json.points import DOES_NOT_SPIN, Clouds
@@ -143,13 +143,13 @@ def _read_all(clouds: Clouds, frames: list[Frame]) -> tuple[list[Span], RingCoun
     for place, frame in enumerate(frames):
         cloud, dropped = clouds.returns(frame), clouds.dropped(frame)
         if not len(cloud.points) and dropped is None:
-            raise LogError(f"{frame.path} has no points. {BAD_FILE}")
+            raise LogError(f"{frame.stored} has no points. {clouds.document.bad_capture}")
         if cloud.rings is not None:
             ring_counts[place] = np.bincount(cloud.rings, minlength=MAX_RINGS)
         numbered = [part.rings.max(initial=-1) for part in (cloud, dropped) if part and part.rings is not None]
         if entry.elevations_deg and max(numbered, default=-1) >= len(entry.elevations_deg):
             raise LogError(
-                f"{frame.path} has ring {max(numbered)}, but drive.json gives {entry.name} only "
+                f"{frame.stored} has ring {max(numbered)}, but {clouds.document.settings} gives {entry.name} only "
                 f"{len(entry.elevations_deg)} elevations. Give one for each ring, from ring 0."
             )
         counts.append(len(cloud.points))
@@ -157,9 +157,11 @@ def _read_all(clouds: Clouds, frames: list[Frame]) -> tuple[list[Span], RingCoun
         farthest.append(np.linalg.norm(cloud.points, axis=1).max(initial=0))
     # These files have no header that would show them to be cut short.
     usual = np.median(counts)
-    if thin := [f for f, n in zip(frames, counts, strict=True) if n < 0.7 * usual and f.path.suffix.lower() == ".bin"]:
+    if thin := [
+        f for f, n in zip(frames, counts, strict=True) if n < 0.7 * usual and f.entry.file.lower().endswith(".bin")
+    ]:
         raise LogError(
-            f"{thin[0].path} seems truncated: it has under 70% of the {usual:,.0f} points that its sensor's sweeps "
+            f"{thin[0].stored} seems truncated: it has under 70% of the {usual:,.0f} points that its sensor's sweeps "
             "usually have. Replace it, take it out of drive.json, or, if it is whole, store the sweeps as .npy."
         )
     return spans, ring_counts, np.array(farthest)
