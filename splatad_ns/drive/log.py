@@ -90,6 +90,8 @@ class DriveLog:
     """The cameras that came without a mask, and in whose images the vehicle's body was found and masked."""
     ros_names: RosNames | None = None
     """If the log is a bag."""
+    camera_offsets: Mapping[str, Trajectory] = field(default_factory=dict)
+    """By the name of each camera whose images have poses of their own: those, in the frame that its extrinsics give."""
 
     @classmethod
     def of(cls, name: str, ego: Trajectory, captures: list[Capture], tracks: Iterable[Track], origin: Origin) -> Self:
@@ -114,9 +116,14 @@ class DriveLog:
         times = [float(capture.time) for capture in self.captures]
         return min(times), max(times)
 
+    def ego_from_sensor(self, capture: Capture) -> Pose:
+        """The extrinsics of a capture's sensor, moved to the capture's own pose if it has one."""
+        extrinsics, offsets = capture.sensor.ego_from_sensor, self.camera_offsets.get(capture.sensor.name)
+        return extrinsics @ offsets.held_at(capture.time) if offsets else extrinsics
+
     def world_from_sensor(self, capture: Capture) -> Pose:
         """The pose of a capture's sensor at the middle of its exposure or sweep."""
-        return self.ego.at(capture.time) @ capture.sensor.ego_from_sensor
+        return self.ego.at(capture.time) @ self.ego_from_sensor(capture)
 
     def pixels_of(self, points: np.ndarray, image: ImageCapture) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
         """Which world points fall in an image's usable part, and the rows and columns of those."""

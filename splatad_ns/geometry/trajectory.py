@@ -41,6 +41,10 @@ class Trajectory:
         mixing = sparse.csr_array((weights.ravel(), columns.ravel(), starts), shape=(len(flat), len(terms)))
         return (mixing @ terms).reshape(*query.shape, 4, 4)
 
+    def held_at(self, times: ArrayLike) -> Poses:
+        """The same, but the first and the last pose hold beyond the ends."""
+        return self.at(np.clip(times, self.times[0], self.times[-1]))
+
     def velocities_at(self, times: ArrayLike) -> Float64[np.ndarray, "*batch 6"]:
         """The linear and then the angular velocity at any times, in the world's frame."""
         before, after = self.at(np.add.outer([-VELOCITY_WINDOW / 2, VELOCITY_WINDOW / 2], times))

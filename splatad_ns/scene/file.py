@@ -78,10 +78,12 @@ def pack(scene: Scene) -> tuple[str, dict[str, Tensor]]:
         "parked": [_without(track, "trajectory") for track in recording.parked],
         "captures": recording.captures,
         "ros_names": recording.ros_names and asdict(recording.ros_names),
+        "camera_offsets": list(recording.camera_offsets),
     }
     tensors = {name: value.detach().cpu().contiguous() for name, value in scene.state_dict().items()}
     tracks = (*recording.actors, *recording.parked)
-    for index, trajectory in enumerate([recording.ego, *(track.trajectory for track in tracks)]):
+    trajectories = [recording.ego, *(track.trajectory for track in tracks), *recording.camera_offsets.values()]
+    for index, trajectory in enumerate(trajectories):
         tensors[f"recorded.{index}.times"] = torch.tensor(np.ascontiguousarray(trajectory.times))
         tensors[f"recorded.{index}.poses"] = torch.tensor(np.ascontiguousarray(trajectory.world_from_body))
     for index, original in enumerate(recording.originals):
@@ -154,9 +156,11 @@ def _recording_fields(header: dict[str, Any], tensors: dict[str, Tensor]) -> dic
 
     moving, stored = len(header["actors"]), header["actors"] + header["parked"]
     tracks = [track | {"trajectory": trajectory(index)} for index, track in enumerate(stored, 1)]
+    offsets = {name: trajectory(index) for index, name in enumerate(header.get("camera_offsets", []), 1 + len(stored))}
     return {
         **{key: header[key] for key in ("name", "origin", "span", "captures")},
         "ros_names": header.get("ros_names"),
+        "camera_offsets": offsets,
         "ego": trajectory(0),
         "cameras": sensors("cameras"),
         "originals": [{"camera": each, "body": body(index)} for index, each in enumerate(sensors("originals"))],
@@ -177,6 +181,8 @@ def _verdicts(recording: Recording, tensors: dict[str, Tensor]) -> Iterator[tupl
         yield f"the sensor {camera.name}", camera.width * camera.height <= MAX_PIXELS
     originals = [original.camera.name for original in recording.originals if original.is_whole()]
     yield "the recorded cameras", not recording.originals or originals == [each.name for each in recording.cameras]
+    for name, offsets in recording.camera_offsets.items():
+        yield f"the poses of {name}", _is_path(offsets)
     for lidar in recording.lidars:
         yield f"the sensor {lidar.name}", len(lidar.elevations) == len(lidar.heights)
     names = {sensor.name for sensor in recording.sensors}

@@ -1,6 +1,6 @@
 """What a scene keeps of its drive: everything but the images and the sweeps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +45,8 @@ class Recording:
     """One for each of `cameras`, which have the size at which they are trained. Older scenes have none."""
     ros_names: RosNames | None = None
     """If the drive was a bag."""
+    camera_offsets: dict[str, Trajectory] = field(default_factory=dict)
+    """As in `DriveLog`."""
 
     @staticmethod
     def of(log: DriveLog, span: tuple[float, float]) -> "Recording":
@@ -54,7 +56,10 @@ class Recording:
         parked = parked_tracks(log, (span[0] - TRACK_MARGIN, span[1] + TRACK_MARGIN))
         originals = tuple(Original.of(each, [i for i in log.images if i.sensor is each]) for each in log.cameras)
         rig = log.ego, log.cameras, log.lidars
-        return Recording(log.name, log.origin, span, *rig, actors, tuple(captures), parked, originals, log.ros_names)
+        offsets = {each.name: own for each in log.cameras if (own := log.camera_offsets.get(each.name))}
+        return Recording(
+            log.name, log.origin, span, *rig, actors, tuple(captures), parked, originals, log.ros_names, offsets
+        )
 
     @property
     def sensors(self) -> tuple[Camera | Lidar, ...]:

@@ -95,6 +95,8 @@ class Rig(Part):
         of_ego, of_extrinsics, *of_capture = gather(*groups)
         extrinsics = corrected(Motion(self.recorded_extrinsics[index]), of_extrinsics)
         motion = composed(corrected(self._recorded(time), of_ego), extrinsics)
+        if offsets := self.recording.camera_offsets.get(sensor):
+            motion = composed(motion, Motion.of(offsets.held_at(time), np.zeros(6), self.delays.device))
         if of_capture:
             motion = corrected(motion, *of_capture)
         return Viewpoint(motion, time, index, self.delays[index] if index < len(self.delays) else None)

@@ -34,7 +34,7 @@ def project(points: Points, image: ImageCapture, log: DriveLog) -> Points:
     is 0 beyond the reach of the lens."""
     camera, time = image.sensor, np.asarray(image.time)
     for _ in range(3 if camera.readout_time else 1):
-        local = to_child(camera.ego_from_sensor, to_child(log.ego.at(time), points))
+        local = to_child(log.ego_from_sensor(image), to_child(log.ego.at(time), points))
         columns, rows, _ = camera.project(local)
         time = image.time + camera.line_times(columns, rows)
     return np.column_stack([columns, rows, np.where(np.isnan(columns), 0, camera.lens.depth(*local.T))])

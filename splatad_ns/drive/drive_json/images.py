@@ -1,5 +1,6 @@
 """A camera of `drive.json`, its images and its mask."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool
+from scipy.spatial.transform import Rotation
 
 from splatad_ns.drive.body.search import find_body
 from splatad_ns.drive.drive_json import CURE
@@ -23,6 +25,8 @@ from splatad_ns.sensors import Camera, opencv_camera
 
 FEWEST_SEEN, PINHOLE_SEEN, FISHEYE_SEEN = 0.1, 0.98, 0.6
 """The shares of pixels with a ray below which a camera is refused, and gets a note. A fisheye has dark corners."""
+FARTHEST_OFFSET, WIDEST_OFFSET = 2.0, math.radians(15)
+"""Between an image's own pose and its camera's place on the vehicle. More is another frame or other axes."""
 
 
 def read_images(document: Document, entry: CameraEntry, ego: Trajectory) -> tuple[list[ImageCapture], bool | None]:
@@ -41,6 +45,31 @@ def read_images(document: Document, entry: CameraEntry, ego: Trajectory) -> tupl
     if seen is not None:
         mask = seen if mask is None else mask & seen
     return [ImageCapture(camera, f.number, f.time, partial(pixels_of, f.stored), mask) for f in frames], found
+
+
+def camera_offsets(document: Document, ego: Trajectory) -> dict[str, Trajectory]:
+    """For `DriveLog.camera_offsets`. An image without a pose of its own is where the extrinsics put it."""
+    offsets = {}
+    for camera in document.drive.cameras:
+        images = sorted(camera.images, key=lambda image: image.time)
+        if not (posed := {place: image.pose for place, image in enumerate(images) if image.pose}):
+            continue
+        times, places = np.array([document.seconds(image.time) for image in images]), list(posed)
+        mounted = ego.at(times[places]) @ matrices([camera.ego_from_sensor])
+        poses = np.tile(np.eye(4), (len(times), 1, 1))
+        poses[places] = np.linalg.solve(mounted, document.placed(list(posed.values())))
+        metres, radians = np.linalg.norm(poses[:, :3, 3], axis=1), Rotation.from_matrix(poses[:, :3, :3]).magnitude()
+        covered = np.array([len(ego.times) == 1 or ego.covers(time, POSE_REACH) for time in times])
+        if len(astray := np.flatnonzero(covered & ((metres > FARTHEST_OFFSET) | (radians > WIDEST_OFFSET)))):
+            first = astray[0]
+            raise LogError(
+                f"{document.path}: the pose of {images[first].file} is {metres[first]:.3g} m and "
+                f"{math.degrees(radians[first]):.3g}° from where the vehicle's poses and the extrinsics of "
+                f"{camera.name} put it. Give world_from_camera in the same world, with x right, y down and z forward."
+            )
+        if max(metres.max(), radians.max()) > 1e-6:
+            offsets[camera.name] = Trajectory(times, poses)
+    return offsets
 
 
 def _seen(camera: Camera) -> Bool[np.ndarray, "H W"] | None:

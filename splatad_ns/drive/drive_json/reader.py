@@ -6,7 +6,7 @@ from pathlib import Path
 
 from splatad_ns.drive.body.search import FEWEST_IMAGES, SPACING
 from splatad_ns.drive.drive_json.document import Document
-from splatad_ns.drive.drive_json.images import read_images
+from splatad_ns.drive.drive_json.images import camera_offsets, read_images
 from splatad_ns.drive.drive_json.sweeps import read_sweeps, with_dated_boxes
 from splatad_ns.drive.log import Capture, DriveLog, LogError, Track
 from splatad_ns.drive.trajectory import within_poses
@@ -38,6 +38,7 @@ def read_document(document: Document) -> DriveLog:
     log = DriveLog.of(drive.name or path.resolve().parent.name, ego, captures, tracks, document.origin)
     values = {lidar.sweeps[0].sensor.name: lidar.values for lidar in lidars}
     log = replace(log, lidar_values=values, found_masks=tuple(name for name, found in body_found.items() if found))
+    log = replace(log, camera_offsets=camera_offsets(document, ego))
     if lidars and tracks:
         log = with_dated_boxes(log, lidars[0], drive.boxes_dated_by)
     # One pose stands for a parked vehicle.

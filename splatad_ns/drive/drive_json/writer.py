@@ -35,7 +35,10 @@ def write_drive(log: DriveLog, folder: Path, progress: Callable[[Sequence[Captur
     check_empty(folder)
     captures: dict[str, list[Json]] = {capture.sensor.name: [] for capture in log.captures}
     for capture in progress(log.captures):
-        captures[capture.sensor.name].append(write_capture(capture, folder))
+        entry = write_capture(capture, folder)
+        if capture.sensor.name in log.camera_offsets:
+            entry["pose"] = _poses(log.world_from_sensor(capture)[None])[0]
+        captures[capture.sensor.name].append(entry)
     return write_index(log, captures, folder)
 
 
