@@ -11,7 +11,7 @@ from splatad_ns.drive.check.summary import Check
 from splatad_ns.drive.drive_json import FILE_NAME
 from splatad_ns.drive.drive_json.writer import check_empty, write_drive
 from splatad_ns.drive.log import DriveLog, LogError
-from splatad_ns.drive.parser import recognise
+from splatad_ns.drive.parser import recognise, with_options
 from splatad_ns.drive.selection import downscale, select, split
 from splatad_ns.formats.outputs import claim_folder
 from splatad_ns.training.budget import CAP, budget
@@ -29,11 +29,16 @@ def check(
     report: Path | None = None,
     json: Path | None = None,
     export: Path | None = None,
+    topics: tuple[str, ...] | None = None,
+    rig: Path | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    lidar_odometry: bool = False,
 ) -> None:
     """Say what a log holds, and whether it will train well.
 
     Args:
-        path: The folder of a drive or of a dataset, or a drive.json.
+        path: The folder of a drive or of a dataset, a bag, or a drive.json.
         sequence: Which sequence, if there are several.
         sensors: The names of the cameras and lidars to use. By default, all.
         first_frame: The first frame to use.
@@ -42,14 +47,20 @@ def check(
         report: Where the HTML report goes. By default, outputs/check/NAME.html.
         json: Also write the figures and the warnings to this file, for programs.
         export: Also write the log into this new folder, as a drive.json with its images and point clouds.
+        topics: Of a bag: those of the sensors, the poses and the boxes. By default they are found by their types.
+        rig: Of a bag: a YAML file with the mountings and lenses that it lacks. By default, any rig.yaml beside it.
+        start: Seconds into a bag at which to begin.
+        end: Seconds into a bag at which to stop.
+        lidar_odometry: Take a bag's poses from its lidar even if it has some.
     """
     if export:
         check_empty(export)
     for output in filter(None, (report, json)):
         if output.name.lower() == FILE_NAME or output.resolve() == path.resolve():
             raise LogError(f"{output} is a drive's own file. Give the report another name.")
+    options = {"topics": topics, "rig": rig, "start": start, "end": end, "lidar_odometry": lidar_odometry or None}
     with collected_warnings() as notes:
-        log = select(recognise(path, sequence).read(), sensors, first_frame, last_frame)
+        log = select(with_options(recognise(path, sequence), **options).read(), sensors, first_frame, last_frame)
     result = Check.of(downscale(log, downscale_factor), notes)
 
     figures = result.as_json() | {"training": _plans(result.log)}

@@ -61,6 +61,15 @@ def recognise(path: Path, sequence: str | None = None) -> Parser:
     )
 
 
+def with_options(parser: Parser, **options: Any) -> Parser:
+    """The parser with those of a command's options that were given. Raises `LogError` for one that it does not have."""
+    given = {name: value for name, value in options.items() if value is not None}
+    if foreign := [name for name in given if name not in parser.__dataclass_fields__]:
+        flag = foreign[0].replace("_", "-")
+        raise LogError(f"The parser {type(parser).__name__} has no option --{flag}. Leave it out.")
+    return replace(parser, **given)
+
+
 def with_sequence(parser: Parser, sequence: str | None) -> Parser:
     """The parser, set to read that sequence if one is given. Raises `LogError` if it has no sequences."""
     if sequence is None:

@@ -18,18 +18,20 @@ class Auto:
     """Recognise the layout of --data. Without --data, the built-in drive."""
 
     data: Path | None = None
-    """The folder of a drive or of a dataset."""
+    """The folder of a drive or of a dataset, or a bag."""
     sequence: str | None = None
     """Which sequence, if there are several."""
 
 
 def concrete(choice: Parser | Auto, data: Path | None, sequence: str | None = None) -> Parser:
-    """The parser that will do the reading, with an absolute path. The arguments take the place of the choice's own."""
+    """The parser that will do the reading, with absolute paths. The arguments take the place of the choice's own."""
     data = data or choice.data
     if isinstance(choice, Auto):
         sequence = sequence or choice.sequence
         choice = recognise(data) if data else Demo()
-    return with_sequence(replace(choice, data=data and data.absolute()), sequence)
+    options = vars(choice) | {"data": data}
+    paths = {name: value.absolute() for name, value in options.items() if isinstance(value, Path)}
+    return with_sequence(replace(choice, **paths), sequence)
 
 
 if TYPE_CHECKING:

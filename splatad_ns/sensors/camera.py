@@ -19,6 +19,9 @@ MAX_PIXELS = 8192 * 8192
 NEAR = 1e-3
 """Metres. `project` takes nearer points to be this far ahead."""
 
+LEVEL_FROM_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+"""From a camera's axes to those of a mount with x forward, y left and z up."""
+
 Readout = Literal["top_to_bottom", "bottom_to_top", "left_to_right", "right_to_left"]
 
 

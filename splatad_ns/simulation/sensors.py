@@ -11,13 +11,11 @@ from splatad_ns.errors import SimulationError
 from splatad_ns.formats.validation import explain
 from splatad_ns.geometry import Pose
 from splatad_ns.sensors import Camera, DistortedLens, Lidar, Pinhole, Sweep
+from splatad_ns.sensors.camera import LEVEL_FROM_OPTICAL
 from splatad_ns.sensors.distortion import EQUIDISTANT, WIDEST
 from splatad_ns.sensors.lidar import LONGEST_SWEEP, MAX_RAYS
 from splatad_ns.sensors.lidar_models import LIDAR_MODELS
 from splatad_ns.simulation.arguments import finite, look_up
-
-LEVEL_FROM_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
-"""From a camera's axes to those of a mount with x forward, y left and z up."""
 
 
 class RayList(Lidar):

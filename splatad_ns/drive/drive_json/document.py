@@ -48,6 +48,8 @@ class Document:
 
     def __init__(self, path: Path, drive: schema.DriveEntry) -> None:
         self.path, self.drive, self._unit = path, drive, schema.SECONDS[drive.time_unit]
+        self.folder = path.parent
+        """From which the names of files count."""
         self._zero: float = 0
         self.shift = np.zeros(3)
         if given := drive.origin:
@@ -105,7 +107,7 @@ class Document:
     def file(self, name: str) -> Path:
         """The path of a file that drive.json names, allowing for Windows' backslashes and macOS's accents."""
         name = name.replace("\\", "/")
-        paths = [self.path.parent / each for each in (name, normalize("NFC", name), normalize("NFD", name))]
+        paths = [self.folder / each for each in (name, normalize("NFC", name), normalize("NFD", name))]
         return next(filter(None, map(any_case, paths)), paths[0])
 
     def stored(self, name: str) -> Stored | None:
