@@ -1,5 +1,6 @@
 """A bag as a `DriveLog`. It is put into the terms of drive.json, so all that is measured for one is measured for it."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -87,6 +88,12 @@ def read_bag(storage: Storage, topics: Sequence[str], rig_path: Path | None, lid
         lidars=entries["lidars"],
     )
     log = read_document(BagDocument(storage.path, drive, rig.path, messages))
+    if unknown := [names[s.topic] for s in streams if s.is_camera and "readout_time" not in rig.camera(s.topic).others]:
+        warnings.warn(
+            f"No message gives the shutter of {', '.join(unknown)}, so it is taken to be global. For a rolling one, "
+            f"give readout_time in {rig.path}.",
+            stacklevel=2,
+        )
     sensors = {names[each.topic]: _ros_sensor(each, mountings[each.topic], survey, rig) for each in streams}
     return replace(log, ros_names=_ros_names(storage, sensors, vehicle, route))
 

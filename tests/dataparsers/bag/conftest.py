@@ -1,3 +1,4 @@
+import re
 import warnings
 from dataclasses import replace
 from itertools import count
@@ -44,7 +45,7 @@ def read(tmp_path):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             log = Bag(read.path, **options).read()
-        read.notes = " ".join(str(each.message) for each in caught if "body" not in str(each.message))
+        read.notes = " ".join(str(each.message) for each in caught if not re.search("body|shutter", str(each.message)))
         return log
 
     return read

@@ -20,7 +20,7 @@ from splatad_ns.drive.parser import recognise, with_options
 from splatad_ns.drive.ros_names import RosNames, RosSensor
 from splatad_ns.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore:The vehicle's body")
+pytestmark = pytest.mark.filterwarnings("ignore:The vehicle's body", "ignore:No message gives the shutter")
 
 
 def assert_same(log, truth):

@@ -1,6 +1,7 @@
 """Mountings, poses and clocks: from tf, from topics and from the rig file."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -186,10 +187,12 @@ def test_the_rig_file_takes_the_keys_of_drive_json(recording, read, tmp_path):
     Image.fromarray(np.arange(28 * 48).reshape(28, 48) < 1000).save(tmp_path / "bonnet.png")
     (tmp_path / "car.yaml").write_text(
         f"cameras:\n  {FRONT[1:]}: {{name: 007, mask: bonnet.png, readout_time: 3e-2}}\n"
-        f"  /camera/front_left/image_raw: {{mask: false}}\nlidars:\n  {POINTS}:\n    max_range: 80\n    clockwise: true\n"
+        f"  /camera/front_left/image_raw: {{mask: false}}\n"
+        f"lidars:\n  {POINTS}:\n    max_range: 80\n    clockwise: true\n"
     )
     read(recording)
-    log = Bag(read.path, rig=tmp_path / "car.yaml").read()
+    with pytest.warns(UserWarning, match="No message gives the shutter of front_left, so"):
+        log = Bag(read.path, rig=tmp_path / "car.yaml").read()
     assert (log.cameras[0].name, log.cameras[0].readout_time, log.lidars[0].max_range) == ("007", 0.03, 80)
     assert log.images[0].mask.sum() == 1000
 
@@ -214,3 +217,9 @@ def test_a_fault_in_the_rig_file_is_named(recording, read, rig, message):
     with pytest.raises(LogError, match=message) as caught:
         read(recording, yaml.safe_dump(rig))
     assert "rig.yaml" in str(caught.value)
+
+
+def test_the_manuals_rig_file_is_read(recording, read):
+    example = (Path(__file__).parents[3] / "docs/bags.md").read_text("utf8").split("```yaml")[1].split("```")[0]
+    camera = read(recording, example).cameras[0]
+    np.testing.assert_allclose(camera.ego_from_sensor, pose(1.5, 0, 1.6) @ LEVEL_FROM_OPTICAL, atol=1e-12)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from bags import CLOUD, Recording, has_ros
 from rosbags.typesys import Stores, get_typestore
-from same_drive import assert_same_captures, assert_same_images, assert_same_returns
+from same_drive import assert_same_captures, assert_same_images, clock_offset
+from scipy.spatial import KDTree
 
 from splatad_ns.dataparsers.bag import Bag, clouds, images
 from splatad_ns.dataparsers.bag.lenses import lens_keys
@@ -15,6 +16,7 @@ from splatad_ns.dataparsers.bag.rig import RigFile
 from splatad_ns.dataparsers.bag.storage import Storage
 from splatad_ns.dataparsers.bag.survey import Survey
 from splatad_ns.drive.log import LogError
+from splatad_ns.drive.motion import compensate
 from splatad_ns.drive.parser import recognise
 from splatad_ns.drive.selection import select
 
@@ -39,11 +41,22 @@ def test_a_sample_reads_back_from_each_kind_of_bag(sample, tmp_path, suffix):
     log = Bag(path).read()
     order = [sensor.name for sensor in truth.cameras]
     log = replace(log, images=tuple(sorted(log.images, key=lambda image: order.index(image.sensor.name))))
-    assert_same_captures(log, truth, seconds=1e-3, metres=0.01)
+    assert_same_captures(*(replace(each, sweeps=()) for each in (log, truth)))
     assert_same_images(log, truth)
-    assert_same_returns(log, truth, metres=1e-3)
     for ours, theirs in zip(log.sweeps, truth.sweeps, strict=True):
-        assert len(ours.load().ranges) == pytest.approx(len(theirs.load().ranges), rel=0.005)
+        (found, rays), (expected, true_rays) = returns_of(log, ours, truth), returns_of(truth, theirs, truth)
+        # KITTI has a few points so close on one ring that they count as two returns of one firing.
+        assert KDTree(expected).query(found)[0].max() < 1e-3 and len(found) > 0.999 * len(expected)
+        assert rays == pytest.approx(true_rays, rel=0.002)
+
+
+def returns_of(log, capture, truth):
+    """A row for each return, with its place and time in the terms of `truth`; and the number of rays."""
+    sweep = capture.load()
+    s = sweep.take(sweep.returned)
+    places = compensate(s, capture.sensor, log.ego, capture.time) + log.origin.position - truth.origin.position
+    times = s.times.astype(float) + capture.time + clock_offset(log, truth)
+    return np.column_stack([places, 1000 * times, s.rings, s.intensities]), len(sweep.ranges)
 
 
 def test_raw_packets_name_their_decoder(test_data):
