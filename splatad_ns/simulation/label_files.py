@@ -70,11 +70,11 @@ def write_coco(frames: Frames, cameras: Sequence[Camera], actors: Mapping[int, T
     write_whole(folder / COCO_NAME, json.dumps(document) + "\n")
 
 
-def write_coverage(frames: Frames, folder: Path) -> None:
-    """Writes each frame's coverage. A frame is named by its file, which no spreadsheet takes for a formula."""
+def write_coverage(frames: Frames, folder: Path, heading: str = "file") -> None:
+    """Writes each frame's coverage. A frame is named by its file or topic, which no spreadsheet takes for a formula."""
     with replacing(folder / COVERAGE_NAME) as draft, draft.open("w", newline="", encoding="utf8") as file:
         table = csv.writer(file)
-        table.writerow(["file", "time", "coverage", "trusted"])
+        table.writerow([heading, "time", "coverage", "trusted"])
         for frame in (frame for own in frames.values() for frame in own):
             capture, coverage = frame["capture"], frame["coverage"]
             table.writerow([capture["file"], f"{capture['time']:.6f}", f"{coverage:.3f}", int(coverage >= TRUSTED)])

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -35,6 +36,9 @@ MARGIN = 0.2
 """Seconds of poses before the first capture and after the last, besides half a sweep and a camera's delay."""
 POSE_STEP = 0.02
 
+Progress = Callable[[Iterator[None], int], Iterable[None]]
+"""Wraps steps, whose number it is given."""
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -50,7 +54,7 @@ def record(
     scenario: Scenario,
     folder: Path,
     outputs: Outputs | None = None,
-    progress: Callable[[Iterator[None], int], Iterable[None]] = lambda steps, total: steps,
+    progress: Progress = lambda steps, total: steps,
     resumable: bool = False,
 ) -> DriveLog:
     """Renders a scenario into a new or empty folder. Nothing is written until all of it has proved usable.
@@ -61,33 +65,64 @@ def record(
     Returns what `drive.json` describes, without the captures. That format has no place for a `RayList`, whose clouds
     are written all the same. It warns of frames that training did not cover, and of images finer than training's.
     """
-    outputs, frames = outputs or Outputs(), dict[str, list[Json]]()
+    outputs = outputs or Outputs()
 
-    def steps() -> Iterator[None]:
-        for channel in wanted:
-            name, is_camera = channel.sensor.name, isinstance(channel.sensor, Camera)
-            for frame in range(len(channel.times)):
-                write = partial(_write_image if is_camera else _write_sweep, edited, channel, frame, outputs)
-                frames.setdefault(name, []).append(journal.once(f"frame {frame} of {name}", write))
-                yield
-            if is_camera and outputs.video:
-                images = [folder / each["capture"]["file"] for each in frames[name]]
-                journal.once(f"video of {name}", partial(_write_video, channel, images))
+    def write(channel: Channel, frame: int, draft: Path) -> Json:
+        write_files = _write_image if isinstance(channel.sensor, Camera) else _write_sweep
+        return write_files(edited, channel, frame, outputs, draft)
 
-    with claim_folder(folder):
-        if not (resumable and is_unfinished(folder)):
-            check_empty(folder)
+    with claim_output(folder, resumable):
         edited = scenario.apply(simulator)
         wanted = channels(scenario, edited, outputs.downscale)
         journal = Journal(folder, fingerprint(simulator.scene, scenario, outputs) if resumable else {})
-        for _ in progress(steps(), sum(len(channel.times) for channel in wanted)):
-            pass
+        picture = (lambda frame: folder / frame["capture"]["file"]) if outputs.video else None
+        frames = write_frames(wanted, journal, write, picture, progress)
         log = _log(edited, wanted)
         _write_indexes(edited, log, frames, outputs, folder)
         journal.finish()
-    for message in (*_finer_than_trained(edited, wanted), *doubts(frames)):
-        warnings.warn(message, stacklevel=2)
+    warn_of_limits(edited, wanted, frames)
     return log
+
+
+@contextmanager
+def claim_output(folder: Path, resumable: bool) -> Iterator[None]:
+    """Locks a folder that is new or empty or, if the render is `resumable`, holds an unfinished one."""
+    with claim_folder(folder):
+        if not (resumable and is_unfinished(folder)):
+            check_empty(folder)
+        yield
+
+
+def write_frames(
+    wanted: Sequence[Channel],
+    journal: Journal,
+    write: Callable[[Channel, int, Path], Json],
+    picture: Callable[[Json], Path] | None,
+    progress: Progress,
+) -> Frames:
+    """Calls `write` for each frame that the journal lacks. With `picture`, which finds a frame's image file in what
+    `write` returned, each camera gets a video."""
+    frames = dict[str, list[Json]]()
+
+    def steps() -> Iterator[None]:
+        for channel in wanted:
+            name = channel.sensor.name
+            own = frames[name] = []
+            for frame in range(len(channel.times)):
+                own.append(journal.once(f"frame {frame} of {name}", partial(write, channel, frame)))
+                yield
+            if picture and isinstance(channel.sensor, Camera):
+                journal.once(f"video of {name}", partial(_write_video, channel, [picture(each) for each in own]))
+
+    for _ in progress(steps(), sum(len(channel.times) for channel in wanted)):
+        pass
+    return frames
+
+
+def warn_of_limits(simulator: Simulator, wanted: Sequence[Channel], frames: Frames) -> None:
+    """Warns of images finer than training's, and of frames that training did not cover."""
+    for message in (*_finer_than_trained(simulator, wanted), *doubts(frames)):
+        warnings.warn(message, stacklevel=3)
 
 
 def _write_indexes(simulator: Simulator, log: DriveLog, frames: Frames, outputs: Outputs, folder: Path) -> None:
