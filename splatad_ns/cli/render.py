@@ -13,6 +13,7 @@ from splatad_ns.cli.terminal import (
     stopping_in_one_line,
 )
 from splatad_ns.drive.drive_json import FILE_NAME
+from splatad_ns.errors import needing_extra
 
 if TYPE_CHECKING:
     from splatad_ns.simulation import Simulator
@@ -41,13 +42,15 @@ def render(
     rate: float | None = None,
     depth: bool = True,
     video: bool = True,
-    clouds: Literal["ply", "pcd", "bin"] = "ply",
+    clouds: Literal["ply", "pcd", "bin"] | None = None,
     device: Literal["cpu", "cuda"] | None = None,
     lighting: str | None = None,
     labels: bool = False,
     downscale: int = 1,
+    format: Literal["files", "mcap"] = "files",
+    tf: Literal["all", "static", "none"] | None = None,
 ) -> None:
-    """Render a drive anew, with any edits, as a labelled log. The flags act on top of the scenario.
+    """Render a drive anew, with any edits, as a labelled log or a ROS 2 bag. The flags act on top of the scenario.
 
     Args:
         run: A run's folder, its config.yml or a scene file.
@@ -64,14 +67,23 @@ def render(
         rate: Images a second. By default, as recorded.
         depth: Write a depth image beside each image.
         video: Write a video for each camera.
-        clouds: The point clouds' format. KITTI's bin has no ring and time, so it comes beside a PLY.
+        clouds: The point clouds' format, by default ply. KITTI's bin has no ring and time, so it comes beside a PLY.
         device: By default, a CUDA GPU if there is one.
         lighting: dusk, night, off, or a scenario from which to take it. It replaces that of --scenario.
         labels: Also write instance masks, 2D boxes, optical flow, and each pixel's and point's coverage and instance.
         downscale: Render images with this many times fewer pixels along each side than were recorded.
+        format: Images and clouds as files with a drive.json, or a ROS 2 bag.
+        tf: What a bag holds of /tf and /tf_static, by default all. Leave out what your stack publishes itself.
     """
     if downscale < 1:
         raise CommandError(f"--downscale is {downscale}. Give a whole factor of 1 or more.")
+    if format == "mcap":
+        if clouds:
+            raise CommandError("A bag's clouds are PointCloud2 messages. Leave out --clouds, or --format mcap.")
+        with needing_extra("bags", "--format mcap"):
+            from splatad_ns.simulation.bag.recorder import record_bag
+    elif tf:
+        raise CommandError("--tf is for a ROS bag. Leave it out, or add --format mcap.")
     from splatad_ns.simulation import Scenario, Simulator  # PyTorch would slow the other verbs
     from splatad_ns.simulation.recorder import Outputs, record
     from splatad_ns.simulation.scenario import lighting_named
@@ -93,7 +105,13 @@ def render(
         content["ego"] = content.get("ego", {}) | {"shift": shifts}
 
     edited = Scenario(Scenario.of(content).entry, given.path)
-    outputs = Outputs(depth, video, clouds, labels, downscale)
+    outputs = Outputs(depth, video, clouds or "ply", labels, downscale)
+    if format == "mcap":
+        with collected_warnings() as notes:
+            names = record_bag(simulator, edited, output, outputs, tf or "all", progress("Rendering"), resumable=True)
+        note(*notes)
+        say(f"Rendered {', '.join(names)} as a ROS 2 bag: {output}")
+        return
     with collected_warnings() as notes:
         log = record(simulator, edited, output, outputs, progress("Rendering"), resumable=True)
     note(*notes)
