@@ -16,6 +16,7 @@ from splatad_ns.errors import BatchError
 
 PRODUCTS = {"train": SCENE_FILE, "evaluate": "evaluation/evaluation.json", "render": "render/drive.json"}
 """For each step, a file in the job's folder without which it is not finished."""
+BAG_PRODUCT = "render/metadata.yaml"
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,12 @@ class Step:
     inputs: tuple[Input, ...] = ()
     digests: tuple[tuple[str, str], ...] = ()
     """Each input's path and digest, once `with_digests` has taken them."""
+
+    @property
+    def product(self) -> str:
+        """As in `PRODUCTS`, unless it renders a ROS bag."""
+        is_bag = self.name == "render" and dict(pairwise(_words(list(self.command)))).get("--format") == "mcap"
+        return BAG_PRODUCT if is_bag else PRODUCTS[self.name]
 
     def line(self, device: str | None, *flags: str) -> tuple[str, ...]:
         """The command, on this device if one is given. A run can go on with another, so that is no setting."""

@@ -63,7 +63,7 @@ def run_job(job: Job, environment: Mapping[str, str], device: str | None = None)
                     Record(step.settings, False, None, dict(step.digests)).save(job.folder, step.name)
                     start, log_file = time.monotonic(), job.folder / f"{step.name}.log"
                     run_command(step.line(device, *resume), job.home, environment, log_file, lock.fileno())
-                    if not (product := job.folder / PRODUCTS[step.name]).is_file():
+                    if not (product := job.folder / step.product).is_file():
                         raise BatchError(f"{step.command[0]} ended without writing {product}.")
                     seconds, log_file = None if resume else time.monotonic() - start, None
                     Record(step.settings, True, seconds, dict(step.digests)).save(job.folder, step.name)
@@ -123,7 +123,7 @@ def _adopt_digests(job: Job, step: Step, always: bool) -> None:
 
 def _is_finished(job: Job, step: Step) -> bool:
     """Refuses a training with other settings or data, which took too long to be replaced unasked."""
-    record, exists = Record.load(job.folder, step.name), (job.folder / PRODUCTS[step.name]).is_file()
+    record, exists = Record.load(job.folder, step.name), (job.folder / step.product).is_file()
     is_trained = step.name == "train" and (_has_checkpoint(job) or bool(record and record.finished and exists))
     if record and record.settings == step.settings:
         before, now = record.digests or {}, dict(step.digests)
@@ -158,7 +158,7 @@ def _prepare(job: Job, step: Step) -> tuple[str, ...]:
     """Returns the flags that resume the step, or clears the way for it to begin again."""
     if step.name == "train":
         return (f"--load-dir={job.folder}",) if _has_checkpoint(job) else ()
-    folder, record = (job.folder / PRODUCTS[step.name]).parent, Record.load(job.folder, step.name)
+    folder, record = (job.folder / step.product).parent, Record.load(job.folder, step.name)
     if folder.exists() and record and not record.finished:
         shutil.rmtree(folder)
     elif folder.exists():

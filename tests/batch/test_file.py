@@ -103,3 +103,9 @@ def test_the_manuals_example_is_a_batch(splatad, tmp_path):
     (tmp_path / "overtaking.yaml").write_text("version: 1")
     found = commands(splatad, re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])
     assert [sum(step in line[:2] for line in found) for step in ("ns-train", "evaluate", "render")] == [18, 18, 6]
+
+
+def test_a_render_as_a_bag_is_finished_by_its_metadata(jobs_of):
+    flags = ("--format mcap", "--format=mcap", "--format mcap --format files", "--sensors mcap")
+    products = [jobs_of(render=each)[0].steps[-1].product for each in flags]
+    assert products == ["render/metadata.yaml"] * 2 + ["render/drive.json"] * 2
