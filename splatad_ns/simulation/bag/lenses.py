@@ -1,6 +1,5 @@
 """Lenses as `CameraInfo`, and the nearest that it can describe to one that it cannot."""
 
-from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -29,9 +28,9 @@ def ros_model(distortion: Distortion | None) -> tuple[str, np.ndarray] | None:
 
 def camera_info(header: Any, camera: Camera) -> Any:
     """Of a camera that has a `ros_model`. Rectifying its images keeps their intrinsics and their axes."""
-    model, intrinsics = ros_model(camera.distortion), camera.opencv_intrinsics
+    model, k = ros_model(camera.distortion), camera.lens.matrix
     assert model is not None
-    k = replace(camera.lens, **intrinsics).matrix  # type: ignore[arg-type]
+    k[:2, 2] -= 0.5  # ROS has the first pixel's centre at (0, 0)
     return make(
         "sensor_msgs/CameraInfo",
         header=header,
@@ -63,12 +62,12 @@ def nearest_ros_lens(camera: Camera) -> tuple[Camera, float]:
         on_plane = _equidistant(rays, terms) if lens.is_radial else _brown_conrady(rays, terms)
         return (on_plane * values[:2] + values[2:4] - pixels).ravel()
 
-    first = [lens.pixels_per_radian, lens.rows_per_radian, lens.cx, lens.cy, *fitted]
+    first = [lens.pixels_per_radian, lens.rows_per_radian, *lens.matrix[:2, 2], *fitted]
     fit = least_squares(misses, first, x_scale="jac")
     rim = float(distortion.profile[0][-1])
     model = Distortion("fisheye" if lens.is_radial else "pinhole", (*fit.x[4:], *kept), rim)
-    fx, fy, cx, cy = fit.x[:4].tolist()
-    nearest = camera.with_lens(Lens.of(camera.width, camera.height, fx, fy, cx, cy, model))
+    across, down, column, row = fit.x[:4].tolist()
+    nearest = camera.with_lens(Lens.of(camera.width, camera.height, across, down, column, row, model))
     return nearest, float(np.linalg.norm(fit.fun.reshape(-1, 2), axis=1).max())
 
 
