@@ -48,7 +48,7 @@ def render(
     labels: bool = False,
     downscale: int = 1,
     format: Literal["files", "mcap"] = "files",
-    tf: Literal["all", "static", "none"] | None = None,
+    tf: Literal["all", "static", "none"] = "all",
 ) -> None:
     """Render a drive anew, with any edits, as a labelled log or a ROS 2 bag. The flags act on top of the scenario.
 
@@ -73,7 +73,7 @@ def render(
         labels: Also write instance masks, 2D boxes, optical flow, and each pixel's and point's coverage and instance.
         downscale: Render images with this many times fewer pixels along each side than were recorded.
         format: Images and clouds as files with a drive.json, or a ROS 2 bag.
-        tf: What a bag holds of /tf and /tf_static, by default all. Leave out what your stack publishes itself.
+        tf: Whether a bag has /tf and /tf_static, only the second, or neither. Leave out what your stack publishes itself.
     """
     if downscale < 1:
         raise CommandError(f"--downscale is {downscale}. Give a whole factor of 1 or more.")
@@ -82,7 +82,7 @@ def render(
             raise CommandError("A bag's clouds are PointCloud2 messages. Leave out --clouds, or --format mcap.")
         with needing_extra("bags", "--format mcap"):
             from splatad_ns.simulation.bag.recorder import record_bag
-    elif tf:
+    elif tf != "all":
         raise CommandError("--tf is for a ROS bag. Leave it out, or add --format mcap.")
     from splatad_ns.simulation import Scenario, Simulator  # PyTorch would slow the other verbs
     from splatad_ns.simulation.recorder import Outputs, record
@@ -108,7 +108,7 @@ def render(
     outputs = Outputs(depth, video, clouds or "ply", labels, downscale)
     if format == "mcap":
         with collected_warnings() as notes:
-            names = record_bag(simulator, edited, output, outputs, tf or "all", progress("Rendering"), resumable=True)
+            names = record_bag(simulator, edited, output, outputs, tf, progress("Rendering"), resumable=True)
         note(*notes)
         say(f"Rendered {', '.join(names)} as a ROS 2 bag: {output}")
         return

@@ -67,7 +67,7 @@ def test_the_flags_act_on_the_bag(render, small_run):
     ("flags", "message"),
     [
         (("--clouds", "ply"), "Leave out --clouds, or --format mcap"),
-        (("--format", "files", "--tf", "all"), "--tf is for a ROS bag"),
+        (("--format", "files", "--tf", "none"), "--tf is for a ROS bag"),
         (("--start", 9), "outside the log"),
     ],
 )
