@@ -73,7 +73,7 @@ def render(
         labels: Also write instance masks, 2D boxes, optical flow, and each pixel's and point's coverage and instance.
         downscale: Render images with this many times fewer pixels along each side than were recorded.
         format: Images and clouds as files with a drive.json, or a ROS 2 bag.
-        tf: Whether a bag has /tf and /tf_static, only the second, or neither. Leave out what your stack publishes itself.
+        tf: Whether a bag has /tf and /tf_static, only the second, or neither, for a stack with its own.
     """
     if downscale < 1:
         raise CommandError(f"--downscale is {downscale}. Give a whole factor of 1 or more.")

@@ -71,6 +71,7 @@ def _layout_and_bits(encoding: str) -> tuple[str, int]:
 
 
 def _pixels(rgb: UInt8[np.ndarray, "H W 3"], layout: str, bits: int) -> np.ndarray:
+    pixels: np.ndarray
     if layout.startswith("bayer_"):
         pixels = np.empty(rgb.shape[:2], np.uint8)
         for place, colour in enumerate(layout.removeprefix("bayer_")):
