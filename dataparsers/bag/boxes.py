@@ -37,7 +37,7 @@ def tracks_of(
     topic = max(topics, key=lambda each: len(survey.boxes[each]))
     try:
         if not (boxes := survey.boxes[topic]):
-            raise ValueError("it has none with a track id")
+            raise ValueError("it has none with a track id that can be read")
         if route is None:
             raise ValueError("the bag has no poses by which to place them")
         times = clocks.corrected(topic, np.array([(box.received, box.stamp) for box in boxes]))

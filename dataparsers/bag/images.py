@@ -48,7 +48,8 @@ LAYOUTS = {
     **dict.fromkeys(("yuv422", "uyvy"), Layout(2, 1, cv2.COLOR_YUV2RGB_UYVY)),
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), Layout(2, 1, cv2.COLOR_YUV2RGB_YUY2)),
 }
-DEPTHS = ("16UC1", "32FC1", "64FC1")
+DEPTHS = ("16UC1", "32FC1", "32FC2", "64FC1")
+"""The encodings of depths, labels and flow, which are no photos."""
 VIDEO = ("h264", "h.264", "h265", "h.265", "hevc", "av1")
 
 

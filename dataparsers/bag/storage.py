@@ -1,6 +1,7 @@
 """A bag's files: opens them, says why one cannot be, and fetches messages one at a time."""
 
 import math
+import struct
 import threading
 import weakref
 from collections.abc import Collection, Iterator, Sequence
@@ -9,12 +10,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from rosbags.highlevel import AnyReader
+from rosbags.highlevel import AnyReader, AnyReaderError
 from rosbags.rosbag2.storage_mcap import McapReader
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.log import LogError
+from splatad_ns.formats.ros_types import TYPES
 
 NANOSECONDS = 10**9
 LONGEST_PAUSE = 2 * NANOSECONDS
@@ -29,10 +30,6 @@ REPAIRS = {
 }
 CUT_OFF = ("end magic", "not indexed", "index looks damaged", "malformed")
 """How rosbags and SQLite say that a file lacks its end."""
-LIVOX_POINT = "uint32 offset_time\nfloat32 x\nfloat32 y\nfloat32 z\nuint8 reflectivity\nuint8 tag\nuint8 line"
-LIVOX_CLOUD = (
-    "std_msgs/Header header\nuint64 timebase\nuint32 point_num\nuint8 lidar_id\nuint8[3] rsvd\nCustomPoint[] points"
-)
 
 Message = Any
 
@@ -63,31 +60,35 @@ class Storage:
     def name(self) -> str:
         return self.path.resolve().name if self.path.is_dir() else self.path.stem
 
-    def can_decode(self, topic: str) -> bool:
-        """Whether the definition of a topic's type is known. Bags of ROS 2 Humble and before hold none."""
-        return self.types[topic] in self._reader.typestore.fielddefs
-
     def messages(
         self, topics: Collection[str], start: int | None = None, stop: int | None = None
     ) -> Iterator[tuple[str, int, Message]]:
-        """The topic, receive time and content of each message, in the order in which they were received."""
+        """The topic, receive time and content of each message, in the order in which they were received. The content
+        is `None` if it does not fit its type."""
         connections = [c for c in self._reader.connections if c.topic in topics and c.msgtype == self.types[c.topic]]
         if connections:  # to rosbags, none are all
             with reading(self.path, DAMAGED), closing(self._reader.messages(connections, start, stop)) as found:
                 for connection, received, raw in found:
-                    yield connection.topic, received, self._reader.deserialize(raw, connection.msgtype)
+                    yield connection.topic, received, self._decoded(raw, connection.msgtype)
 
     def fetch(self, topic: str, received: int, stamp: int) -> Message:
         """The message that was received at that time, and has that stamp."""
         with self._lock:
             found = [message for *_, message in self.messages([topic], received, received + 1)]
-        if not (found := [message for message in found if stamp_of(message) == stamp]):
+        if not (found := [message for message in found if message and stamp_of(message) == stamp]):
             raise LogError(f"{self.path} has changed since it was opened. Run the command again.")
         return found[0]
 
     def seconds_in(self, received: int) -> float:
         """A receive time as --start and --end count it."""
         return (received - self._reader.start_time) / NANOSECONDS
+
+    def _decoded(self, raw: bytes, kind: str) -> Message | None:
+        """Bags of ROS 2 Humble and before hold no definitions, and theirs may be older than ours."""
+        try:
+            return self._reader.deserialize(raw, kind)
+        except (AnyReaderError, KeyError, ValueError, IndexError, struct.error):
+            return None
 
     def _checked_window(self, start: float | None, end: float | None) -> tuple[int, int]:
         first, duration = self._reader.start_time, self._reader.duration / NANOSECONDS
@@ -122,7 +123,7 @@ def _opened(path: Path, files: Sequence[Path]) -> AnyReader:
     if len({file.suffix == ".bag" for file in files}) > 1:
         raise _several(path, files)
     try:
-        reader = AnyReader(list(files), default_typestore=_usual_types())
+        reader = AnyReader(list(files), default_typestore=TYPES)
         reader.open()
     except Exception as error:  # on a damaged file, rosbags and SQLite fail in any way at all
         cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
@@ -133,14 +134,6 @@ def _opened(path: Path, files: Sequence[Path]) -> AnyReader:
             cause, repair = "its messages are not those of ROS 2", "Convert it to a ROS 2 bag, or to a drive.json."
         raise LogError(f"{path} cannot be read: {cause}. {repair} Otherwise copy it again.") from error
     return reader
-
-
-def _usual_types() -> Any:
-    types = get_typestore(Stores.ROS2_HUMBLE)
-    for package in ("livox_ros_driver2", "livox_interfaces"):
-        types.register(get_types_from_msg(LIVOX_POINT, f"{package}/msg/CustomPoint"))
-        types.register(get_types_from_msg(LIVOX_CLOUD, f"{package}/msg/CustomMsg"))
-    return types
 
 
 def _check_one_recording(path: Path, files: Sequence[Path], reader: AnyReader) -> None:

@@ -104,20 +104,21 @@ class Survey:
         # These are sent once, so they may lie anywhere.
         static = [topic for topic in types if types[topic] in TF_TYPES and is_static(topic)]
         for topic, received, message in storage.messages(static):
-            self._add_poses(topic, received, message)
+            if message:
+                self._add_poses(topic, received, message)
         for topic in (topic for topic in types if types[topic] == INFO_TYPE):
-            infos = (message for *_, message in storage.messages([topic]))
-            self.infos[topic] = next(infos)
+            if info := next((message for *_, message in storage.messages([topic]) if message), None):
+                self.infos[topic] = info
 
-        others = [t for t in types if types[t] in (*TF_TYPES, *POSE_TYPES, BOX_TYPE) and storage.can_decode(t)]
+        others = [t for t in types if types[t] in (*TF_TYPES, *POSE_TYPES, BOX_TYPE)]
         wanted = {*self.streams, *others} - set(static)
         for topic, received, message in storage.messages(wanted, max(start - MARGIN, 0), stop + MARGIN):
             if topic in self.streams:
                 if start <= received < stop:
                     self._add_capture(self.streams[topic], received, message)
-            elif types[topic] == BOX_TYPE:
+            elif message and types[topic] == BOX_TYPE:
                 self.boxes[topic] += _boxes(received, message)
-            else:
+            elif message:
                 self._add_poses(topic, received, message)
 
     def links(self, types: Collection[str]) -> list[Link]:
@@ -127,6 +128,8 @@ class Survey:
     def _add_capture(self, stream: Stream, received: int, message: Message) -> None:
         place = f"{self._storage.path}: {stream.topic}"
         try:
+            if message is None:
+                raise ValueError("its bytes do not fit its type")
             if not stream.records:
                 stream.frame = frame_name(message.header.frame_id)
                 if stream.is_camera:

@@ -78,8 +78,8 @@ def choose(storage: Storage, survey: Survey, tree: Tree, rig: RigFile, named: Co
     left_out = unusable
     if not any(each.topic in named for each in streams):
         left_out |= dict(_spare_cameras(cameras, survey, rig)) | dict(_spare_lidars(lidars, tree, rig))
-    if left_out:
-        listed = "; ".join(f"{topic}, since {reason}" for topic, reason in sorted(left_out.items()))
+    worth_saying = [each.topic for each in streams if each.topic in left_out and not each.kind.is_depth]
+    if listed := "; ".join(f"{topic}, since {left_out[topic]}" for topic in worth_saying):
         warnings.warn(f"These topics are left out: {listed}. --topics chooses others.", stacklevel=2)
     return [each for each in (*sorted(lidars, key=_points, reverse=True), *cameras) if each.topic not in left_out]
 
@@ -116,7 +116,7 @@ def _obstacle(stream: Stream, survey: Survey, rig: RigFile) -> str | None:
     if not stream.is_camera:
         return None if _points(stream) else "its clouds are empty"
     if stream.kind.is_depth:
-        return "it holds depths"
+        return "it holds no photos"
     return stream.kind.obstacle or lacks_lens(stream, survey, rig)
 
 

@@ -11,10 +11,12 @@ PLAIN = ("intensity", "i", "scalar_intensity", "signal")
 
 
 def intensity_column(columns: Mapping[str, Float64[np.ndarray, " N"]], plain_first: bool = False) -> str | None:
-    """The name of the first known column that varies and is not in decibels, if there is one."""
+    """The name of the first known column that varies and is not in decibels, if there is one. One of only 0 and 1 is
+    rounding noise."""
     names = (*PLAIN, *CALIBRATED) if plain_first else (*CALIBRATED, *PLAIN)
     present = ((name, columns[name]) for name in names if len(columns.get(name, ())))
-    return next((name for name, values in present if np.ptp(values) > 0 and np.median(values) >= 0), None)
+    varied = ((name, values) for name, values in present if np.ptp(values) > 0 and not np.isin(values, (0, 1)).all())
+    return next((name for name, values in varied if np.median(values) >= 0), None)
 
 
 def intensity_scale(values: Float64[np.ndarray, " N"]) -> float:

@@ -10,9 +10,9 @@ import pytest
 from ros_bag import MessageLog, pixels, points, stamp
 from rosbags.rosbag2 import Writer
 
+from splatad_ns.formats.ros_types import TYPES
 from splatad_ns.sensors import Sweep
 from splatad_ns.simulation import Photo, Scenario, Simulator
-from splatad_ns.simulation.bag.messages import TYPES
 from splatad_ns.simulation.bag.recorder import record_bag
 
 IMAGES = "/sensing/camera/front/image_raw"

@@ -11,8 +11,8 @@ import numpy as np
 from splatad_ns.drive.ros_names import RosNames, RosSensor
 from splatad_ns.geometry import Pose
 from splatad_ns.sensors import Camera, Lidar
+from splatad_ns.sensors.camera import LEVEL_FROM_OPTICAL
 from splatad_ns.simulation.bag.images import can_encode
-from splatad_ns.simulation.sensors import LEVEL_FROM_OPTICAL
 from splatad_ns.simulation.simulator import Simulator
 
 CLOCK, TF, TF_STATIC = "/clock", "/tf", "/tf_static"

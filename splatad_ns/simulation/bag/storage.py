@@ -9,8 +9,9 @@ from rosbags.interfaces import Connection, Qos, QosDurability, QosHistory, QosLi
 from rosbags.rosbag2 import StoragePlugin, Writer
 
 from splatad_ns.formats.outputs import replacing
+from splatad_ns.formats.ros_types import TYPES
 from splatad_ns.simulation.bag.layout import LEGEND, TF_STATIC
-from splatad_ns.simulation.bag.messages import TYPES, Message
+from splatad_ns.simulation.bag.messages import Message
 
 STEM = "drive_0"
 """`ros2 bag reindex` looks for a number at the end."""

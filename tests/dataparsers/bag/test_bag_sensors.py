@@ -207,7 +207,7 @@ def test_each_sensor_of_a_busy_bag_is_taken_once(recording, truth, read):
     assert_same_captures(log, truth)
     assert_same_images(log, truth)
     assert_same_returns(log, truth)
-    assert read.notes.count(", since") == 9
+    assert read.notes.count(", since") == 8
     chosen = read(recording, topics=("/camera/front/image_rect_color",))
     assert [image.load().max() for image in chosen.captures] == [0] * 4
 

@@ -8,9 +8,9 @@ from ros_bag import matrix, pixels, places, points, stamp, xyz
 from rosbags.highlevel import AnyReader
 
 from splatad_ns.drive.log import Origin
+from splatad_ns.formats.ros_types import TYPES
 from splatad_ns.geometry import rigid, to_child, to_parent
 from splatad_ns.simulation import Scenario, SimulationError
-from splatad_ns.simulation.bag.messages import TYPES
 from splatad_ns.simulation.channels import channels
 
 ORIGIN = Origin(1_700_000_000_123_456_789, (512_345.678, 5_412_345.678, 321.0))
