@@ -15,7 +15,7 @@ from splatad_ns.drive.trajectory import trajectory_from
 from splatad_ns.geometry import Trajectory
 from splatad_ns.sensors import Camera, Distortion, Readout
 
-from .waymo_frames import PERIOD, Frames
+from .waymo_frames import PERIOD, Frames, by_sensor
 from .waymo_tables import CURE, Row, Spool, Table, numbers, transforms
 
 KEY = "key.camera_name"
@@ -51,7 +51,8 @@ def read_images(table: Table, calibration: Table, rows: Sequence[Row], frames: F
     """The captures of these rows of `camera_image`."""
     spool = Spool(table, "image", [row["place"] for row in rows], lambda _, image: image.as_py())
     images = []
-    for code, run in frames.by_sensor(table, rows, KEY, NAMES).items():
+    for code, run in by_sensor(table, rows, KEY, NAMES).items():
+        frames.report_gaps(table, NAMES[code], run)
         with reading(table, CURE):
             # The first line's exposure begins at the trigger, and the last one's ends as the readout is done.
             trigger, done = (_times(run, field, frames) for field in SHUTTER[:2])

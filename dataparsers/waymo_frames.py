@@ -82,19 +82,22 @@ class Frames:
             warnings.warn(f"{self.table} has no poses for {lost} row(s) of {table}; they are left out.", stacklevel=2)
         return sorted(known, key=lambda row: row["frame"].number)
 
-    def by_sensor(self, table: Table, rows: Sequence[Row], key: str, names: Mapping[int, str]) -> dict[int, list[Row]]:
-        """The rows of each sensor, in the order of `names`, with a warning if it lacks frames."""
-        runs: dict[int, list[Row]] = {code: [] for code in names}
-        for row in rows:
-            if (run := runs.get(row[key])) is None:
-                raise LogError(f"{table} has the {key} {row[key]!r}, which is none of the dataset's. {CURE}")
-            if run and run[-1]["frame"] is row["frame"]:
-                raise LogError(f"{table} has two rows of {names[row[key]]} with the same time. {CURE}")
-            run.append(row)
-        for code, run in runs.items():
-            if run and (lacking := len(self.by_stamp) - len(run)):
-                warnings.warn(f"{table} lacks {lacking} frame(s) of {names[code]}; they are left out.", stacklevel=2)
-        return {code: run for code, run in runs.items() if run}
+    def report_gaps(self, table: Table, name: str, run: Sequence[Row], outcome: str = "they are left out") -> None:
+        """Warns if a sensor's rows lack frames."""
+        if lacking := max(frame.number for frame in self.by_stamp.values()) + 1 - len(run):
+            warnings.warn(f"{table} lacks {lacking} frame(s) of {name}; {outcome}.", stacklevel=2)
+
+
+def by_sensor(table: Table, rows: Sequence[Row], key: str, names: Mapping[int, str]) -> dict[int, list[Row]]:
+    """Parts what `Frames.rows` gave by the sensors that have any rows, in the order of `names`."""
+    runs: dict[int, list[Row]] = {code: [] for code in names}
+    for row in rows:
+        if (run := runs.get(row[key])) is None:
+            raise LogError(f"{table} has the {key} {row[key]!r}, which is none of the dataset's. {CURE}")
+        if run and run[-1]["frame"] is row["frame"]:
+            raise LogError(f"{table} has two rows of {names[row[key]]} with the same time. {CURE}")
+        run.append(row)
+    return {code: run for code, run in runs.items() if run}
 
 
 def times_at(ego: Trajectory, middle: float, positions: Float[np.ndarray, "*N 3"]) -> Float64[np.ndarray, "*N"]:

@@ -22,7 +22,7 @@ from splatad_ns.geometry import Trajectory
 from splatad_ns.geometry.angles import wrapped
 from splatad_ns.sensors import Lidar, Sweep
 
-from .waymo_frames import PERIOD, Frames, times_at
+from .waymo_frames import PERIOD, Frames, by_sensor, times_at
 from .waymo_tables import CURE, Row, Spool, Table, numbers, transforms
 
 KEY = "key.laser_name"
@@ -43,11 +43,12 @@ def read_sweeps(
     table: Table, calibration: Table, ray_poses: Table, frames: Frames, ego: Trajectory, short_range: bool
 ) -> list[SweepCapture]:
     """The top lidar's captures, and the others' if `short_range` is set."""
-    runs = _runs(table, frames, lambda code: short_range or code == TOP)
+    runs = _runs(table, frames, short_range)
     shapes = {row["place"]: row[SHAPE] for run in runs.values() for row in run}
     spool = Spool(table, VALUES, shapes, lambda row, values: _returns(_by_ring(values, shapes[row])).tobytes())
     sweeps = []
     for code, run in runs.items():
+        frames.report_gaps(table, NAMES[code], run)
         lidar = _read_lidar(calibration, code, *run[0][SHAPE][:2])
         ray_times = _ray_times(ray_poses, run[0][SHAPE][:2], frames, ego) if code == TOP else {}
         for row in run:
@@ -59,10 +60,10 @@ def read_sweeps(
     return sweeps
 
 
-def _runs(table: Table, frames: Frames, wanted: Callable[[int], bool]) -> dict[int, list[Row]]:
+def _runs(table: Table, frames: Frames, short_range: bool) -> dict[int, list[Row]]:
     """The rows that have a range image, by lidar. Their sizes are checked before any is decoded."""
     rows = [row for row in frames.rows(table, [KEY, SHAPE], [SHAPE]) if row[SHAPE] is not None]
-    runs = {code: run for code, run in frames.by_sensor(table, rows, KEY, NAMES).items() if wanted(code)}
+    runs = {code: run for code, run in by_sensor(table, rows, KEY, NAMES).items() if short_range or code == TOP}
     with reading(table, CURE):
         for code, run in runs.items():
             height, width, channels = run[0][SHAPE]
@@ -129,7 +130,8 @@ def _ray_times(table: Table, size: Sequence[int], frames: Frames, ego: Trajector
     if not table.path.exists():
         warnings.warn(f"{table} is missing, so the rays of {NAMES[TOP]} are dated by their columns.", stacklevel=2)
         return {}
-    rows = {row["place"]: row for row in _runs(table, frames, lambda code: code == TOP).get(TOP, ())}
+    rows = {row["place"]: row for row in _runs(table, frames, short_range=False).get(TOP, ())}
+    frames.report_gaps(table, NAMES[TOP], list(rows.values()), "their rays are dated by their columns")
     if any(row[SHAPE][:2] != size for row in rows.values()):
         raise LogError(f"{table} has another shape than the range images of {NAMES[TOP]}. {CURE}")
 

@@ -1,5 +1,6 @@
 """The parquet tables of a Waymo segment. Small columns are read whole, and images and range images row by row."""
 
+import errno
 import os
 import tempfile
 import threading
@@ -34,6 +35,8 @@ COMPONENTS = {
 """By the folder of each table that is read. All its columns but the keys are named [Component].field."""
 STAMP = "key.frame_timestamp_micros"
 MAX_ROWS = 500_000
+MAX_ROW_BYTES = 128 << 20
+"""Once decoded, on average in a row group. The dataset's largest rows have 6 MB."""
 CURE = "Download it again from the dataset."
 
 Row = dict[str, Any]
@@ -64,6 +67,8 @@ class Table:
         with reading(self, CURE), pyarrow.parquet.ParquetFile(self.path, **options) as file:
             if (count := file.metadata.num_rows) > MAX_ROWS:
                 raise LogError(f"{self} has {count:,} rows, and the limit is {MAX_ROWS:,}. Give one segment in a file.")
+            if any(map(_is_oversized, map(file.metadata.row_group, range(file.num_row_groups)))):
+                raise LogError(f"{self} has rows over the limit of {MAX_ROW_BYTES >> 20} MiB. {CURE}")
             if lacking := [name for name in map(self.column, fields) if name not in file.schema_arrow.names]:
                 raise KeyError(lacking[0])
             yield file
@@ -126,8 +131,8 @@ class Spool:
         """Returns its length and its offset."""
         try:
             offset = self._file.tell()
-            self._file.write(content)
-            self._file.flush()
+            if self._file.write(content) < len(content):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         except OSError as error:
             raise LogError(
                 f"{self.table} cannot be unpacked into {tempfile.gettempdir()}: {error.strerror}. "
@@ -138,9 +143,15 @@ class Spool:
     @cached_property
     def _file(self) -> IO[bytes]:
         """It has no name, so nothing stays behind however the process ends."""
-        file = tempfile.TemporaryFile()  # noqa: SIM115
+        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         weakref.finalize(self, file.close)
         return file
+
+
+def _is_oversized(group: Any) -> bool:
+    """By a row group's metadata. Repeated numbers take no room there, so they are counted at four bytes each."""
+    count = sum(group.column(column).num_values for column in range(group.num_columns))
+    return max(group.total_byte_size, 4 * count) > MAX_ROW_BYTES * max(group.num_rows, 1)
 
 
 def numbers(rows: Sequence[Row], *fields: str) -> Float64[np.ndarray, "rows fields"]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pytest
-from layouts import argoverse2, kitti, nuscenes, pandaset
+from layouts import argoverse2, kitti, nuscenes, pandaset, waymo
 
 from splatad_ns.dataparsers.pickled_table import read_table
 
@@ -15,6 +15,7 @@ WRITERS = {
     "argoverse2": argoverse2.write,
     "kitti-raw": kitti.write_raw,
     "kitti-tracking": kitti.write_tracking,
+    "waymo": waymo.write,
 }
 
 
@@ -47,6 +48,9 @@ def small(written, tmp_path_factory):
     @cache
     def shrink(layout):
         root = shutil.copytree(written(layout).root, tmp_path_factory.mktemp("small") / layout)
+        if layout == "waymo":
+            waymo.keep(root, {"key.camera_name": 1, "key.laser_name": 1})
+            return root
         for path in [*root.rglob("*.jpg"), *root.rglob("image_03/*/*.png")]:
             if path.parent.name not in ("front_camera", "CAM_BACK", "ring_front_center"):
                 path.unlink()

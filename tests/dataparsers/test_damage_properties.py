@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 from hypothesis import strategies as st
-from layouts import argoverse2
+from layouts import argoverse2, waymo
 from layouts.damage import assert_usable, assert_usable_or_named
 from properties import for_all
 
@@ -39,6 +39,7 @@ FILES = {
     "argoverse2": [
         f"{argoverse2.LOG}/{name}" for name in ("city*", "calibration/*", "annotations*", "sensors/lidar/*")
     ],
+    "waymo": [f"*/{table}/*" for table in waymo.COMPONENTS],
 }
 PARTNERS = {"pandaset": ["timestamps.json", "poses.json", "007/camera cannot"], "nuscenes": ["v1.0-mini"]}
 """These datasets' JSON files refer to each other, so the error may name another that disagrees, or the folder."""

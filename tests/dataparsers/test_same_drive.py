@@ -13,13 +13,14 @@ from splatad_ns.drive.parser import recognise
 from splatad_ns.drive.selection import crop, select
 
 # Poses are sampled at the dataset's rate, and KITTI's first sweep begins before them.
-# Argoverse 2 rounds far points to 6 cm.
+# Argoverse 2 rounds far points to 6 cm. Waymo's rays are dated by positions that are rounded to 1 mm.
 TOLERANCES = {
     "pandaset": {"pose": 2e-3, "time": 1e-6, "point": 1e-4, "box": 5e-3},
     "nuscenes": {"pose": 2e-3, "time": 1e-6, "point": 1e-4, "box": 5e-3},
     "argoverse2": {"pose": 1e-4, "time": 1e-6, "point": 7e-2, "box": 5e-3},
     "kitti-raw": {"pose": 2e-3, "time": 1e-6, "point": 0.1, "box": 2e-2},
     "kitti-tracking": {"pose": 2e-3, "time": 1e-6, "point": 0.1, "box": 2e-2},
+    "waymo": {"pose": 1e-4, "time": 1e-4, "point": 1e-2, "box": 5e-3},
 }
 CROPS = pandaset.CROPS | nuscenes.CROPS | argoverse2.CROPS
 

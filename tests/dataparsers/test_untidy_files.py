@@ -10,7 +10,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from layouts import argoverse2, pandaset
+from layouts import argoverse2, pandaset, waymo
 from layouts.damage import replaced
 from PIL import Image
 from same_drive import assert_same_captures, assert_same_tracks
@@ -27,6 +27,7 @@ FOLDERS = {
     "argoverse2": AV2,
     "kitti-raw": "2011_09_26/2011_09_26_drive_0007_sync",
     "kitti-tracking": "training/image_02/0007",
+    "waymo": "training",
 }
 IMAGES = {
     "pandaset": "007/camera/left_camera/*.jpg",
@@ -44,6 +45,7 @@ LABELS = {
     "pandaset": "007/annotations/cuboids/*",
     "argoverse2": f"{AV2}/annotations.feather",
     "kitti-tracking": "training/label_02/*",
+    "waymo": "training/lidar_box/*",
 }
 NEEDED = [
     ("pandaset", "007/camera/left_camera/intrinsics.json"),
@@ -58,6 +60,9 @@ NEEDED = [
     ("argoverse2", f"{AV2}/calibration/egovehicle_SE3_sensor.feather"),
     ("kitti-tracking", "training/calib/0007.txt"),
     ("kitti-tracking", "training/oxts/0007.txt"),
+    ("waymo", f"training/vehicle_pose/{waymo.SEGMENT}.parquet"),
+    ("waymo", f"training/camera_calibration/{waymo.SEGMENT}.parquet"),
+    ("waymo", f"training/lidar_calibration/{waymo.SEGMENT}.parquet"),
 ]
 
 
@@ -104,7 +109,7 @@ def test_strays_upper_case_windows_text_and_odd_paths_change_nothing(written, co
         elif path.suffix in (".json", ".txt", ".xml"):
             path.write_text(path.read_text() + "\n", encoding="utf-8-sig", newline="\r\n")
         elif path.parent.name != "maps" and (
-            path.suffix in (".jpg", ".png", ".bin", ".gz") or path.parent.name == "lidar"
+            path.suffix in (".jpg", ".png", ".bin", ".gz", ".parquet") or path.parent.name == "lidar"
         ):
             path.rename(path.with_suffix(path.suffix.upper()))
     shutil.copytree(root, root.parent / "__MACOSX" / root.name)

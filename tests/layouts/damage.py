@@ -81,10 +81,15 @@ def in_json(draw, value):
     return value
 
 
+def _is_alike(junk, column):
+    """Whether a file could hold both in one column."""
+    return isinstance(column.iloc[0], str) if isinstance(junk, str) else pd.api.types.is_numeric_dtype(column)
+
+
 def in_table(draw, table):
     name, junk = draw(st.sampled_from(list(table))), draw(st.sampled_from([*NUMBERS, None, "junk"]))
     match draw(st.sampled_from(["cell", "cell", "cell", "column", "no column", "rows"])):
-        case "cell" if isinstance(junk, int | float) == pd.api.types.is_numeric_dtype(table[name]) or junk is None:
+        case "cell" if junk is None or _is_alike(junk, table[name]):
             column = table[name].tolist()
             column[place(draw, len(column))] = junk
             return table.assign(**{name: column})
@@ -107,6 +112,15 @@ def damaged_content(draw, path):
         case ".feather":
             in_table(draw, pd.read_feather(path)).to_feather(buffer := io.BytesIO())
             return buffer.getvalue()
+        case ".parquet":
+            table = pd.read_parquet(path)
+            if lists := [name for name in table if isinstance(table[name].iloc[0], np.ndarray)]:
+                name = draw(st.sampled_from(lists))
+                if draw(st.booleans()):
+                    table.at[0, name] = np.array(altered(draw, table.at[0, name].tolist(), NUMBERS))
+                    table[name] = [np.asarray(cell, table.at[0, name].dtype) for cell in table[name]]
+                    return table.to_parquet()
+            return in_table(draw, table).to_parquet()
         case ".gz":
             whole = draw(st.booleans())
             table = pickled(in_table(draw, pd.DataFrame(read_table(path)))) if whole else None

@@ -49,12 +49,12 @@ def log(images, sweeps, origin):
     return DriveLog("truth", EGO, cameras, lidars, tuple(images), tuple(sweeps), TRACKS, origin)
 
 
-def time_met(track, capture):
+def time_met(track, capture, ego=EGO):
     """The time of the ray that points most nearly at the object."""
     sweep = capture.load()
     sweep = sweep.take(sweep.rings == sweep.rings[0])
     times = capture.time + sweep.times.astype(float)
-    x, y, _ = to_child(EGO.at(times) @ capture.sensor.ego_from_sensor, track.trajectory.at(times)[:, :3, 3]).T
+    x, y, _ = to_child(ego.at(times) @ capture.sensor.ego_from_sensor, track.trajectory.at(times)[:, :3, 3]).T
     return times[np.cos(np.arctan2(y, x) - sweep.azimuths).argmax()]
 
 
