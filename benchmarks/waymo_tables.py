@@ -106,7 +106,8 @@ def seconds_to_load(captures: Sequence[Capture]) -> float:
 def measure(root: Path) -> None:
     start, log = time.process_time(), Waymo(root).read()
     print(f"Opening: {time.process_time() - start:.2f} s of CPU time")
-    for name, captures in (("image", log.images), ("sweep", log.sweeps)):
+    kinds: dict[str, Sequence[Capture]] = {"image": log.images, "sweep": log.sweeps}
+    for name, captures in kinds.items():
         sample = spread(captures, 50)
         first, again = seconds_to_load(sample), seconds_to_load(sample)
         print(f"Unpacking the {name}s: {first - again:.1f} s. Then one {name}: {again / len(sample) * 1e3:.0f} ms")
