@@ -74,6 +74,20 @@ class LearnedPoses:
         """The vehicle's poses, lowered to the road."""
         return self.ego.at(times) @ self.ego_from_road
 
+    def corrected(self, sensor: str, world_from_sensor: Pose) -> Pose:
+        """The vehicle's learned pose, for a pose that the uncorrected trajectory and extrinsics give a sensor."""
+        recording = self.scene.recording
+        ego = world_from_sensor @ np.linalg.inv(recording.sensors[self.scene.rig.sensors[sensor]].ego_from_sensor)
+        times, recorded = self._uncorrected_path
+        nearest = np.linalg.norm(recorded[:, :3, 3] - ego[:3, 3], axis=1).argmin()
+        return ego @ np.linalg.solve(recorded[nearest], self.ego.at(times[nearest]))
+
+    @cached_property
+    def _uncorrected_path(self) -> tuple[Float64[np.ndarray, " T"], Float64[np.ndarray, "T 4 4"]]:
+        start, end = self.scene.recording.span
+        times = np.linspace(start, end, int((end - start) / STEP) + 2)
+        return times, self.scene.recording.ego.at(times)
+
     def viewpoint(
         self, sensor: Camera | Lidar, like: str, time: float, ego: Pose, velocities: np.ndarray, delayed: bool
     ) -> Viewpoint:

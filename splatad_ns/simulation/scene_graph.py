@@ -1,5 +1,6 @@
 """The actors of a scene after any edits, and the Gaussians that each one carries."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -195,6 +196,14 @@ class SceneGraph:
     def add(self, track: Track, shape: Shape, like: str = "") -> "SceneGraph":
         """Adds an actor. `like` names the one in this graph whose changes of shape it shares."""
         return self._with_last(self.shapes.with_clone(shape, self.bodies.get(like, 0)), track)
+
+    def scale(self, actor: Track, factor: float) -> "SceneGraph":
+        """Replaces an actor by a larger or a smaller copy with the same id."""
+        without, (length, width, height) = self.edit(actor, None), actor.size
+        shape = without.shape_of(actor)
+        scaled = {"means": shape.params["means"] * factor, "scales": shape.params["scales"] + math.log(factor)}
+        track = replace(actor, size=(factor * length, factor * width, factor * height))
+        return without.add(track, replace(shape, params=shape.params | scaled), like=actor.id)
 
     def _with_body(self, actor: Track) -> "SceneGraph":
         return self if actor.id in self.bodies else self._with_last(self.shapes.with_cut_out(actor), actor)

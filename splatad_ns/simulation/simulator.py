@@ -18,7 +18,7 @@ from torch import Tensor
 from splatad_ns.drive.log import Origin, Track
 from splatad_ns.drive.tracks import extend
 from splatad_ns.errors import InputError, SimulationError
-from splatad_ns.geometry import Trajectory
+from splatad_ns.geometry import Pose, Trajectory
 from splatad_ns.kernels.devices import choose_device
 from splatad_ns.lighting import settings
 from splatad_ns.lighting.lights import EGO, Light
@@ -88,6 +88,11 @@ class Simulator:
         return Simulator(scene)
 
     @property
+    def name(self) -> str:
+        """The drive's."""
+        return self.scene.recording.name
+
+    @property
     def span(self) -> tuple[float, float]:
         return self.scene.recording.span
 
@@ -98,6 +103,11 @@ class Simulator:
     @property
     def ego(self) -> Trajectory:
         return self._edits.ego or self._learned.ego
+
+    @property
+    def ego_from_road(self) -> Pose:
+        """From the road under the vehicle's origin, which datasets put at different heights."""
+        return self._learned.ego_from_road.copy()
 
     @property
     def cameras(self) -> dict[str, Camera]:
@@ -144,6 +154,12 @@ class Simulator:
         name = look_up(self.cameras, camera, "camera").name if isinstance(camera, str) else camera.name
         delays = self._learned.delays
         return delays.get(name, 0.0) if like is None else look_up(delays, like, "camera")
+
+    def corrected_pose(self, sensor: str, world_from_sensor: ArrayLike) -> Pose:
+        """The vehicle's pose, for a recorded sensor's pose that comes from the dataset's own poses and calibration.
+        It has the corrections that training found for that sensor, and for the nearest place on the path."""
+        name = look_up(self._learned.sensors, sensor, "sensor").name
+        return self._learned.corrected(name, rigid_poses("pose", world_from_sensor))
 
     def render_camera(
         self,
@@ -367,6 +383,12 @@ class Simulator:
         kept = slice(0 if first <= start else 1, None if end <= last else -1)
         times = start + delay + (longer.times[kept] - start) / speed
         return self.place_actor(actor, Trajectory(times, longer.world_from_body[kept]))
+
+    def scale_actor(self, actor: str | int, factor: float) -> "Simulator":
+        """Makes an actor and its box `factor` times as large, about the box's centre."""
+        if not 0.1 <= finite("factor", factor) <= 10:
+            raise SimulationError(f"An actor cannot be scaled by {factor:g}. Give a factor from 0.1 to 10.")
+        return self._with(graph=self._edits.graph.scale(self.actor(actor), float(factor)))
 
     def clone_actor(self, actor: str | int, new_id: str | int, source: "Simulator | None" = None) -> "Simulator":
         """Adds a copy of an actor, on the same path. One from another scene, `source`, gets the path that it had
