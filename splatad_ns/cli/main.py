@@ -14,13 +14,26 @@ from splatad_ns.cli.doctor import doctor
 from splatad_ns.cli.evaluate import evaluate
 from splatad_ns.cli.export import export
 from splatad_ns.cli.render import render
+from splatad_ns.cli.serve import serve
 from splatad_ns.cli.terminal import note
 from splatad_ns.cli.terrain import terrain
 from splatad_ns.cli.view import view
 from splatad_ns.errors import InputError
 from splatad_ns.formats.table import printable
 
-VERBS: tuple[Callable[..., Any], ...] = (check, actors, render, view, export, evaluate, terrain, batch, bench, doctor)
+VERBS: tuple[Callable[..., Any], ...] = (
+    check,
+    actors,
+    render,
+    serve,
+    view,
+    export,
+    evaluate,
+    terrain,
+    batch,
+    bench,
+    doctor,
+)
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""The gRPC service that AlpaSim and CARLA's NuRec client call."""
