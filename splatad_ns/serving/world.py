@@ -12,11 +12,14 @@ from splatad_ns.drive.log import Track
 from splatad_ns.errors import SimulationError
 from splatad_ns.geometry import Trajectory
 from splatad_ns.geometry.trajectory import VELOCITY_WINDOW
+from splatad_ns.serving.hosting import LOG
 from splatad_ns.simulation import Scenario, Simulator
 from splatad_ns.simulation.simulator import TIME_SLACK
 
 TICK = 1e-6
 """Seconds in a unit of the protocols' clocks."""
+LATEST = 1e9
+"""Seconds after the log's end. A later time is in another unit, or from another epoch."""
 FARTHEST = 1e5
 """Metres from the scene's origin. A pose beyond that is in another frame."""
 AROUND = np.array([-VELOCITY_WINDOW, VELOCITY_WINDOW])
@@ -39,11 +42,11 @@ class World:
     def at(self, time: float) -> tuple[Simulator, float]:
         """The simulator that shows a time, and the time to ask it for. After the log's end the world stands still."""
         start, end = self.simulator.span
-        if time < start - TIME_SLACK:
+        if not start - TIME_SLACK <= time <= end + LATEST:
             asked, first, last = self.microseconds([time, start, end])
             raise SimulationError(
-                f"The time {asked} µs is before {self.simulator.name} begins. Give the dataset's own microseconds, "
-                f"in which it runs from {first} to {last}."
+                f"The time {asked} µs is before {self.simulator.name} begins, or on another clock. Give the dataset's "
+                f"own microseconds, in which it runs from {first} to {last}."
             )
         # A tick after the last capture, pedestrians have stopped changing shape too.
         return (self.simulator, time) if time <= end + TICK else (self._held, end + TICK)
@@ -51,6 +54,7 @@ class World:
     @cached_property
     def _held(self) -> Simulator:
         held, end = self.simulator, self.simulator.span[1]
+        LOG.warning("A request is for a time after the end of %s, so its world is held still.", held.name)
         for track in self.simulator.actors.values():
             if track.trajectory.covers(end) and not is_parked(track):
                 held = held.place_actor(track.id, passing(track, end, track.trajectory.at([end, end])))

@@ -1,7 +1,7 @@
 """NeuroNCAP's calls, from a request's JSON to the reply. Poses and times are the dataset's own."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
@@ -11,10 +11,9 @@ from splatad_ns.drive.movers import LABEL as UNLABELLED
 from splatad_ns.errors import InputError
 from splatad_ns.formats.validation import explain
 from splatad_ns.geometry import Poses, Trajectory
-from splatad_ns.geometry.poses import LARGEST
 from splatad_ns.serving import images
 from splatad_ns.serving.hosting import LOG, OverLimitError, about
-from splatad_ns.serving.world import World, check_keys, check_near, is_parked
+from splatad_ns.serving.world import LATEST, World, check_keys, check_near, is_parked
 from splatad_ns.simulation import Scenario, Simulator
 from splatad_ns.simulation.arguments import look_up, rigid_poses
 from splatad_ns.simulation.scenario_schema import MAX_ACTORS, MAX_POSES
@@ -22,9 +21,9 @@ from splatad_ns.simulation.scenario_schema import MAX_ACTORS, MAX_POSES
 SCENARIO_KEYS = ("lighting", "terrain")
 MAX_COPIES = 64
 """Of actors whose uuid is sent more than once. Each adds its Gaussians to every render."""
-FOR_GOOD = LARGEST / 100
-"""Seconds."""
-FORMATS = {
+FOR_GOOD = 2 * LATEST
+"""Seconds, which reach beyond any time that can be asked for."""
+FORMATS: dict[str, tuple[Callable[[images.Rgb], bytes], str]] = {
     "raw": (images.saved_tensor, "text/plain"),
     "png": (images.png, "image/png"),
     "jpg": (images.jpeg, "text/jpeg"),  # as NeuRAD's server names it
@@ -42,8 +41,8 @@ class Actor(BaseModel):
     """Other keys, such as `is_target_actor`, are the client's own."""
 
     uuid: str
-    timestamps: Annotated[list[Microseconds], Field(min_length=1, max_length=MAX_POSES)]
-    poses: Annotated[list[Matrix], Field(max_length=MAX_POSES)]
+    timestamps: Annotated[list[Microseconds], Field(min_length=1, max_length=MAX_POSES, fail_fast=True)]
+    poses: Annotated[list[Matrix], Field(max_length=MAX_POSES, fail_fast=True)]
     dims: tuple[Metres, Metres, Metres]
     """Width, length and height."""
 
@@ -55,14 +54,9 @@ class Shot(BaseModel, extra="forbid"):
     image_format: Literal["raw", "png", "jpg", "jpeg"] = "raw"
 
 
-ACTORS: TypeAdapter[list[Actor]] = TypeAdapter(Annotated[list[Actor], Field(max_length=MAX_ACTORS)])
+ACTORS: TypeAdapter[list[Actor]] = TypeAdapter(Annotated[list[Actor], Field(max_length=MAX_ACTORS, fail_fast=True)])
 SCALE: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(ge=0.1, le=10)])
 SHOT = TypeAdapter(Shot)
-
-
-def check_scenario(scenario: Scenario) -> None:
-    """Refuses the keys that the client's requests would overrule."""
-    check_keys(scenario, "neuroncap", SCENARIO_KEYS)
 
 
 class Renderer:
@@ -76,7 +70,7 @@ class Renderer:
     def __init__(
         self, simulator: Simulator, scenario: Scenario, parked: Sequence[str] = (), adjust_poses: bool = True
     ) -> None:
-        check_scenario(scenario)
+        check_keys(scenario, "neuroncap", SCENARIO_KEYS)
         if not simulator.cameras:
             raise InputError(f"{simulator.name} was trained without a camera, and NeuroNCAP asks only for images.")
         self._world = World(simulator := scenario.apply(simulator))
@@ -140,9 +134,12 @@ class Renderer:
         if time != asked:  # the world is held, and the client's actors go on
             for actor, path in self._paths.items():
                 simulator = simulator.place_actor(actor, Trajectory(path.times + (time - asked), path.world_from_body))
-        ego = simulator.corrected_pose(name, pose) if self._adjusts else pose @ np.linalg.inv(camera.ego_from_sensor)
+        if self._adjusts:
+            ego = simulator.corrected_pose(camera.name, pose)
+        else:
+            ego = pose @ np.linalg.inv(camera.ego_from_sensor)
         encode, content_type = FORMATS[shot.image_format]
-        return encode(simulator.render_camera(camera, time, ego).rgb), content_type  # type: ignore[operator]
+        return encode(simulator.render_camera(camera, time, ego).rgb), content_type
 
     def _path(self, actor: Actor, first: int, last: int) -> Trajectory:
         """An actor exists for as long as its times last. One that is there at an end of the whole set's, or of the

@@ -1,12 +1,11 @@
 """One scene as sensorsim offers it: what it lists, and the `Simulator` calls that a render request stands for."""
 
 import functools
-import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float32
+from jaxtyping import Bool, Float32
 
 from splatad_ns.errors import InputError
 from splatad_ns.geometry import Pose, rigid
@@ -26,24 +25,19 @@ SCENARIO_KEYS = ("lighting", "terrain", "actors", "cameras", "lidars")
 MAX_PIXELS, MAX_OBJECTS = 4096 * 3072, 1000
 LONGEST_FRAME, SHORTEST_FRAME = 1.0, 1e-3
 """Seconds. Over a shorter frame, the rounding of its two poses would pass for speed."""
-MAX_SHIFT, MAX_TURN = 10.0, math.radians(15)
-"""Within one frame. A render's work grows with how far each Gaussian moves across the image."""
+MAX_SPEED, MAX_SPIN = 200.0, 15.0
+"""Metres and radians a second. What is faster has jumped, and would be smeared across the frame."""
 HIDDEN = 50.0
 """Metres under the vehicle's path from which an object is taken out. AlpaSim hides one by sending it underground."""
-
-
-def check_scenario(scenario: Scenario) -> None:
-    """Refuses the keys that the client's requests would overrule."""
-    check_keys(scenario, "sensorsim", SCENARIO_KEYS)
-    if any(camera.rate for camera in scenario.entry.cameras or ()):
-        raise InputError(f"{scenario.path or 'The scenario'}: the client decides a camera's rate. Leave that out.")
 
 
 class ServedScene:
     """The protocol's `local` frame is the simulator's, and its `rig` is the vehicle's, lowered to the road."""
 
     def __init__(self, simulator: Simulator, scenario: Scenario) -> None:
-        check_scenario(scenario)
+        check_keys(scenario, "sensorsim", SCENARIO_KEYS)
+        if any(camera.rate for camera in scenario.entry.cameras or ()):
+            raise InputError(f"{scenario.path or 'The scenario'}: the client decides a camera's rate. Leave that out.")
         self.world = World(simulator := scenario.apply(simulator))
         rig = channels(scenario, simulator)
         self.cameras = {each.sensor.name: each.sensor for each in rig if isinstance(each.sensor, Camera)}
@@ -57,6 +51,7 @@ class ServedScene:
         self._times = np.linspace(start, end, int((end - start) / STEP) + 2)
         self._path = simulator.ego.at(self._times)
         self._parked = frozenset(name for name, track in simulator.actors.items() if is_parked(track))
+        self._scenery = self._parked - {edit.id for edit in scenario.entry.actors}
         self._with_cut_out = functools.lru_cache(4)(self._cut_out)
 
     def available_cameras(self) -> Message:
@@ -74,10 +69,10 @@ class ServedScene:
         return proto.AvailableTrajectoriesReturn(available_trajectories=[{"trajectory": trajectory}])
 
     def dynamic_objects(self) -> Message:
-        """The actors that are not parked, with their paths."""
+        """The actors that move or that the scenario names, with their paths."""
         reply = proto.AvailableDynamicObjectsReturn()
         for name, track in self.world.simulator.actors.items():
-            if name not in self._parked:
+            if name not in self._scenery:
                 path, size = track.trajectory, dict(zip(("size_x", "size_y", "size_z"), track.size, strict=True))
                 trajectory = trajectory_message(self.world.microseconds(path.times), path.world_from_body)
                 reply.dynamic_objects.add(id=name, semantic_class=track.label, trajectory=trajectory, object_size=size)
@@ -150,7 +145,7 @@ class ServedScene:
         if not names:
             return simulator, time
         moves = Moves.of("Each of dynamic_objects", [each.pose_pair for each in request.dynamic_objects])
-        shares = np.where(_too_fast(moves)[:, None], 1, 0.5 + AROUND / seconds)  # one that jumps is where it lands
+        shares = np.where(_jumps(moves, seconds)[:, None], 1, 0.5 + AROUND / seconds)  # a jump shows its end
         paths = np.stack([moves.at(each) for each in shares.T], axis=1)
         hidden = moves.at(1)[:, 2, 3] < self._path[:, 2, 3].min() - HIDDEN
         for name, poses, is_hidden in zip(names, paths, hidden, strict=True):
@@ -185,8 +180,9 @@ def _duration(request: Message) -> float:
     return seconds
 
 
-def _too_fast(moves: Moves) -> np.ndarray:
-    return (np.linalg.norm(moves.shifts, axis=1) > MAX_SHIFT) | (np.linalg.norm(moves.turns, axis=1) > MAX_TURN)
+def _jumps(moves: Moves, seconds: float) -> Bool[np.ndarray, " N"]:
+    speeds, spins = np.linalg.norm([moves.shifts, moves.turns], axis=2) / seconds
+    return (speeds > MAX_SPEED) | (spins > MAX_SPIN)
 
 
 def _vehicle(sensor: Moves, seconds: float, ego_from_sensor: Pose, moving: bool) -> dict[str, Any]:
@@ -195,8 +191,8 @@ def _vehicle(sensor: Moves, seconds: float, ego_from_sensor: Pose, moving: bool)
     pose = middle @ np.linalg.inv(ego_from_sensor)
     if not moving:
         return {"pose": pose}
-    if _too_fast(sensor).any():
-        raise OverLimitError(f"A sensor may move {MAX_SHIFT:g} m and turn {math.degrees(MAX_TURN):.0f}° in a frame.")
+    if _jumps(sensor, seconds).any():
+        raise InputError(f"sensor_pose may change by at most {MAX_SPEED:g} m/s and {MAX_SPIN:g} rad/s during a frame.")
     angular = sensor.turns[0] / seconds
     linear = sensor.shifts[0] / seconds + np.cross(angular, (pose - middle)[:3, 3])
     return {"pose": pose, "velocity": linear @ pose[:3, :3], "angular_velocity": angular @ pose[:3, :3]}

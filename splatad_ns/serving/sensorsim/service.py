@@ -79,7 +79,7 @@ class Service:
         return self._scene(request).available_trajectories()
 
     def get_dynamic_objects(self, request: Message) -> Message:
-        """The actors that move."""
+        """The actors, without the objects that were recorded as parked."""
         return self._scene(request).dynamic_objects()
 
     def render_rgb(self, request: Message) -> Message:
