@@ -163,3 +163,28 @@ def test_renders_keep_no_state(simulator):
 def test_bad_input_is_named(simulator, call, message):
     with pytest.raises(SimulationError, match=message):
         call(simulator)
+
+
+@pytest.mark.parametrize("name", ["7", "parked"])
+def test_a_scaled_actor_grows_about_its_centre_and_keeps_its_id(simulator, name):
+    def spread(each):
+        others = each.remove_actor({"7": "parked", "parked": "7"}[name])
+        return blob(torch.from_numpy(others.render_camera(pinhole("a", pose(), 400, 100, 1.5), 1).alpha[:51]))
+
+    larger = simulator.scale_actor(name, 2)
+    assert larger.actor(name).size == (8, 4, 3) and larger.instances == simulator.instances
+    assert spread(larger)[1][0, 0] / spread(simulator)[1][0, 0] == pytest.approx(4, rel=0.15)
+    assert [20, 6, 0] in places(simulator.scale_actor("parked", 2), 1).round(3).tolist()
+    with pytest.raises(SimulationError, match="Give a factor"):
+        simulator.scale_actor(name, 0)
+
+
+def test_a_datasets_pose_gets_the_correction_of_the_nearest_place_on_the_path():
+    scene = stage([[5, 0, 0]], 0.2, ego=trajectory(lambda t: hall_pose((10 * t, 0, 0)), [-1, 3]))
+    with torch.no_grad():
+        scene.rig.trajectory_translations[:, 2] = torch.linspace(0, 1, len(scene.rig.trajectory_translations))
+        scene.rig.extrinsic_rotvecs[0, 1] = 0.1
+    simulator = Simulator(scene)
+    for time in (0.2, 1.7):
+        corrected = simulator.corrected_pose("front", pose(10 * time, 2) @ CAMERA.ego_from_sensor)
+        np.testing.assert_allclose(corrected, simulator.ego.at(time) @ pose(y=2), atol=0.01)
