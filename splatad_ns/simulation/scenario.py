@@ -3,7 +3,7 @@
 import functools
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,14 +20,21 @@ from splatad_ns.formats.yaml_file import NULLS, YamlFormat, yaml_text
 from splatad_ns.geometry import Trajectory
 from splatad_ns.lighting import settings
 from splatad_ns.lighting.settings import NULLABLE, PRESETS, Lighting
-from splatad_ns.simulation import paths, scenario_schema
-from splatad_ns.simulation.scenario_schema import FORMAT_VERSION, ActorEdit, ScenarioEntry, Shift, Waypoint
+from splatad_ns.simulation import manoeuvre_schema, manoeuvres, paths, scenario_schema
+from splatad_ns.simulation.copy_choice import best_seen
+from splatad_ns.simulation.manoeuvre_schema import Cross, CutIn, Manoeuvre
+from splatad_ns.simulation.scenario_schema import FORMAT_VERSION, MANOEUVRES, ActorEdit, ScenarioEntry, Shift, Waypoint
 from splatad_ns.simulation.simulator import Simulator
+from splatad_ns.simulation.vehicle import Vehicle
 from splatad_ns.terrain.georeference import settings as terrain_settings
 
 FORMAT = Format("scenario", FORMAT_VERSION, SimulationError)
 MAX_BYTES = 4 * 2**20
-OWN_SCHEMAS: dict[int | str, ModuleType] = {"lighting": settings, "terrain": terrain_settings}
+OWN_SCHEMAS: dict[int | str, ModuleType] = {
+    "lighting": settings,
+    "terrain": terrain_settings,
+    **dict.fromkeys((*MANOEUVRES, "vehicle"), manoeuvre_schema),
+}
 """Where the cure for a misspelt key under each of these is found."""
 MAY_BE_BLANK = ("ego", "actors", "lighting", "lights", "terrain")
 
@@ -55,8 +62,8 @@ class Scenario:
         try:
             return Scenario(ScenarioEntry.model_validate(content), path)
         except ValidationError as error:
-            keys = {each["loc"][0] for each in error.errors() if each["loc"]}
-            schema = OWN_SCHEMAS.get(keys.pop(), scenario_schema) if len(keys) == 1 else scenario_schema
+            unknown = next((each["loc"] for each in error.errors() if each["type"] == "extra_forbidden"), ())
+            schema = next((OWN_SCHEMAS[key] for key in unknown[:-1] if key in OWN_SCHEMAS), scenario_schema)
             fault = explain(error, schema, "keys with values")
             raise SimulationError(f"{path}: {fault}" if path else fault) from error
 
@@ -67,7 +74,7 @@ class Scenario:
     def text(self) -> str:
         """The scenario as YAML, without the keys that have their defaults."""
         content = self.entry.model_dump(mode="json", exclude_defaults=True, exclude={"version"})
-        return yaml_text({"version": FORMAT_VERSION} | content)
+        return yaml_text({"version": self.entry.lowest_version} | content)
 
     def save(self, path: Path | str) -> None:
         """Writes the scenario to a file that does not exist yet."""
@@ -80,22 +87,40 @@ class Scenario:
     def apply(self, simulator: Simulator) -> Simulator:
         """Returns the simulator with the vehicle's route, the actors' edits in their order, the terrain and the
         lighting."""
-        route, device = self.entry.ego, simulator.scene.device
+        given, route, device = simulator, self.entry.ego, simulator.scene.device
+        vehicle = self.vehicle(simulator)
         source = functools.cache(lambda name: Simulator.load(self.file(name), device))
         with self.reporting_at("ego"):
             if route.poses:
                 _check_cover(route.poses, self.span(simulator))
                 simulator = simulator.with_ego(_through(route.poses))
+            if route.speed_mps is not None or route.speed_kph is not None:
+                speeds = route.model_dump(include={"speed_mps", "speed_kph"})
+                simulator = manoeuvres.drive_at(simulator, vehicle, **speeds)
             if route.shift:
                 simulator = simulator.with_ego(_shifted(simulator.ego, route.shift))
+        originals = {name: (given, name) for name in given.actors}  # where each actor's box stands as it was learned
         for index, edit in enumerate(self.entry.actors):
             with self.reporting_at(f"actors[{index}]"):
-                simulator = _edited(simulator, edit, source)
+                if edit.copy_of or edit.copy_of_best:
+                    owner = source(edit.scene) if edit.scene else simulator if edit.copy_of else given
+                    name = edit.copy_of or best_seen(owner, edit.copy_of_best or "", _sides_shown(edit))
+                    simulator = simulator.clone_actor(name, edit.id, owner)
+                    originals[edit.id] = originals[name] if edit.copy_of and not edit.scene else (owner, name)
+                simulator.actor(edit.id)
+                if edit.manoeuvre:
+                    simulator = _performed(simulator, edit.id, *edit.manoeuvre, vehicle, originals[edit.id])
+                simulator = _edited(simulator, edit)
         if terrain := self.entry.terrain:
             with self.reporting_at("terrain"):
                 simulator = simulator.with_terrain(terrain.changed(file=str(self.file(terrain.file))))
         with self.reporting_at("lighting"):
             return simulator.with_lighting(self.entry.lighting) if self.entry.lighting else simulator
+
+    def vehicle(self, simulator: Simulator) -> Vehicle:
+        """The vehicle's footprint: what `ego.vehicle` gives of it, and estimates of the rest."""
+        with self.reporting_at("ego.vehicle"):
+            return Vehicle.of(simulator, **self.entry.ego.vehicle.model_dump())
 
     def span(self, simulator: Simulator) -> tuple[float, float]:
         """The times between which to render: those given, or else the log's."""
@@ -133,10 +158,27 @@ def _is_null(key: str, word: str) -> bool:
     return word in NULLS or (not word and key in MAY_BE_BLANK)
 
 
-def _edited(simulator: Simulator, edit: ActorEdit, source: Callable[[str], Simulator]) -> Simulator:
-    if edit.copy_of:
-        simulator = simulator.clone_actor(edit.copy_of, edit.id, source(edit.scene) if edit.scene else None)
-    simulator.actor(edit.id)
+def _sides_shown(edit: ActorEdit) -> tuple[str, ...]:
+    """Those that an actor turns to the vehicle. One that counts more is named twice."""
+    match edit.manoeuvre:
+        case (_, CutIn(side=side)):
+            return "back", "back", "right" if side == "left" else "left"
+        case (_, Cross(side=side)):
+            return ("right" if side == "left" else "left",)
+    return ("back",) if edit.manoeuvre else ("front", "left", "back", "right")
+
+
+def _performed(
+    simulator: Simulator, actor: str, key: str, manoeuvre: Manoeuvre, vehicle: Vehicle, original: tuple[Simulator, str]
+) -> Simulator:
+    owner, name = original
+    try:
+        return manoeuvres.perform(simulator, actor, manoeuvre, vehicle, manoeuvres.stance(owner, owner.actor(name)))
+    except SimulationError as error:
+        raise SimulationError(f"{key}: {error}") from error
+
+
+def _edited(simulator: Simulator, edit: ActorEdit) -> Simulator:
     if edit.remove:
         return simulator.remove_actor(edit.id)
     if edit.poses:

@@ -13,10 +13,13 @@ from splatad_ns.drive.drive_json import schema
 from splatad_ns.drive.drive_json.schema import Name, Positive
 from splatad_ns.lighting.settings import Lighting, Switched
 from splatad_ns.sensors import DistortedLens, Lens, Pinhole, Readout
+from splatad_ns.simulation.manoeuvre_schema import Body, Cross, CutIn, Lead, Manoeuvre, WithSpeed
 from splatad_ns.terrain.georeference.settings import TerrainSettings
 
-FORMAT_VERSION = 3
-"""2 added `lighting` and 3 `terrain`. A scenario is saved as the oldest that has its keys, for older releases."""
+FORMAT_VERSION = 4
+"""2 added `lighting`, 3 `terrain`, and 4 manoeuvres, grids and lenses. A scenario is saved as the oldest that has its
+keys, for older releases."""
+MANOEUVRES = ("cut_in", "lead", "cross")
 MAX_ACTORS, MAX_POSES, MAX_SENSORS = 500, 20_000, 64
 
 Metres = Annotated[float, Field(ge=-1e6, le=1e6)]
@@ -66,11 +69,19 @@ class Route(schema.Entry):
     shift: Annotated[list[Shift], Field(max_length=MAX_POSES), BeforeValidator(_listed), AfterValidator(_in_order)] = []
 
 
+class Ego(Route, WithSpeed):
+    vehicle: Body = Body()
+
+
 class ActorEdit(Route):
     id: Name
     remove: bool = False
     copy_of: Name | None = None
+    copy_of_best: Name | None = None
     scene: FileName | None = None
+    cut_in: CutIn | None = None
+    lead: Lead | None = None
+    cross: Cross | None = None
     delay: Seconds = 0.0
     speed: Annotated[float, Field(ge=0, le=100)] = 1.0
 
@@ -78,9 +89,22 @@ class ActorEdit(Route):
     def _is_consistent(self) -> Self:
         if self.remove and self.model_dump(exclude_defaults=True).keys() != {"id", "remove"}:
             raise ValueError("an actor that is removed takes no other edit")
-        if self.scene and not self.copy_of:
-            raise ValueError("scene needs copy_of, the track id in that scene")
+        if self.copy_of and self.copy_of_best:
+            raise ValueError("give copy_of or copy_of_best, but not both")
+        if self.scene and not (self.copy_of or self.copy_of_best):
+            raise ValueError("scene needs copy_of, the track id in that scene, or copy_of_best")
+        given = [key for key in MANOEUVRES if getattr(self, key)]
+        others = [
+            key for key in ("poses", "delay", "speed") if getattr(self, key) != ActorEdit.model_fields[key].default
+        ]
+        if given and (both := given + others)[1:]:
+            raise ValueError(f"{both[0]} gives the actor its path, time and speed, so leave out {both[1]}")
         return self
+
+    @property
+    def manoeuvre(self) -> tuple[str, Manoeuvre] | None:
+        """With its key."""
+        return next(((key, getattr(self, key)) for key in MANOEUVRES if getattr(self, key)), None)
 
 
 class SensorEntry(Angles):
@@ -170,7 +194,7 @@ class ScenarioEntry(schema.Entry):
     version: Annotated[int, Field(ge=1)] = 1
     start: Seconds | None = None
     end: Seconds | None = None
-    ego: Route = Route()
+    ego: Ego = Ego()
     actors: Annotated[list[ActorEdit], Field(max_length=MAX_ACTORS)] = []
     cameras: Annotated[list[Annotated[CameraEntry, BeforeValidator(_named)]], Field(max_length=MAX_SENSORS)] | None = (
         None
@@ -185,3 +209,14 @@ class ScenarioEntry(schema.Entry):
         if repeated := [name for name, count in names.items() if count > 1]:
             raise ValueError(f"two sensors are named '{repeated[0]}'")
         return self
+
+    @property
+    def lowest_version(self) -> int:
+        """The oldest format that has all the keys in use."""
+        if (
+            self.ego != Ego(poses=self.ego.poses, shift=self.ego.shift)
+            or any(edit.manoeuvre or edit.copy_of_best for edit in self.actors)
+            or any(camera.distortion is not None for camera in self.cameras or ())
+        ):
+            return 4
+        return 3 if self.terrain else 2 if self.lighting else 1

@@ -178,7 +178,7 @@ def test_a_quoted_note_may_span_lines_but_must_end(tmp_path):
 
 def test_saving_keeps_everything_and_overwrites_nothing(load, tmp_path):
     load(FULL).save(tmp_path / "again.yaml")
-    assert Scenario.load(tmp_path / "again.yaml").entry == load(FULL).entry.model_copy(update={"version": 3})
+    assert Scenario.load(tmp_path / "again.yaml").entry == load(FULL).entry
     Scenario.of({"cameras": ["côté", "a\x85b"]}).save(tmp_path / "names.yaml")
     assert [camera.name for camera in Scenario.load(tmp_path / "names.yaml").entry.cameras] == ["côté", "a\x85b"]
     with pytest.raises(InputError, match="exists"):
@@ -200,7 +200,7 @@ def test_saving_keeps_everything_and_overwrites_nothing(load, tmp_path):
         ("# nothing", "is empty"),
         ("lidars:\n  - name: a\n    model:", 'lidars[0].model is ""'),
         ("- 1", "the whole file should be keys with values"),
-        ("version: 4\nweather: rain", "format version 4"),
+        ("version: 5\nweather: rain", "format version 5"),
         ("end: 30", "s.yaml: start and end: The time 30 s is outside the log"),
         ('start: "\\UFFFFFFFF"', "s.yaml is not YAML"),
         ("actors: [{id: turning, delay: 1e6, shift: [{time: 0}, {time: 1}]}]", "several shifts may last 28,800 s"),

@@ -96,7 +96,7 @@ def test_a_scenario_reads_as_it_was_typed_and_as_it_was_saved(folder, content, f
     assert Scenario.load(path).entry == scenario.entry
     path.unlink()
     scenario.save(path)
-    assert Scenario.load(path).entry == scenario.entry.model_copy(update={"version": 3})
+    assert Scenario.load(path).entry == scenario.entry.model_copy(update={"version": scenario.entry.lowest_version})
 
 
 def test_the_scenario_that_is_damaged_below_is_usable(folder, simulator):
