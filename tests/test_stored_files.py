@@ -42,6 +42,22 @@ def test_a_scenario(version, lit):
     assert found == {"front": 3, "wide": 7, "roof": 3}
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_scenario_with_manoeuvres():
+    scenario = Scenario.load(STORED / "scenario-4.yaml")
+    after = scenario.apply(Simulator.load(STORED / "run-1"))
+    assert np.linalg.norm(after.ego.velocities_at(0.2)[:3]) == pytest.approx(10, abs=0.05)
+    for name, (gap, along, left, speed) in {
+        "near": (6, 0, 3.5, 8),
+        "far": (20, 0, 0, 10),
+        "over": (12, 1, 0, 2),
+    }.items():
+        track = after.actor(name)
+        x, y = (np.linalg.inv(after.ego.at(0.2)) @ track.trajectory.at(0.2))[:2, 3]
+        assert x - track.size[along] / 2 - 3.7 == pytest.approx(gap, abs=0.2) and y == pytest.approx(left, abs=1)
+        assert np.linalg.norm(track.trajectory.velocities_at(0.1)[:3]) == pytest.approx(speed, abs=0.1)
+
+
 def test_a_terrain_and_a_scenario_that_names_it():
     """It is the built-in drive's street at a spacing of 8 m. From 30 m up, a tiny scene alone shows next to nothing."""
     alone = Simulator.load(STORED / "run-1").shift_ego(up=30)

@@ -26,7 +26,7 @@ ABSENT = "absent"
 @dataclass(frozen=True)
 class Input:
     path: Path
-    kind: Literal["data", "data of a run", "argument"]
+    kind: Literal["data", "data of a run", "argument", "named by a grid"]
     sequence: str | None = None
 
 
@@ -46,8 +46,16 @@ def digest(source: Input, ignored: Collection[Path]) -> str:
     return total.hexdigest()
 
 
+def is_scenario(path: Path) -> bool:
+    """Whether a file has keys that only a scenario has, and not the one that every batch has."""
+    keys = content.keys() if isinstance(content := _content(path), dict) else set()
+    return "logs" not in keys and bool(keys & {"ego", "actors", "cameras", "lidars", "lighting", "terrain"})
+
+
 def _files(source: Input, ignored: Collection[Path]) -> Iterable[Path]:
     path = source.path
+    if source.kind == "named by a grid":
+        return set(_with_named(path)) - {path}
     if not path.is_dir():
         return _with_named(path)
     if path.parent.name in KITTI_SENSORS:  # one camera's folder stands for its whole sequence

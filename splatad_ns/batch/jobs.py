@@ -17,6 +17,7 @@ from splatad_ns.errors import BatchError
 PRODUCTS = {"train": SCENE_FILE, "evaluate": "evaluation/evaluation.json", "render": "render/drive.json"}
 """For each step, a file in the job's folder without which it is not finished."""
 BAG_PRODUCT = "render/metadata.yaml"
+CELL_SCENARIO = "scenario.yaml"
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,18 @@ class Step:
 
 
 @dataclass(frozen=True)
+class CellOf:
+    """What a job has that renders one cell of a grid."""
+
+    parent: Path
+    """The folder of the job that must finish first."""
+    name: str
+    values: tuple[tuple[str, float], ...]
+    scenario: str
+    """As YAML."""
+
+
+@dataclass(frozen=True)
 class Job:
     variant: str
     log: str
@@ -52,10 +65,12 @@ class Job:
     """Where the commands start, so that the paths in their flags count from there."""
     output: Path
     steps: tuple[Step, ...]
+    cell: CellOf | None = None
 
     @property
     def title(self) -> str:
-        return f"{self.variant}, {self.log}" + ("" if self.seed is None else f", seed {self.seed}")
+        seed, cell = "" if self.seed is None else f", seed {self.seed}", f", {self.cell.name}" if self.cell else ""
+        return f"{self.variant}, {self.log}{seed}{cell}"
 
 
 def plan(batch: Batch, home: Path, output: Path) -> list[Job]:
@@ -78,6 +93,11 @@ def with_digests(jobs: Sequence[Job], ignored: Collection[Path]) -> list[Job]:
 def folder_name(name: str) -> str:
     """Escapes a name so that it is one folder, which no other name shares."""
     return re.sub(r"^[-. ]|[. ]$|[^\w. -]", lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode()), name)
+
+
+def scenario_flags(flags: Sequence[str]) -> list[str]:
+    """The value of each --scenario."""
+    return [value for flag, value in pairwise(_words(flags)) if flag == "--scenario"]
 
 
 def _job(batch: Batch, variant: Variant, log: Log, seed: int, home: Path, output: Path) -> Job:
@@ -120,7 +140,7 @@ def _stamp(run: Path) -> str:
     return f"{scene.stat().st_size} bytes at {int(scene.stat().st_mtime)}" if scene.is_file() else "no scene"
 
 
-def _words(flags: list[str]) -> list[str]:
+def _words(flags: Sequence[str]) -> list[str]:
     return [part for word in flags for part in (word.split("=", 1) if word.startswith("--") else [word])]
 
 
@@ -133,7 +153,7 @@ def _named(home: Path, flags: list[str]) -> list[Input]:
 
 def _scenarios(home: Path, flags: list[str]) -> list[str]:
     """The digest of each scenario file that the flags name."""
-    paths = [home / value for flag, value in pairwise(_words(flags)) if flag == "--scenario"]
+    paths = [home / value for value in scenario_flags(flags)]
     if missing := [path for path in paths if not path.is_file()]:
         raise BatchError(f"The scenario {missing[0]} is not a file. Paths count from the batch file's folder.")
     return [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from splatad_ns.batch.grid_report import cell_notes, cell_rows, cell_tables
 from splatad_ns.batch.summary import PROTOCOLS, Figure, Row
 from splatad_ns.batch.worker import Outcome
 from splatad_ns.formats.table import Table, markdown_text
@@ -54,15 +55,16 @@ def failure(outcome: Outcome) -> str:
 
 def as_markdown(rows: Sequence[Row], outcomes: Sequence[Outcome], seeds: int) -> str:
     """The tables, the notes and the failed jobs as a Markdown file."""
-    blocks = [table.markdown() for table in tables(rows)]
-    blocks += map(markdown_text, notes(rows, outcomes, seeds))
+    cells = cell_rows(outcomes)
+    blocks = [table.markdown() for table in (*tables(rows), *cell_tables(cells))]
+    blocks += map(markdown_text, (*notes(rows, outcomes, seeds), *cell_notes(cells)))
     if failed := [f"- Failed: {markdown_text(failure(each))}" for each in outcomes if each.error]:
         blocks.append("\n".join(failed))
     return "\n\n".join(blocks or ["No job was evaluated."]) + "\n"
 
 
 def as_json(rows: Sequence[Row], outcomes: Sequence[Outcome]) -> str:
-    """The pooled rows and each job's own scores as a JSON file, without the scores that are not finite."""
+    """The pooled rows, each job's own finite scores and the cells of grids as a JSON file."""
     jobs = [
         {
             **{key: getattr(each.job, key) for key in ("variant", "log", "seed", "folder")},
@@ -73,8 +75,10 @@ def as_json(rows: Sequence[Row], outcomes: Sequence[Outcome]) -> str:
             },
         }
         for each in outcomes
+        if not each.job.cell
     ]
     content = {"version": FORMAT_VERSION, "rows": [asdict(row) for row in rows], "jobs": jobs}
+    content["cells"] = [asdict(row) for row in cell_rows(outcomes)]
     return json.dumps(content, indent=2, default=str) + "\n"
 
 

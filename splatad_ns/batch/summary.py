@@ -50,7 +50,7 @@ def summarise(batch: Batch, outcomes: Sequence[Outcome]) -> list[Row]:
     if len(datasets) > 1:
         datasets[None] = [log.name for log in batch.logs]
     by_seed: dict[tuple[str, str], list[Outcome]] = {}
-    for outcome in outcomes:
+    for outcome in (each for each in outcomes if not each.job.cell):
         by_seed.setdefault((outcome.job.variant, outcome.job.log), []).append(outcome)
 
     rows = []

@@ -18,9 +18,10 @@ from pathlib import Path
 
 from splatad_ns.batch import watchdog
 from splatad_ns.batch.inputs import ABSENT
-from splatad_ns.batch.jobs import PRODUCTS, Job, Step
+from splatad_ns.batch.jobs import CELL_SCENARIO, PRODUCTS, Job, Step
 from splatad_ns.batch.records import Record, Scores, read_evaluation
 from splatad_ns.errors import BatchError
+from splatad_ns.formats.outputs import write_whole
 
 MAX_LINE, TAIL_BYTES = 500, 2**16
 
@@ -162,7 +163,11 @@ def _prepare(job: Job, step: Step) -> tuple[str, ...]:
     if folder.exists() and record and not record.finished:
         shutil.rmtree(folder)
     elif folder.exists():
-        folder.rename(next(path for n in count(1) if not (path := folder.with_suffix(f".old-{n}")).exists()))
+        old = folder.rename(next(path for n in count(1) if not (path := folder.with_suffix(f".old-{n}")).exists()))
+        if job.cell and (job.folder / CELL_SCENARIO).is_file():
+            (job.folder / CELL_SCENARIO).rename(old / CELL_SCENARIO)
+    if job.cell:
+        write_whole(job.folder / CELL_SCENARIO, job.cell.scenario)
     return ()
 
 

@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from splatad_ns.batch import cluster, paper, report
+from splatad_ns.batch.grid_report import cell_notes, cell_rows, cell_tables
+from splatad_ns.batch.grids import batch_of, with_cells
+from splatad_ns.batch.inputs import is_scenario
 from splatad_ns.batch.jobs import Job, plan, with_digests
 from splatad_ns.batch.presets import PRESETS, preset
 from splatad_ns.batch.schema import read, validate
@@ -30,11 +33,14 @@ def batch(
     dry_run: bool = False,
     memory: float | None = None,
     keep_runs: bool = False,
+    run: tuple[Path, ...] = (),
+    render: str = "",
 ) -> None:
-    """Train, evaluate or render many logs, variants and seeds on Ray, and tabulate the scores.
+    """Train, evaluate or render many logs, variants, seeds and scenarios on Ray, and tabulate the results.
 
     Args:
         file: A batch in YAML, or a table of the paper: novel-view, reconstruction, extrapolation or ablations.
+            With --run, a scenario, whose numbers may be lists.
         output: The folder for runs and tables. What is finished there is skipped, and what is not is resumed.
         pandaset: PandaSet's folder, for a table of the paper.
         argoverse2: The folder of Argoverse 2's sensor dataset, likewise.
@@ -46,15 +52,22 @@ def batch(
         dry_run: Print the jobs' commands, and run nothing.
         memory: Gigabytes to reserve for each job. By default 8, or 3 if all are of splatad-small.
         keep_runs: Keep the trained runs though their data has changed, as when other scenes were unpacked beside it.
+        run: Trained runs or scene files, on which each cell of the scenario is rendered.
+        render: With --run, flags of splatad render in one line, as in --render="--labels --downscale 2".
     """
     if cpus is not None and cpus < 1:
         raise CommandError(f"--cpus is {cpus}. Give 1 or more.")
     if memory is not None and not 0.1 <= memory < math.inf:
         raise CommandError(f"--memory is {memory}. Give 0.1 or more gigabytes.")
-    roots = {paper.PANDASET: pandaset, paper.ARGOVERSE2: argoverse2, paper.NUSCENES: nuscenes}
-    content = _content(file, {dataset: root for dataset, root in roots.items() if root})
+    named = {paper.PANDASET: pandaset, paper.ARGOVERSE2: argoverse2, paper.NUSCENES: nuscenes}
+    roots = {dataset: root for dataset, root in named.items() if root}
+    if run and (roots or seeds is not None or keep_runs):
+        raise CommandError("--run trains nothing, so leave out --seeds, --keep-runs and the datasets.")
+    if render and not run:
+        raise CommandError("--render goes with --run. A batch file has the key render for those flags.")
+    content = batch_of(_scenario(file), run, render) if run else _content(file, roots)
     entry = validate(content if seeds is None else content | {"seeds": seeds}, file)
-    jobs = plan(entry, Path(file).parent, output)
+    jobs = with_cells(plan(entry, Path() if run else Path(file).parent, output))
     if dry_run:
         for job in jobs:
             for step in job.steps:
@@ -65,7 +78,7 @@ def batch(
         methods = [each.method or entry.method for each in entry.variants]
         return cluster.Share.of(nodes, device, cpus).with_memory(nodes, memory, *methods)
 
-    jobs = with_digests(jobs, ignored=[Path(file), output / "runs", output / "tables"])
+    jobs = with_digests(jobs, ignored=[*([] if run else [Path(file)]), output / "runs", output / "tables"])
     (output / "tables").mkdir(parents=True, exist_ok=True)
     ended = {outcome.job: outcome for outcome in _outcomes(jobs, address, share_of, keep_runs)}
     outcomes = [ended[job] for job in jobs]
@@ -74,15 +87,26 @@ def batch(
     write_whole(markdown, report.as_markdown(rows, outcomes, len(entry.seeds)))
     write_whole(json, report.as_json(rows, outcomes))
 
-    for table in report.tables(rows):
+    cells = cell_rows(outcomes)
+    for table in (*report.tables(rows), *cell_tables(cells)):
         show_table(*table)
-    for note in report.notes(rows, outcomes, len(entry.seeds)):
+    for note in (*report.notes(rows, outcomes, len(entry.seeds)), *cell_notes(cells)):
         say(note, "yellow")
     for outcome in (failed := [each for each in outcomes if each.error]):
         say(f"Failed: {report.failure(outcome)}", "red")
     say(f"Tables: {markdown} and {json}")
     if failed:
-        raise CommandError(f"{len(failed)} of {len(jobs)} jobs failed. The same command tries only those again.")
+        count = sum(bool(job.steps) for job in jobs)
+        raise CommandError(f"{len(failed)} of {count} jobs failed. The same command tries only those again.")
+
+
+def _scenario(file: str) -> Path:
+    from splatad_ns.simulation.grid import Grid  # PyTorch would slow the other batches
+
+    if isinstance((grid := Grid.load(file)).content, dict) and "logs" in grid.content:
+        raise CommandError(f"{file} is a batch, which names its own logs. Leave out --run, or give a scenario.")
+    next(iter(grid))  # a fault is named before Ray starts
+    return Path(file)
 
 
 def _content(file: str, roots: dict[str, Path]) -> dict[str, Any]:
@@ -94,6 +118,8 @@ def _content(file: str, roots: dict[str, Path]) -> dict[str, Any]:
         return preset(file, roots)
     if not Path(file).is_file():
         raise CommandError(f"{file} is not a file. Give a batch in YAML, or one of {', '.join(PRESETS)}.")
+    if is_scenario(Path(file)):
+        raise CommandError(f"{file} is a scenario. Add --run with the trained run on which to render it.")
     if roots:
         raise CommandError(f"{file} names its own logs. Leave out --pandaset, --argoverse2 and --nuscenes.")
     return read(Path(file))
@@ -104,9 +130,12 @@ def _outcomes(
 ) -> Iterator[Outcome]:
     earlier = {job: outcome for job in jobs if (outcome := earlier_outcome(job, keep_runs))}
     pending = [job for job in jobs if job not in earlier]
-    say(f"Jobs: {len(jobs)}. Finished before: {sum(not each.error for each in earlier.values())}.", "bold")
+    finished = sum(bool(job.steps) and not each.error for job, each in earlier.items())
+    say(f"Jobs: {sum(bool(job.steps) for job in jobs)}. Finished before: {finished}.", "bold")
     yield from earlier.values()
-    if not pending:
+    failed = {job.folder for job, each in earlier.items() if each.error}
+    yield from (_without_run(job) for job in pending if job.cell and job.cell.parent in failed)
+    if not (pending := [job for job in pending if not (job.cell and job.cell.parent in failed)]):
         return
     with cluster.connected(address) as nodes:
         share = share_of(nodes)
@@ -118,7 +147,22 @@ def _outcomes(
             raise CommandError(
                 f"Each job needs {share}, which this machine lacks. Change --cpus, --memory or --device."
             )
-        for number, outcome in enumerate(cluster.run_jobs(pending, share), 1):
+        for number, outcome in enumerate(_in_order(pending, share), 1):
             news = f"Failed: {report.failure(outcome)}" if outcome.error else f"Finished: {outcome.job.title}"
             say(f"[{number}/{len(pending)}] {news}", "red" if outcome.error else "")
             yield outcome
+
+
+def _in_order(jobs: Sequence[Job], share: cluster.Share) -> Iterator[Outcome]:
+    """Runs the cells of grids last, since their runs may have to be trained first."""
+    failed = set()
+    for outcome in cluster.run_jobs([job for job in jobs if not job.cell], share):
+        if outcome.error:
+            failed.add(outcome.job.folder)
+        yield outcome
+    yield from (_without_run(job) for job in jobs if job.cell and job.cell.parent in failed)
+    yield from cluster.run_jobs([job for job in jobs if job.cell and job.cell.parent not in failed], share)
+
+
+def _without_run(cell: Job) -> Outcome:
+    return Outcome(cell, error="The job of its run failed.")

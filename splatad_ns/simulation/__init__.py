@@ -6,6 +6,7 @@ from splatad_ns.lighting.lights import Directional, Point, Spot
 from splatad_ns.lighting.settings import Lighting
 from splatad_ns.sensors import Camera, Distortion, Lidar
 from splatad_ns.simulation.copy_choice import best_seen
+from splatad_ns.simulation.grid import Grid
 from splatad_ns.simulation.labels.instances import Box
 from splatad_ns.simulation.labels.labeller import ImageLabels, SweepLabels
 from splatad_ns.simulation.manoeuvres import cross, cut_in, drive_at, lead
@@ -22,6 +23,7 @@ __all__ = [
     "Camera",
     "Directional",
     "Distortion",
+    "Grid",
     "ImageLabels",
     "Lidar",
     "Lighting",

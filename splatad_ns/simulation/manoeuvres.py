@@ -17,6 +17,7 @@ from splatad_ns.formats.validation import explain
 from splatad_ns.geometry import Pose, Poses, Trajectory, rigid, to_parent
 from splatad_ns.scene.recording import TRACK_MARGIN
 from splatad_ns.simulation import manoeuvre_schema
+from splatad_ns.simulation.learned_poses import LearnedPoses
 from splatad_ns.simulation.manoeuvre_schema import GRIP, KPH, SPEEDS, Cross, CutIn, Lead, Manoeuvre, WithSpeed
 from splatad_ns.simulation.paths import STEP
 from splatad_ns.simulation.reference_line import ReferenceLine, direction
@@ -85,14 +86,15 @@ def perform(
     vehicle: Vehicle | None = None,
     ground_from_box: Pose | None = None,
 ) -> Simulator:
-    """Puts an actor on a manoeuvre's path for the whole log. `ground_from_box` is its `stance`, which by default is
-    taken from the path that it has now. An error starts with the key that is at fault."""
+    """Puts an actor on a manoeuvre's path for the whole log. `ground_from_box` is its `stance`, by default in this
+    scene. An error starts with the key that is at fault."""
     track, vehicle = simulator.actor(actor), vehicle or Vehicle.of(simulator)
     try:
         time = simulator.span[0] if manoeuvre.time is None else simulator.check_time(manoeuvre.time)
     except SimulationError as error:
         raise SimulationError(f"time: {error}") from error
-    setting = _Setting(simulator.ego, vehicle, ReferenceLine.of(simulator, vehicle), time, _times(simulator))
+    road = Road.of(simulator)
+    setting = _Setting(simulator.ego, vehicle, road, ReferenceLine.of(simulator, vehicle), time, _times(simulator))
     if isinstance(manoeuvre, Cross):
         centres, yaws = _across(manoeuvre, track, setting)
     else:
@@ -100,9 +102,9 @@ def perform(
         centres, yaws = _along(manoeuvre, track, setting)
     if track.deformable:  # people stand upright on a slope
         ground = rigid(Rotation.from_rotvec(yaws[:, None] * (0, 0, 1)))
-        ground[:, :2, 3], ground[:, 2, 3] = centres, Road.of(simulator).heights(centres)
+        ground[:, :2, 3], ground[:, 2, 3] = centres, road.heights(centres)
     else:
-        ground = Road.of(simulator).poses(centres, yaws, *_wheels(track))
+        ground = road.poses(centres, yaws, *_wheels(track))
     ground_from_box = stance(simulator, track) if ground_from_box is None else ground_from_box
     return simulator.place_actor(track.id, Trajectory(setting.times, ground @ ground_from_box))
 
@@ -111,7 +113,9 @@ def stance(simulator: Simulator, track: Track) -> Pose:
     """`ground_from_box`: how a track's box stands on the road. Labels are often a little above it, or level on a hill,
     and the actor's Gaussians were learned in that box. Its wheels touch the road only if the box keeps this pose."""
     road, plain = Road.of(simulator), rigid(translation=(0, 0, track.size[2] / 2))
-    boxes = track.trajectory.at(np.linspace(*track.trajectory.times[[0, -1]].clip(*simulator.span), 50))
+    if (recorded := _as_recorded(simulator, track)) is None:
+        return plain
+    boxes = recorded.at(np.linspace(*recorded.times[[0, -1]].clip(*simulator.span), 50))
     if not len(boxes := boxes[road.seen(boxes[:, :2, 3])]):
         return plain
     ground = road.poses(boxes[:, :2, 3], np.arctan2(boxes[:, 1, 0], boxes[:, 0, 0]), *_wheels(track))
@@ -129,6 +133,7 @@ class _Setting:
 
     ego: Trajectory
     vehicle: Vehicle
+    road: Road
     line: ReferenceLine
     time: float
     times: Series
@@ -140,8 +145,10 @@ class _Setting:
 
     @cached_property
     def bumper(self) -> float:
-        """The station of the middle of the front bumper."""
-        place = to_parent(self.ego.at(self.time), np.array([self.vehicle.front, self.vehicle.centre_line, 0]))
+        """The station of the road under the middle of the front bumper."""
+        ego = self.ego.at(self.time)
+        down = self.road.heights(ego[:2, 3]) - ego[2, 3]
+        place = to_parent(ego, np.array([self.vehicle.front, self.vehicle.centre_line, down]))
         return self.line.station_of(place[:2], float(self.line.station_at(self.time)))
 
     def gap(self, manoeuvre: Manoeuvre, speed: float) -> float:
@@ -158,6 +165,18 @@ class _Setting:
                 "Give gap, or other speeds."
             )
         return (manoeuvre.ttc or 0) * (self.speed - speed)
+
+
+def _as_recorded(simulator: Simulator, track: Track) -> Trajectory | None:
+    """An actor's path before any edit, or that of the one that it is a copy of: the nearest with the same box."""
+    place = track.trajectory.world_from_body[0, :3, 3]
+
+    def unlikeness(other: Track) -> tuple[bool, float]:
+        return other.id != track.id, float(np.linalg.norm(other.trajectory.world_from_body[0, :3, 3] - place))
+
+    recorded = LearnedPoses(simulator.scene).tracks.values()
+    alike = [each for each in recorded if (each.label, each.size) == (track.label, track.size)]
+    return min(alike, key=unlikeness).trajectory if alike else None
 
 
 def _along(manoeuvre: Lead, track: Track, setting: _Setting) -> tuple[Float64[np.ndarray, "T 2"], Series]:

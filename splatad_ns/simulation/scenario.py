@@ -3,6 +3,8 @@
 import functools
 import math
 import os
+import shlex
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -21,7 +23,9 @@ from splatad_ns.geometry import Trajectory
 from splatad_ns.lighting import settings
 from splatad_ns.lighting.settings import NULLABLE, PRESETS, Lighting
 from splatad_ns.simulation import manoeuvre_schema, manoeuvres, paths, scenario_schema
+from splatad_ns.simulation.conflicts import conflicts
 from splatad_ns.simulation.copy_choice import best_seen
+from splatad_ns.simulation.grid_axes import axes_in
 from splatad_ns.simulation.manoeuvre_schema import Cross, CutIn, Manoeuvre
 from splatad_ns.simulation.scenario_schema import FORMAT_VERSION, MANOEUVRES, ActorEdit, ScenarioEntry, Shift, Waypoint
 from splatad_ns.simulation.simulator import Simulator
@@ -48,13 +52,7 @@ class Scenario:
     @staticmethod
     def load(path: Path | str) -> "Scenario":
         """Reads a scenario file of any released version."""
-        path = Path(path)
-        if not path.is_file():
-            raise SimulationError(f"{path} is not a file. Give a scenario in YAML.")
-        content = YamlFormat(FORMAT, MAX_BYTES, _is_null, NULLABLE).read(path)
-        if content is None:
-            raise SimulationError(f"{path} is empty. For no edits, leave it out.")
-        return Scenario.of(content, path)
+        return Scenario.of(read_content(Path(path)), Path(path))
 
     @staticmethod
     def of(content: Any, path: Path | None = None) -> "Scenario":
@@ -62,6 +60,12 @@ class Scenario:
         try:
             return Scenario(ScenarioEntry.model_validate(content), path)
         except ValidationError as error:
+            if axes := axes_in(content, error):
+                raise SimulationError(
+                    f"{f'{path}: ' if path else ''}{axes[0].key} is a list, so this is a grid of scenarios. Give one "
+                    f"number, or render every cell with splatad batch {shlex.quote(str(path or 'FILE'))} --run RUN. "
+                    "In Python, iterate over Grid.load."
+                ) from error
             unknown = next((each["loc"] for each in error.errors() if each["type"] == "extra_forbidden"), ())
             schema = next((OWN_SCHEMAS[key] for key in unknown[:-1] if key in OWN_SCHEMAS), scenario_schema)
             fault = explain(error, schema, "keys with values")
@@ -70,6 +74,18 @@ class Scenario:
     def with_lighting(self, lighting: Lighting | None) -> "Scenario":
         """The same scenario under another lighting."""
         return replace(self, entry=self.entry.model_copy(update={"lighting": lighting}))
+
+    def with_full_paths(self) -> "Scenario":
+        """The same scenario, for a file in any folder."""
+        entry = self.entry
+
+        def full(part: Any, key: str) -> Any:
+            name = part and getattr(part, key)
+            return part.model_copy(update={key: str(self.file(name).absolute())}) if name else part
+
+        actors, terrain = [full(edit, "scene") for edit in entry.actors], full(entry.terrain, "file")
+        lidars = entry.lidars and [full(lidar, "rays") for lidar in entry.lidars]
+        return replace(self, entry=entry.model_copy(update={"actors": actors, "lidars": lidars, "terrain": terrain}))
 
     def text(self) -> str:
         """The scenario as YAML, without the keys that have their defaults."""
@@ -86,7 +102,7 @@ class Scenario:
 
     def apply(self, simulator: Simulator) -> Simulator:
         """Returns the simulator with the vehicle's route, the actors' edits in their order, the terrain and the
-        lighting."""
+        lighting. It warns of what a manoeuvre runs into, and of sides that it shows and training did not see."""
         given, route, device = simulator, self.entry.ego, simulator.scene.device
         vehicle = self.vehicle(simulator)
         source = functools.cache(lambda name: Simulator.load(self.file(name), device))
@@ -94,7 +110,7 @@ class Scenario:
             if route.poses:
                 _check_cover(route.poses, self.span(simulator))
                 simulator = simulator.with_ego(_through(route.poses))
-            if route.speed_mps is not None or route.speed_kph is not None:
+            if route.retimed:
                 speeds = route.model_dump(include={"speed_mps", "speed_kph"})
                 simulator = manoeuvres.drive_at(simulator, vehicle, **speeds)
             if route.shift:
@@ -111,6 +127,8 @@ class Scenario:
                 if edit.manoeuvre:
                     simulator = _performed(simulator, edit.id, *edit.manoeuvre, vehicle, originals[edit.id])
                 simulator = _edited(simulator, edit)
+        for message in self._doubts(simulator, vehicle):
+            warnings.warn(message, stacklevel=2)
         if terrain := self.entry.terrain:
             with self.reporting_at("terrain"):
                 simulator = simulator.with_terrain(terrain.changed(file=str(self.file(terrain.file))))
@@ -141,6 +159,26 @@ class Scenario:
             yield
         except (InputError, OSError) as error:
             raise SimulationError(f"{self.path}: {place}: {error}" if self.path else str(error)) from error
+
+    def _doubts(self, edited: Simulator, vehicle: Vehicle) -> Iterator[str]:
+        performers = {edit.id: edit for edit in self.entry.actors if edit.manoeuvre and edit.id in edited.actors}
+        if performers or self.entry.ego.retimed:
+            yield from conflicts(edited, vehicle, self.span(edited), list(performers), self.entry.ego.retimed)
+        for name, edit in performers.items() if edited.cameras and self.entry.cameras != [] else ():
+            if unseen := sorted(set(_sides_shown(edit)) - set(edited.sides_seen(name))):
+                yield (
+                    f"The cameras never saw the {' or the '.join(unseen)} of '{name}', which it now turns to the "
+                    "vehicle. Give it another side, or copy another actor."
+                )
+
+
+def read_content(path: Path) -> Any:
+    """A scenario file's keys and values, all as text and not yet validated."""
+    if not path.is_file():
+        raise SimulationError(f"{path} is not a file. Give a scenario in YAML.")
+    if (content := YamlFormat(FORMAT, MAX_BYTES, _is_null, NULLABLE).read(path)) is None:
+        raise SimulationError(f"{path} is empty. For no edits, leave it out.")
+    return content
 
 
 def lighting_named(name: str) -> Lighting | None:

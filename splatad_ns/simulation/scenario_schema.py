@@ -72,6 +72,10 @@ class Route(schema.Entry):
 class Ego(Route, WithSpeed):
     vehicle: Body = Body()
 
+    @property
+    def retimed(self) -> bool:
+        return self.speed_mps is not None or self.speed_kph is not None
+
 
 class ActorEdit(Route):
     id: Name
@@ -120,6 +124,13 @@ class SensorEntry(Angles):
         return self
 
 
+def _lens_or_false(value: Any) -> Any:
+    """A file's `false` is text. A lens is validated here, so that its faults are named without the union's members."""
+    if str(value).lower() in ("false", "off", "no"):
+        return False
+    return None if value is None else schema.Distortion.model_validate(value)
+
+
 class CameraEntry(SensorEntry):
     width: Side | None = None
     height: Side | None = None
@@ -128,7 +139,7 @@ class CameraEntry(SensorEntry):
     fy: Positive | None = None
     cx: float | None = None
     cy: float | None = None
-    distortion: schema.Distortion | Literal[False] | None = None
+    distortion: Annotated[schema.Distortion | Literal[False] | None, BeforeValidator(_lens_or_false)] = None
     readout_time: Annotated[float, Field(ge=0, le=0.5)] | None = None
     readout_direction: Readout | None = None
     rate: Annotated[float, Field(ge=0.01, le=1000)] | None = None

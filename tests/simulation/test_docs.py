@@ -39,3 +39,13 @@ def test_the_examples_run_on_the_built_in_drive(tmp_path, monkeypatch):
     assert names["photo"].normals.shape == (18, 32, 3)
     Path("s.yaml").write_text(example("lighting.md", "yaml"), "utf8")
     assert len(Scenario.load("s.yaml").apply(Simulator.load("RUN")).lighting.given_lights) == 3
+
+    Path("s.yaml").write_text(example("manoeuvres.md", "yaml"), "utf8")
+    simulator = Simulator.load("RUN")
+    assert {"cutting-in", "braking"} < set(Scenario.load("s.yaml").apply(simulator).actors)
+    monkeypatch.setattr(Simulator, "load", lambda _: simulator)  # which has been surveyed by now
+    exec(example("manoeuvres.md", "python"), names := {})
+    assert "target" in names["sim"].actors and abs(names["world_from_ground"][2, 3]) < 0.1
+    Path("cut-ins.yaml").write_text(example("batch.md", "yaml", 1), "utf8")
+    exec(example("batch.md", "python"), names := {})
+    assert list(names["cell"].values.values()) == [50, 10, 0]
