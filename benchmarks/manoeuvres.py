@@ -5,6 +5,7 @@ python benchmarks/manoeuvres.py RUN --label car --pictures FOLDER
 """
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tyro
@@ -32,7 +33,7 @@ def main(run: Path, /, label: str = "car", crossing: str = "", gap: float = 8.0,
     recorded, rows = Simulator.load(run), []
     time = recorded.span[0] + 0.6
     speed = round(0.8 * float(np.linalg.norm(recorded.ego.velocities_at(time)[:3])), 1)
-    manoeuvres = {
+    manoeuvres: dict[str, tuple[str, dict[str, Any]]] = {
         "lead": (label, {"speed_mps": speed, "deceleration": 4}),
         "cut_in": (label, {"speed_mps": max(speed, 4.5), "side": "left", "duration": 2}),
         "cross": (crossing or label, {"speed_mps": 2.0, "side": "right"}),

@@ -1,5 +1,5 @@
 """How far `Road` lies from the ground returns of a run's held-out sweeps, by their distance from the path. On the
-built-in drive those returns are the true ground.
+built-in drive those returns are cast on the true ground.
 
 python benchmarks/road.py RUN
 """

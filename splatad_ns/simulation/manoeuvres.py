@@ -115,7 +115,8 @@ def stance(simulator: Simulator, track: Track) -> Pose:
     road, plain = Road.of(simulator), rigid(translation=(0, 0, track.size[2] / 2))
     if (recorded := _as_recorded(simulator, track)) is None:
         return plain
-    boxes = recorded.at(np.linspace(*recorded.times[[0, -1]].clip(*simulator.span), 50))
+    first, last = recorded.times[[0, -1]].clip(*simulator.span)
+    boxes = recorded.at(np.linspace(first, last, 50))
     if not len(boxes := boxes[road.seen(boxes[:, :2, 3])]):
         return plain
     ground = road.poses(boxes[:, :2, 3], np.arctan2(boxes[:, 1, 0], boxes[:, 0, 0]), *_wheels(track))

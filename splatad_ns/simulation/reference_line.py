@@ -14,7 +14,9 @@ from splatad_ns.simulation.simulator import Simulator
 from splatad_ns.simulation.vehicle import Vehicle
 
 SPACING, SMOOTHING = 0.25, 21
-"""Metres between a line's points, and how many of them a parabola smooths."""
+"""Metres between a line's points, and how many of them a parabola smooths at least."""
+SMOOTHING_TIME = 1.0
+"""Seconds of the slowest driving that it smooths, since poses lie far apart at speed."""
 MOST_POINTS = 100_000
 HORIZON = 60.0
 """Seconds before the log and after it for which poses are followed."""
@@ -108,7 +110,9 @@ def _traced(poses: Poses, axle: Float64[np.ndarray, " 3"]) -> tuple[Points, Floa
     reached, firsts = np.unique(np.maximum.accumulate(progress[rows]), return_index=True)
     even = np.linspace(0, reached[-1], min(int(reached[-1] / SPACING) + 1, MOST_POINTS))
     points = np.column_stack([np.interp(even, reached, each) for each in places[rows[firsts]].T])
-    return savgol_filter(points, SMOOTHING, 2, axis=0) if len(points) >= SMOOTHING else points, progress
+    slowest = np.quantile(np.abs(np.diff(progress)), 0.1) / STEP
+    window = min(max(SMOOTHING, int(slowest * SMOOTHING_TIME / SPACING)), len(points) - 1) | 1
+    return savgol_filter(points, window, 2, axis=0) if len(points) >= SMOOTHING else points, progress
 
 
 def _continuation(own: Points, facing: Float64[np.ndarray, " 2"], recorded: Points) -> Points:

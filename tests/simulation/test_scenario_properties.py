@@ -132,3 +132,25 @@ def test_damaged_rays_are_finite_or_refused_by_name(folder, text):
     with unless_refused(path):
         rays = read_rays(path)
         assert len(rays) == 3 and rays.size and np.isfinite(rays).all()
+
+
+speeds = st.sampled_from([0, 1e-9, 3, 100])
+timing = {"time": st.floats(0, 2), "gap": st.sampled_from([0, 9, 1000]), "speed_mps": speeds}
+along, sides = {"left": st.floats(-30, 30), "deceleration": st.floats(0, 12)}, st.sampled_from(["left", "right"])
+manoeuvres = (
+    entries({"lead": entries(timing, **along)})
+    | entries({"cut_in": entries(timing | {"side": sides}, duration=st.floats(0.1, 60), **along)})
+    | entries({"cross": entries(timing | {"side": sides})})
+)
+waypoints = st.lists(st.tuples(st.integers(-30, 30), st.integers(-30, 30), st.just(0)), min_size=1, max_size=4)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
+@for_all(manoeuvre=manoeuvres, places=waypoints, ego=entries({}, speed_mps=speeds), yaw=st.sampled_from([None, 180]))
+def test_a_manoeuvre_along_any_route_is_usable_or_refused_by_name(folder, simulator, manoeuvre, places, ego, yaw):
+    times = np.linspace(0, 2, len(places)).tolist()
+    poses = [{"time": time, "position": place, "yaw_deg": yaw} for time, place in zip(times, places, strict=True)]
+    content = {"ego": ego | {"poses": poses}, "actors": [{"id": "7", **manoeuvre}]}
+    (path := folder / "s.yaml").write_text(Scenario.of(content).text())
+    with unless_refused(path):
+        assert_usable(path, simulator)
