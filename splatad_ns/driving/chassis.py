@@ -40,18 +40,26 @@ class Chassis:
     @staticmethod
     def of(recorded: Simulator, vehicle: Vehicle) -> "Chassis":
         """Learns from the recorded drive how the vehicle sits on the road."""
-        road, times = Road.of(recorded), moments(recorded.span)
-        times = times[spaced(recorded.ego.at(times))]
-        egos = recorded.ego.at(times)
+        road, (start, end) = Road.of(recorded), recorded.span
+        # The velocities at the log's ends depend on the poses a little beyond them.
+        earlier, later = moments((start - VELOCITY_WINDOW, start))[::-1], moments((start, end + VELOCITY_WINDOW))
+        earlier, later = (each[spaced(recorded.ego.at(each))] for each in (earlier, later))
+        times = np.concatenate([earlier[:0:-1], later])
+        egos, in_log = recorded.ego.at(times), (start <= times) & (times <= end)
         ego_from_axle = pose(vehicle.rear_axle, vehicle.centre_line)
         ego_from_axle = ego_from_axle @ pose(yaw=_heading(egos @ ego_from_axle))
         grounds = _on_road(road, vehicle, _places(egos @ ego_from_axle))
-        path, rides = Route.through(grounds), np.linalg.inv(grounds) @ egos
-        return Chassis(road, vehicle, ego_from_axle, path, times, Trajectory(path.distances, rides), mean_pose(rides))
+        distances, rides = Route.through(grounds).distances, np.linalg.inv(grounds) @ egos
+        path, ride = Route.through(grounds[in_log]), Trajectory(distances - distances[in_log][0], rides)
+        return Chassis(road, vehicle, ego_from_axle, path, times[in_log], ride, mean_pose(rides))
 
     def time_at(self, along: float) -> float:
         """When the recorded vehicle had come so many metres."""
         return float(np.interp(along, self.path.distances, self.times))
+
+    def distance_at(self, time: float) -> float:
+        """How many metres the recorded vehicle had come at a time."""
+        return float(np.interp(time, self.times, self.path.distances))
 
     def state_of(self, world_from_ego: Pose, velocities: Float64[np.ndarray, " 6"]) -> State:
         """That of a vehicle with this pose, and these linear and angular velocities in the world."""
@@ -61,19 +69,19 @@ class Chassis:
         x, y, yaw = _places(axle).tolist()
         return State(x, y, yaw, speed, min(max(steering, -MAX_STEERING), MAX_STEERING))
 
-    def grounds(self, egos: Poses) -> Poses:
-        """The poses of the road under the rear axle of a vehicle that has these."""
-        return _on_road(self.road, self.vehicle, _places(egos @ self.ego_from_axle))
+    def on_road(self, places: Float64[np.ndarray, "*batch 3"]) -> Poses:
+        """The poses of the road under a rear axle with each x, y and yaw."""
+        return _on_road(self.road, self.vehicle, places)
 
     def poses(self, states: list[State]) -> Poses:
         """`world_from_ego` in each state."""
         places = np.array([state.place for state in states])
-        along = np.clip([self.path.locate(place[:2])[0] for place in places], 0, self.path.length)
-        return _on_road(self.road, self.vehicle, places) @ self.ride.at(along)
+        along = np.clip([self.path.locate(place[:2])[0] for place in places], *self.ride.times[[0, -1]])
+        return self.on_road(places) @ self.ride.at(along)
 
     def roll_out(self, state: State, acceleration: float, steering: float, seconds: np.ndarray) -> list[State]:
         """The bicycle's states on the slope where it is."""
-        ahead = _on_road(self.road, self.vehicle, state.place)[:2, 0]
+        ahead = self.on_road(state.place)[:2, 0]
         return roll_out(state, acceleration, steering, seconds, self.vehicle.wheelbase, float(np.hypot(*ahead)))
 
     def velocities(self, state: State) -> tuple[Float64[np.ndarray, " 3"], Float64[np.ndarray, " 3"]]:

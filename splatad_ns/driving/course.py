@@ -5,13 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from splatad_ns.driving.body import Body
-from splatad_ns.driving.chassis import Chassis, moments
+from splatad_ns.driving.chassis import Chassis
 from splatad_ns.driving.obstacles import Obstacles
-from splatad_ns.driving.route import Route, spaced
+from splatad_ns.driving.route import SPACING, Route
 from splatad_ns.driving.traffic import Traffic
 from splatad_ns.errors import SimulationError
-from splatad_ns.simulation import Scenario, Simulator, pose
+from splatad_ns.simulation import Scenario, Simulator
+from splatad_ns.simulation.reference_line import ReferenceLine
 from splatad_ns.simulation.vehicle import Vehicle
+
+BEYOND = 100.0
+"""Metres by which a route outlasts the drive, so that an agent can look ahead to the last."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,21 +43,18 @@ class Course:
     """With the scenario applied."""
     span: tuple[float, float]
     route: Route
-    """Of the chassis: where the simulator's `ego` goes, and from there on beside the recorded path to its end."""
+    """Of the chassis: the line along which manoeuvres are placed, from where the simulator's `ego` starts."""
     traffic: Traffic
 
     @staticmethod
     def of(world: World, simulator: Simulator, scenario: Scenario) -> "Course":
         """Applies a scenario."""
-        if any(shift.up for shift in scenario.entry.ego.shift or ()):
+        if any(shift.up for shift in scenario.entry.ego.shift):
             raise SimulationError("The vehicle stands on the road. Leave up out of the scenario's ego.")
         simulator, span = scenario.apply(simulator), scenario.span(simulator)
-        chassis, path = world.chassis, world.chassis.path
-        planned = chassis.grounds(simulator.ego.at(moments(span)))
-        along = None
-        for ground in planned[[*spaced(planned), -1]]:
-            along, left = path.locate(ground[:2, 3], along)
-        rest = path.poses.at(path.distances[path.distances > along]) @ pose(y=left)
-        poses = np.concatenate([planned, chassis.grounds(rest @ chassis.chassis_from_ego)])
-        route = Route.through(poses[spaced(poses)])
+        chassis = world.chassis
+        line = ReferenceLine.of(simulator, chassis.vehicle)
+        first, last = line.station_at(span)
+        stations = np.arange(first, max(last, first + chassis.path.length) + BEYOND, SPACING)
+        route = Route.through(chassis.on_road(np.column_stack([line.at(stations), line.heading(stations)])))
         return Course(world, simulator, span, route, Traffic(simulator.actors, world.recorded, world.obstacles.body))

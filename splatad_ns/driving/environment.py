@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -19,10 +20,9 @@ from splatad_ns.driving.observations import Observation, Observer, chosen_channe
 from splatad_ns.driving.picture import picture
 from splatad_ns.driving.start import Start, ranges_of
 from splatad_ns.errors import SimulationError
-from splatad_ns.simulation import Scenario, Simulator
+from splatad_ns.simulation import Camera, Scenario, Simulator
 from splatad_ns.simulation.arguments import finite
 from splatad_ns.simulation.simulator import Sensors
-from splatad_ns.simulation.vehicle import Vehicle
 
 PENALTY = 100.0
 """For a collision, or for leaving what the log covers. A metre along the route earns 1."""
@@ -39,7 +39,8 @@ class DriveEnv(gymnasium.Env):
     Args:
         run: A simulator with any edits, or what `Simulator.load` opens.
         scenario: A `Scenario`, its file, or what its file would hold. Its `ego` gives the start and the route.
-        sensors: Names or sensors. By default the scenario's, or all that were recorded.
+        cameras: Names or cameras. By default the scenario's, or else all that were recorded.
+        lidars: Likewise.
         downscale: Each camera has so many times fewer pixels along each side.
         interval: Seconds in a step.
         start: The options of `reset` for every episode, but for the scenario.
@@ -54,7 +55,8 @@ class DriveEnv(gymnasium.Env):
         self,
         run: Simulator | Path | str,
         scenario: AnyScenario = None,
-        sensors: Sensors | None = None,
+        cameras: Sensors | None = None,
+        lidars: Sensors | None = None,
         downscale: int = 1,
         interval: float = 0.1,
         start: Mapping[str, Any] | None = None,
@@ -71,16 +73,16 @@ class DriveEnv(gymnasium.Env):
             torch.set_num_threads(1)  # in a forked worker, OpenMP would wait for its parent's threads for ever
 
         self._scenario, self._given = _scenario_of(scenario), _simulator_of(run, device)
-        self.vehicle = Vehicle.of(self._given)
+        self.vehicle = self._scenario.vehicle(self._given)
         world = World.of(self._given, self.vehicle)
         self._course, self._start = Course.of(world, self._given, self._scenario), _options_of("start", start)
         ranges_of(self._start, self._course.span, self.interval)
-        channels = chosen_channels(self._scenario, self._given, sensors, downscale)
+        channels = chosen_channels(self._scenario, self._given, cameras, lidars, downscale)
         self._cover = Cover(world.obstacles.empty, world.chassis, channels, coverage_loss)
         self._observer = Observer(channels, world.chassis.chassis_from_ego)
         self._latest: tuple[Episode, Observation] | None = None
 
-        self.sensors = {channel.sensor.name: channel.sensor for channel in channels}
+        self.cameras = {each.sensor.name: each.sensor for each in channels if isinstance(each.sensor, Camera)}
         self.range_images, self.chassis_from_ego = self._observer.range_images, world.chassis.chassis_from_ego
         self.action_space, self.observation_space = spaces.Box(-1, 1, (2,)), spaces.Dict(dict(self._observer.boxes))
 
@@ -128,11 +130,16 @@ class DriveEnv(gymnasium.Env):
         return observation
 
     def _fitting(self, given: AnyScenario) -> Scenario:
+        """An episode's own scenario, with the environment's vehicle."""
         scenario, own = _scenario_of(given), self._scenario.entry
         entry = scenario.entry
-        if entry.cameras not in (None, own.cameras) or entry.lidars not in (None, own.lidars):
-            raise SimulationError("An episode cannot change the sensors. Give that scenario to gymnasium.make.")
-        return scenario
+        has_other_body = entry.ego.vehicle.model_fields_set and entry.ego.vehicle != own.ego.vehicle
+        if has_other_body or entry.cameras not in (None, own.cameras) or entry.lidars not in (None, own.lidars):
+            raise SimulationError(
+                "An episode cannot change the sensors or the vehicle's body. Give that scenario to gymnasium.make."
+            )
+        ego = entry.ego.model_copy(update={"vehicle": own.ego.vehicle})
+        return replace(scenario, entry=entry.model_copy(update={"ego": ego}))
 
 
 def _simulator_of(run: object, device: torch.device | str | None) -> Simulator:

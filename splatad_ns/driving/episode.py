@@ -12,14 +12,16 @@ from splatad_ns.driving.cover import Cover
 from splatad_ns.driving.route import yaws_of
 from splatad_ns.driving.start import Start
 from splatad_ns.driving.traffic import FAR
-from splatad_ns.geometry import Pose
+from splatad_ns.geometry import Pose, to_child
 from splatad_ns.geometry.angles import wrapped
 
-End = Literal["", "hit_actor", "hit_scene", "off_log", "log_end", "route_end"]
+End = Literal["", "hit_actor", "hit_scene", "off_log", "rear_ended", "log_end", "route_end"]
 FAILURES = ("hit_actor", "hit_scene", "off_log")
 
 TICK = 0.01
 """Seconds between the tests for a collision. At 100 m/s that is a metre, and the vehicle is wider."""
+IN_LANE = 1.0
+"""Metres from the route within which the vehicle keeps its lane."""
 OVERRUN = 1.0
 """Metres past the last recorded place at which the route ends."""
 
@@ -35,8 +37,8 @@ class Episode:
         """The track id of the actor with which the vehicle collided."""
 
         # A route may pass a place twice, so the way to the start is followed from the beginning.
-        self.along, self._along_path = 0.0, None
-        for xy in self._chassis.grounds(ego.at(moments((course.span[0], self.time))))[:, :2, 3]:
+        self.along, self._along_path = 0.0, self._chassis.distance_at(course.span[0])
+        for xy in (ego.at(moments((course.span[0], self.time))) @ self._chassis.ego_from_axle)[:, :2, 3]:
             self._locate(xy)
         self._locate(self.state.place[:2])
         self._first = self.along
@@ -66,7 +68,8 @@ class Episode:
         for state in states[: last + 1]:
             self._locate(state.place[:2])
         if nearest[last] < 0:
-            self.end, self.hit = "hit_actor", min(clearances, key=lambda name: clearances[name][last])
+            self.hit = min(clearances, key=lambda name: clearances[name][last])
+            self.end = "rear_ended" if self._is_rear_ended() else "hit_actor"
         elif len(contacts):
             self.end = "hit_scene"
         elif self._along_path > self._chassis.path.length + OVERRUN:
@@ -85,13 +88,20 @@ class Episode:
             "velocity": velocity,
             "angular_velocity": angular_velocity,
             "progress": self.along - self._first,
-            "route_left": max(route.length - self.along, 0.0),
+            "remaining": max(self._chassis.path.length - self._along_path, 0.0),
             "offset": self._left,
             "heading_error": float(wrapped(self.state.yaw - yaws_of(route.poses.at(self.along)))),
             "clearance": self.clearance,
             "end": self.end,
             "actor": self.hit,
         }
+
+    def _is_rear_ended(self) -> bool:
+        """Whether an actor ran into the vehicle in its own lane. Actors do not brake for it, so that is no failure."""
+        box = self.course.traffic.actors[self.hit].trajectory.at(self.time)
+        x, y, _ = to_child(self.world_from_ego, box[:3, 3])
+        vehicle = self._chassis.vehicle
+        return bool(x < vehicle.rear and abs(y - vehicle.centre_line) < vehicle.width and abs(self._left) < IN_LANE)
 
     def _locate(self, xy: Float64[np.ndarray, " 2"]) -> None:
         self.along, self._left = self.course.route.locate(xy, self.along)

@@ -1,6 +1,6 @@
 """What an agent observes, and the space in which that lies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -65,30 +65,37 @@ class Observer:
         return {key: observed[key].astype(box.dtype).clip(box.low, box.high) for key, box in self.boxes.items()}
 
 
-def chosen_channels(scenario: Scenario, simulator: Simulator, sensors: Sensors | None, downscale: int) -> list[Channel]:
-    """The scenario's sensors, or the recorded ones if it names none; or else those of `sensors`."""
+def chosen_channels(
+    scenario: Scenario, simulator: Simulator, cameras: Sensors | None, lidars: Sensors | None, downscale: int
+) -> list[Channel]:
+    """The sensors to observe. Of a kind that is not given, they are those that `splatad render` would render."""
     if not isinstance(downscale, int | np.integer) or downscale < 1:
         raise SimulationError(f"downscale is {downscale!r}. Give a whole number from 1 up.")
     if any(camera.rate for camera in scenario.entry.cameras or ()):
-        raise SimulationError(
-            "Every sensor is observed at every step. Leave out the scenario's rate, and set interval."
-        )
+        raise SimulationError("Every camera is observed at every step. Leave out its rate, and set interval.")
     start, _ = scenario.span(simulator)
     at_once = replace(scenario, entry=scenario.entry.model_copy(update={"start": start, "end": start}))
-    known = {channel.sensor.name: channel for channel in channels(at_once, simulator)}
-    given = list(known) if sensors is None else sensors if isinstance(sensors, list | tuple) else [sensors]
-    chosen = [_downscaled(_channel(each, known, simulator), downscale) for each in given]
-    names = [channel.sensor.name for channel in chosen]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise SimulationError(f"Two sensors are named '{repeated[0]}'. Give each once, under a name of its own.")
-    return chosen
+    known = channels(at_once, simulator)
+    chosen = [_downscaled(each, downscale) for each in _of_kind(Camera, cameras, known, simulator)]
+    return chosen + _of_kind(Lidar, lidars, known, simulator)
 
 
-def _channel(sensor: object, known: dict[str, Channel], simulator: Simulator) -> Channel:
-    if not isinstance(sensor, Camera | Lidar):
-        return look_up(known, sensor, "sensor")
-    check_sensor(sensor)
-    return Channel(sensor, simulator.recorded_like(sensor).name, 0.0, np.empty(0))
+def _of_kind(
+    kind: type[Camera] | type[Lidar], given: Sensors | None, known: Sequence[Channel], simulator: Simulator
+) -> list[Channel]:
+    word, chosen = kind.__name__.lower(), dict[str, Channel]()
+    by_name = {channel.sensor.name: channel for channel in known if isinstance(channel.sensor, kind)}
+    is_many = isinstance(given, Iterable) and not isinstance(given, str)
+    for each in by_name if given is None else given if is_many else [given]:
+        if isinstance(each, Camera | Lidar) and isinstance(each, kind):
+            check_sensor(each)
+            channel = Channel(each, simulator.recorded_like(each).name, 0.0, np.empty(0))
+        else:
+            channel = look_up(by_name, getattr(each, "name", each), word)
+        if channel.sensor.name in chosen:
+            raise SimulationError(f"Two {word}s are named '{channel.sensor.name}'. Give each a name of its own.")
+        chosen[channel.sensor.name] = channel
+    return list(chosen.values())
 
 
 def _downscaled(channel: Channel, factor: int) -> Channel:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Bool, Float64
+import torch
+from jaxtyping import Bool, Float32, Float64
 from scipy.spatial import KDTree
 
 from splatad_ns.driving.body import MARGIN, Body
@@ -16,19 +17,24 @@ from splatad_ns.driving.chassis import moments
 from splatad_ns.driving.footprints import outside
 from splatad_ns.driving.route import spaced
 from splatad_ns.geometry import Pose, Poses, in_box, to_child, to_parent, voxel_keys
-from splatad_ns.simulation import Simulator
+from splatad_ns.render.frame import Scan
+from splatad_ns.simulation import Lidar, Simulator
 from splatad_ns.simulation.labels.coverage import survey_size
 from splatad_ns.simulation.labels.instances import PADDING
+from splatad_ns.simulation.labels.projected import Projected
 from splatad_ns.simulation.road import Road
 
 Points = Float64[np.ndarray, "N 3"]
 
 CLEARANCE = 0.35
 """Metres above the road below which a thing is driven over. A kerb has about 0.15."""
+OPAQUE = 0.5
+"""The least opacity of a ray that has met something solid."""
 STATION_SPACING, REACH = 3.0, 16.0
 """Metres between the places on the path from which the scene is rendered, and from each within which it is used."""
-VOXEL, NEIGHBOURHOOD, FEWEST_VOXELS = 0.1, 0.5, 5
-"""A point is solid if so many voxels of this size are occupied within so many metres of it. A floater fills fewer."""
+VOXEL, FLOATER, NEIGHBOURHOOD, FEWEST_VOXELS = 0.1, 0.2, 0.5, 3
+"""Metres, and a count. A point is solid if so many voxels are occupied within its neighbourhood, and farther from it
+than a floater is wide."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +62,9 @@ class Obstacles:
         if not len(points):
             return points
         points = points[np.unique(voxel_keys(points, VOXEL), return_index=True)[1]]
-        solid = KDTree(points).query_ball_point(points, NEIGHBOURHOOD, return_length=True) >= FEWEST_VOXELS
-        return points[solid & _between(points, low, high)]
+        tree = KDTree(points)
+        around, close = (tree.query_ball_point(points, each, return_length=True) for each in (NEIGHBOURHOOD, FLOATER))
+        return points[(around - close >= FEWEST_VOXELS) & _between(points, low, high)]
 
     @cached_property
     def _driven(self) -> Poses:
@@ -103,13 +110,22 @@ def _surfaces(simulator: Simulator, time: float, ego: Pose) -> Points:
     found = []
     for lidar in simulator.lidars.values():
         sweep = simulator.render_lidar(lidar, time, ego)
-        found.append(to_parent(ego @ lidar.ego_from_sensor, sweep.points()[sweep.returned]))
+        met = sweep.returned & (_alphas(simulator, lidar, time, ego) > OPAQUE)
+        found.append(to_parent(ego @ lidar.ego_from_sensor, sweep.points()[met]))
     for camera in () if found else map(survey_size, simulator.trained_cameras.values()):
-        depth = simulator.render_tensors(time, ego, sensors=[camera], outputs=["depth"])[camera.name]["depth"]
-        rows, columns = np.nonzero(depths := depth.cpu().numpy())
-        points = camera.unproject(columns + 0.5, rows + 0.5, depths[rows, columns])
+        photo = simulator.render_camera(camera, time, ego)
+        rows, columns = np.nonzero((photo.depth > 0) & (photo.alpha > OPAQUE))
+        points = camera.unproject(columns + 0.5, rows + 0.5, photo.depth[rows, columns])
         found.append(to_parent(ego @ camera.ego_from_sensor, points))
     return np.concatenate(found)
+
+
+@torch.no_grad()
+def _alphas(simulator: Simulator, lidar: Lidar, time: float, ego: Pose) -> Float32[np.ndarray, " R"]:
+    """Each ray's opacity. A lidar may return from a haze that has nothing behind it."""
+    viewpoint = simulator.viewpoint(lidar, time, ego)
+    projected = Projected.of(simulator.scene, Scan.of(lidar, viewpoint).rays, viewpoint, simulator.state_at(time))
+    return projected.blended(torch.zeros(len(projected.rows), 1, device=simulator.scene.device)).alpha.cpu().numpy()
 
 
 def _between(points: Points, low: np.ndarray, high: np.ndarray) -> Bool[np.ndarray, " N"]:

@@ -7,6 +7,8 @@ from jaxtyping import Float64, UInt8
 from splatad_ns.driving.episode import Episode
 from splatad_ns.driving.footprints import footprints_of
 from splatad_ns.driving.observations import Observation, Observer
+from splatad_ns.driving.obstacles import CLEARANCE
+from splatad_ns.geometry import to_parent
 
 Image = UInt8[np.ndarray, "H W 3"]
 
@@ -14,8 +16,6 @@ HEIGHT, WIDTH, PIXELS_A_METRE = 480, 320, 8
 AXLE = (160, 380)
 """The pixel of the rear axle."""
 GROUND, RETURN, ROUTE, ACTOR, VEHICLE = (70, 70, 70), (235, 235, 235), (60, 200, 90), (255, 160, 40), (80, 170, 255)
-LOW = 0.35
-"""Metres above the vehicle's plane below which a return is drawn as ground."""
 
 
 def picture(episode: Episode, observer: Observer, observation: Observation) -> Image:
@@ -32,7 +32,9 @@ def _from_above(episode: Episode, observer: Observer, observation: Observation) 
     canvas = np.zeros((HEIGHT, WIDTH, 3), np.uint8)
     for name, image in observer.range_images.items():
         points = image.points(observation[f"range_{name}"])
-        for part, colour in ((points[points[:, 2] < LOW], GROUND), (points[points[:, 2] >= LOW], RETURN)):
+        placed = to_parent(episode.world_from_chassis, points)
+        is_low = placed[:, 2] - episode.course.world.chassis.road.heights(placed[:, :2]) < CLEARANCE
+        for part, colour in ((points[is_low], GROUND), (points[~is_low], RETURN)):
             pixels = _pixels(part)
             columns, rows = pixels[((pixels >= 0) & (pixels < (WIDTH, HEIGHT))).all(axis=1)].T
             canvas[rows, columns] = colour
