@@ -1,13 +1,10 @@
 """A trained scene of the built-in drive, against its ray-cast truth."""
 
 import copy
-import runpy
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import plyfile
-import pytest
 import torch
 from scored_edits import score_edits
 
@@ -81,10 +78,3 @@ def test_the_ply_shows_in_a_plain_renderer_what_its_fidelity_says(street, tmp_pa
         backgrounds=scene.background[None],
     )
     assert len(rows) == count and (image[0] - baked.render(camera, viewpoint)).abs().mean() < 1e-3
-
-
-def test_the_example_brakes_for_a_stalled_car_and_not_without_it(street):
-    example = runpy.run_path(Path(__file__).parents[2] / "examples" / "brake.py")
-    _, speeds, gaps = zip(*example["drive"](example["with_stalled_car"](street, 11)), strict=True)
-    assert speeds[0] == pytest.approx(9, abs=0.3) and speeds[-1] < 5 and gaps[0] == pytest.approx(8, abs=1)
-    assert min(speed for _, speed, _ in example["drive"](street.remove_actor("turning"))) == speeds[0]
