@@ -1,71 +1,100 @@
-"""A closed loop: the vehicle follows the recorded route, and brakes for what its simulated lidar sees.
+"""A closed loop: an agent follows the route, and brakes for what its simulated lidar sees.
 
-python examples/brake.py RUN
+python examples/brake.py RUN [--scenario FILE]
 """
 
 import argparse
+import math
 from collections.abc import Iterator
+from typing import Any
 
+import gymnasium
 import numpy as np
+from scipy.spatial import KDTree
 
-from splatad_ns.drive.log import Track
-from splatad_ns.simulation import Simulator, Trajectory, pose
+from splatad_ns.driving import DriveEnv, action_for
+from splatad_ns.errors import InputError
+from splatad_ns.simulation import Simulator
 
-STEP = 0.1  # seconds
-BRAKING, SAFE_GAP = 7.0, 5.0  # m/s², and metres from the lidar
-HALF_WIDTH, HEIGHTS = 1.0, (-1.2, 0.0)  # the corridor, in metres from the lidar
+BRAKING, SAFE_GAP = 5.0, 2.5  # m/s² that it plans with, and metres that it leaves ahead of the bumper
+HEIGHTS = (0.4, 1.6)  # of the corridor, in metres above the route
 FEWEST_POINTS = 5
 SHORTEST_CAR = 3.0  # metres
 
-
-def gap_ahead(simulator: Simulator, time: float, place: np.ndarray, speed: float) -> float:
-    lidar = next(iter(simulator.lidars.values()))
-    sweep = simulator.render_lidar(lidar, time, pose=place, velocity=(speed, 0, 0))
-    x, y, z = lidar.ego_from_sensor[:3, :3] @ sweep.points()[sweep.returned].T
-    ahead = np.sort(x[(x > 2) & (abs(y) < HALF_WIDTH) & (HEIGHTS[0] < z) & (z < HEIGHTS[1])])
-    return float(ahead[FEWEST_POINTS - 1]) if len(ahead) >= FEWEST_POINTS else np.inf
+Observation = dict[str, np.ndarray]
 
 
-def drive(simulator: Simulator) -> Iterator[tuple[float, float, float]]:
-    """The time, the speed and the gap at each step."""
-    start, end = simulator.span
-    cruise = float(np.linalg.norm(np.diff(simulator.ego.at([start, end])[:, :3, 3], axis=0))) / (end - start)
-    speed, progress = cruise, start  # the recorded time of the place that the vehicle has reached
-    for time in np.arange(start, end, STEP):
-        gap = gap_ahead(simulator, time, simulator.ego.at(progress), speed)
-        yield time, speed, gap
-        if gap - SAFE_GAP - speed * STEP < speed**2 / (2 * BRAKING):
-            speed = max(speed - BRAKING * STEP, 0)
-        progress += STEP * speed / max(cruise, 0.01)
+class Agent:
+    """Keeps the speed with which it starts, as far as it could still stop before the nearest thing on its route. Of the
+    environment it knows only what an engineer would: the vehicle's measures and the lidars' calibration."""
+
+    def __init__(self, env: DriveEnv, first: Observation) -> None:
+        self.vehicle, self.range_images, self.interval = env.vehicle, env.range_images, env.interval
+        self.cruise = float(first["speed"][0])
+
+    def gap_ahead(self, observation: Observation) -> float:
+        """Metres along the route from the front bumper to what stands in the way."""
+        coarse = observation["route"]
+        distances = np.append(0, np.linalg.norm(np.diff(coarse, axis=0), axis=1).cumsum())
+        along = np.arange(0, distances[-1], 0.1)
+        route = np.column_stack([np.interp(along, distances, each) for each in coarse.T])
+        clouds = [image.points(observation[f"range_{name}"]) for name, image in self.range_images.items()]
+        points = np.concatenate(clouds)
+        apart, nearest = KDTree(route[:, :2]).query(points[:, :2], distance_upper_bound=self.vehicle.width / 2 + 0.2)
+        points, nearest = points[np.isfinite(apart)], nearest[np.isfinite(apart)]
+        heights, gaps = points[:, 2] - route[nearest, 2], along[nearest] - (self.vehicle.front - self.vehicle.rear_axle)
+        gaps = np.sort(gaps[(gaps > 0) & (HEIGHTS[0] < heights) & (heights < HEIGHTS[1])])
+        return float(gaps[FEWEST_POINTS - 1]) if len(gaps) >= FEWEST_POINTS else math.inf
+
+    def act(self, observation: Observation, gap: float) -> np.ndarray:
+        speed, route = float(observation["speed"][0]), observation["route"]
+        room = max(gap - SAFE_GAP - speed * self.interval, 0)
+        wanted = min(self.cruise, math.sqrt(2 * BRAKING * room))
+        # Pure pursuit steers along the arc to the point of the route that is about 0.7 s ahead.
+        x, y, _ = route[np.abs(route[:, 0] - max(0.7 * speed, 4)).argmin()]
+        steering = math.atan2(2 * self.vehicle.wheelbase * y, x**2 + y**2)
+        return action_for((wanted - speed) / self.interval, steering)
 
 
-def with_stalled_car(simulator: Simulator, metres_ahead: float | None = None) -> Simulator:
-    """A copy of the moving car that came nearest, standing on the route: by default half way, or 14 m ahead."""
-    route = simulator.ego.at(times := np.linspace(*simulator.span, 200))
-    driven = np.linalg.norm(route[:, :3, 3] - route[0, :3, 3], axis=1)
-    metres_ahead = metres_ahead or max(driven[-1] / 2, 14.0)
-    nearest = np.abs(driven - metres_ahead).argmin()
-    place = route[nearest] @ pose(metres_ahead - driven[nearest])
-
-    def distance(track: Track) -> float:
-        seen = (track.trajectory.times[0] <= times) & (times <= track.trajectory.times[-1])
-        return np.linalg.norm((track.trajectory.at(times) - route)[seen, :3, 3], axis=1).min(initial=np.inf)
-
-    car = min((track for track in simulator.scene.recording.actors if track.size[0] > SHORTEST_CAR), key=distance)
-    place = place @ pose(z=road_height(simulator) + car.size[2] / 2)
-    return simulator.clone_actor(car.id, "stalled").place_actor("stalled", Trajectory(np.zeros(1), place[None]))
+def drive(env: Any, **options: Any) -> Iterator[tuple[dict[str, Any], float, float]]:
+    """One episode: the info, the speed and the gap at each step."""
+    observation, info = env.reset(options=options)
+    agent, is_over = Agent(env.unwrapped, observation), False
+    while True:
+        gap = agent.gap_ahead(observation)
+        yield info, float(observation["speed"][0]), gap
+        if is_over:
+            return
+        observation, _, terminated, truncated, info = env.step(agent.act(observation, gap))
+        is_over = terminated or truncated
 
 
-def road_height(simulator: Simulator) -> float:
-    """In the vehicle's frame."""
-    lidar = next(iter(simulator.lidars.values()))
-    sweep = simulator.render_lidar(lidar, simulator.span[0])
-    _, _, z = lidar.ego_from_sensor[:3, :3] @ sweep.points()[sweep.returned & (sweep.ranges < 10)].T
-    return float(lidar.ego_from_sensor[2, 3] + np.quantile(z, 0.3))
+def stalled_car(simulator: Simulator) -> dict[str, Any]:
+    """A scenario without the moving traffic, in which a copy of a car stands a little beyond the braking distance."""
+    moving = [track.id for track in simulator.scene.recording.actors]
+    labels = [track.label for track in simulator.actors.values() if track.size[0] > SHORTEST_CAR]
+    if not labels or not simulator.lidars:
+        raise InputError("This example needs a run with a lidar and a labelled car.")
+    speed = float(np.linalg.norm(simulator.ego.velocities_at(simulator.span[0])[:3]))
+    gap = speed**2 / (2 * BRAKING) + SAFE_GAP + 0.2 * speed
+    car = {"id": "stalled", "copy_of_best": max(labels, key=labels.count), "lead": {"gap": gap, "speed_mps": 0}}
+    return {"actors": [car, *({"id": name, "remove": True} for name in moving)]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", help="a run's folder or a scene file, with a lidar and a labelled car")
+    parser.add_argument("--scenario", help="a scenario file, in place of the stalled car")
+    arguments = parser.parse_args()
+    try:
+        simulator = Simulator.load(arguments.run)
+        scenario = arguments.scenario or stalled_car(simulator)
+        env: Any = gymnasium.make("SplatAD-v0", run=simulator, scenario=scenario, cameras=[])
+    except InputError as error:
+        parser.exit(1, f"{error}\n")
+    for info, speed, gap in drive(env):
+        print(f"{info['time']:z5.1f} s  {speed:4.1f} m/s  {gap:5.1f} m ahead  {info['end']} {info['actor']}".rstrip())
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", help="a run's folder or a scene file, with a lidar and a moving car")
-    for time, speed, gap in drive(with_stalled_car(Simulator.load(parser.parse_args().run))):
-        print(f"{time:z5.1f} s  {speed:4.1f} m/s  {gap:5.1f} m ahead")
+    main()
