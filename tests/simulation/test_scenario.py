@@ -4,11 +4,11 @@ import re
 import numpy as np
 import pytest
 
+from splatad_ns.drive.ray_file import read_rays
 from splatad_ns.errors import InputError
 from splatad_ns.scene.file import save_scene
 from splatad_ns.simulation import Scenario, paths
 from splatad_ns.simulation.channels import channels
-from splatad_ns.simulation.ray_file import read_rays
 
 FULL = """\
 version: 1

@@ -12,9 +12,9 @@ from properties import for_all
 from spoiled import garbled, spoiled, unless_refused
 from stage import actor, stage
 
+from splatad_ns.drive.ray_file import COLUMNS, read_rays
 from splatad_ns.simulation import Scenario, Simulator
 from splatad_ns.simulation.channels import channels
-from splatad_ns.simulation.ray_file import COLUMNS, read_rays
 
 FULL = {
     "version": 2,
