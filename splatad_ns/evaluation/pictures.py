@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from splatad_ns.evaluation.scoring import Capture, Scored, ScoredImage
 from splatad_ns.geometry import to_parent
 from splatad_ns.sensors import Lidar, Sweep
+from splatad_ns.sensors.grid import azimuth_arc
 
 WIDTH = 720
 """Pixels across one side of a sweep's picture, and of the overview."""
@@ -92,8 +93,11 @@ def plan_view(sweep: Sweep, lidar: Lidar, width: int) -> Pixels:
 
 
 def _panorama(sweep: Sweep, lidar: Lidar, width: int, colours: UInt8[np.ndarray, "R 3"]) -> Pixels:
-    """A band for each ring, highest first, and the vehicle's heading in the middle. Black is no return."""
+    """A band for each ring, highest first, and the vehicle's heading in the middle. Black is no return. A lidar that
+    does not spin shows its field of view."""
     palette = np.concatenate([colours * sweep.returned[:, None], np.zeros((1, 3), dtype=np.uint8)])
+    if lidar.listed:
+        return palette[_nearest_listed_rays(sweep, lidar.listed, lidar.grid.azimuth_step, width)]
     bands = palette[_nearest_rays(sweep, lidar, width)[np.argsort(lidar.elevations)[::-1]]]
     return bands.repeat(max(PANORAMA_HEIGHT // len(bands), 1), axis=0)
 
@@ -109,6 +113,19 @@ def _nearest_rays(sweep: Sweep, lidar: Lidar, width: int) -> Int[np.ndarray, "ri
     azimuths = heading + math.pi - (np.arange(width) + 0.5) * math.tau / width
     wanted = place(np.arange(len(lidar.elevations))[:, None], azimuths)
     return KDTree(place(sweep.rings, sweep.azimuths)).query(wanted, distance_upper_bound=min(lidar.azimuth_step, 2))[1]
+
+
+def _nearest_listed_rays(sweep: Sweep, pattern: Sweep, reach: float, width: int) -> Int[np.ndarray, "H W"]:
+    """For each pixel of the pattern's field of view, the index of the nearest ray within `reach` radians, or else the
+    number of rays."""
+    start, across = azimuth_arc(pattern.azimuths)
+    top, down = pattern.elevations.max(), np.ptp(pattern.elevations)
+    height = int(np.clip(width * down / max(across, reach), PANORAMA_HEIGHT, max(width // 2, PANORAMA_HEIGHT)))
+    azimuths = start + across * (1 - (np.arange(width) + 0.5) / width)
+    elevations = top - down * (np.arange(height)[:, None] + 0.5) / height
+    parts = np.cos(elevations) * np.cos(azimuths), np.cos(elevations) * np.sin(azimuths), np.sin(elevations)
+    wanted = np.stack(np.broadcast_arrays(*parts), axis=-1)
+    return KDTree(sweep.directions()).query(wanted, distance_upper_bound=reach)[1]
 
 
 def _coloured(shares: Float[np.ndarray, " N"], colour_map: str) -> UInt8[np.ndarray, "N 3"]:

@@ -31,16 +31,17 @@ class LidarRays:
     directions: Float[Tensor, "R 3"]
     """Unit vectors in the lidar's frame."""
     cells: Int64[Tensor, " R"]
-    """Each ray's place in a table of rings by `SECTORS` of azimuth."""
+    """Each ray's place in a table of the rows of the lidar's grid by `SECTORS` of azimuth."""
 
     @staticmethod
     def of(lidar: Lidar, sweep: Sweep, device: torch.device) -> "LidarRays":
         """Takes the rays of a sweep to a device, and arranges them in tiles."""
-        table = np.stack([sweep.azimuths, sweep.elevations, sweep.times, sweep.heights, sweep.rings], dtype=np.float32)
-        azimuths, elevations, times, heights, rings = torch.from_numpy(table).to(device, non_blocking=True)
+        columns = [sweep.azimuths, sweep.elevations, sweep.times, sweep.heights, lidar.rows_of(sweep)]
+        table = np.stack(columns, dtype=np.float32, casting="unsafe")
+        azimuths, elevations, times, heights, rows = torch.from_numpy(table).to(device, non_blocking=True)
         flat = elevations.cos()
         directions = torch.stack([flat * azimuths.cos(), flat * azimuths.sin(), elevations.sin()], dim=1)
         sectors = (azimuths * (SECTORS / math.tau)).floor().long() % SECTORS
-        cells = rings.long() * SECTORS + sectors
+        cells = rows.long() * SECTORS + sectors
         tiles = tile_rays(azimuths, elevations, times, heights, lidar.spin_rate)
         return LidarRays(lidar, tiles, directions, cells)

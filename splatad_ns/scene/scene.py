@@ -92,8 +92,8 @@ class Scene(Part):
         inputs, convolutional = config.feature_channels + 3, config.camera_decoder == "cnn"
         self.camera_decoder = CameraDecoder(inputs, embedding, config.camera_decoder_width, convolutional)
         self.lidar_decoder = LidarDecoder(inputs, embedding, config.lidar_decoder_width)
-        rings = max((len(lidar.elevations) for lidar in recording.lidars), default=0) if config.blind_spots else 0
-        self.blind_spots = nn.Parameter(torch.zeros(len(recording.lidars), rings * SECTORS))
+        rows = max((len(lidar.grid.elevations) for lidar in recording.lidars), default=0) if config.blind_spots else 0
+        self.blind_spots = nn.Parameter(torch.zeros(len(recording.lidars), rows * SECTORS))
         self.register_buffer("background", torch.tensor(BACKGROUND), persistent=False)
         if config.lidar_opacity and gaussians.lidar_biases is None:
             gaussians.params[LIDAR_BIAS] = torch.zeros_like(gaussians.params["opacities"])
@@ -282,9 +282,11 @@ class Scene(Part):
         return window if window and min(window) < CROPPED else (1.0, 1.0)
 
     def _has_blind_spots(self, lidar: Lidar) -> bool:
-        """They are learned by ring, and so hold only for a recorded lidar with the rings that it had in training."""
-        rings = {each.name: len(each.elevations) for each in self.recording.lidars}
-        return rings.get(lidar.name) == len(lidar.elevations)
+        """They are learned by row, and so hold only for a recorded lidar with the rows that it had in training."""
+        recorded = next((each for each in self.recording.lidars if each.name == lidar.name), None)
+        if recorded is None or bool(recorded.listed) != bool(lidar.listed):
+            return False
+        return recorded.grid == lidar.grid if lidar.listed else len(recorded.elevations) == len(lidar.elevations)
 
     def _embedding(self, viewpoint: Viewpoint, drift: Exposure | None = None) -> Float[Tensor, " E"]:
         table = self.embeddings if drift is None else self.embeddings + drift(viewpoint.appearance_time)

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 import numpy as np
+from jaxtyping import Integer
 from pydantic import Field, InstanceOf, PositiveFloat
 
+from splatad_ns.sensors.grid import Grid, grid_over
 from splatad_ns.sensors.sensor import Finite, Positive, Sensor
 from splatad_ns.sensors.sweep import Sweep
 
@@ -52,6 +54,18 @@ class Lidar(Sensor):
         """Of its lowest ray and its highest."""
         elevations = self.listed.elevations if self.listed else self.elevations
         return float(np.min(elevations)), float(np.max(elevations))
+
+    @property
+    def grid(self) -> Grid:
+        """Its rings and firings, or bands of elevation that stand in for those if its rays are listed."""
+        return grid_over(self.listed) if self.listed else Grid(self.elevations, self.azimuth_step)
+
+    def rows_of(self, sweep: Sweep) -> Integer[np.ndarray, " R"]:
+        """Each ray's row in the `grid`."""
+        if not self.listed:
+            return sweep.rings.astype(int)
+        rows = np.array(self.grid.elevations)
+        return np.searchsorted((rows[1:] + rows[:-1]) / 2, sweep.elevations)
 
     def scan_pattern(self) -> Sweep:
         """The rays of a sweep, without returns. Spinning ones are ordered by ring and then by time. All rings fire

@@ -25,7 +25,7 @@ def seed_blind_spots(scene: Scene, log: DriveLog) -> None:
             sweep = capture.load()
             steep = sweep.directions() @ lidar.ego_from_sensor[2, :3] < -STEEP
             sectors = np.floor(sweep.azimuths * (SECTORS / math.tau)).astype(int) % SECTORS
-            cells = sweep.rings.astype(int) * SECTORS + sectors
+            cells = lidar.rows_of(sweep) * SECTORS + sectors
             counts = np.bincount(cells, steep & ~sweep.returned, len(table))
             fired += np.bincount(cells, minlength=len(table))
             blocked += counts
