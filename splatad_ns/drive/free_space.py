@@ -25,8 +25,8 @@ class FreeSpace:
         self.points, self.times = deskewed_returns(capture, ego)
         self._pose = ego.at(capture.time) @ lidar.ego_from_sensor
         self._height = float(np.mean(lidar.heights))
-        self._elevations = np.sort(lidar.elevations)
-        self._columns = math.ceil(math.tau / max(CELL, lidar.azimuth_step))
+        self._elevations = np.sort(lidar.grid.elevations)
+        self._columns = math.ceil(math.tau / max(CELL, lidar.grid.azimuth_step))
 
         columns, elevations, ranges = self._look_at(self.points)
         rows = np.searchsorted((self._elevations[1:] + self._elevations[:-1]) / 2, elevations)
@@ -36,6 +36,11 @@ class FreeSpace:
         # A dropped ray may have met glass, black paint or a wet road. Where no ring returns, the lidar is blind.
         rising = np.linalg.norm(self._pose[2, :2]) < 0.2 and self._pose[2, 2] * self._elevations[:, None] > 0
         free = dropped_reach * (rising & np.isfinite(nearest).any(axis=0))
+        if lidar.listed and dropped_reach:  # its pattern has gaps, through which no ray went
+            sweep, crossed = capture.load(), np.zeros(nearest.shape, bool)
+            columns = np.floor(sweep.azimuths * (self._columns / math.tau)).astype(int) % self._columns
+            crossed[lidar.rows_of(sweep)[~sweep.returned], columns[~sweep.returned]] = True
+            free = free * crossed
         self._nearest = np.pad(np.where(np.isinf(nearest), free, nearest), ((1, 1), (0, 0)))
 
     def holds(self, points: Float64[np.ndarray, "N 3"]) -> Bool[np.ndarray, " N"]:
