@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float64
+from scipy.spatial import KDTree
 
 from splatad_ns.drive.limits import MAX_POSITION
 from splatad_ns.drive.log import Track
@@ -31,6 +32,11 @@ def time_met(
     Labels are drawn around the points, so a moving object's box shows where it was then.
     """
     local = to_child(world_from_ego @ lidar.ego_from_sensor, positions)
+    if rays := lidar.listed:
+        # A pattern such as a rosette passes an object many times, so the nearest hundredth of the rays has a say.
+        directions = local / np.linalg.norm(local, axis=-1, keepdims=True).clip(min=1e-9)
+        nearest = KDTree(rays.directions()).query(directions, range(1, len(rays.times) // 100 + 2))[1]
+        return rays.times[nearest].mean(axis=-1, dtype=np.float64)
     return wrapped(azimuths_of(local) - mid_azimuth) / lidar.spin_rate
 
 
