@@ -15,6 +15,8 @@ from splatad_ns.geometry import grouped
 from splatad_ns.geometry.angles import azimuths_of, radii_of
 
 MAX_RINGS = 512
+MOST_LINES = 320
+"""So many lines cover any scatter. Weeding them out would take many minutes."""
 HEIGHTS = np.linspace(-0.3, 0.3, 61)
 """Metres: those that are tried."""
 HEIGHT_STEP = 0.0015
@@ -104,7 +106,7 @@ def find_beams(sweeps: Sequence[Points]) -> Beams:
     points = np.concatenate(sweeps)
     points = points[np.random.default_rng(0).permutation(len(points))[:SAMPLE]]
     rings = _strongest_lines(points)
-    if (rings >= 0).mean() < 0.7:
+    if (rings >= 0).mean() < 0.7 or rings.max() >= MOST_LINES:
         raise ValueError(NO_RINGS)
     beams = fit_beams(points[rings >= 0], rings[rings >= 0])
     for _ in range(2):
