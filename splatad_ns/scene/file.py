@@ -1,6 +1,7 @@
 """The scene file: safetensors with a JSON header, holding all that rendering needs."""
 
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -23,7 +24,9 @@ from splatad_ns.scene.config import SceneConfig
 from splatad_ns.scene.gaussians import GaussianParameters
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.scene import Scene
+from splatad_ns.sensors import Sweep
 from splatad_ns.sensors.camera import MAX_PIXELS
+from splatad_ns.sensors.lidar import LONGEST_SWEEP, MAX_RAYS
 
 HEADER_KEY = "splatad_scene"
 SCENE_FILE = "scene.safetensors"
@@ -74,6 +77,7 @@ def pack(scene: Scene) -> tuple[str, dict[str, Tensor]]:
         "cameras": [asdict(camera) for camera in recording.cameras],
         "originals": [asdict(original.camera) for original in recording.originals],
         "lidars": [_without(lidar, "listed") for lidar in recording.lidars],
+        "ray_lists": [lidar.name for lidar in recording.lidars if lidar.listed],
         "actors": [_without(track, "trajectory") for track in recording.actors],
         "parked": [_without(track, "trajectory") for track in recording.parked],
         "captures": recording.captures,
@@ -89,6 +93,9 @@ def pack(scene: Scene) -> tuple[str, dict[str, Tensor]]:
     for index, original in enumerate(recording.originals):
         if original.body is not None:
             tensors[f"recorded.body.{index}"] = torch.frombuffer(bytearray(original.body), dtype=torch.uint8)
+    for index, lidar in enumerate(recording.lidars):
+        if rays := lidar.listed:
+            tensors[f"recorded.rays.{index}"] = torch.tensor(np.stack([rays.azimuths, rays.elevations, rays.times]))
     return json.dumps(header, default=lambda array: array.tolist()), tensors
 
 
@@ -154,6 +161,12 @@ def _recording_fields(header: dict[str, Any], tensors: dict[str, Tensor]) -> dic
     def body(index: int) -> bytes | None:
         return None if (png := tensors.get(f"recorded.body.{index}")) is None else png.cpu().numpy().tobytes()
 
+    def rays(index: int, name: str) -> Sweep | None:
+        if name not in header.get("ray_lists", []) and f"recorded.rays.{index}" not in tensors:
+            return None
+        azimuths, elevations, times = tensors[f"recorded.rays.{index}"].cpu().float().numpy()
+        return Sweep.unanswered(azimuths, elevations, np.zeros_like(times), times, np.zeros_like(times))
+
     moving, stored = len(header["actors"]), header["actors"] + header["parked"]
     tracks = [track | {"trajectory": trajectory(index)} for index, track in enumerate(stored, 1)]
     offsets = {name: trajectory(index) for index, name in enumerate(header.get("camera_offsets", []), 1 + len(stored))}
@@ -164,7 +177,7 @@ def _recording_fields(header: dict[str, Any], tensors: dict[str, Tensor]) -> dic
         "ego": trajectory(0),
         "cameras": sensors("cameras"),
         "originals": [{"camera": each, "body": body(index)} for index, each in enumerate(sensors("originals"))],
-        "lidars": sensors("lidars"),
+        "lidars": [each | {"listed": rays(index, each["name"])} for index, each in enumerate(sensors("lidars"))],
         "actors": tracks[:moving],
         "parked": tracks[moving:],
     }
@@ -185,6 +198,7 @@ def _verdicts(recording: Recording, tensors: dict[str, Tensor]) -> Iterator[tupl
         yield f"the poses of {name}", _is_path(offsets)
     for lidar in recording.lidars:
         yield f"the sensor {lidar.name}", len(lidar.elevations) == len(lidar.heights)
+        yield f"the rays of {lidar.name}", lidar.listed is None or _is_pattern(lidar.listed)
     names = {sensor.name for sensor in recording.sensors}
     yield "captures", any(capture.sensor in names for capture in recording.captures)
     for track in (*recording.actors, *recording.parked):
@@ -198,6 +212,12 @@ def _verdicts(recording: Recording, tensors: dict[str, Tensor]) -> Iterator[tupl
 def _is_path(path: Trajectory) -> bool:
     times, poses = path.times, path.world_from_body
     return 0 < len(times) == len(poses) and _bounded(*times) and bool((np.diff(times) > 0).all()) and are_rigid(poses)
+
+
+def _is_pattern(rays: Sweep) -> bool:
+    limits = ((rays.azimuths, math.tau), (rays.elevations, math.pi / 2 + 1e-6), (rays.times, LONGEST_SWEEP))
+    within = all((np.abs(values) <= most).all() for values, most in limits)
+    return rays.times.ndim == 1 and 0 < len(rays.times) <= MAX_RAYS and within
 
 
 def _bounded(*values: float) -> bool:
