@@ -80,15 +80,15 @@ def _read_camera(table: Table, code: int, readout_time: float) -> Camera:
         size, direction = (int(row["width"]), int(row["height"])), row["rolling_shutter_direction"]
         check_pixels(f"{NAMES[code]} in {table}", *size)
         # Unlike OpenCV, and like us, Waymo counts pixels from the image's corner.
-        fx, fy, cx, cy, *coefficients = numbers([row], *INTRINSICS)[0].tolist()
-        if min(fx, fy, *size) <= 0:
-            raise ValueError(f"{NAMES[code]} cannot be {size[0]}×{size[1]} with f_u = {fx} and f_v = {fy}")
+        f_u, f_v, c_u, c_v, *coefficients = numbers([row], *INTRINSICS)[0].tolist()
+        if min(f_u, f_v, *size) <= 0:
+            raise ValueError(f"{NAMES[code]} cannot be {size[0]}×{size[1]} with f_u = {f_u} and f_v = {f_v}")
         if direction not in (*READOUTS, GLOBAL_SHUTTER):
             raise ValueError(f"the rolling_shutter_direction of {NAMES[code]} is unknown")
         shutter = (readout_time, READOUTS[direction]) if direction in READOUTS else (0.0, READOUTS[1])
         distortion = Distortion("pinhole", tuple(coefficients)) if any(coefficients) else None
         mount = transforms([row], "extrinsic.transform")[0] @ LEVEL_FROM_OPTICAL
-        camera = Camera(NAMES[code], mount, *size, fx, fy, cx, cy, *shutter, distortion)
+        camera = Camera(NAMES[code], mount, *size, f_u, f_v, c_u, c_v, *shutter, distortion)
         camera.check()
     return camera
 
