@@ -19,6 +19,7 @@ from same_drive import assert_same_captures, assert_same_returns, assert_same_tr
 from splatad_ns.dataparsers import waymo_tables
 from splatad_ns.dataparsers.waymo import Waymo
 from splatad_ns.dataparsers.waymo_tables import Spool, Table
+from splatad_ns.drive.check.lidars import check_lidar
 from splatad_ns.drive.log import LogError
 from splatad_ns.drive.parser import recognise
 from splatad_ns.drive.selection import with_captures
@@ -140,6 +141,7 @@ def test_short_range_lidars_give_their_returns_at_the_frames_pose_and_no_drops(t
         np.testing.assert_allclose(a.intensities, b.intensities, atol=1e-6)
         np.testing.assert_allclose(a.elevations, b.elevations, atol=1e-6)
         np.testing.assert_allclose(a.directions(), b.directions(), atol=lidar.azimuth_step / 2)
+    assert [finding for lidar in log.lidars[1:] for finding in check_lidar(log, lidar).findings] == []
 
 
 def test_a_retroreflector_has_intensity_one_and_an_impossible_return_is_a_drop(root):

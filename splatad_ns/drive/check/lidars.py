@@ -29,7 +29,7 @@ MOST_RESIDUAL, MOST_TABLE_ERROR = 0.08, 0.25
 MOST_MISMATCH, REACH = 0.1, 1.5
 """Metres between one surface in two sweeps: what passes, and the most that is measured."""
 FEWEST_PATCHES = 40
-RANGES, HIGHEST_LIDAR = (1.0, 120.0), 4.5
+RANGES, HIGHEST_LIDAR = (0.3, 120.0), 4.5
 DOWNWARD = 0.1
 """The least slope of the rays that are expected to meet the road."""
 MOST_DROPPED, MOST_MODEL_ERROR = 0.6, 0.1
