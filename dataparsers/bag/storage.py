@@ -44,6 +44,7 @@ class Storage:
     """
 
     def __init__(self, path: Path, files: Sequence[Path], window: tuple[float | None, float | None]) -> None:
+        self._arguments = path, files, window
         self.path = files[0] if len(files) == 1 else path
         self._reader, self._lock = _opened(self.path, files), threading.Lock()
         weakref.finalize(self, self._reader.close)
@@ -55,6 +56,10 @@ class Storage:
             raise LogError(f"{self.path} has no messages. Give a bag into which something was recorded.")
         self.window = self._checked_window(*window)
         """The receive times that are wanted, in nanoseconds."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the files again."""
+        return Storage, self._arguments
 
     @property
     def name(self) -> str:

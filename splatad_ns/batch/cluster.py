@@ -76,6 +76,16 @@ class Share:
         return f"{'a GPU, ' if self.gpus else ''}{self.gigabytes:g} GB of memory and {cpus}"
 
 
+@dataclass(frozen=True)
+class Resources:
+    """What the user has asked for. `None` leaves it to the nodes."""
+
+    address: str | None
+    device: str | None
+    cpus: int | None
+    memory: float | None
+
+
 @contextmanager
 def confined() -> Iterator[None]:
     """A Ray that is started inside keeps to this machine, and to those who have its token."""

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import yaml
 
+from splatad_ns.dataparsers.bag import SUFFIXES as BAG_SUFFIXES
 from splatad_ns.dataparsers.kitti_tracking import SENSORS as KITTI_SENSORS
 from splatad_ns.drive.drive_json import FILE_NAME
 from splatad_ns.drive.files import any_case
@@ -46,6 +47,11 @@ def digest(source: Input, ignored: Collection[Path]) -> str:
     return total.hexdigest()
 
 
+def is_batch(path: Path) -> bool:
+    """Whether a file has the key that every batch has."""
+    return isinstance(content := _content(path), dict) and "logs" in content
+
+
 def is_scenario(path: Path) -> bool:
     """Whether a file has keys that only a scenario has, and not the one that every batch has."""
     keys = content.keys() if isinstance(content := _content(path), dict) else set()
@@ -57,7 +63,8 @@ def _files(source: Input, ignored: Collection[Path]) -> Iterable[Path]:
     if source.kind == "named by a grid":
         return set(_with_named(path)) - {path}
     if not path.is_dir():
-        return _with_named(path)
+        rig = _with_named(path.with_name("rig.yaml")) if path.suffix in BAG_SUFFIXES else ()
+        return [*_with_named(path), *rig]
     if path.parent.name in KITTI_SENSORS:  # one camera's folder stands for its whole sequence
         return _walk(path.parents[1], path.name, {*ignored})
     # A raw drive of KITTI has its calibration beside it.

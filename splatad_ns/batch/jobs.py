@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from itertools import pairwise, product
 from pathlib import Path
@@ -66,6 +66,8 @@ class Job:
     output: Path
     steps: tuple[Step, ...]
     cell: CellOf | None = None
+    handed: tuple[tuple[str, bytes], ...] = field(default=(), compare=False, repr=False)
+    """Its commands get each of these in a private temporary file, which the variable of that name points to."""
 
     @property
     def title(self) -> str:
@@ -116,7 +118,7 @@ def _job(batch: Batch, variant: Variant, log: Log, seed: int, home: Path, output
         place = (f"--output-dir={folder.parent}", f"--experiment-name={folder.name}", f"--timestamp=seed-{seed}")
         source = (version, method, *given)
         reads = [Input(_path(home, log.data), "data", log.sequence)] if log.data else []
-        reads += _named(home, [*flags["train"], *log.parser[1:]])
+        reads += named_files(home, [*flags["train"], *log.parser[1:]])
         steps.append(Step("train", ("ns-train", method, *place, *given), source, tuple(reads)))
         folder = run = folder / method / f"seed-{seed}"
 
@@ -125,7 +127,7 @@ def _job(batch: Batch, variant: Variant, log: Log, seed: int, home: Path, output
         if step in wanted:
             command = ("splatad", step, str(run), f"--output={(folder / PRODUCTS[step]).parent}", *flags[step])
             settings = (*source, step, *flags[step], *_scenarios(home, flags[step]))
-            inputs = (*(reads if step == "evaluate" else ()), *_named(home, flags[step]))  # a render needs no data
+            inputs = (*(reads if step == "evaluate" else ()), *named_files(home, flags[step]))  # a render needs no data
             steps.append(Step(step, command, settings, inputs))
     return Job(variant.name, log.name, None if log.run else seed, folder, home, output, tuple(steps))
 
@@ -144,7 +146,7 @@ def _words(flags: Sequence[str]) -> list[str]:
     return [part for word in flags for part in (word.split("=", 1) if word.startswith("--") else [word])]
 
 
-def _named(home: Path, flags: list[str]) -> list[Input]:
+def named_files(home: Path, flags: list[str]) -> list[Input]:
     """Every value that is the name of a file or a folder, other than one that holds the batch file."""
     paths = dict.fromkeys(home / os.path.expanduser(word) for word in _words(flags) if not word.startswith("--"))
     found = [path for path in paths if os.path.exists(path) and not home.is_relative_to(path.resolve())]

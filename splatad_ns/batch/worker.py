@@ -10,8 +10,10 @@ import socket
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -63,7 +65,9 @@ def run_job(job: Job, environment: Mapping[str, str], device: str | None = None)
                     resume = _prepare(job, step)
                     Record(step.settings, False, None, dict(step.digests)).save(job.folder, step.name)
                     start, log_file = time.monotonic(), job.folder / f"{step.name}.log"
-                    run_command(step.line(device, *resume), job.home, environment, log_file, lock.fileno())
+                    with _handing_over(job) as files:
+                        variables = {**environment, **files}
+                        run_command(step.line(device, *resume), job.home, variables, log_file, lock.fileno())
                     if not (product := job.folder / step.product).is_file():
                         raise BatchError(f"{step.command[0]} ended without writing {product}.")
                     seconds, log_file = None if resume else time.monotonic() - start, None
@@ -111,6 +115,14 @@ def cause(output: str) -> str:
     else:
         line = lines[-1] if lines else ""
     return line if len(line) <= MAX_LINE else line[: MAX_LINE - 1] + "…"
+
+
+@contextmanager
+def _handing_over(job: Job) -> Iterator[dict[str, str]]:
+    with tempfile.TemporaryDirectory(prefix="splatad-") as folder:
+        for name, content in job.handed:
+            Path(folder, name).write_bytes(content)
+        yield {name: str(Path(folder, name)) for name, _ in job.handed}
 
 
 def _adopt_digests(job: Job, step: Step, always: bool) -> None:

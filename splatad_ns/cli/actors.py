@@ -17,7 +17,7 @@ def actors(run: Path, /) -> None:
     from splatad_ns.simulation import Simulator  # PyTorch would slow the other verbs
 
     simulator = Simulator.load(run, "cpu")
-    (start, end), moving, rows = simulator.span, {track.id for track in simulator.scene.recording.actors}, []
+    (start, end), moving, rows = simulator.span, {track.id for track in simulator.recording.actors}, []
     for track in simulator.actors.values():
         first, last = track.trajectory.times[[0, -1]].clip(start, end)
         times = np.linspace(first, last, 100)
@@ -29,7 +29,7 @@ def actors(run: Path, /) -> None:
         rows.append(
             [track.id, track.label, state, size, *figures, "".join(side[0].upper() for side in sides) or "none"]
         )
-    say(f"{simulator.scene.recording.name}: {start:.2f} s to {end:.2f} s", "bold")
+    say(f"{simulator.recording.name}: {start:.2f} s to {end:.2f} s", "bold")
     say(f"Cameras: {', '.join(simulator.cameras) or 'none'}. Lidars: {', '.join(simulator.lidars) or 'none'}.")
     headings = ("Id", "Label", "State", "Size, m", "From, s", "To, s", "Nearest, s", "Ahead, m", "Left, m", "Seen")
     show_table("Actors", headings, rows)

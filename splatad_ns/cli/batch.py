@@ -2,19 +2,21 @@
 
 import math
 import shlex
-from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+import tyro
 
 from splatad_ns.batch import cluster, paper, report
 from splatad_ns.batch.grid_report import cell_notes, cell_rows, cell_tables
 from splatad_ns.batch.grids import batch_of, with_cells
 from splatad_ns.batch.inputs import is_scenario
-from splatad_ns.batch.jobs import Job, plan, with_digests
+from splatad_ns.batch.jobs import plan, with_digests
 from splatad_ns.batch.presets import PRESETS, preset
 from splatad_ns.batch.schema import read, validate
 from splatad_ns.batch.summary import summarise
-from splatad_ns.batch.worker import Outcome, earlier_outcome
+from splatad_ns.cli.batch_drive import Segmenting, is_drive, train_drive
+from splatad_ns.cli.batch_jobs import outcomes_of
 from splatad_ns.cli.terminal import CommandError, say, show_table
 from splatad_ns.formats.outputs import write_whole
 
@@ -35,12 +37,13 @@ def batch(
     keep_runs: bool = False,
     run: tuple[Path, ...] = (),
     render: str = "",
+    segments: Annotated[Segmenting, tyro.conf.arg(name="")] = Segmenting(),  # noqa: B008
 ) -> None:
-    """Train, evaluate or render many logs, variants, seeds and scenarios on Ray, and tabulate the results.
+    """Train, evaluate or render many logs, variants, seeds and scenarios on Ray, or train a long drive in segments.
 
     Args:
         file: A batch in YAML, or a table of the paper: novel-view, reconstruction, extrapolation or ablations.
-            With --run, a scenario, whose numbers may be lists.
+            With --run, a scenario, whose numbers may be lists. Or a drive, as for --data; demo-data is the built-in.
         output: The folder for runs and tables. What is finished there is skipped, and what is not is resumed.
         pandaset: PandaSet's folder, for a table of the paper.
         argoverse2: The folder of Argoverse 2's sensor dataset, likewise.
@@ -65,6 +68,16 @@ def batch(
         raise CommandError("--run trains nothing, so leave out --seeds, --keep-runs and the datasets.")
     if render and not run:
         raise CommandError("--render goes with --run. A batch file has the key render for those flags.")
+    if not run and file not in PRESETS and is_drive(file):
+        if roots or (seeds is not None and len(seeds) != 1):
+            raise CommandError(f"{file} is one drive, so leave out the datasets, and give at most one of --seeds.")
+        resources = cluster.Resources(address, device, cpus, memory)
+        train_drive(file, output, segments, seeds[0] if seeds else 0, resources, dry_run, keep_runs)
+        return
+    if segments != Segmenting():
+        raise CommandError(
+            f"{file} is no drive, so leave out the flags that are for one, such as --method and --train."
+        )
     content = batch_of(_scenario(file), run, render) if run else _content(file, roots)
     entry = validate(content if seeds is None else content | {"seeds": seeds}, file)
     jobs = with_cells(plan(entry, Path() if run else Path(file).parent, output))
@@ -80,7 +93,7 @@ def batch(
 
     jobs = with_digests(jobs, ignored=[*([] if run else [Path(file)]), output / "runs", output / "tables"])
     (output / "tables").mkdir(parents=True, exist_ok=True)
-    ended = {outcome.job: outcome for outcome in _outcomes(jobs, address, share_of, keep_runs)}
+    ended = {outcome.job: outcome for outcome in outcomes_of(jobs, address, share_of, keep_runs)}
     outcomes = [ended[job] for job in jobs]
     rows = summarise(entry, outcomes)
     markdown, json = (output / "tables" / f"{Path(file).stem}.{suffix}" for suffix in ("md", "json"))
@@ -123,46 +136,3 @@ def _content(file: str, roots: dict[str, Path]) -> dict[str, Any]:
     if roots:
         raise CommandError(f"{file} names its own logs. Leave out --pandaset, --argoverse2 and --nuscenes.")
     return read(Path(file))
-
-
-def _outcomes(
-    jobs: Sequence[Job], address: str | None, share_of: Callable[[Any], cluster.Share], keep_runs: bool
-) -> Iterator[Outcome]:
-    earlier = {job: outcome for job in jobs if (outcome := earlier_outcome(job, keep_runs))}
-    pending = [job for job in jobs if job not in earlier]
-    finished = sum(bool(job.steps) and not each.error for job, each in earlier.items())
-    say(f"Jobs: {sum(bool(job.steps) for job in jobs)}. Finished before: {finished}.", "bold")
-    yield from earlier.values()
-    failed = {job.folder for job, each in earlier.items() if each.error}
-    yield from (_without_run(job) for job in pending if job.cell and job.cell.parent in failed)
-    if not (pending := [job for job in pending if not (job.cell and job.cell.parent in failed)]):
-        return
-    with cluster.connected(address) as nodes:
-        share = share_of(nodes)
-        if places := share.places(nodes):
-            say(f"Running {len(pending)}, {min(places, len(pending))} at a time, each with {share}.")
-        elif address:  # a cluster may grow on demand
-            say(f"Waiting for a node with {share} to join the cluster.", "yellow")
-        else:
-            raise CommandError(
-                f"Each job needs {share}, which this machine lacks. Change --cpus, --memory or --device."
-            )
-        for number, outcome in enumerate(_in_order(pending, share), 1):
-            news = f"Failed: {report.failure(outcome)}" if outcome.error else f"Finished: {outcome.job.title}"
-            say(f"[{number}/{len(pending)}] {news}", "red" if outcome.error else "")
-            yield outcome
-
-
-def _in_order(jobs: Sequence[Job], share: cluster.Share) -> Iterator[Outcome]:
-    """Runs the cells of grids last, since their runs may have to be trained first."""
-    failed = set()
-    for outcome in cluster.run_jobs([job for job in jobs if not job.cell], share):
-        if outcome.error:
-            failed.add(outcome.job.folder)
-        yield outcome
-    yield from (_without_run(job) for job in jobs if job.cell and job.cell.parent in failed)
-    yield from cluster.run_jobs([job for job in jobs if job.cell and job.cell.parent not in failed], share)
-
-
-def _without_run(cell: Job) -> Outcome:
-    return Outcome(cell, error="The job of its run failed.")

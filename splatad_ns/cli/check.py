@@ -12,6 +12,7 @@ from splatad_ns.drive.drive_json import FILE_NAME
 from splatad_ns.drive.drive_json.writer import check_empty, write_drive
 from splatad_ns.drive.log import DriveLog, LogError
 from splatad_ns.drive.parser import recognise, with_options
+from splatad_ns.drive.segments import advice
 from splatad_ns.drive.selection import downscale, select, split
 from splatad_ns.formats.outputs import claim_folder
 from splatad_ns.training.budget import CAP, budget
@@ -61,7 +62,8 @@ def check(
     options = {"topics": topics, "rig": rig, "start": start, "end": end, "lidar_odometry": lidar_odometry or None}
     with collected_warnings() as notes:
         log = select(with_options(recognise(path, sequence), **options).read(), sensors, first_frame, last_frame)
-    result = Check.of(downscale(log, downscale_factor), notes)
+    too_long = advice(log, path)
+    result = Check.of(downscale(log, downscale_factor), [*notes, too_long] if too_long else notes)
 
     figures = result.as_json() | {"training": _plans(result.log)}
     say(tables.headline(figures), "bold")

@@ -27,7 +27,7 @@ def evaluate(
     """Score a run by the paper's protocols, per sensor and on the actors, and write a report.
 
     Args:
-        run: A run's folder or its config.yml.
+        run: A run's folder or its config.yml, or the folder of a drive in segments.
         output: A new or empty folder for evaluation.json and report.html. By default, evaluation in the run's folder.
         reconstruction: Also score the training frames. They always are if nothing was held out.
         extrapolation: Also take the Fréchet distance in six settings off the recorded path.
@@ -41,14 +41,16 @@ def evaluate(
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         from splatad_ns.evaluation import extrapolation as off_path
         from splatad_ns.evaluation import frechet, page, report
-        from splatad_ns.plugin.config_file import data_of
+        from splatad_ns.plugin.config_file import data_of, data_of_segments
         from splatad_ns.simulation import Simulator
+        from splatad_ns.simulation.segments.stage import Segments
 
     output = output or (run if run.is_dir() else run.parent) / "evaluation"
     with claim_folder(output):
         check_empty(output)
         simulator = Simulator.load(run, choose_device(device))
-        scene, manager = simulator.scene, data_of(run, simulator.scene.recording, data)
+        scene = simulator.stage if isinstance(simulator.stage, Segments) else simulator.scene
+        manager = data_of_segments(scene, data) if isinstance(scene, Segments) else data_of(run, scene.recording, data)
         log, images = manager.log, manager.scored.images
         if extrapolation and not images:
             raise CommandError("--extrapolation needs images to score, and this run has none.")

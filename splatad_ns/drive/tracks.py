@@ -74,6 +74,12 @@ def extend(track: Track, seconds: float) -> Track:
     return replace(track, trajectory=Trajectory(times, np.stack([first, *poses, last])))
 
 
+def delayed(track: Track, seconds: float) -> Track:
+    """The track, so many seconds later."""
+    path = track.trajectory
+    return replace(track, trajectory=Trajectory(path.times + seconds, path.world_from_body)) if seconds else track
+
+
 def inside_box(
     track: Track,
     points: Float[np.ndarray, "R 3"],

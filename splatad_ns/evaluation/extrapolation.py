@@ -19,7 +19,7 @@ ACTOR_YAW, ACTOR_SHIFT = 0.5, 2.0
 
 def settings(simulator: Simulator, leftward: bool) -> dict[str, list[Simulator]]:
     """The edited simulators of each setting. Moving actors, if there are any, are rotated and shifted both ways."""
-    actors, sign = [track.id for track in simulator.scene.recording.actors], 1 if leftward else -1
+    actors, sign = [track.id for track in simulator.recording.actors], 1 if leftward else -1
 
     def all_moved(**move: float) -> Simulator:
         return functools.reduce(lambda edited, actor: edited.move_actor(actor, **move), actors, simulator)

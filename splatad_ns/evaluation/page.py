@@ -9,9 +9,8 @@ from splatad_ns.drive.log import ImageCapture
 from splatad_ns.evaluation import pictures
 from splatad_ns.evaluation.extrapolation import rendered
 from splatad_ns.evaluation.report import Json, middles
-from splatad_ns.evaluation.scoring import Capture, score
+from splatad_ns.evaluation.scoring import Capture, Scenes, score
 from splatad_ns.formats.table import Table, render_page
-from splatad_ns.scene.scene import Scene
 from splatad_ns.simulation import Simulator
 
 WORST, WIDTH = 3, 597
@@ -47,7 +46,7 @@ def tables(results: Json) -> Iterator[Table]:
         yield Table(f"Extrapolation, on {found['images']} images", ["Setting", "Fréchet distance"], cells)
 
 
-def page(results: Json, scene: Scene, captures: Sequence[Capture], edited: Mapping[str, Sequence[Simulator]]) -> str:
+def page(results: Json, scene: Scenes, captures: Sequence[Capture], edited: Mapping[str, Sequence[Simulator]]) -> str:
     """The tables in HTML, with pictures of the first protocol's captures and of the `edited` views."""
     by_name = {(capture.sensor.name, capture.frame): capture for capture in captures}
     rows = {by_name[row["sensor"], row["frame"]]: row for row in next(iter(results["protocols"].values()))["captures"]}

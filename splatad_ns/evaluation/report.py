@@ -10,7 +10,7 @@ from urllib.parse import quote
 from splatad_ns.drive.log import DriveLog, ImageCapture, SweepCapture
 from splatad_ns.evaluation.pictures import WIDTH, picture, stack
 from splatad_ns.evaluation.regions import ActorScores
-from splatad_ns.evaluation.scoring import Capture, Progress, score_each
+from splatad_ns.evaluation.scoring import Capture, Progress, Scenes, score_each
 from splatad_ns.formats.table import Table
 from splatad_ns.scene.scene import Scene
 
@@ -60,7 +60,7 @@ def evaluate(
     return _means(rows)
 
 
-def run_protocol(scene: Scene, whole: DriveLog, captures: Sequence[Capture], progress: Progress = iter) -> Json:
+def run_protocol(scene: Scenes, whole: DriveLog, captures: Sequence[Capture], progress: Progress = iter) -> Json:
     """Scores some captures of `whole`: overall, by sensor, on the actors that it labels, and one by one."""
     actors, rows = ActorScores(whole), list[Json]()
     for capture, scored in score_each(scene, captures, perceptual=True, progress=progress):

@@ -18,9 +18,12 @@ from splatad_ns.scene.rays import LidarRays
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import RenderedImage, Scene
 from splatad_ns.sensors import Sweep
+from splatad_ns.simulation.blending import blended_returns
+from splatad_ns.simulation.segments.stage import Segments
 from splatad_ns.training.targets import image_target
 
 Capture = ImageCapture | SweepCapture
+Scenes = Scene | Segments
 Progress = Callable[[Sequence[Any]], Iterable[Any]]
 
 
@@ -42,11 +45,11 @@ Scored = ScoredImage | ScoredSweep
 
 
 @torch.no_grad()
-def score_image(scene: Scene, capture: ImageCapture, perceptual: bool = False) -> ScoredImage:
+def score_image(scene: Scenes, capture: ImageCapture, perceptual: bool = False) -> ScoredImage:
     """Renders and scores an image. `perceptual` adds LPIPS, whose weights are downloaded on first use."""
     camera, truth = capture.sensor, image_target(torch.tensor(capture.load()).to(scene.device))
-    start = now(scene.device)
-    render = scene.render_camera(camera, _viewpoint(scene, capture))
+    covering, start = _covering(scene, capture), now(scene.device)
+    render = _image(covering, capture)
     seconds = now(scene.device) - start
     mask = None if capture.mask is None else torch.tensor(capture.mask).to(scene.device)
     metrics = image_metrics(render.rgb, truth, mask) | (lpips(render.rgb, truth, mask) if perceptual else {})
@@ -54,14 +57,14 @@ def score_image(scene: Scene, capture: ImageCapture, perceptual: bool = False) -
 
 
 @torch.no_grad()
-def score_sweep(scene: Scene, capture: SweepCapture) -> ScoredSweep:
+def score_sweep(scene: Scenes, capture: SweepCapture) -> ScoredSweep:
     """Renders and scores a sweep, with range and intensity on the true returns. As in the paper, tiling is untimed."""
     lidar, truth = capture.sensor, capture.load()
     rays = LidarRays.of(lidar, truth, scene.device)
-    start = now(scene.device)
-    out = scene.render_lidar(rays, _viewpoint(scene, capture))
+    covering, start = _covering(scene, capture), now(scene.device)
+    out = _returns(covering, capture, rays)
     seconds = now(scene.device) - start
-    ranges, intensities, returned = (values.cpu().numpy() for values in (out.ranges, out.intensities, out.returned))
+    ranges, intensities, returned = out[0].cpu().numpy(), out[1].cpu().numpy(), (out[2] > 0).cpu().numpy()
     sweep = replace(truth, ranges=ranges * returned, intensities=intensities * returned)
     metrics = {
         "ray_drop_accuracy": np.mean(returned == truth.returned),
@@ -86,24 +89,43 @@ def score_sweep(scene: Scene, capture: SweepCapture) -> ScoredSweep:
     return ScoredSweep(sweep, truth, {key: float(value) for key, value in metrics.items()})
 
 
-def score(scene: Scene, capture: Capture, perceptual: bool = False) -> Scored:
+def score(scene: Scenes, capture: Capture, perceptual: bool = False) -> Scored:
     """Renders an image or a sweep from its learned pose, and scores it."""
     return score_image(scene, capture, perceptual) if isinstance(capture, ImageCapture) else score_sweep(scene, capture)
 
 
 def score_each(
-    scene: Scene, captures: Sequence[Capture], perceptual: bool = False, progress: Progress = iter
+    scene: Scenes, captures: Sequence[Capture], perceptual: bool = False, progress: Progress = iter
 ) -> Iterator[tuple[Capture, Scored]]:
     """Scores captures in turn, after an untimed render of each kind, since the first one compiles kernels."""
     for capture in {type(capture): capture for capture in captures}.values():
-        viewpoint = _viewpoint(scene, capture)
         with torch.no_grad():
             if isinstance(capture, ImageCapture):
-                scene.render_camera(capture.sensor, viewpoint)
+                _image(_covering(scene, capture), capture)
             else:
-                scene.render_lidar(LidarRays.of(capture.sensor, capture.load(), scene.device), viewpoint)
+                _returns(_covering(scene, capture), capture, LidarRays.of(capture.sensor, capture.load(), scene.device))
     for capture in progress(captures):
         yield capture, score(scene, capture, perceptual)
+
+
+def _covering(scene: Scenes, capture: Capture) -> list[tuple[float, Scene]]:
+    return scene.covering(capture.time) if isinstance(scene, Segments) else [(1.0, scene)]
+
+
+def _image(covering: Sequence[tuple[float, Scene]], capture: ImageCapture) -> RenderedImage:
+    """Of two segments, the colours are blended."""
+    renders = [scene.render_camera(capture.sensor, _viewpoint(scene, capture)) for _, scene in covering]
+    if len(renders) == 1:
+        return renders[0]
+    share = covering[1][0]
+    return replace(renders[share > 0.5], rgb=renders[0].rgb.lerp(renders[1].rgb, share))
+
+
+def _returns(covering: Sequence[tuple[float, Scene]], capture: SweepCapture, rays: LidarRays) -> Float[Tensor, "3 R"]:
+    """Each ray's range and intensity, and 1 if it returned."""
+    renders = (scene.render_lidar(rays, _viewpoint(scene, capture)) for _, scene in covering)
+    first, *others = (torch.stack([out.ranges, out.intensities, out.returned.float()]) for out in renders)
+    return blended_returns(first, others[0], first[2] * others[0][2] > 0, covering[1][0]) if others else first
 
 
 def _viewpoint(scene: Scene, capture: Capture) -> Viewpoint:

@@ -54,6 +54,11 @@ class Trajectory:
         """Whether the time lies from the first pose to the last, or at most `margin` seconds beyond them."""
         return bool(self.times[0] - margin <= time <= self.times[-1] + margin)
 
+    def between(self, start: float, end: float) -> "Trajectory":
+        """The fewest of its poses that give the same from one time to another."""
+        rows = slice(max(int(np.searchsorted(self.times, start)) - 1, 0), int(np.searchsorted(self.times, end)) + 1)
+        return Trajectory(self.times[rows], self.world_from_body[rows])
+
     def offset_by(self, body_from_new: Pose) -> "Trajectory":
         """The trajectory of a frame that is fixed to the body."""
         return Trajectory(self.times, self.world_from_body @ body_from_new)

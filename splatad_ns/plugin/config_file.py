@@ -16,6 +16,7 @@ from splatad_ns.plugin.datamanager import SplatADDataManager, SplatADDataManager
 from splatad_ns.plugin.messages import RunError
 from splatad_ns.plugin.settings import migrate
 from splatad_ns.scene.recording import Recording
+from splatad_ns.simulation.segments.stage import Segments
 
 PYTHON = "tag:yaml.org,2002:python/"
 
@@ -97,10 +98,24 @@ def _declared(*kinds: Any) -> set[type]:
 
 def data_of(run: Path, recording: Recording, data: Path | None = None) -> SplatADDataManager:
     """Opens the data of a run, given its folder or a file in it. `data` is the dataset's place if that has moved."""
+    return _manager(_config_of(run), recording, data)
+
+
+def data_of_segments(segments: Segments, data: Path | None = None) -> SplatADDataManager:
+    """Opens the whole drive that was trained in these segments."""
+    config = _config_of(segments.store.folder / segments.learned.segments[0].file)
+    config.plan = config.segment = None
+    return _manager(config, segments.recording, data)
+
+
+def _config_of(run: Path) -> SplatADDataManagerConfig:
     path = run / "config.yml" if run.is_dir() else run.with_name("config.yml")
     if not path.is_file():
         raise RunError(f"Scoring needs the run's data, and there is no {path} that names it.")
-    config = read_data_config(path)
+    return read_data_config(path)
+
+
+def _manager(config: SplatADDataManagerConfig, recording: Recording, data: Path | None) -> SplatADDataManager:
     config.data, config.trained_on = data or config.data, recording
     manager = SplatADDataManager(config)
     manager.check(recording)

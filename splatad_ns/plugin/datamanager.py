@@ -18,13 +18,16 @@ from tyro.conf import Suppress
 from splatad_ns.drive.held_out import split_rings, split_validation
 from splatad_ns.drive.limits import check_duration
 from splatad_ns.drive.log import DriveLog, ImageCapture, LogError
+from splatad_ns.drive.segments import within
 from splatad_ns.drive.selection import downscale, select, split, split_as_released, with_captures
 from splatad_ns.formats.settings import Settings
 from splatad_ns.plugin.cameras import ImageDataset
 from splatad_ns.plugin.dataparsers import Auto, Dataparser, concrete
+from splatad_ns.plugin.handover import handed_log
 from splatad_ns.plugin.messages import RunError, command, reporting_errors
-from splatad_ns.plugin.run_data import IF_MOVED, check_same, place_of, within_trained_views
+from splatad_ns.plugin.run_data import IF_MOVED, check_same, place_of, split_like, within_trained_views
 from splatad_ns.scene.recording import Recording
+from splatad_ns.simulation.segments.plan import Plan
 
 
 @dataclass
@@ -56,6 +59,10 @@ class SplatADDataManagerConfig(Settings, FullImageDatamanagerConfig):
     """Shrink the images by this whole factor. By default, the least that brings them within max-pixels."""
     max_pixels: int | None = None
     """The most pixels that an image may have when no downscale-factor is given."""
+    plan: Path | None = None
+    """With segment: the plan.safetensors of a drive that `splatad batch` has cut. It gives the poses and the actors."""
+    segment: int | None = None
+    """The number of the one segment of that plan to use, from 0."""
 
     # `ns-render dataset` insists on this base class. Its options do nothing here, so they are not offered.
     masks_on_gpu: Suppress[bool] = False
@@ -85,20 +92,34 @@ class SplatADDataManagerConfig(Settings, FullImageDatamanagerConfig):
 
     def read(self, all_sensors: bool = False) -> DriveLog:
         """The chosen frames of the chosen sensors, or of all, at the size at which they are trained on."""
+        if (handed := handed_log()) is not None:
+            return handed
         whole = self._whole_log()
         log = select(whole, self.sensors, self.first_frame, self.last_frame)
         check_duration(log)
         factor = self._least_factor(log) if self.downscale_factor is None else self.downscale_factor
         log = downscale(select(whole, None, self.first_frame, self.last_frame) if all_sensors else log, factor)
+        if self.plan is not None or self.segment is not None:
+            log = within(log, self.trained_on.span if self.trained_on else self.planned().spans[self.segment or 0])
         return log if self.trained_on is None else within_trained_views(self.trained_on, log)
 
     def split(self, log: DriveLog) -> tuple[DriveLog, DriveLog]:
         """The frames to train on, and those to score."""
+        if self.plan is not None:
+            return split_like(self.trained_on or self.planned().recording, log)
         every = self.hold_out_every
         if self.paper_split and every not in (0, 2):
             raise RunError(f"paper-split holds out half, and hold-out-every is {every}. Leave out one of them.")
         parts = split_as_released(log) if self.paper_split and every else split(log, every, self.count_lost_frames)
         return split_validation(parts[0]) if self.validation else parts
+
+    def planned(self) -> Plan:
+        """The plan of which this is a segment."""
+        if self.plan is None or self.segment is None:
+            raise RunError("Give --pipeline.datamanager.plan and .segment together, as splatad batch does, or neither.")
+        if not 0 <= self.segment < len((plan := Plan.load(self.plan)).spans):
+            raise RunError(f"{self.plan} has no segment {self.segment}. Give 0 to {len(plan.spans) - 1}.")
+        return plan
 
     def _whole_log(self) -> DriveLog:
         if self.trained_on is None:

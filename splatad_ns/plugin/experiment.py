@@ -124,6 +124,7 @@ class SplatADTrainerConfig(TrainerConfig):
         manager = self.pipeline.datamanager
         manager.dataparser = concrete(manager.dataparser, self.data or manager.data, self.sequence)
         self.data, manager.data, self.output_dir = manager.dataparser.data, None, self.output_dir.absolute()
+        manager.plan = manager.plan and manager.plan.absolute()
         self.load_dir, self.load_checkpoint = (p and p.absolute() for p in (self.load_dir, self.load_checkpoint))
 
     @contextmanager
@@ -186,7 +187,7 @@ class SplatADTrainerConfig(TrainerConfig):
         """The settings that decide the result, by their flags. The data's path and the cache's size do not."""
         settings = {"max_num_iterations": self.max_num_iterations, "machine.seed": self.machine.seed}
         settings |= flattened(self.pipeline, "pipeline.")
-        idle = ("._target", ".data", ".cache_gigabytes")
+        idle = ("._target", ".data", ".plan", ".cache_gigabytes")
         return {flag_of(path): str(value) for path, value in settings.items() if not path.endswith(idle)}
 
     def follow(self, before: dict[str, str]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from splatad_ns.drive.log import DriveLog, ImageCapture
+from splatad_ns.drive.selection import parts_of
 from splatad_ns.plugin.messages import RunError
 from splatad_ns.scene.recording import Recording
 from splatad_ns.sensors import Camera
@@ -51,6 +52,12 @@ def check_same(recording: Recording, log: DriveLog) -> None:
             f"The scene was trained on {recording.name}, and the data is {log.name}. Give the drive as it was when "
             "the run began: if its folder was renamed, give that its name back."
         )
+
+
+def split_like(recording: Recording, log: DriveLog) -> tuple[DriveLog, DriveLog]:
+    """The captures of a log that a recording trains on, and the others. So segments hold out what their drive does."""
+    trained = {(capture.sensor, capture.frame) for capture in recording.captures}
+    return parts_of(log, {capture for capture in log.captures if (capture.sensor.name, capture.frame) in trained})
 
 
 def within_trained_views(recording: Recording, log: DriveLog) -> DriveLog:

@@ -15,6 +15,7 @@ from nerfstudio.utils.misc import step_check
 from torch import Tensor
 
 from splatad_ns.drive.check.summary import Check
+from splatad_ns.drive.segments import advice
 from splatad_ns.errors import within_memory
 from splatad_ns.evaluation.pictures import picture
 from splatad_ns.evaluation.report import evaluate, summary
@@ -65,13 +66,20 @@ class SplatADTrainer(Trainer):
         say(f"{log.name} ({sizes}): {len(log.captures)} captures to train on, {len(held_out.captures)} held out")
         for finding in Check.of(self.pipeline.datamanager.log).findings:
             warn(finding.message)
+        manager = config.pipeline.datamanager
+        if manager.plan is None and (too_long := advice(self.pipeline.datamanager.log, manager.dataparser.data)):
+            warn(too_long)
 
         survey = None
         if state is None:
             config.follow_log(log)
             cap = model.config.training.densification.max_gaussians
             say(f"Seeding the scene, for {config.max_num_iterations:,} steps and up to {cap:,} Gaussians")
-            survey = Survey.of(log, self.pipeline.datamanager.log.span, model.config.training)
+            span, settings = self.pipeline.datamanager.log.span, model.config.training
+            if manager.plan is None:
+                survey = Survey.of(log, span, settings)
+            else:
+                survey = Survey.within(manager.planned().recording, log, span, settings)
             model.scene = seed_surveyed(survey, model.config.scene, config.machine.seed).to(self.device)
         else:
             self.pipeline.load_pipeline(state["pipeline"], state["step"])

@@ -113,7 +113,7 @@ def _downscaled(channel: Channel, factor: int) -> Channel:
 
 def _recorded_clock(simulator: Simulator, sensor: Camera | Lidar) -> tuple[float, float]:
     """The time of a sensor's first capture, and the mean time from frame to frame."""
-    own = [capture for capture in simulator.scene.recording.captures if capture.sensor == sensor.name]
+    own = [capture for capture in simulator.recording.captures if capture.sensor == sensor.name]
     if len(own) < 2:
         return own[0].time if own else simulator.span[0], sensor.period if isinstance(sensor, Lidar) else USUAL_PERIOD
     return own[0].time, (own[-1].time - own[0].time) / (own[-1].frame - own[0].frame)

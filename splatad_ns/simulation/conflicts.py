@@ -40,13 +40,16 @@ def conflicts(
                 f"On its given route the vehicle runs into '{name}' at {times[met.argmax()]:.2f} s, and passes through "
                 "it. Set end before that to leave those frames out."
             )
-    scenery = _scenery(simulator.scene) if actors else None
+    inside: dict[str, set[float]] = {name: set() for name in actors}
+    for scenery in map(_scenery, simulator.stage.scenes()) if actors else ():
+        for name in actors:
+            inside[name] |= {each for each in times[::SCENERY_STEP] if _holds(tracks[name], each, scenery)}
     for index, name in enumerate(actors):
         for other in (each for each in tracks if each not in actors[: index + 1]):
             if (met := _overlap(footprints[name], footprints[other])).any():
                 yield f"'{name}' passes through '{other}' {_between(times[met])}. Remove or move one of them."
-        if scenery and len(inside := [each for each in times[::SCENERY_STEP] if _holds(tracks[name], each, scenery)]):
-            yield f"'{name}' passes through the scenery {_between(inside)}. Give it another side, gap or time."
+        if met_at := sorted(inside[name]):
+            yield f"'{name}' passes through the scenery {_between(met_at)}. Give it another side, gap or time."
 
 
 def _between(times: Sequence[float] | np.ndarray) -> str:

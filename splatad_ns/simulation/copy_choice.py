@@ -18,6 +18,7 @@ from splatad_ns.simulation.arguments import look_up
 from splatad_ns.simulation.labels.coverage import FINEST, FIRST, FOOTPRINT, LAST, SIDES, Sightings
 from splatad_ns.simulation.labels.instances import in_parked
 from splatad_ns.simulation.simulator import Simulator
+from splatad_ns.simulation.stage import Stage
 
 CELLS = 8
 """Along each edge of a side of a box."""
@@ -26,21 +27,23 @@ ANGLE = math.radians(50)
 DEPTH = 0.4
 """The share of a box, from one side inwards, whose Gaussians make that side."""
 
-_SCORES: "WeakKeyDictionary[Scene, dict[str, dict[str, float]]]" = WeakKeyDictionary()
+_SCORES: "WeakKeyDictionary[Stage, list[tuple[str, dict[str, float]]]]" = WeakKeyDictionary()
 
 
 def best_seen(simulator: Simulator, label: str, sides: Sequence[str] = tuple(SIDES)) -> str:
     """The track id of the recorded actor with this label, in any case, whose `sides` training saw most wholly, squarely
     and finely. The first call for a scene renders its training captures again."""
-    recording, wanted = simulator.scene.recording, label.strip().casefold()
+    recording, wanted = simulator.recording, label.strip().casefold()
     tracks = [track for track in (*recording.actors, *recording.parked) if track.id in simulator.actors]
     if not (labelled := [track.id for track in tracks if track.label.casefold() == wanted]):
         known = ", ".join(sorted({track.label for track in tracks})) or "none"
         raise SimulationError(f"No actor has the label '{label}'. The known ones are: {known}.")
-    if simulator.scene not in _SCORES:
-        _SCORES[simulator.scene] = _scores(simulator.scene)
-    scores = _SCORES[simulator.scene]
-    totals = {name: sum(math.sqrt(look_up(scores[name], side, "side")) for side in sides) for name in labelled}
+    if simulator.stage not in _SCORES:
+        _SCORES[simulator.stage] = [each for scene in simulator.stage.scenes() for each in _scores(scene).items()]
+    totals = dict.fromkeys(labelled, 0.0)
+    for name, scores in _SCORES[simulator.stage]:
+        if name in totals:
+            totals[name] = max(totals[name], sum(math.sqrt(look_up(scores, side, "side")) for side in sides))
     if not totals[best := max(totals, key=totals.__getitem__)]:
         raise SimulationError(f"The sensors saw nothing of any actor with the label '{label}'. Give another.")
     return best

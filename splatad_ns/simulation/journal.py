@@ -11,9 +11,9 @@ from typing import Any
 
 from splatad_ns.errors import SimulationError
 from splatad_ns.scene.file import pack
-from splatad_ns.scene.scene import Scene
+from splatad_ns.simulation.opening import scene_file
 from splatad_ns.simulation.scenario import Scenario
-from splatad_ns.simulation.simulator import scene_file
+from splatad_ns.simulation.stage import OneScene, Stage
 
 JOURNAL_NAME = "unfinished-render.jsonl"
 DRAFT_NAME = ".draft"
@@ -88,20 +88,20 @@ class Journal:
             file.write(f"{start}\n{json.dumps(step)}")
 
 
-def fingerprint(scene: Scene, scenario: Scenario, flags: object) -> dict[str, str]:
+def fingerprint(stage: Stage, scenario: Scenario, flags: object) -> dict[str, str]:
     """Digests all that a render depends on. Files count by what they hold, and `flags` by its `repr`."""
     return {
-        "the scene": _scene_digest(scene),
+        "the scene": _scene_digest(stage),
         "the scenario or the flags": hashlib.sha256(f"{scenario.entry!r} {flags!r}".encode()).hexdigest(),
         "a file that the scenario names": _files_digest(scenario),
-        "the device": scene.device.type,
+        "the device": stage.device.type,
         "the release of splatad-ns": version("splatad-ns"),
     }
 
 
-def _scene_digest(scene: Scene) -> str:
-    """As it was loaded: a training may have replaced its file since."""
-    header, tensors = pack(scene)
+def _scene_digest(stage: Stage) -> str:
+    """As it was loaded: a training may have replaced its file since. An outline changes with any of its segments."""
+    header, tensors = pack(stage.scene) if isinstance(stage, OneScene) else stage.learned.pack()
     digest = hashlib.sha256(header.encode())
     for tensor in tensors.values():
         digest.update(tensor.numpy().data)

@@ -17,7 +17,6 @@ from splatad_ns.formats.validation import explain
 from splatad_ns.geometry import Pose, Poses, Trajectory, rigid, to_parent
 from splatad_ns.scene.recording import TRACK_MARGIN
 from splatad_ns.simulation import manoeuvre_schema
-from splatad_ns.simulation.learned_poses import LearnedPoses
 from splatad_ns.simulation.manoeuvre_schema import GRIP, KPH, SPEEDS, Cross, CutIn, Lead, Manoeuvre, WithSpeed
 from splatad_ns.simulation.paths import STEP
 from splatad_ns.simulation.reference_line import ReferenceLine, direction
@@ -175,7 +174,7 @@ def _as_recorded(simulator: Simulator, track: Track) -> Trajectory | None:
     def unlikeness(other: Track) -> tuple[bool, float]:
         return other.id != track.id, float(np.linalg.norm(other.trajectory.world_from_body[0, :3, 3] - place))
 
-    recorded = LearnedPoses(simulator.scene).tracks.values()
+    recorded = simulator.stage.learned.tracks.values()
     alike = [each for each in recorded if (each.label, each.size) == (track.label, track.size)]
     return min(alike, key=unlikeness).trajectory if alike else None
 

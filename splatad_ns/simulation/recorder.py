@@ -74,7 +74,7 @@ def record(
     with claim_output(folder, resumable):
         edited = scenario.apply(simulator)
         wanted = channels(scenario, edited, outputs.downscale)
-        journal = Journal(folder, fingerprint(simulator.scene, scenario, outputs) if resumable else {})
+        journal = Journal(folder, fingerprint(simulator.stage, scenario, outputs) if resumable else {})
         picture = (lambda frame: folder / frame["capture"]["file"]) if outputs.video else None
         frames = write_frames(wanted, journal, write, picture, progress)
         log = _log(edited, wanted)
@@ -191,7 +191,7 @@ def _log(simulator: Simulator, wanted: Sequence[Channel]) -> DriveLog:
     start, end = min(c.times[0] for c in wanted) - margin, max(c.times[-1] for c in wanted) + margin
     times = np.arange(start, end + POSE_STEP, POSE_STEP)
     tracks = tuple(cut for track in simulator.actors.values() if (cut := _between(track, start, end)))
-    name = f"{simulator.scene.recording.name[:70]}-simulated"
+    name = f"{simulator.recording.name[:70]}-simulated"
     return DriveLog(name, Trajectory(times, simulator.ego.at(times)), cameras, lidars, (), (), tracks, simulator.origin)
 
 

@@ -46,8 +46,8 @@ class ReferenceLine:
     @staticmethod
     def of(simulator: Simulator, vehicle: Vehicle) -> "ReferenceLine":
         """The line of a simulator's `ego`."""
-        axle, scene = np.array([vehicle.rear_axle, vehicle.centre_line, 0]), simulator.scene
-        logged = scene.rig.trajectory(_moments(scene.recording.ego, simulator.span))
+        axle = np.array([vehicle.rear_axle, vehicle.centre_line, 0])
+        logged = simulator.stage.learned.path(_moments(simulator.recording.ego, simulator.span))
         recorded, _ = _traced(logged.world_from_body, axle)
         times = _moments(simulator.ego, simulator.span)
         poses = simulator.ego.at(times)

@@ -35,19 +35,23 @@ class Renderer:
     lighting: Lighting | None
     surroundings: Surroundings | None
     actors: Callable[[], Mapping[str, Track]]
+    movers: Callable[[], Sequence[Track]]
+    """Those of the actors that are no part of the static world, on the scene's own clock."""
     lights: Callable[[float, ArrayLike | None], list[Light]]
 
-    def pictures(
+    def capture(
         self,
-        camera: Camera,
+        sensor: Camera | Lidar,
         viewpoint: Viewpoint,
         pose: ArrayLike | None,
         outputs: Sequence[str],
         state: SceneState | None = None,
     ) -> Tensors:
-        """These outputs of a camera."""
+        """These outputs of a camera, or a lidar's `returns`."""
+        if isinstance(sensor, Lidar):
+            return self.returns(sensor, viewpoint, state)
         in_colour = "rgb" in outputs or ("normals" in outputs and self.lighting is not None)
-        return pictures(self.frame(camera, viewpoint, pose, state, in_colour), outputs)
+        return pictures(self.frame(sensor, viewpoint, pose, state, in_colour), outputs)
 
     def frame(
         self,
@@ -99,7 +103,5 @@ class Renderer:
         splats, viewpoint = self.graph.layer(viewpoint, state)
         if not (around := self.surroundings):
             return [splats], viewpoint
-        still = {id(track) for track in self.learned.scene.recording.parked}
-        movers = [track for track in self.actors().values() if id(track) not in still]
-        terrain = SurroundingsLayer(around, movers, self.lighting.recorded if self.lighting else 1.0)
+        terrain = SurroundingsLayer(around, self.movers(), self.lighting.recorded if self.lighting else 1.0)
         return [replace(splats, fade=around.without_floaters), terrain], viewpoint

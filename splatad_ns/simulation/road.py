@@ -13,9 +13,10 @@ from splatad_ns.drive.ground import REACH, Ground, low_points
 from splatad_ns.errors import SimulationError
 from splatad_ns.geometry import Poses, in_box, to_child
 from splatad_ns.geometry.motion import on_host
+from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.scene import Scene
-from splatad_ns.simulation.learned_poses import LearnedPoses
 from splatad_ns.simulation.simulator import Simulator
+from splatad_ns.simulation.stage import Stage
 
 PATH_STEP = 5.0
 """Metres between the places of the path from which distances are measured."""
@@ -24,7 +25,7 @@ AXLES, TRACK = 2.8, 1.6
 STIFFNESS = 3.0
 """Metres. In a direction in which the path spreads less than this, the plane under it is level."""
 
-_FITTED: "WeakKeyDictionary[Scene, Road]" = WeakKeyDictionary()
+_FITTED: "WeakKeyDictionary[Stage, Road]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +41,9 @@ class Road:
     @staticmethod
     def of(simulator: Simulator) -> "Road":
         """The road of a simulator's scene, which no edit changes. It is fitted once for each scene."""
-        if simulator.scene not in _FITTED:
-            _FITTED[simulator.scene] = _fitted(simulator.scene)
-        return _FITTED[simulator.scene]
+        if simulator.stage not in _FITTED:
+            _FITTED[simulator.stage] = _fitted(simulator.stage)
+        return _FITTED[simulator.stage]
 
     def heights(self, xy: ArrayLike) -> Float64[np.ndarray, "*batch"]:
         """The road's z at any x and y."""
@@ -83,21 +84,33 @@ class Road:
 
 
 @torch.no_grad()
-def _fitted(scene: Scene) -> Road:
-    recording, params = scene.recording, scene.gaussians.params
-    path = LearnedPoses(scene).on_road(np.linspace(*recording.span, 1000))[:, :3, 3]
+def _fitted(stage: Stage) -> Road:
+    path = _path(stage, stage.recording)
     centre = path.mean(axis=0)
     spread = (path - centre).T @ (path - centre) / len(path)
     gradient = np.linalg.solve(spread[:2, :2] + STIFFNESS**2 * np.eye(2), spread[:2, 2])
     plane = np.append(gradient, centre[2] - centre[:2] @ gradient)
 
+    low = []
+    for scene in stage.scenes():
+        points = np.concatenate([_solid(scene), _path(stage, scene.recording)])
+        points[:, 2] -= points[:, :2] @ gradient + plane[2]
+        low.append(low_points(points))
+    return Road(plane, Ground.fitted(np.concatenate(low)))
+
+
+def _path(stage: Stage, part: Recording) -> Float64[np.ndarray, "1000 3"]:
+    return stage.learned.on_road(np.linspace(*part.span, 1000))[:, :3, 3]
+
+
+def _solid(scene: Scene) -> Float64[np.ndarray, "N 3"]:
+    """The opaque Gaussians near the path that are part of no actor."""
+    recording, params = scene.recording, scene.gaussians.params
     near = recording.distances_from_path(params["means"], PATH_STEP) < REACH
     means = on_host(params["means"][near & (scene.gaussians.body_ids == 0) & (params["opacities"] > 0)]).numpy()
     for parked in recording.parked:
         means = means[~in_box(to_child(parked.trajectory.world_from_body[0], means), parked.size)]
-    points = np.concatenate([means, path])
-    points[:, 2] -= points[:, :2] @ gradient + plane[2]
-    return Road(plane, Ground.fitted(low_points(points)))
+    return means
 
 
 def _places(xy: ArrayLike) -> Float64[np.ndarray, "*batch 2"]:

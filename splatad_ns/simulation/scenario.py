@@ -103,7 +103,7 @@ class Scenario:
     def apply(self, simulator: Simulator) -> Simulator:
         """Returns the simulator with the vehicle's route, the actors' edits in their order, the terrain and the
         lighting. It warns of what a manoeuvre runs into, and of sides that it shows and training did not see."""
-        given, route, device = simulator, self.entry.ego, simulator.scene.device
+        given, route, device = simulator, self.entry.ego, simulator.stage.device
         vehicle = self.vehicle(simulator)
         source = functools.cache(lambda name: Simulator.load(self.file(name), device))
         with self.reporting_at("ego"):

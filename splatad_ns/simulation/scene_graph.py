@@ -24,8 +24,7 @@ from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import Scene, SceneState
 from splatad_ns.simulation.labels.instances import FIRST_ACTOR, OTHER, ROAD, in_parked
 from splatad_ns.simulation.labels.tables import Tables
-
-Params = dict[str, Tensor]
+from splatad_ns.simulation.transfer import Params, translate
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +118,8 @@ class SceneGraph:
     """By track id. A parked object has none until its first edit."""
     edited: Mapping[int, Track | None] = field(default_factory=dict)
     """The bodies that do not follow the recording. `None` is one that was removed."""
+    numbers: Mapping[str, int] | None = None
+    """In a segment: the `instances` of the whole drive."""
 
     @staticmethod
     def of(scene: Scene) -> "SceneGraph":
@@ -126,9 +127,16 @@ class SceneGraph:
         bodies = {track.id: body for body, track in enumerate(scene.recording.actors, 1)}
         return SceneGraph(BodyShapes(scene, scene.gaussians, Tables(scene)), bodies)
 
+    @property
+    def changed(self) -> dict[str, Track | None]:
+        """`edited`, by track id."""
+        return {name: self.edited[body] for name, body in self.bodies.items() if body in self.edited}
+
     @cached_property
-    def instances(self) -> dict[str, int]:
+    def instances(self) -> Mapping[str, int]:
         """By track id, the numbers that labels give the actors. No edit changes those of the recorded ones."""
+        if self.numbers is not None:
+            return self.numbers
         recording = self.shapes.scene.recording
         names = dict.fromkeys([*(track.id for track in (*recording.actors, *recording.parked)), *self.bodies])
         return {name: number for number, name in enumerate(names, FIRST_ACTOR)}
@@ -197,13 +205,23 @@ class SceneGraph:
         """Adds an actor. `like` names the one in this graph whose changes of shape it shares."""
         return self._with_last(self.shapes.with_clone(shape, self.bodies.get(like, 0)), track)
 
+    def copy(self, original: Track, track: Track, source: "SceneGraph") -> "SceneGraph":
+        """Adds an actor that looks and moves its limbs like one in `source`, a graph of the same scene."""
+        return self.add(track, source.shape_of(original), like=original.id)
+
+    def adopt(self, track: Track, shape: Shape, scene: Scene) -> "SceneGraph":
+        """Adds an actor whose Gaussians fit the decoders of another scene."""
+        return self.add(track, replace(shape, params=translate(shape.params, track.size, scene, self.shapes.scene)))
+
     def scale(self, actor: Track, factor: float) -> "SceneGraph":
         """Replaces an actor by a larger or a smaller copy with the same id."""
-        without, (length, width, height) = self.edit(actor, None), actor.size
-        shape = without.shape_of(actor)
-        scaled = {"means": shape.params["means"] * factor, "scales": shape.params["scales"] + math.log(factor)}
-        track = replace(actor, size=(factor * length, factor * width, factor * height))
-        return without.add(track, replace(shape, params=shape.params | scaled), like=actor.id)
+        without = self.edit(actor, None)
+        return without.add(scaled_track(actor, factor), scaled_shape(without.shape_of(actor), factor), like=actor.id)
+
+    def with_clone(self, name: str, shape: Shape, like: int) -> "SceneGraph":
+        """Adds a body that is not shown yet. It deforms as the body `like` does."""
+        shapes = self.shapes.with_clone(shape, like)
+        return SceneGraph(shapes, {**self.bodies, name: shapes.count - 1}, {**self.edited, shapes.count - 1: None})
 
     def _with_body(self, actor: Track) -> "SceneGraph":
         return self if actor.id in self.bodies else self._with_last(self.shapes.with_cut_out(actor), actor)
@@ -211,6 +229,18 @@ class SceneGraph:
     def _with_last(self, shapes: BodyShapes, track: Track) -> "SceneGraph":
         body = shapes.count - 1
         return SceneGraph(shapes, {**self.bodies, track.id: body}, {**self.edited, body: track})
+
+
+def scaled_track(track: Track, factor: float) -> Track:
+    """The track with a box that is so many times as large."""
+    length, width, height = track.size
+    return replace(track, size=(factor * length, factor * width, factor * height))
+
+
+def scaled_shape(shape: Shape, factor: float) -> Shape:
+    """The Gaussians likewise, about the box's centre."""
+    scaled = {"means": shape.params["means"] * factor, "scales": shape.params["scales"] + math.log(factor)}
+    return replace(shape, params=shape.params | scaled)
 
 
 def _on_host(delays: Float[Tensor, " cameras"]) -> list[float]:

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,9 +22,9 @@ from splatad_ns.kernels.devices import choose_device
 from splatad_ns.lighting import settings
 from splatad_ns.lighting.lights import EGO, Light
 from splatad_ns.lighting.settings import Lighting
+from splatad_ns.render.body import BodyLayer
 from splatad_ns.render.frame import Frame, fired_by
-from splatad_ns.scene.file import SCENE_FILE, load_scene
-from splatad_ns.scene.recording import TRACK_MARGIN
+from splatad_ns.scene.recording import TRACK_MARGIN, Recording
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import Scene, SceneState
 from splatad_ns.sensors import Camera, Lidar, Sweep
@@ -33,8 +32,10 @@ from splatad_ns.simulation import paths
 from splatad_ns.simulation.arguments import finite, look_up, rigid_poses
 from splatad_ns.simulation.labels.coverage import sides_seen
 from splatad_ns.simulation.labels.labeller import ImageLabels, SweepLabels
-from splatad_ns.simulation.learned_poses import LearnedPoses
+from splatad_ns.simulation.learned_poses import DrivePoses
 from splatad_ns.simulation.light_placement import Street, lights_at
+from splatad_ns.simulation.moment import Moment, renderer_of
+from splatad_ns.simulation.opening import load_stage
 from splatad_ns.simulation.outputs import (
     OUTPUTS,
     Photo,
@@ -44,11 +45,8 @@ from splatad_ns.simulation.outputs import (
     downloaded,
     with_points,
 )
-from splatad_ns.simulation.renderer import Renderer
-from splatad_ns.simulation.scene_graph import SceneGraph
 from splatad_ns.simulation.sensors import check_sensor
-from splatad_ns.simulation.surveying import Surveyor
-from splatad_ns.simulation.transfer import translate
+from splatad_ns.simulation.stage import OneScene, Stage, Terrain, View
 from splatad_ns.terrain.composite.surroundings import Surroundings
 from splatad_ns.terrain.file import load_terrain
 from splatad_ns.terrain.georeference import settings as terrain_settings
@@ -63,10 +61,11 @@ Sensors = Sequence[str | Camera | Lidar]
 
 @dataclass(frozen=True, eq=False)
 class _Edits:
-    graph: SceneGraph
+    graph: Any
+    """The stage's own kind: a `SceneGraph` or a `Cast`."""
     ego: Trajectory | None = None
     lighting: Lighting | None = None
-    surroundings: Surroundings | None = None
+    terrain: Terrain | None = None
 
 
 class Simulator:
@@ -76,29 +75,40 @@ class Simulator:
     Times and positions are the log's own, less `origin`. A track id may be given as a number.
     """
 
-    def __init__(self, scene: Scene) -> None:
-        self.scene, self._learned, self._edits = scene, LearnedPoses(scene), _Edits(SceneGraph.of(scene))
-        self._surveyor = Surveyor(self._learned, self._edits.graph)
+    def __init__(self, scene: Scene | Stage) -> None:
+        self.stage: Stage = OneScene(scene) if isinstance(scene, Scene) else scene
+        self._learned: DrivePoses = self.stage.learned
+        self._edits = _Edits(self.stage.graph)
 
     @staticmethod
     def load(path: Path | str, device: torch.device | str | None = None) -> "Simulator":
-        """Opens a run's folder, its config.yml, which is not read, or a scene file. By default on a GPU, if any."""
-        scene = load_scene(scene_file(path), choose_device(device))
-        scene.freeze()
-        return Simulator(scene)
+        """Opens a run's folder, its config.yml, which is not read, a scene file, or the folder of a drive in segments.
+        By default on a GPU, if any."""
+        return Simulator(load_stage(path, choose_device(device)))
+
+    @property
+    def scene(self) -> Scene:
+        """All that was learned, unless the drive is in segments."""
+        if not isinstance(self.stage, OneScene):
+            raise SimulationError(f"{self.name} is in segments, and this takes one scene. Give a segment's folder.")
+        return self.stage.scene
+
+    @property
+    def recording(self) -> Recording:
+        return self.stage.recording
 
     @property
     def name(self) -> str:
         """The drive's."""
-        return self.scene.recording.name
+        return self.recording.name
 
     @property
     def span(self) -> tuple[float, float]:
-        return self.scene.recording.span
+        return self.recording.span
 
     @property
     def origin(self) -> Origin:
-        return self.scene.recording.origin
+        return self.recording.origin
 
     @property
     def ego(self) -> Trajectory:
@@ -126,9 +136,8 @@ class Simulator:
     @property
     def actors(self) -> Mapping[str, Track]:
         """By track id, moving and parked, as they are after the edits."""
-        graph = self._edits.graph
-        edited = {name: graph.edited[body] for name, body in graph.bodies.items() if body in graph.edited}
-        return MappingProxyType({name: track for name, track in (self._learned.tracks | edited).items() if track})
+        tracks = {**self._learned.tracks, **self._edits.graph.changed}
+        return MappingProxyType({name: track for name, track in tracks.items() if track})
 
     @property
     def instances(self) -> Mapping[str, int]:
@@ -141,8 +150,8 @@ class Simulator:
 
     @property
     def surroundings(self) -> Surroundings | None:
-        """The terrain, as it has been fitted around the scene."""
-        return self._edits.surroundings
+        """The terrain, as it has been fitted around the scene. Segments each have their own."""
+        return self._edits.terrain and self._edits.terrain.fitted
 
     def actor(self, actor: str | int) -> Track:
         """The track with this id, after the edits."""
@@ -182,8 +191,7 @@ class Simulator:
                 faces most nearly the same way.
         """
         camera = _checked(camera, self.cameras, "camera")
-        viewpoint = self.viewpoint(camera, time, pose, velocity, angular_velocity, like)
-        (arrays,) = downloaded([self._renderer.pictures(camera, viewpoint, pose, OUTPUTS)])
+        (arrays,) = downloaded(self._moment(time, pose, velocity, angular_velocity).render([camera], OUTPUTS, like))
         return Photo(**arrays, time=self._taken(camera, time, pose, like))
 
     def render_lidar(
@@ -197,8 +205,7 @@ class Simulator:
     ) -> Sweep:
         """Renders a sweep whose middle is at `time`. The other arguments are those of `render_camera`."""
         lidar = _checked(lidar, self.lidars, "lidar")
-        viewpoint = self.viewpoint(lidar, time, pose, velocity, angular_velocity, like)
-        (arrays,) = downloaded([self._renderer.returns(lidar, viewpoint)])
+        (arrays,) = downloaded(self._moment(time, pose, velocity, angular_velocity).render([lidar], (), like))
         return answered(fired_by(lidar), **arrays)
 
     def render_rig(
@@ -256,14 +263,15 @@ class Simulator:
         """Labels the image that `render_camera` gives for the same arguments. Flow leads to the image `interval`
         seconds later, for which the vehicle follows `ego`, or keeps its velocities if they or its pose are given."""
         camera, interval = _checked(camera, self.cameras, "camera"), float(finite("interval", interval))
-        viewpoint = self.viewpoint(camera, time, pose, velocity, angular_velocity, like)
-        taken = self._taken(camera, time, pose, like)
+        moment = self._moment(time, pose, velocity, angular_velocity)
+        view, taken = moment.main_view, self._taken(camera, time, pose, like)
+        viewpoint = moment.viewpoint(view, camera, like)
         on_ego = pose is None and velocity is None and angular_velocity is None
         path = (
             self.ego.offset_by(camera.ego_from_sensor) if on_ego else paths.coasting(viewpoint.motion, time, interval)
         )
-        camera = camera if self.scene.config.camera_rolling_shutter else replace(camera, readout_time=0)
-        return self._renderer.labeller(camera, viewpoint).image(path, (taken, taken + interval))
+        camera = camera if view.learned.scene.config.camera_rolling_shutter else replace(camera, readout_time=0)
+        return moment.renderer(view).labeller(camera, viewpoint).image(path, (taken, taken + interval))
 
     def label_lidar(
         self,
@@ -276,9 +284,7 @@ class Simulator:
     ) -> SweepLabels:
         """Labels the rays of the sweep that `render_lidar` gives for the same arguments."""
         lidar = _checked(lidar, self.lidars, "lidar")
-        return self._renderer.labeller(
-            lidar, self.viewpoint(lidar, time, pose, velocity, angular_velocity, like)
-        ).sweep()
+        return self._moment(time, pose, velocity, angular_velocity).sweep_labels(lidar, like)
 
     def coverage(
         self, sensor: str | Camera | Lidar, time: float, pose: ArrayLike | None = None, like: str | None = None
@@ -287,25 +293,26 @@ class Simulator:
         The first call for each kind of sensor renders the training captures again."""
         recorded: dict[str, Camera | Lidar] = {**self.cameras, **self.lidars}
         chosen = _checked(sensor, recorded, "sensor")
-        labeller = self._renderer.labeller(chosen, self.viewpoint(chosen, time, pose, like=like), roughly=True)
-        covered = labeller.coverage()
-        covered = covered[labeller.body.clear.flatten()] if labeller.body else covered
-        return float(covered.mean()) if len(covered) else 1.0
+        return self._moment(time, pose).coverage(chosen, like)
 
     def sides_seen(self, actor: str | int, by: Literal["camera", "lidar"] = "camera") -> tuple[str, ...]:
         """Which of an actor's front, left, back and right the cameras, or the lidars, saw in training."""
-        shape = self._edits.graph.shape_of(self.actor(actor))
-        table = shape.source.sightings(look_up({"camera": True, "lidar": False}, by, "kind of sensor")).table
-        return sides_seen(shape.params["quats"], table[shape.rows].to(self.scene.device))
+        found = self.stage.shape_of(self._edits.graph, self.actor(actor))
+        by_camera = look_up({"camera": True, "lidar": False}, by, "kind of sensor")
+        if found is None:
+            return ()
+        shape, table = found[0], found[0].source.sightings(by_camera).table
+        return sides_seen(shape.params["quats"], table[shape.rows].to(shape.params["quats"].device))
 
     def mask(self, camera: str | Camera) -> Bool[np.ndarray, "H W"] | None:
         """The pixels of a camera that show the scene, if the vehicle's body or the lens's rim hides some."""
-        body = self._renderer.body(_checked(camera, self.cameras, "camera"))
+        camera = _checked(camera, self.cameras, "camera")
+        body = BodyLayer.of(self._learned.original_of(camera), camera.lens, self.stage.device)
         return None if body is None else body.clear.cpu().numpy().copy()
 
     def frame(self, camera: Camera, viewpoint: Viewpoint, pose: ArrayLike | None = None) -> Frame:
         """What `render_camera` shows, as tensors and from any viewpoint. `pose` is the vehicle's, for its lights."""
-        return self._renderer.frame(camera, viewpoint, pose)
+        return renderer_of(self._only_view, self).frame(camera, viewpoint, pose)
 
     def with_lighting(self, lighting: Lighting | str | Mapping[str, Any] | None) -> "Simulator":
         """Relights the cameras by a `Lighting`, a preset's name or a scenario's `lighting`. `None` turns it off."""
@@ -323,15 +330,12 @@ class Simulator:
         """Surrounds the scene with a terrain file, or with a scenario's `terrain`. `None` takes it away. The first call
         renders much of the log once more, to learn what it saw."""
         if terrain is None:
-            return self._with(surroundings=None)
+            return self._with(terrain=None)
         try:
             given = terrain_settings.checked(str(terrain) if isinstance(terrain, Path) else terrain)
-            loaded = load_terrain(given.file, self.scene.device)
-            road = self._learned.on_road(np.linspace(*self.span, 100))[:, :3, 3]
-            around = Surroundings.of(loaded, given, lambda: self._surveyor.visibility, self.origin, road)
+            return self._with(terrain=self.stage.fit(Terrain(load_terrain(given.file, self.stage.device), given)))
         except InputError as error:
             raise SimulationError(str(error)) from error
-        return self._with(surroundings=around)
 
     def lights(self, time: float, pose: ArrayLike | None = None) -> list[Light]:
         """The lights that shine at this time, in the world's frame. `pose` is the vehicle's."""
@@ -397,20 +401,18 @@ class Simulator:
             raise SimulationError(f"The track id '{new_id}' is taken or empty. Give the copy another.")
         source = source or self
         track = replace(original := source.actor(actor), id=str(new_id))
-        shape = source._edits.graph.shape_of(original)
-        if not len(shape.rows):
+        if (found := source.stage.shape_of(source._edits.graph, original)) is None:
             raise SimulationError(f"The sensors saw nothing of the actor '{original.id}', so it cannot be copied.")
-        if source.scene is self.scene:
-            return self._with(graph=self._edits.graph.add(track, shape, like=original.id))
+        if source.recording is self.recording:
+            return self._with(graph=self._edits.graph.copy(original, track, source._edits.graph))
         here_from_there = self._learned.on_road(self.span[0]) @ np.linalg.inv(source._learned.on_road(source.span[0]))
         times = track.trajectory.times + self.span[0] - source.span[0]
         track = replace(track, trajectory=Trajectory(times, here_from_there @ track.trajectory.world_from_body))
-        shape = replace(shape, params=translate(shape.params, track.size, source.scene, self.scene))
-        return self._with(graph=self._edits.graph.add(track, shape))
+        return self._with(graph=self._edits.graph.adopt(track, *found))
 
     def state_at(self, time: float) -> SceneState:
         """The Gaussians and the bodies at a time, after the edits."""
-        return self._edits.graph.state_at(self.check_time(time))
+        return self._only_view.graph.state_at(self.check_time(time))
 
     def viewpoint(
         self,
@@ -422,26 +424,15 @@ class Simulator:
         like: str | None = None,
     ) -> Viewpoint:
         """Where a sensor is and how it moves, for `frame`. The arguments are those of `render_camera`."""
-        time = self.check_time(time)
-        ego = self.ego.at(time) if pose is None else rigid_poses("pose", pose)
-        velocities = self.ego.velocities_at(time) if pose is None else np.zeros(6)
-        if velocity is not None:
-            velocities[:3] = ego[:3, :3] @ finite("velocity", velocity, 3)
-        if angular_velocity is not None:
-            velocities[3:] = ego[:3, :3] @ finite("angular_velocity", angular_velocity, 3)
-        recorded = self.recorded_like(sensor, like)
-        delayed = pose is None and isinstance(sensor, Camera) and self.camera_delay(sensor, like) != 0
-        return self._learned.viewpoint(sensor, recorded.name, time, ego, velocities, delayed)
+        return self._moment(time, pose, velocity, angular_velocity).viewpoint(self._only_view, sensor, like)
 
     def recorded_like(self, sensor: Camera | Lidar, like: str | None = None) -> Camera | Lidar:
         """The recorded sensor whose appearance a sensor takes."""
         kind = "camera" if isinstance(sensor, Camera) else "lidar"
         recorded: Mapping[str, Camera | Lidar] = self.cameras if kind == "camera" else self.lidars
-        if not recorded:
-            raise SimulationError(f"This scene was trained without a {kind}, so it cannot simulate one.")
-        if like is not None or sensor.name in recorded:
+        if recorded and (like is not None or sensor.name in recorded):
             return look_up(recorded, sensor.name if like is None else like, kind)
-        return max(recorded.values(), key=lambda each: each.ego_from_sensor[:3, 2] @ sensor.ego_from_sensor[:3, 2])
+        return self._learned.most_like(sensor)
 
     def check_time(self, time: float) -> float:
         """Returns a time that lies within the log, and refuses any other."""
@@ -471,21 +462,30 @@ class Simulator:
         names = [sensor.name for sensor in chosen]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise SimulationError(f"Two sensors of the rig are named '{repeated[0]}'. Give each a name of its own.")
-        state, rendered = self.state_at(time), []
-        for sensor in chosen:
-            viewpoint = self.viewpoint(sensor, time, pose, velocity, angular_velocity)
-            if isinstance(sensor, Camera):
-                rendered.append(self._renderer.pictures(sensor, viewpoint, pose, outputs, state))
-            else:
-                rendered.append(self._renderer.returns(sensor, viewpoint, state))
+        rendered = self._moment(time, pose, velocity, angular_velocity).render(chosen, outputs)
         return list(zip(chosen, rendered, strict=True))
 
+    def _moment(
+        self,
+        time: float,
+        pose: ArrayLike | None,
+        velocity: ArrayLike | None = None,
+        angular_velocity: ArrayLike | None = None,
+    ) -> Moment:
+        time = self.check_time(time)
+        ego = self.ego.at(time) if pose is None else rigid_poses("pose", pose)
+        velocities = self.ego.velocities_at(time) if pose is None else np.zeros(6)
+        if velocity is not None:
+            velocities[:3] = ego[:3, :3] @ finite("velocity", velocity, 3)
+        if angular_velocity is not None:
+            velocities[3:] = ego[:3, :3] @ finite("angular_velocity", angular_velocity, 3)
+        views = self.stage.views(self._edits.graph, self._edits.terrain, time, ego)
+        return Moment(self, views, time, ego, velocities, is_given=pose is not None)
+
     @property
-    def _renderer(self) -> Renderer:
-        edits = self._edits
-        return Renderer(
-            self._learned, edits.graph, edits.lighting, edits.surroundings, lambda: self.actors, self.lights
-        )
+    def _only_view(self) -> View:
+        start = self.scene.recording.span[0]
+        return self.stage.views(self._edits.graph, self._edits.terrain, start, np.eye(4))[0]
 
     def _with(self, **changes: Any) -> "Simulator":
         edited = copy.copy(self)
@@ -498,14 +498,3 @@ def _checked(sensor: str | S, recorded: Mapping[str, S], kind: str) -> S:
     found = look_up(recorded, sensor, kind) if isinstance(sensor, str) else sensor
     check_sensor(found)
     return found
-
-
-def scene_file(path: Path | str) -> Path:
-    """The scene file of a run's folder or of its config.yml. Any other file is taken to be one."""
-    path = Path(os.path.expanduser(path))
-    if not path.exists():
-        raise SimulationError(f"{path} is missing. Give a run's folder, its config.yml or a scene file.")
-    file = path / SCENE_FILE if path.is_dir() else path.with_name(SCENE_FILE) if path.suffix == ".yml" else path
-    if not file.is_file():
-        raise SimulationError(f"{file.parent} has no {SCENE_FILE}. Give the folder that ns-train named when it ended.")
-    return file

@@ -20,12 +20,13 @@ from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import Scene, SceneState
 from splatad_ns.sensors import Camera
 from splatad_ns.simulation.paths import pose
-from splatad_ns.simulation.scene_graph import Params
 from splatad_ns.simulation.sensors import RayList, pinhole
 
 VIEWS, ROUNDS, RATE = 8, 15, 0.04
 WIDTH, HEIGHT, FIELD_OF_VIEW = 128, 96, math.radians(30)
 DOWNWARD = math.radians(8)
+
+Params = dict[str, Tensor]
 
 
 @torch.inference_mode(False)

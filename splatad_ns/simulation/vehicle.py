@@ -47,7 +47,7 @@ class Vehicle:
     ) -> "Vehicle":
         """No log gives the body, so what is left out is estimated: a mid-size car under the roof's lidars, or else
         under the roof's cameras, and large enough to hold every sensor."""
-        sensors = simulator.scene.recording.sensors
+        sensors = simulator.recording.sensors
         places = np.array([sensor.ego_from_sensor[:3, 3] for sensor in sensors])
         high = places[:, 2] >= places[:, 2].max() - ROOF
         lidars = high & [isinstance(sensor, Lidar) for sensor in sensors]

@@ -49,7 +49,7 @@ class Drive:
     def __init__(self, simulator: Simulator) -> None:
         if not simulator.cameras:
             raise SimulationError("This scene was trained without a camera. Open its run with ns-viewer.")
-        self.simulator, self.time = simulator, simulator.scene.recording.captures[0].time
+        self.simulator, self.time = simulator, simulator.recording.captures[0].time
 
     def opening(self) -> tuple[Camera, float]:
         """Starts a little above the first recorded camera."""

@@ -61,7 +61,7 @@ class _Names:
 
 def layout_of(simulator: Simulator, sensors: Sequence[Camera | Lidar]) -> Layout:
     """Names these sensors' topics and frames. It warns of whatever it cannot keep of the scene's own bag."""
-    source = simulator.scene.recording.ros_names or RosNames()
+    source = simulator.recording.ros_names or RosNames()
     world, ego = source.world_frame.lstrip("/"), source.ego_frame.lstrip("/")
     kept = {each.name: source.sensors[each.name] for each in sensors if _is_from_bag(simulator, source, each)}
     tokens = _tokens([*simulator.cameras, *simulator.lidars], [sensor.name for sensor in sensors])

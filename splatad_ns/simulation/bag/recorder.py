@@ -62,7 +62,7 @@ def record_bag(
         edited = scenario.apply(simulator)
         wanted = [_with_ros_lens(channel) for channel in channels(scenario, edited, outputs.downscale)]
         layout, clock = layout_of(edited, [channel.sensor for channel in wanted]), Clock.of(edited, wanted)
-        journal = Journal(folder, fingerprint(simulator.scene, scenario, ("mcap", outputs, tf)) if resumable else {})
+        journal = Journal(folder, fingerprint(simulator.stage, scenario, ("mcap", outputs, tf)) if resumable else {})
         picture = (lambda frame: folder / frame["picture"]) if outputs.video else None
         frames = write_frames(wanted, journal, write, picture, progress)
         write_coverage(frames, folder, "topic")
