@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import metadata
@@ -9,10 +10,11 @@ from pathlib import Path
 
 from splatad_ns.batch.inputs import ABSENT, SCENE_FILE, Input, digest
 from splatad_ns.batch.jobs import Job, Step, named_files
+from splatad_ns.drive.log import DriveLog
 from splatad_ns.drive.segments import Span, cut, within
 from splatad_ns.errors import BatchError
 from splatad_ns.plugin.handover import VARIABLE
-from splatad_ns.plugin.whole_drive import WholeDrive
+from splatad_ns.scene.recording import Recording
 from splatad_ns.simulation.segments.joining import join
 from splatad_ns.simulation.segments.plan import PLAN_FILE, Plan
 
@@ -39,10 +41,6 @@ class LongDrive:
         data = [f"--data={self.data}"] * bool(self.data) + [f"--sequence={self.sequence}"] * bool(self.sequence)
         return (*self.train, *data, f"--machine.seed={self.seed}", *self.parser)
 
-    def whole(self, method: str) -> WholeDrive:
-        """The drive as that method reads it. Nothing is read until it is asked for."""
-        return WholeDrive.of(method, self.flags)
-
     def stored_plan(self, method: str | None, keep_runs: bool) -> Plan | None:
         """The plan that an earlier batch made here, if one did. It is refused if it is of other settings or data."""
         if not (path := self.output / PLAN_FILE).is_file():
@@ -64,21 +62,19 @@ class LongDrive:
             )
         return plan
 
-    def spans(self, drive: WholeDrive) -> list[Span]:
+    def spans(self, log: DriveLog, training: DriveLog) -> list[Span]:
         """Where the drive is cut."""
-        spans = cut(drive.log.ego, drive.log.span, self.length, self.overlap)
-        training = drive.manager.parts[0]
+        spans = cut(log.ego, log.span, self.length, self.overlap)
         if empty := [(start, end) for start, end in spans if len(within(training, (start, end)).captures) < 2]:
             raise BatchError(
-                f"{drive.log.name} has hardly a capture to train on from {empty[0][0]:.2f} s to {empty[0][1]:.2f} s. "
+                f"{log.name} has hardly a capture to train on from {empty[0][0]:.2f} s to {empty[0][1]:.2f} s. "
                 "Give a greater --segment-length, or train the parts before and after a gap by themselves."
             )
         return spans
 
-    def new_plan(self, drive: WholeDrive, method: str) -> Plan:
-        """Surveys the whole drive, and saves what was found."""
-        spans = tuple(self.spans(drive))
-        plan = Plan(drive.recording(), spans, method, self._settings, self._digests)
+    def new_plan(self, recording: Recording, spans: Sequence[Span], method: str) -> Plan:
+        """Saves what a survey of the whole drive has found."""
+        plan = Plan(recording, tuple(spans), method, self._settings, self._digests)
         plan.save(self.output / PLAN_FILE)
         return plan
 
@@ -93,13 +89,12 @@ class LongDrive:
             jobs.append(Job(method, f"segment {number}", None, folder, Path.cwd(), self.output, (step,)))
         return jobs
 
-    def with_log(self, job: Job, drive: WholeDrive, span: Span) -> Job:
+    def with_log(self, job: Job, log: DriveLog, span: Span) -> Job:
         """The job with its part of the log, or each segment would read the whole drive again."""
         from ray import cloudpickle
 
-        log = within(drive.log, span)
         try:
-            handed = cloudpickle.dumps(log)
+            handed = cloudpickle.dumps(within(log, span))
         except (TypeError, pickle.PicklingError) as error:
             warnings.warn(
                 f"Each segment reads the whole log again, since that cannot be pickled: {error}.", stacklevel=2

@@ -63,15 +63,17 @@ def train_drive(
     # PyTorch would slow the other batches, and nerfstudio uses torch.jit.script, which warns.
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         from splatad_ns.batch.segments import LongDrive
+        from splatad_ns.plugin.whole_drive import WholeDrive
 
     data, flags = Path(log.data).resolve() if log.data else None, (tuple(log.train), tuple(log.parser))
     drive = LongDrive(data, log.sequence, *flags, seed, options.segment_length, options.overlap, output.resolve())
     if dry_run:
         method = options.method or _method_for(resources.device == "cuda")
-        for job in drive.jobs(method, len(drive.spans(drive.whole(method)))):
+        whole = WholeDrive.of(method, drive.flags)
+        for job in drive.jobs(method, len(drive.spans(whole.log, whole.training))):
             say(shlex.join(job.steps[0].line(resources.device)))
         return
-    drive.whole("splatad-small")  # a bad flag is named before Ray starts
+    WholeDrive.of("splatad-small", drive.flags)  # a bad flag is named before Ray starts
     with claim_folder(output):
         plan = drive.stored_plan(options.method, keep_runs)
         jobs = drive.jobs(plan.method, len(plan.spans)) if plan else []
@@ -98,22 +100,25 @@ def _method_for(has_gpus: bool) -> Method:
 
 
 def _train(drive: "LongDrive", plan: "Plan | None", method: str | None, resources: cluster.Resources) -> "Plan":
+    from splatad_ns.plugin.whole_drive import WholeDrive
+
     with cluster.connected(resources.address) as nodes:
         share = cluster.Share.of(nodes, resources.device, resources.cpus)
         method = plan.method if plan else method or _method_for(share.gpus > 0)
-        whole = drive.whole(method)
+        whole = WholeDrive.of(method, drive.flags)
         say(f"Reading the drive, for {method}")
         for finding in whole.findings():
             say(f"Warning: {finding}", "red")
         if plan is None:
-            say(f"Registering {whole.log.name} and finding what moves, for {len(drive.spans(whole))} segment(s)")
-            plan = drive.new_plan(whole, method)
+            spans = drive.spans(whole.log, whole.training)
+            say(f"Registering {whole.log.name} and finding what moves, for {len(spans)} segment(s)")
+            plan = drive.new_plan(whole.recording(), spans, method)
         jobs = drive.jobs(method, len(plan.spans))
         earlier = [outcome for job in jobs if (outcome := earlier_outcome(job))]
         say(f"Segments: {len(jobs)}. Finished before: {sum(not each.error for each in earlier)}.", "bold")
         ended = {outcome.job for outcome in earlier}
         pairs = zip(jobs, plan.spans, strict=True)
-        pending = [drive.with_log(job, whole, span) for job, span in pairs if job not in ended]
+        pending = [drive.with_log(job, whole.log, span) for job, span in pairs if job not in ended]
         share = share.with_memory(nodes, resources.memory, method)
         outcomes = [*earlier, *(run_on(nodes, resources.address, share, pending) if pending else ())]
     if failed := [outcome for outcome in outcomes if outcome.error]:

@@ -31,6 +31,7 @@ class WholeDrive:
         config = tyro.cli(
             SplatADTrainerConfig, default=copy.deepcopy(METHODS[method]), args=flags, prog="ns-train", config=options
         )
+        assert isinstance(config, SplatADTrainerConfig)
         config.follow_recipe()
         data = config.pipeline.datamanager
         data.dataparser = concrete(data.dataparser, config.data, config.sequence)
@@ -40,10 +41,14 @@ class WholeDrive:
     def log(self) -> DriveLog:
         return self.manager.log
 
+    @property
+    def training(self) -> DriveLog:
+        return self.manager.parts[0]
+
     def findings(self) -> list[str]:
         """What `splatad check` would warn of."""
         return [finding.message for finding in Check.of(self.log).findings]
 
     def recording(self) -> Recording:
         """Registers the trajectory and finds the movers, from the captures that train."""
-        return Survey.of(self.manager.parts[0], self.log.span, self.settings).recording
+        return Survey.of(self.training, self.log.span, self.settings).recording

@@ -45,11 +45,11 @@ class DrivePoses:
     def most_like(self, sensor: Camera | Lidar) -> Camera | Lidar:
         """The recorded sensor of the same kind that faces most nearly the same way."""
         is_camera = isinstance(sensor, Camera)
-        recorded = self.cameras if is_camera else {n: s for n, s in self.sensors.items() if isinstance(s, Lidar)}
+        recorded = [each for each in (self.sensors | self.cameras).values() if isinstance(each, Camera) == is_camera]
         if not recorded:
             kind = "camera" if is_camera else "lidar"
             raise SimulationError(f"This scene was trained without a {kind}, so it cannot simulate one.")
-        return max(recorded.values(), key=lambda each: each.ego_from_sensor[:3, 2] @ sensor.ego_from_sensor[:3, 2])
+        return max(recorded, key=lambda each: each.ego_from_sensor[:3, 2] @ sensor.ego_from_sensor[:3, 2])
 
     def original_of(self, camera: Camera) -> Original | None:
         """That of the recorded camera which has this one's name and mounting."""
@@ -89,28 +89,28 @@ class LearnedPoses(DrivePoses):
         return self.scene.rig.trajectory(times)
 
     @cached_property
-    def ego(self) -> Trajectory:
+    def ego(self) -> Trajectory:  # type: ignore[override]
         start, end = self.scene.recording.span
         return self.scene.rig.trajectory(np.arange(start - TRACK_MARGIN, end + TRACK_MARGIN, STEP))
 
     @cached_property
-    def sensors(self) -> dict[str, Camera | Lidar]:
+    def sensors(self) -> dict[str, Camera | Lidar]:  # type: ignore[override]
         rig, recorded = self.scene.rig, enumerate(self.scene.recording.sensors)
         return {sensor.name: replace(sensor, ego_from_sensor=rig.extrinsics(index)) for index, sensor in recorded}
 
     @cached_property
-    def delays(self) -> dict[str, float]:
+    def delays(self) -> dict[str, float]:  # type: ignore[override]
         names = [camera.name for camera in self.scene.recording.cameras]
         return dict(zip(names, self.scene.rig.delays.tolist(), strict=True))
 
     @cached_property
-    def tracks(self) -> dict[str, Track]:
+    def tracks(self) -> dict[str, Track]:  # type: ignore[override]
         recording, actors = self.scene.recording, self.scene.actors
         moving = [replace(track, trajectory=actors.trajectory(index)) for index, track in enumerate(recording.actors)]
         return {track.id: track for track in (*moving, *recording.parked)}
 
     @cached_property
-    def ego_from_road(self) -> Pose:
+    def ego_from_road(self) -> Pose:  # type: ignore[override]
         gaussians = self.scene.gaussians
         solid = on_host(gaussians.params["means"][(gaussians.body_ids == 0) & (gaussians.params["opacities"] > -2)])
         x, y, z = to_child(self.ego.at(self.scene.recording.span[0]), solid.numpy()).T

@@ -151,7 +151,7 @@ class Simulator:
     @property
     def surroundings(self) -> Surroundings | None:
         """The terrain, as it has been fitted around the scene. Segments each have their own."""
-        return self._edits.terrain and self._edits.terrain.fitted
+        return self._edits.terrain.fitted if self._edits.terrain else None
 
     def actor(self, actor: str | int) -> Track:
         """The track with this id, after the edits."""

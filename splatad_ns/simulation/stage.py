@@ -78,7 +78,7 @@ class OneScene:
 
     def views(self, graph: SceneGraph, terrain: Terrain | None, time: float, ego: Pose) -> list[View]:
         """See `Stage`."""
-        return [View(1.0, self.learned, graph, terrain and terrain.fitted)]
+        return [View(1.0, self.learned, graph, terrain.fitted if terrain else None)]
 
     def fit(self, terrain: Terrain) -> Terrain:
         """See `Stage`."""

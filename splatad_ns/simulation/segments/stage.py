@@ -61,7 +61,8 @@ class Segments:
             loaded, (start, end) = self.store.get(number), self._spans[number]
             shift = 0.0 if reached == time else min(max(time, start), end) - time
             staged = self._staged(number, loaded, graph, time, shift, ego)
-            views.append(View(share, loaded.learned, staged, terrain and loaded.surroundings(terrain), shift))
+            around = loaded.surroundings(terrain) if terrain else None
+            views.append(View(share, loaded.learned, staged, around, shift))
         self.store.expect(weights_at(self._spans, reached + AHEAD)[-1][0])
         return views
 

@@ -46,7 +46,7 @@ class Store:
         """A segment, which is loaded unless it is held."""
         with self._lock:
             is_new = number not in self._held
-            future = self._held[number] = self._held.pop(number, None) or Future()
+            future = self._held[number] = Future() if is_new else self._held.pop(number)
             while len(self._held) > self.capacity:
                 del self._held[next(iter(self._held))]
         if is_new:
