@@ -75,7 +75,8 @@ class Moment:
         """Where a sensor is in one of the views."""
         recorded = self.simulator.recorded_like(sensor, like)
         is_late = not self.is_given and isinstance(sensor, Camera) and self.simulator.camera_delay(sensor, like) != 0
-        return view.learned.viewpoint(sensor, recorded.name, self.time + view.shift, self.ego, self.velocities, is_late)
+        ego = self.ego if view.own_from_whole is None else view.own_from_whole @ self.ego
+        return view.learned.viewpoint(sensor, recorded.name, self.time + view.shift, ego, self.velocities, is_late)
 
     @torch.no_grad()
     def render(

@@ -39,6 +39,8 @@ class View:
     surroundings: Surroundings | None
     shift: float = 0.0
     """Seconds by which its clock is ahead, since a segment can show only its own times."""
+    own_from_whole: Pose | None = None
+    """From the drive's world to a segment's, which has learned a small correction of its own."""
 
 
 class Stage(Protocol):

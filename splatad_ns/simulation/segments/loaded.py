@@ -26,19 +26,23 @@ class SegmentPoses(LearnedPoses):
 
     def __init__(self, scene: Scene, outline: Outline) -> None:
         super().__init__(scene)
-        self._own, self._outline = LearnedPoses(scene), outline
+        self.own, self._outline = LearnedPoses(scene), outline
         self.ego, self.cameras, self.ego_from_road = outline.ego, outline.cameras, outline.ego_from_road
         self.sensors = {name: outline.sensors[name] for name in scene.rig.sensors}
         self.recording = replace(scene.recording, originals=outline.recording.originals)
+
+    def own_from_whole(self, reached: float) -> Pose:
+        """From the whole drive's world to this segment's, at the place that the recording reached at a time."""
+        time = np.clip(reached, *self.recording.span)
+        return self.own.ego.at(time) @ np.linalg.inv(self.ego.at(time))
 
     def viewpoint(
         self, sensor: Camera | Lidar, like: str, time: float, ego: Pose, velocities: np.ndarray, delayed: bool
     ) -> Viewpoint:
         """If the sensor `like` recorded nothing here, the one that faces most nearly the same way stands in."""
-        like = like if like in self.sensors else self._own.most_like(sensor).name
-        own, whole = (poses.sensors[like].ego_from_sensor for poses in (self._own, self._outline))
-        ego = self._own.ego.at(time) @ np.linalg.solve(self.ego.at(time), ego) @ own @ np.linalg.inv(whole)
-        return super().viewpoint(sensor, like, time, ego, velocities, delayed)
+        like = like if like in self.sensors else self.own.most_like(sensor).name
+        own, whole = (poses.sensors[like].ego_from_sensor for poses in (self.own, self._outline))
+        return super().viewpoint(sensor, like, time, ego @ own @ np.linalg.inv(whole), velocities, delayed)
 
 
 class Loaded:
@@ -82,4 +86,4 @@ class Loaded:
 
     @cached_property
     def _surveyor(self) -> Surveyor:
-        return Surveyor(self.learned, self.graph)
+        return Surveyor(self.learned.own, self.graph)

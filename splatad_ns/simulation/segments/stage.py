@@ -62,7 +62,7 @@ class Segments:
             shift = 0.0 if reached == time else min(max(time, start), end) - time
             staged = self._staged(number, loaded, graph, time, shift, ego)
             around = loaded.surroundings(terrain) if terrain else None
-            views.append(View(share, loaded.learned, staged, around, shift))
+            views.append(View(share, loaded.learned, staged, around, shift, loaded.learned.own_from_whole(reached)))
         self.store.expect(weights_at(self._spans, reached + AHEAD)[-1][0])
         return views
 
