@@ -120,7 +120,7 @@ class _Handler(RequestHandler):
         try:
             if self.refusal:
                 raise self.refusal
-            reply = True if call == "alive" else await self._in_turn(getattr(self.site.renderer, call))
+            reply: Any = True if call == "alive" else await self._in_turn(getattr(self.site.renderer, call))
         except Exception as error:
             await self._fail(error)
             return

@@ -43,6 +43,7 @@ def lens_of(spec: Message) -> Lens:
     """The lens at its native size. Raises `ValueError` if there can be none like it."""
     if not (spec.resolution_w and spec.resolution_h):
         raise ValueError("it needs resolution_w and resolution_h, the size for which the lens is given")
+    distortion: Distortion | None
     if spec.HasField("ftheta_param"):
         given = spec.ftheta_param
         focal, shift, distortion = (1.0, 1.0), FTHETA_SHIFT, _ftheta(given)
@@ -58,8 +59,8 @@ def lens_of(spec: Message) -> Lens:
         distortion = _distortion("pinhole", terms) if any(terms) else None
     if not all(0 < each < math.inf for each in focal):
         raise ValueError("focal_length_x and focal_length_y must be above 0")
-    matrix = [[focal[0], 0, given.principal_point_x + shift], [0, focal[1], given.principal_point_y + shift], [0, 0, 1]]
-    return Lens.of_matrix(spec.resolution_w, spec.resolution_h, matrix, distortion)
+    column, row = given.principal_point_x + shift, given.principal_point_y + shift
+    return Lens.of(spec.resolution_w, spec.resolution_h, *focal, column, row, distortion)
 
 
 def covering(lens: Lens, width: int, height: int) -> Lens:

@@ -18,7 +18,7 @@ from splatad_ns.simulation import Scenario, Simulator
 
 SERVICES = ("/nre.grpc.protos.sensorsim.SensorsimService", "/nurec.grpc.protos.sensorsim.SensorsimService")
 MAX_BYTES = 2**20
-"""Of a request: ten cameras with a thousand objects each. Protobuf parses it in Python."""
+"""Of a request: six cameras with a thousand objects each. Protobuf parses it in Python."""
 CODES: dict[type[Exception], grpc.StatusCode] = {
     InputError: grpc.StatusCode.INVALID_ARGUMENT,
     hosting.NotFoundError: grpc.StatusCode.NOT_FOUND,
