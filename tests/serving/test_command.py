@@ -9,11 +9,13 @@ from types import SimpleNamespace
 import grpc
 import pytest
 import requests
+import yaml
 from serving import wire
 from serving.pictures import opened, same
 
 from splatad_ns.cli import serve as command
 from splatad_ns.errors import InputError
+from splatad_ns.serving.sensorsim.scene import ServedScene
 from splatad_ns.serving.world import World
 from splatad_ns.simulation import Scenario, Simulator, pose
 
@@ -79,3 +81,10 @@ def test_what_cannot_be_served_is_refused_before_anything_is_loaded(tmp_path):
     ):
         with pytest.raises(InputError, match=text):
             command.serve(runs, protocol, **options)
+
+
+def test_the_manuals_scenario_lists_alpasims_cameras(crossing):
+    listing = re.search(r"```yaml\n(.*?)```", (STORED.parents[1] / "docs/serving.md").read_text("utf8"), re.S)[1]
+    listed = ServedScene(crossing, Scenario.of(yaml.safe_load(listing))).available_cameras().available_cameras
+    assert [each.logical_id for each in listed] == ["camera_front_wide_120fov", "camera_front_tele_30fov"]
+    assert listed[0].intrinsics.opencv_pinhole_param.focal_length_x == pytest.approx(960 / 3**0.5)
