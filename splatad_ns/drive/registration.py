@@ -5,7 +5,7 @@ translation, both in the world's axes. All sweeps are fitted at once, by Gaussâ€
 recorded poses supply the quick motion, so a frame between two sweeps is corrected as well as they are.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +21,9 @@ from splatad_ns.drive.surfels import Surfels, find_surfels
 from splatad_ns.drive.tracks import extend, moving_tracks
 from splatad_ns.geometry import Trajectory
 
-SCHEDULE = ((0.3, (1,)), (0.1, (1,)), (0.05, (1, 2)), *[(0.03, (1, 2, 4, 8))] * 4)
+Schedule = Sequence[tuple[float, tuple[int, ...]]]
+
+SCHEDULE: Schedule = ((0.3, (1,)), (0.1, (1,)), (0.05, (1, 2)), *[(0.03, (1, 2, 4, 8))] * 4)
 """For each step, the scale of the robust kernel in metres, and how many sweeps apart the aligned pairs are."""
 MATCHES = 2500
 """Patches of a sweep that are looked up in each partner."""
@@ -52,6 +54,25 @@ class _Scan:
     """The weight of each of those control points at each patch."""
 
 
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """Of the trajectory `ego`. Before `start` and after `end` it keeps its last value."""
+
+    spline: BSpline
+    ego: Trajectory
+    start: float
+    end: float
+
+    def of(self, trajectory: Trajectory, times: Float64[np.ndarray, " T"]) -> Trajectory:
+        """The corrected poses at these times, of the vehicle or of a thing that was placed by its poses."""
+        change, poses = self.spline(times.clip(self.start, self.end)), trajectory.at(times)
+        pivots = self.ego.at(times)[:, :3, 3]
+        poses[:, :3, 3] -= pivots
+        poses[:, :3] = Rotation.from_rotvec(change[:, :3]).as_matrix() @ poses[:, :3]
+        poses[:, :3, 3] += pivots + change[:, 3:]
+        return Trajectory(times, poses)
+
+
 def register(log: DriveLog) -> DriveLog:
     """The log with poses that agree with its sweeps, and with its tracks carried along.
 
@@ -62,17 +83,36 @@ def register(log: DriveLog) -> DriveLog:
     if not runs:
         return log
     spacing = min(float(np.median(np.diff([sweep.time for sweep in run]))) for run in runs)
-    # One more interval at each end covers the outer halves of the end sweeps, and the next frame.
-    start, end = min(run[0].time for run in runs) - spacing, max(run[-1].time for run in runs) + spacing
-    knots = start + spacing * np.arange(-3, np.ceil((end - start) / spacing) + 4)
+    span = min(run[0].time for run in runs), max(run[-1].time for run in runs)
     moving = [extend(track, spacing) for track in moving_tracks(log)]
-    scans = [[_scan(find_surfels(sweep, log.ego, moving), log.ego, knots) for sweep in run] for run in runs]
+    surfels = [[find_surfels(sweep, log.ego, moving) for sweep in run] for run in runs]
+    correction = fit_correction(surfels, log.ego, span, spacing)
+    tracks = (replace(each, trajectory=correction.of(each.trajectory, each.trajectory.times)) for each in log.tracks)
 
+    # Poses are interpolated linearly, so the spline needs samples of its own where the log has few.
+    samples = np.arange(correction.start, correction.end, spacing / 4)
+    apart = KDTree(log.ego.times[:, None]).query(samples[:, None])[0] > spacing / 16
+    return replace(log, ego=correction.of(log.ego, np.union1d(log.ego.times, samples[apart])), tracks=tuple(tracks))
+
+
+def fit_correction(
+    runs: Sequence[Sequence[Surfels]],
+    ego: Trajectory,
+    span: tuple[float, float],
+    spacing: float,
+    deviations: Float64[np.ndarray, "3 6"] = PRIOR,
+    schedule: Schedule = SCHEDULE,
+) -> Correction:
+    """Aligns each lidar's run of sweeps, as `ego` has placed them. They lie `spacing` seconds apart within `span`."""
+    # One more interval at each end covers the outer halves of the end sweeps, and the next frame.
+    start, end = span[0] - spacing, span[1] + spacing
+    knots = start + spacing * np.arange(-3, np.ceil((end - start) / spacing) + 4)
+    scans = [[_scan(surfels, ego, knots) for surfels in run] for run in runs]
     controls = np.zeros((len(knots) - 4, 6))
-    prior = _prior(len(controls), spacing)
-    for scale, gaps in SCHEDULE:
+    prior = _prior(len(controls), spacing, deviations)
+    for scale, gaps in schedule:
         controls += _step(scans, controls, prior, scale, gaps)
-    return _corrected(log, BSpline(knots, controls, 3), start, end, spacing)
+    return Correction(BSpline(knots, controls, 3), ego, start, end)
 
 
 def _scan(surfels: Surfels, ego: Trajectory, knots: Float64[np.ndarray, " N"]) -> _Scan:
@@ -84,12 +124,12 @@ def _scan(surfels: Surfels, ego: Trajectory, knots: Float64[np.ndarray, " N"]) -
     return _Scan(surfels, pivots, controls, basis[:, controls].toarray())
 
 
-def _prior(count: int, spacing: float) -> sparse.csr_array:
+def _prior(count: int, spacing: float, deviations: Float64[np.ndarray, "3 6"]) -> sparse.csr_array:
     """The information matrix that keeps the correction small and smooth."""
     difference = sparse.eye_array(count, format="csr")
     information = sparse.csr_array((6 * count, 6 * count))
-    for deviations in PRIOR:
-        information += sparse.kron(difference.T @ difference * spacing, np.diag(deviations**-2.0), format="csr")
+    for row in deviations:
+        information += sparse.kron(difference.T @ difference * spacing, np.diag(row**-2.0), format="csr")
         difference = (difference[1:] - difference[:-1]) / spacing
     return information
 
@@ -165,20 +205,3 @@ def _observable(by_pose: Float64[np.ndarray, "M 6"], weights: Float64[np.ndarray
     sensitivities, motions = np.linalg.eigh(rows.T @ rows)
     motions = motions[:, sensitivities > MIN_SENSITIVITY * (weights**2).sum()]
     return (motions / units[:, None]) @ (motions.T * units)
-
-
-def _corrected(log: DriveLog, correction: BSpline, start: float, end: float, spacing: float) -> DriveLog:
-    """Applies the correction, which beyond its span keeps its last value."""
-
-    def carry(trajectory: Trajectory, times: Float64[np.ndarray, " T"]) -> Trajectory:
-        change, pivots, poses = correction(times.clip(start, end)), log.ego.at(times)[:, :3, 3], trajectory.at(times)
-        poses[:, :3, 3] -= pivots
-        poses[:, :3] = Rotation.from_rotvec(change[:, :3]).as_matrix() @ poses[:, :3]
-        poses[:, :3, 3] += pivots + change[:, 3:]
-        return Trajectory(times, poses)
-
-    # Poses are interpolated linearly, so the spline needs samples of its own where the log has few.
-    samples = np.arange(start, end, spacing / 4)
-    apart = KDTree(log.ego.times[:, None]).query(samples[:, None])[0] > spacing / 16
-    tracks = tuple(replace(track, trajectory=carry(track.trajectory, track.trajectory.times)) for track in log.tracks)
-    return replace(log, ego=carry(log.ego, np.union1d(log.ego.times, samples[apart])), tracks=tracks)
