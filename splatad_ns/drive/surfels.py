@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from splatad_ns.drive.log import SweepCapture, Track
 from splatad_ns.drive.motion import deskewed_returns
 from splatad_ns.drive.tracks import inside_box
-from splatad_ns.geometry import Trajectory, fit_planes, voxel_keys
+from splatad_ns.geometry import Trajectory, fit_planes, to_parent, voxel_keys
 
 VOXEL = 0.15
 """Metres. Returns are averaged in cells of this size, so that a patch spans several rings even near the sensor."""
@@ -18,6 +18,8 @@ SPACING = 0.3
 """Metres between patches."""
 NEIGHBOURS = 20
 MAX_RADIUS = 2.0
+GRAZING = 0.015
+"""Radians. A patch that is seen more nearly edge on is one scan line through foliage, and travels with the lidar."""
 SEAM_SPEED = 50.0
 """Metres that a second counts for between neighbours. It keeps the two ends of a sweep out of one patch."""
 
@@ -55,10 +57,13 @@ def find_surfels(capture: SweepCapture, ego: Trajectory, moving: Sequence[Track]
     thickness, width, length = np.sqrt(variances).T
     # A stretch of one ring is thin in two directions and has no normal.
     flat = (thickness < 0.2 * width) & (width > 0.25 * length)
-    centres, normals = centres[flat], axes[flat, :, 0]
-    sensor = (ego.at(capture.time) @ capture.sensor.ego_from_sensor)[:3, 3]
-    normals[np.einsum("ni,ni->n", normals, sensor - centres) < 0] *= -1
-    return Surfels(centres, normals, thickness[flat], capture.time + patches[flat, :, 3].mean(axis=1) / SEAM_SPEED)
+    centres, normals, thickness = centres[flat], axes[flat, :, 0], thickness[flat]
+    times = capture.time + patches[flat, :, 3].mean(axis=1) / SEAM_SPEED
+    to_sensor = to_parent(ego.at(times), capture.sensor.ego_from_sensor[:3, 3]) - centres
+    facing = np.einsum("ni,ni->n", normals, to_sensor) / np.linalg.norm(to_sensor, axis=1)
+    normals[facing < 0] *= -1
+    real = np.abs(facing) > GRAZING
+    return Surfels(centres[real], normals[real], thickness[real], times[real])
 
 
 def _cells(events: Float64[np.ndarray, "N 4"], size: float) -> Integer[np.ndarray, " N"]:
