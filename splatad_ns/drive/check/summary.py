@@ -34,7 +34,7 @@ class Check:
         lidars = {lidar: check_lidar(log, lidar) for lidar in log.lidars}
         findings = quick_findings(log) + [finding for lidar in lidars.values() for finding in lidar.findings]
         findings += empty_boxes(log, [sweep for lidar in lidars.values() for sweep in lidar.sample])
-        return Check(log, lidars, moving_tracks(log), findings, [*notes, *_absences(log)])
+        return Check(log, lidars, moving_tracks(log), findings, [*notes, *_measured_poses(log), *_absences(log)])
 
     def as_json(self) -> Json:
         """The figures, in metres and seconds unless a key says otherwise. Times count from the first capture."""
@@ -80,6 +80,16 @@ class Check:
         described = {name: getattr(track, name) for name in ("id", "label", "size", "deformable")}
         times = {"start": float(path.times[0] - start), "end": float(path.times[-1] - start)}
         return described | times | {"distance": float(step_lengths(path).sum())}
+
+
+def _measured_poses(log: DriveLog) -> list[str]:
+    return [
+        f"The log gives no poses, so they were measured from the sweeps of {name}: {value.shown}. That the sweeps "
+        "agree is then no test of them."
+        for name, values in log.lidar_values.items()
+        for value in values
+        if value.key == "poses"
+    ]
 
 
 def _absences(log: DriveLog) -> list[str]:

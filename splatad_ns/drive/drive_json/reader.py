@@ -7,6 +7,7 @@ from pathlib import Path
 from splatad_ns.drive.body.search import FEWEST_IMAGES, SPACING
 from splatad_ns.drive.drive_json.document import Document
 from splatad_ns.drive.drive_json.images import camera_offsets, read_images
+from splatad_ns.drive.drive_json.poses import measure_poses
 from splatad_ns.drive.drive_json.sweeps import read_sweeps, with_dated_boxes
 from splatad_ns.drive.log import Capture, DriveLog, LogError, Track
 from splatad_ns.drive.trajectory import within_poses
@@ -20,8 +21,8 @@ def read_drive(path: Path) -> DriveLog:
 def read_document(document: Document) -> DriveLog:
     """The log of a drive that is described in the terms of drive.json, with what that leaves out measured."""
     path, drive = document.path, document.drive
-    if (ego := document.ego()) is None:
-        raise LogError(f"{path} has no poses.")
+    given = document.ego()
+    ego, measured = (given, {}) if given else measure_poses(document)
     captures: list[Capture] = []
     body_found = {}
     for entry in drive.cameras:
@@ -37,6 +38,7 @@ def read_document(document: Document) -> DriveLog:
     ]
     log = DriveLog.of(drive.name or path.resolve().parent.name, ego, captures, tracks, document.origin)
     values = {lidar.sweeps[0].sensor.name: lidar.values for lidar in lidars}
+    values |= {name: (*values[name], value) for name, value in measured.items()}
     log = replace(log, lidar_values=values, found_masks=tuple(name for name, found in body_found.items() if found))
     log = replace(log, camera_offsets=camera_offsets(document, ego))
     if lidars and tracks:
