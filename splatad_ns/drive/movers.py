@@ -37,6 +37,8 @@ GROUND_CELL, GROUND_WINDOW = 1.0, 5
 """The ground is found from the lowest returns in so many cells of so many metres across."""
 GROUND_PERCENTILE = 20
 """Of those. The very lowest may be a reflection, which seems to lie under the road."""
+GROUND_SECONDS, SHORTEST_SLOPE = 0.6, 10.0
+"""Over which the ground's height under an object is smoothed, and the metres over which its slope is taken at least."""
 CLEARANCE, HEADROOM = 0.3, 4.5
 """Metres above the ground between which returns count."""
 VOXEL, GAP = 0.2, 0.7
@@ -165,7 +167,8 @@ def _next(path: Path, seen: list[_Sighting]) -> tuple[_Sighting, Float64[np.ndar
         if not (possible and abs(seconds) > 1e-3 and 1 / 4 < len(each.points) / len(last.points) < 4):
             continue
         for start in _starts(last.points, each.points, guess):
-            offset, fitness = _align(last.points, each.points, start)
+            # On a hill, the object rises with the ground under it.
+            offset, fitness = _align(last.points, each.points, np.append(start[:2], each.ground - last.ground))
             merit = fitness - 0.01 * np.linalg.norm(offset - (0 if velocity is None else guess))
             if merit > best and np.linalg.norm(offset - guess) < slack:
                 best, step = float(merit), (each, place + offset)
@@ -182,7 +185,7 @@ def _starts(points: np.ndarray, target: np.ndarray, guess: Float64[np.ndarray, "
 def _align(
     points: Float64[np.ndarray, "N 3"], target: Float64[np.ndarray, "M 3"], offset: Float64[np.ndarray, " 3"]
 ) -> tuple[Float64[np.ndarray, " 3"], float]:
-    """The level translation that lays the points on the target, by ICP, and its fitness: the share that match."""
+    """The translation that lays the points on the target, by level ICP, and its fitness: the share that match."""
     if len(points) > len(target):
         back, fitness = _align(target, points, -offset)
         return -back, fitness
@@ -197,13 +200,21 @@ def _align(
 def _boxed(path: Path, name: str) -> Track:
     """The box faces the way that the object goes, and holds all that was seen of it."""
     times, places = np.array([each.time for each, _ in path]), np.stack([place for _, place in path])
-    places[:, 2] = np.polyval(np.polyfit(times - times[0], [each.ground for each, _ in path], 1), times - times[0])
+    places[:, 2] = _smoothed(times, np.array([each.ground for each, _ in path]))
     steps = np.arange(len(path))
     travel = places[np.minimum(steps + 3, len(path) - 1)] - places[np.maximum(steps - 3, 0)]
-    poses = rigid(Rotation.from_euler("z", np.arctan2(travel[:, 1:2], travel[:, :1])), places)
+    yaws = np.arctan2(travel[:, 1], travel[:, 0])
+    pitches = -np.arctan2(travel[:, 2], np.hypot(travel[:, 0], travel[:, 1]).clip(min=SHORTEST_SLOPE))
+    poses = rigid(Rotation.from_euler("ZY", np.column_stack([yaws, pitches])), places)
     local = np.concatenate([to_child(pose, each.points) for pose, (each, _) in zip(poses, path, strict=True)])
     low, high = np.quantile(local, [0.002, 0.998], axis=0) + np.array([[-0.1], [0.1]])
     low[2] = min(low[2], 0.15)
     trajectory = Trajectory(times, poses).offset_by(rigid(translation=(low + high) / 2))
     length, width, height = (high - low).tolist()
     return Track(name, LABEL, (length, width, height), trajectory, deformable=length < SHORTEST_VEHICLE and width < 1.2)
+
+
+def _smoothed(times: Float64[np.ndarray, " T"], heights: Float64[np.ndarray, " T"]) -> Float64[np.ndarray, " T"]:
+    """By a line through each height's neighbours, which follows a road over a crest."""
+    weights = 1 / (1 + ((times - times[:, None]) / GROUND_SECONDS) ** 2)
+    return np.array([np.polyfit(times - time, heights, 1, w=row)[1] for time, row in zip(times, weights, strict=True)])

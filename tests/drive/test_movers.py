@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from hall import pose, trajectory
+from scipy.spatial.transform import Rotation
 
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.attachments import attach
@@ -13,6 +14,7 @@ from splatad_ns.drive.movers import find_movers
 from splatad_ns.drive.registration import register
 from splatad_ns.drive.selection import split
 from splatad_ns.drive.tracks import extend, moving_tracks
+from splatad_ns.geometry import rigid
 
 HIDDEN = "overtaking-0"
 
@@ -31,6 +33,20 @@ def test_a_car_without_its_box_gets_one_that_follows_it(log):
     np.testing.assert_allclose(np.diff(ours[:, :3, 3], axis=0), np.diff(theirs[:, :3, 3], axis=0), atol=0.3)
     assert (ours[:, :3, 0] * theirs[:, :3, 0]).sum(axis=1).min() > 0.99
     assert not found.deformable
+
+
+def test_a_car_is_followed_down_a_hill(log):
+    hill = rigid(Rotation.from_euler("y", 6, degrees=True))
+
+    def tilted(path):
+        return replace(path, world_from_body=hill @ path.world_from_body)
+
+    tracks = {track.id: replace(track, trajectory=tilted(track.trajectory)) for track in log.tracks}
+    truth = tracks.pop(HIDDEN)
+    (found,) = find_movers(replace(log, ego=tilted(log.ego), sweeps=log.sweeps[::2]), list(tracks.values()))
+    ours, theirs = (track.trajectory.at([0.0, 1.2]) for track in (found, truth))
+    np.testing.assert_allclose(np.diff(ours[:, :3, 3], axis=0), np.diff(theirs[:, :3, 3], axis=0), atol=0.3)
+    np.testing.assert_allclose(ours[:, 2, 0], theirs[:, 2, 0], atol=0.03)
 
 
 def test_parked_cars_poles_and_walls_are_left_alone(log):
