@@ -65,5 +65,8 @@ def _normal(points: Points) -> Direction | None:
             return None
         (centre,), _, (own_axes,) = fit_planes(points[None, on_ground])
         normal = own_axes[:, 0] * np.sign(own_axes[2, 0])
-        on_ground = np.abs((points - centre) @ normal) < TOLERANCE
-    return normal
+        distances = np.abs((points - centre) @ normal)
+        on_ground = distances < TOLERANCE
+    # A plane that only cuts through walls or bushes has as many points just beside it as on it.
+    beside = np.count_nonzero(distances < 2 * TOLERANCE) - on_ground.sum()
+    return normal if normal[2] > np.cos(STEEPEST) and beside < 0.75 * on_ground.sum() else None

@@ -15,7 +15,7 @@ from splatad_ns.geometry import Trajectory, rigid, to_child
 WINDOW, OVERLAP = 40, 8
 """Sweeps that are aligned together, and that one window shares with the next."""
 SCHEDULE: Schedule = ((0.3, (1,)), (0.1, (1,)), (0.05, (1, 3)), (0.03, (1, 2, 4)), (0.03, (1, 2, 4)))
-PRIOR = np.repeat([[0.1, 10.0], [0.1, 3.0], [0.1, 3.0]], 3, axis=1)
+PRIOR = np.repeat([[0.1, 10.0], [0.1, 3.0], [0.3, 10.0]], 3, axis=1)
 """As in `registration`, but loose, because a tracked path has no quick motion that could be trusted."""
 POSES_PER_SWEEP = 4
 FARTHEST_CHANGE = 0.15

@@ -78,6 +78,8 @@ def track(scans: Iterable[Scan]) -> Trajectory:
     local_map, times, poses = _empty_map(), [last.time], [np.eye(4)]
     before, fitness = None, 0.0
     for scan in usable:
+        if scan.time <= last.time:  # by its points' own times, it repeats the last
+            continue
         motion, fitness = _step(last, scan, before, fitness, local_map)
         _check(before, motion, fitness)
         if before is None:

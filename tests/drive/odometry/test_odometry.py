@@ -1,0 +1,113 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from own_rig import street
+from scipy.spatial.transform import Rotation
+
+from splatad_ns.drive.odometry import OdometryError, refinement
+from splatad_ns.drive.odometry.levelling import ground_normal, levelled
+from splatad_ns.drive.odometry.refinement import refined, smoothly
+from splatad_ns.drive.odometry.tracking import Scan, track
+from splatad_ns.drive.surfels import Surfels, find_surfels
+from splatad_ns.geometry import Trajectory, rigid
+
+UP = np.array([0.0, 0.0, 1.0])
+
+
+def posts(random, count=150):
+    """Points on posts, and on the ground 2 m under the path."""
+    feet = np.column_stack([random.uniform(-60, 90, count), random.uniform(-30, 30, count), np.full(count, -2.0)])
+    standing = (feet[:, None] + np.outer(np.linspace(0.5, 4, 8), UP)).reshape(-1, 3)
+    return np.concatenate([standing, random.uniform((-60, -30, -2), (90, 30, -2), (6000, 3))])
+
+
+def scan(world, time, speed, offsets=0.0):
+    times = np.broadcast_to(time + offsets, len(world))
+    return Scan.of(time, world - np.outer(speed * times, (1, 0, 0)), times)
+
+
+def test_a_lidar_that_looks_only_ahead_is_followed():
+    world = posts(np.random.default_rng(0), 400)
+    ahead = [world[np.abs(world[:, 1]) < world[:, 0] - 25 * time] for time in (0.0, 0.1, 0.2)]
+    path = track(scan(seen, 0.1 * k, 25.0, seen[:, 2] / 100) for k, seen in enumerate(ahead))
+    np.testing.assert_allclose(path.world_from_body[:, :3, 3], np.outer([0, 2.5, 5], (1, 0, 0)), atol=0.05)
+
+
+def test_sweeps_that_are_cut_by_the_clock_give_the_true_speed():
+    """A revolution takes 0.1 s, and one is kept each 0.133 s: most things are met again after 0.1 s."""
+    world, scans = posts(np.random.default_rng(0)), []
+    for time in np.arange(4) * 0.4 / 3:
+        phases = np.arctan2(world[:, 1], world[:, 0] - 30 * time) / (2 * np.pi) * 0.1
+        scans.append(scan(world, time, 30.0, (phases - time + 0.05) % 0.1 - 0.05))
+    assert track(scans).world_from_body[-1, 0, 3] == pytest.approx(12.0, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("times", "places", "cause"),
+    [((0, 0.1, 0.2), (0, 1, 6), "jumps by 4.0 m"), ((0, 0.1, 3), (0, 0.1, 3), "comes 2.9 s later")],
+)
+def test_a_step_that_cannot_be_vouched_for_is_refused(times, places, cause):
+    world = posts(np.random.default_rng(0))
+    with pytest.raises(OdometryError, match=cause):
+        track(scan(world - (place, 0, 0), time, 0.0) for time, place in zip(times, places, strict=True))
+
+
+def test_a_bare_plain_is_refused():
+    ground = posts(np.random.default_rng(0), 0)
+    with pytest.raises(OdometryError, match="nothing but the ground"):
+        track(scan(ground, time, 10.0) for time in (0.0, 0.1, 0.2))
+
+
+def test_a_plain_tunnel_is_not_taken_for_a_stop():
+    normals = np.repeat([UP, (0, 1, 0), (0, -1, 0)], 200, axis=0)
+    centres = np.random.default_rng(0).uniform(-20, 20, normals.shape) * (normals == 0) - 4 * normals
+    times = [0.0, 0.1, 0.2]
+    path = smoothly(Trajectory(np.array(times), rigid(translation=np.zeros((3, 3)))))
+    with pytest.raises(OdometryError, match="tunnel"):
+        refined(path, times, (Surfels(centres, normals, np.zeros(600), np.full(600, time)) for time in times))
+
+
+def test_windows_join_into_one_path_without_the_jitter(monkeypatch):
+    monkeypatch.setattr(refinement, "WINDOW", 5)
+    monkeypatch.setattr(refinement, "OVERLAP", 2)
+    log, random = street(frames=8, speed=30.0, cameras=0, beams=24, columns=450), np.random.default_rng(0)
+    times = np.array([sweep.time for sweep in log.sweeps])
+    jitter = rigid(Rotation.from_rotvec(random.normal(0, 1e-3, (8, 3))), random.normal(0, 0.04, (8, 3)))
+    rough = smoothly(Trajectory(times, log.ego.at(times) @ jitter))
+    path = refined(rough, times.tolist(), (find_surfels(sweep, rough, ()) for sweep in log.sweeps))
+
+    def error(trajectory):
+        ours, true = (np.linalg.inv(each.at(times[:-1])) @ each.at(times[1:]) for each in (trajectory, log.ego))
+        return np.abs(ours - true)[:, :3, 3].max()
+
+    assert error(path) < 0.02 < 0.08 < error(rough)
+
+
+def test_a_scan_line_through_foliage_is_no_surface():
+    log = street()
+    sweep = log.sweeps[0].load()
+    ring = sweep.take(sweep.rings == np.argmin(np.abs(log.lidars[0].elevations)))
+    hedge = replace(ring, ranges=np.random.default_rng(0).uniform(4, 5.5, len(ring.ranges)).astype(np.float32))
+    parked = Trajectory(np.zeros(1), np.eye(4)[None])
+    assert len(find_surfels(replace(log.sweeps[0], load=lambda: hedge), parked, ()).times) == 0
+
+
+def test_the_ground_is_told_from_a_larger_wall_and_a_ceiling():
+    random, tilt = np.random.default_rng(0), Rotation.from_euler("xy", [10, -20], degrees=True)
+    ground, ceiling = (random.uniform((-20, -w, z), (20, w, z), (4000, 3)) for w, z in ((5, -2), (9, 4)))
+    wall = random.uniform((-20, 5, -2), (20, 5, 12), (6000, 3))
+    np.testing.assert_allclose(
+        ground_normal([tilt.apply(np.vstack([ground, ceiling, wall]))]), tilt.apply(UP), atol=5e-3
+    )
+    assert ground_normal([np.vstack([ceiling, wall])]) is None
+
+
+def test_the_world_is_levelled_by_the_whole_path_and_not_by_where_it_waited():
+    """It waits on the near side of a hump, and then drives over it."""
+    pitches = np.radians([*[-6] * 30, *np.linspace(-6, 6, 21)])
+    turns = Rotation.from_euler("y", pitches[:, None])
+    steps = turns.apply([1.0, 0, 0]) * (np.arange(51) > 30)[:, None]
+    anyhow = rigid(Rotation.from_euler("xyz", [0.3, 0.2, 1.0]), (5, 6, 7))
+    path = levelled(Trajectory(np.arange(51.0), anyhow @ rigid(turns, steps.cumsum(axis=0))), UP, 0.0)
+    np.testing.assert_allclose(path.world_from_body[0], rigid(turns[0]), atol=1e-6)
