@@ -25,17 +25,25 @@ def split_validation(training: DriveLog) -> tuple[DriveLog, DriveLog]:
 
 def split_rings(log: DriveLog) -> tuple[DriveLog, DriveLog]:
     """The log as if each lidar had only every second ring, from the lowest up; and the sweeps of the rings between,
-    as lidars of their own."""
-    if few := [lidar.name for lidar in log.lidars if len(lidar.elevations) < 2]:
+    as lidars of their own. A lidar that does not spin has no rings, and stays whole in the first."""
+    spinning = tuple(lidar for lidar in log.lidars if not lidar.listed)
+    if log.lidars and not spinning:
+        raise LogError(f"{log.lidars[0].name} does not spin, so it has no rings that could be held out.")
+    if few := [lidar.name for lidar in spinning if len(lidar.elevations) < 2]:
         raise LogError(f"{few[0]} has only one ring, so none can be held out.")
-    return _with_rings(log, 0, ""), replace(_with_rings(log, 1, " (left-out rings)"), cameras=(), images=())
+    sweeps = tuple(capture for capture in log.sweeps if capture.sensor in spinning)
+    others = replace(log, cameras=(), images=(), lidars=spinning, sweeps=sweeps)
+    return _with_rings(log, 0, ""), _with_rings(others, 1, " (left-out rings)")
 
 
 def _with_rings(log: DriveLog, first: int, suffix: str) -> DriveLog:
-    rings = {lidar: np.argsort(lidar.elevations, kind="stable")[first::2] for lidar in log.lidars}
+    rings = {lidar: np.argsort(lidar.elevations, kind="stable")[first::2] for lidar in log.lidars if not lidar.listed}
     lidars = {lidar: _reduced(lidar, chosen, lidar.name + suffix) for lidar, chosen in rings.items()}
-    sweeps = [replace(c, sensor=lidars[c.sensor], load=partial(_load, c.load, rings[c.sensor])) for c in log.sweeps]
-    return replace(log, lidars=tuple(lidars.values()), sweeps=tuple(sweeps))
+    sweeps = [
+        replace(c, sensor=lidars[c.sensor], load=partial(_load, c.load, rings[c.sensor])) if c.sensor in rings else c
+        for c in log.sweeps
+    ]
+    return replace(log, lidars=tuple(lidars.get(lidar, lidar) for lidar in log.lidars), sweeps=tuple(sweeps))
 
 
 def _reduced(lidar: Lidar, rings: np.ndarray, name: str) -> Lidar:

@@ -13,6 +13,7 @@ from jaxtyping import Float64
 
 from splatad_ns.drive.files import reading
 from splatad_ns.drive.limits import check_points
+from splatad_ns.sensors import Sweep
 from splatad_ns.sensors.lidar import LONGEST_SWEEP, MAX_RAYS
 
 COLUMNS = ("azimuth_deg", "elevation_deg", "time")
@@ -72,6 +73,12 @@ def read_rays(path: Path) -> Float64[np.ndarray, "3 R"]:
             return _table(lines)
         except csv.Error as error:
             raise ValueError(error) from error
+
+
+def write_rays(path: Path, rays: Sweep) -> None:
+    """Writes a scan pattern with all the digits that its rays have."""
+    table = np.column_stack([*np.degrees([rays.azimuths, rays.elevations], dtype=np.float64), rays.times])
+    np.savetxt(path, table, "%.9g", ",", header=",".join(COLUMNS), comments="")
 
 
 def _table(lines: list[tuple[int, str]]) -> Float64[np.ndarray, "3 R"]:

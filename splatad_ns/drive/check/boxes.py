@@ -26,7 +26,7 @@ def empty_boxes(log: DriveLog, sweeps: Sequence[SweepCapture]) -> Iterator[Findi
         for track in log.tracks:
             centre = track.trajectory.at(capture.time)[:3, 3]
             distance = np.linalg.norm(centre[:2] - log.world_from_sensor(capture)[:2, 3])
-            near = distance < min(REACH, min(track.size[:2]) / capture.sensor.azimuth_step / 2)
+            near = distance < min(REACH, min(track.size[:2]) / capture.sensor.grid.azimuth_step / 2)
             if near and track.trajectory.covers(capture.time, period / 2) and max(track.size) >= SMALLEST:
                 points[track.id] += points_in_box(extend(track, period), space.points, space.times)
                 seen_through[track.id] += int(space.holds(centre[None])[0])

@@ -28,8 +28,8 @@ MOST_RESIDUAL, MOST_TABLE_ERROR = 0.08, 0.25
 """Degrees."""
 MOST_MISMATCH, REACH = 0.1, 1.5
 """Metres between one surface in two sweeps: what passes, and the most that is measured."""
-FEWEST_PATCHES = 40
 RANGES, HIGHEST_LIDAR = (0.3, 120.0), 4.5
+FEWEST_PATCHES, TRAFFIC_SHARE = 40, 0.03
 DOWNWARD = 0.1
 """The least slope of the rays that are expected to meet the road."""
 MOST_DROPPED, MOST_MODEL_ERROR = 0.6, 0.1
@@ -75,11 +75,14 @@ def check_lidar(log: DriveLog, lidar: Lidar) -> LidarCheck:
     count = sum(len(sweep.rings) for sweep in returns)
     rays = [len(sweep.rings) for sweep in sweeps]
     dropped = 1 - count / max(sum(rays), 1)
-    model, mismatch = _fit(lidar, returns), _mismatch(log, pairs)
+    model, mismatch = None if lidar.listed else _fit(lidar, returns), _mismatch(log, pairs)
 
     findings = [*_assumptions(log, lidar), *(_placement(lidar, returns) if count else ())]
-    if dropped > MOST_DROPPED:
-        message = f"{dropped:.0%} of the rays of {lidar.name} are dropped. Its clouds may be downsampled or cropped."
+    if dropped > MOST_DROPPED and not lidar.listed:  # many of those look mostly at the sky
+        message = (
+            f"{dropped:.0%} of the rays of {lidar.name} are dropped. Its clouds may be downsampled or cropped. If it "
+            'scans only a sector, set "spins" to false.'
+        )
         findings.append(Finding("dropped_rays", message))
     if model and (contradiction := _contradiction(lidar, model, max(rays))):
         findings.append(Finding("sweeps_disagree", contradiction))
@@ -145,6 +148,8 @@ def _placement(lidar: Lidar, returns: Sequence[Sweep]) -> Iterator[Finding]:
     if not RANGES[0] <= usual <= RANGES[1]:
         yield Finding("length_unit", f"The usual range of {lidar.name} is {usual:,.2f} m. Give its points in metres.")
         return
+    if lidar.listed and _barely_looks_down(lidar.listed.directions() @ lidar.ego_from_sensor[2, :3]):
+        return
     points = np.concatenate([sweep.points() for sweep in returns]) @ lidar.ego_from_sensor[:3, :3].T
     heights = np.sort(points[points[:, 2] < -DOWNWARD * radii_of(points), 2])
     level = np.median(heights) if len(heights) > 0.02 * len(points) else 0.0
@@ -152,6 +157,12 @@ def _placement(lidar: Lidar, returns: Sequence[Sweep]) -> Iterator[Finding]:
         yield Finding("axes", f"{lidar.name} sees no road below it. The axes of its extrinsics may be swapped.")
     elif level < -HIGHEST_LIDAR:
         yield Finding("length_unit", f"{lidar.name} sees the road {-level:.1f} m below it. Its points may be in feet.")
+
+
+def _barely_looks_down(rises: np.ndarray) -> bool:
+    """Whether a field of view, by the sines of its rays' slopes, ends so little below the horizon that the road is
+    hardly in it."""
+    return bool(rises.min() < 0 and np.mean(rises < -DOWNWARD) < 0.04 and rises.min() > -3 * DOWNWARD)
 
 
 def _mismatch(log: DriveLog, pairs: Sequence[Pair]) -> float | None:
@@ -168,8 +179,11 @@ def _mismatch(log: DriveLog, pairs: Sequence[Pair]) -> float | None:
             distances.append(np.where(alike, along, REACH))
             axes.append(np.abs(ours.normals @ log.ego.at(first.time)[:3, :3]).argmax(axis=1))
     groups = [np.concatenate(distances)[np.concatenate(axes) == axis] for axis in range(3)]
+    # On an open road, the few upright patches ahead of a lidar that looks one way are the traffic.
+    one_way = any(first.sensor.listed for first, _ in pairs)
+    fewest = max(FEWEST_PATCHES, TRAFFIC_SHARE * sum(map(len, groups)) if one_way else 0)
     # Many patches are hidden in the other sweep, or lie on traffic that has no box.
-    return max((float(np.quantile(group, 0.3)) for group in groups if len(group) >= FEWEST_PATCHES), default=None)
+    return max((float(np.quantile(group, 0.3)) for group in groups if len(group) >= fewest), default=None)
 
 
 def _explain_mismatch(log: DriveLog, pairs: Sequence[Pair], mismatch: float) -> Finding:

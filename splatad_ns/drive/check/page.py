@@ -59,5 +59,7 @@ def beam_plot(capture: SweepCapture) -> Image.Image:
         own = returned & (ranks % 4 == rank)
         axes.plot(azimuths[own], elevations[own], color=colour, **dots)
     axes.set(xlim=(180, -180), xticks=range(-180, 181, 45), xlabel="Azimuth, degrees", ylabel="Elevation, degrees")
+    if capture.sensor.listed and len(azimuths):
+        axes.set_xlim(azimuths.max() + 1, azimuths.min() - 1)
     (canvas := FigureCanvasAgg(figure)).draw()
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")

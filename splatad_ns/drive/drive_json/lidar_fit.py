@@ -48,9 +48,9 @@ class LidarFit:
 
 def fit_lidar(clouds: Clouds, frames: list[Frame], ring_counts: RingCounts, farthest: np.ndarray) -> LidarFit:
     """Fits a lidar and its timing, given each sweep's greatest range. Raises `ValueError` if none fits."""
-    entry, motions = clouds.entry, _motions(clouds, frames)
+    entry, motions = clouds.entry, motions_of(clouds, frames)
     moves = bool(motions.max() > MOVING)
-    moving, standing = _sample(frames, motions)
+    moving, standing = sample_of(frames, motions)
     chosen = _with_every_ring([*moving, *standing], frames, None if entry.elevations_deg else ring_counts)
     stored = [(frame, clouds.returns(frame)) for frame in chosen]
     timing, measured = fit_timing(clouds, frames, stored[: len(moving) + len(standing)], moves)
@@ -65,7 +65,7 @@ def fit_lidar(clouds: Clouds, frames: list[Frame], ring_counts: RingCounts, fart
     timing, measured = with_seams((timing, measured), entry, frames, ringed, len(beams.elevations))
     lidar = _model(clouds, timing, beams, [cloud.renumbered(numbers) for cloud in fired])
     measured |= {"elevations_deg", "azimuth_step_deg", "ego_extent"} | (set() if entry.elevations_deg else {"heights"})
-    if max_range := entry.max_range or _cut_off(farthest[motions > MOVING]):
+    if max_range := entry.max_range or cut_off(farthest[motions > MOVING]):
         lidar = replace(lidar, max_range=max_range)
         measured.add("max_range")
     shown = model_values(lidar) | dict(timing_values(timing, clouds))
@@ -74,11 +74,12 @@ def fit_lidar(clouds: Clouds, frames: list[Frame], ring_counts: RingCounts, fart
         extent = ego_extent([cloud.points for cloud in fired[: len(moving)]], clouds.ego_from_sensor)
     if extent:
         shown["ego_extent"] = " × ".join(f"{side:.2f}" for side in extent) + " m"
-    values = (*_with_sources(shown, entry, measured, moves), *clouds.values)
+    values = (*with_sources(shown, entry, measured, moves), *clouds.values)
     return LidarFit(lidar, replace(timing, period=lidar.period), numbers, extent or (0.0, 0.0, 0.0), values)
 
 
-def _with_sources(shown: dict[str, str], entry: LidarEntry, measured: set[str], moves: bool) -> Iterator[Value]:
+def with_sources(shown: dict[str, str], entry: LidarEntry, measured: set[str], moves: bool) -> Iterator[Value]:
+    """The shown values, each with whether the entry gave it, the sweeps showed it, or it was assumed."""
     given = {key for key in shown if getattr(entry, key) is not None}
     if entry.compensated_to:
         given.add("compensated")
@@ -104,21 +105,21 @@ def _model(clouds: Clouds, timing: Timing, beams: Beams, fired: Sequence[Cloud])
     return Lidar(entry.name, clouds.ego_from_sensor, *table, step, period, bool(clockwise), entry.divergence)
 
 
-def _cut_off(farthest: Float64[np.ndarray, " F"]) -> float | None:
+def cut_off(farthest: Float64[np.ndarray, " F"]) -> float | None:
     """The range at which most sweeps of a moving lidar end. The scenery would end them at a new one each time."""
     if len(farthest) < MOVING_SWEEPS or not (top := np.quantile(farthest, 0.9)) > SHORTEST_REACH:
         return None
     return float(np.ceil(1.005 * top)) if np.median(farthest) > 0.985 * top else None
 
 
-def _motions(clouds: Clouds, frames: list[Frame]) -> Float64[np.ndarray, " F"]:
+def motions_of(clouds: Clouds, frames: list[Frame]) -> Float64[np.ndarray, " F"]:
     """Metres by which a tenth of a second around each sweep moves a point 10 m ahead of the vehicle or behind it."""
     times, ends = np.array([frame.time for frame in frames]), np.array([[[10.0, 0, 0]], [[-10.0, 0, 0]]])
     before, after = (to_parent(clouds.ego.at(times + side), ends) for side in (-0.05, 0.05))
     return np.linalg.norm(after - before, axis=2).max(axis=0)
 
 
-def _sample(frames: list[Frame], motions: Float64[np.ndarray, " F"]) -> tuple[list[Frame], list[Frame]]:
+def sample_of(frames: list[Frame], motions: Float64[np.ndarray, " F"]) -> tuple[list[Frame], list[Frame]]:
     """Fast sweeps, which show the timing, and standing ones, which show the beams whatever the timing is."""
     inner = list(zip(frames, motions, strict=True))
     if len(frames) > 2 and motions[1:-1].max() > motions.max() / 2:  # those at the ends may reach beyond the poses

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from splatad_ns.drive.limits import MAX_RANGE, PERIODS
 from splatad_ns.drive.log import LogError
 from splatad_ns.drive.provenance import Source, Value
 from splatad_ns.drive.ring_order import runs_of
+from splatad_ns.drive.scanning import does_not_spin, scans_a_sector
 from splatad_ns.drive.selection import spread
 from splatad_ns.drive.spin import period_in, scans_without_spinning
 from splatad_ns.drive.stored import Stored, StoredFile
@@ -28,7 +30,7 @@ from splatad_ns.sensors.lidar import LONGEST_SWEEP
 RING_NAMES = ("ring", "laser_number", "laser_id", "channel")
 TIME_NAMES = ("time", "t", "timestamp", "time_stamp", "offset_time", "offset_ns", "gps_time")
 SAMPLED_SWEEPS = 4
-DOES_NOT_SPIN = "Only lidars that spin can be read so far, which leaves out solid-state ones such as Livox and Luminar."
+IF_NOT_SPINNING = 'If it does not spin, as a solid-state unit does not, set "spins" to false.'
 
 
 class Table(NamedTuple):
@@ -38,8 +40,14 @@ class Table(NamedTuple):
     columns: dict[str, Float64[np.ndarray, " N"]]
 
 
+def interval_of(frames: Sequence[Frame]) -> float:
+    """The usual seconds from one frame number to the next; infinite if there is only one frame."""
+    intervals = [(later.time - earlier.time) / (later.number - earlier.number) for earlier, later in pairwise(frames)]
+    return float(np.median(intervals or [math.inf]))
+
+
 class Clouds:
-    """The meaning of the columns is settled on a few sweeps, and then holds for all."""
+    """Whether the lidar spins, and the meaning of the columns, are settled on a few sweeps, and then hold for all."""
 
     def __init__(self, document: Document, entry: schema.LidarEntry, ego: Trajectory, frames: list[Frame]) -> None:
         self.document, self.entry, self.ego = document, entry, ego
@@ -55,8 +63,14 @@ class Clouds:
         self.time_column = next((name for name in TIME_NAMES if name in self._names), None)
         # Point times are an "offset" from their sweep's, "absolute" on the drive's clock, or on the lidar's "own".
         self._unit, self.clock = "s", "offset"
-        if self.time_column:
-            self._settle_times([(frame, table.points, table.columns[self.time_column]) for frame, table in sample])
+        timed = [(f, table.points, table.columns[self.time_column]) for f, table in sample if self.time_column]
+        revolutions = [period for _, points, times in timed if (period := period_in(points, times))]
+        revolution = float(np.median(revolutions)) if len(revolutions) > len(sample) / 2 else math.inf
+        self.spins = self._spins([table for _, table in sample], revolution, interval_of(frames))
+        if timed and self.spins:
+            self._settle_times(timed, revolution)
+        elif timed:
+            self._settle_scan_times(timed)
 
     def poses(self, frame: Frame) -> PosesAt:
         """The lidar's pose in the world, as a function of the seconds after that sweep's time."""
@@ -66,9 +80,10 @@ class Clouds:
         """Reads a sweep's returns into the sensor's frame, without undoing any deskewing."""
         self._check_columns(frame.stored, table := self._table(frame.stored, frame.time))
         brightness = table.columns[self.intensity_column] / self.intensity_scale if self.intensity_column else None
-        rings = self._rings(frame.stored, table) if self.ring_column else None
+        rings = self._rings(frame.stored, table) if self.ring_column and self.spins else None
         offsets = self._offsets(frame.stored, table.columns[self.time_column], frame.time) if self.time_column else None
-        return Cloud(table.points, offsets, rings, brightness, runs_of(table.points) if rings is None else None)
+        runs = runs_of(table.points) if rings is None and self.spins else None
+        return Cloud(table.points, offsets, rings, brightness, runs)
 
     def dropped(self, frame: Frame) -> Cloud | None:
         """A point on each ray that did not return, if the sweep lists them."""
@@ -76,6 +91,9 @@ class Clouds:
             return None
         table = self._table(source := StoredFile(self.document.file(frame.entry.dropped)), frame.time, "sensor")
         times = next((table.columns[name] for name in TIME_NAMES if name in table.columns), None)
+        if not self.spins:
+            timed = times is not None and self.time_column
+            return Cloud(table.points, self._offsets(source, np.asarray(times), frame.time) if timed else None)
         if times is None or table.columns.keys().isdisjoint(RING_NAMES):
             raise LogError(
                 f"{source} lists dropped rays without a ring and a time for each. {self.document.bad_capture}"
@@ -135,11 +153,41 @@ class Clouds:
         self._note("intensity_scale", f"{scale:g}", entry.intensity_scale)
         return name, scale
 
-    def _settle_times(self, sample: Sequence[tuple[Frame, np.ndarray, np.ndarray]]) -> None:
-        """Finds the unit and the clock, or sets the column aside."""
+    def _spins(self, tables: Sequence[Table], revolution: float, interval: float) -> bool:
+        """`revolution` is how long the azimuth takes for one, in the time column's unit, if it follows that column."""
+        if (stated := self.entry.stated_spin) is not None:
+            return stated
+        columns = (self.time_column or "", self.ring_column or "")
+        clouds = [Cloud(table.points, *(table.columns.get(name) for name in columns)) for table in tables]
+        for seconds in schema.SECONDS.values():
+            if scans_a_sector(clouds, seconds, revolution * seconds, interval):
+                return False
+            if PERIODS[0] <= revolution * seconds <= PERIODS[1]:
+                return True
+        return not does_not_spin(clouds)
+
+    def _settle_scan_times(self, sample: Sequence[tuple[Frame, np.ndarray, np.ndarray]]) -> None:
+        """Finds the unit by how long a sweep takes, and then the clock, or sets the column aside."""
+        span = float(np.median([np.ptp(times) for _, _, times in sample if len(times)] or 0))
+        fitting = (name for name, seconds in schema.SECONDS.items() if 1e-3 < span * seconds <= LONGEST_SWEEP)
+        unit, given = next(fitting, None), self.entry.point_time_unit
+        if unit and given not in (None, unit):
+            raise LogError(
+                f"{self._first}: by the times of its points a sweep takes {span * schema.SECONDS[given or 's']:.3g} s, "
+                f'which no lidar\'s does. Set "point_time_unit" of {self.entry.name} in {self.document.settings}, '
+                f'probably to "{unit}".'
+            )
+        if unit or (given and self.lists_drops):
+            self._settle_clock(sample, unit)
+            return
+        if span:
+            message = f"The column {self.time_column} of {self.entry.name} spans no sweep in any unit, and is not used."
+            warnings.warn(message, stacklevel=2)
+        self.time_column = None
+
+    def _settle_times(self, sample: Sequence[tuple[Frame, np.ndarray, np.ndarray]], period: float) -> None:
+        """Finds the unit and the clock, or sets the column aside. `period` is a revolution in the column's unit."""
         entry = self.entry
-        periods = [period for _, points, times in sample if (period := period_in(points, times))]
-        period = float(np.median(periods)) if len(periods) > len(sample) / 2 else math.inf
         low, high = (0.7 * entry.period, 1.4 * entry.period) if entry.period else PERIODS
         low, high = min(low, PERIODS[0]), max(high, PERIODS[1])
         unit = next((name for name, seconds in schema.SECONDS.items() if low <= period * seconds <= high), None)
@@ -152,6 +200,10 @@ class Clouds:
                 f"{self._first}: by the times of its points a revolution takes {seconds:.3g} s, which no lidar's does. "
                 f'Set "point_time_unit" of {entry.name} in {self.document.settings}, probably to "{unit}".'
             )
+        self._settle_clock(sample, unit)
+
+    def _settle_clock(self, sample: Sequence[tuple[Frame, np.ndarray, np.ndarray]], unit: str | None) -> None:
+        entry = self.entry
         self._unit = entry.point_time_unit or unit or "s"
         self._note("point_time_unit", self._unit, entry.point_time_unit, "measured" if unit else "assumed")
 
@@ -166,9 +218,12 @@ class Clouds:
     def _set_times_aside(self, sweeps: Sequence[tuple[np.ndarray, np.ndarray]], period: float) -> None:
         name = self.entry.name
         if any(len(times) and np.ptp(times) > 0 for _, times in sweeps):  # some drivers fill the column with one value
-            if period == math.inf and scans_without_spinning([each for each in sweeps if len(each[0])]):
-                raise LogError(f"{self._first}: {name} does not spin, since it scans line after line. {DOES_NOT_SPIN}")
             unrelated = period == math.inf
+            if unrelated and not self.entry.spins and scans_without_spinning([s for s in sweeps if len(s[0])]):
+                raise LogError(
+                    f"{self._first}: {name} seems to scan line after line, and not to spin. {IF_NOT_SPINNING} "
+                    f"Otherwise check its points_in in {self.document.settings}."
+                )
             cause = "the azimuth does not follow it" if unrelated else "it gives no lidar's revolution in any unit"
             warnings.warn(
                 f"The column {self.time_column} of {name} is not the time within a sweep, since {cause}. "

@@ -14,6 +14,8 @@ from splatad_ns.sensors import Readout, distortion
 
 LONGEST_NAME = 80
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+SPIN_KEYS = ("elevations_deg", "heights", "azimuth_step_deg", "clockwise", "start_azimuth_deg")
+"""Only a lidar that spins has these."""
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
 Moment = Literal["start", "middle", "end"]
@@ -86,7 +88,7 @@ class ImageEntry(Capture):
 
 
 class SweepEntry(Capture):
-    """One revolution of a lidar: a .ply, .pcd, .las, .laz, .npy or .bin file."""
+    """One revolution or scan of a lidar: a .ply, .pcd, .las, .laz, .npy or .bin file."""
 
     dropped: str | None = None
     """A cloud with a point on each ray that did not return, in the sensor's frame, with ring and time. By default,
@@ -145,10 +147,15 @@ class CameraEntry(Entry):
 
 
 class LidarEntry(Entry):
-    """A lidar that spins about its z axis. What is left out is measured from the sweeps, or else assumed."""
+    """A lidar. What is left out is measured from the sweeps, or else assumed."""
 
     name: Name
     ego_from_sensor: Pose
+    spins: bool | None = None
+    """Whether it spins about its z axis. One that does not, such as a solid-state unit, is read as a list of rays."""
+    rays: Annotated[str, Field(min_length=1)] | None = None
+    """A CSV file with the scan pattern of a lidar that does not spin: azimuth_deg, elevation_deg, and the time in
+    seconds from the middle of the sweep."""
     points_in: Literal["sensor", "ego", "world"] = "sensor"
     """The frame of the stored points."""
     compensated: bool | None = None
@@ -175,7 +182,7 @@ class LidarEntry(Entry):
     azimuth_step_deg: Annotated[float, Field(ge=0.01, le=360)] | None = None
     """Between two firings of a ring."""
     period: Annotated[float, Field(gt=0, le=1)] | None = None
-    """Seconds per revolution."""
+    """Seconds per revolution or scan."""
     clockwise: bool | None = None
     """Whether the azimuth, atan2(y, x), falls with time."""
     start_azimuth_deg: float | None = None
@@ -185,6 +192,21 @@ class LidarEntry(Entry):
     max_range: Positive | None = None
     """Metres beyond which it reports nothing."""
     sweeps: Annotated[list[SweepEntry], Field(max_length=MAX_FRAMES)]
+
+    @property
+    def stated_spin(self) -> bool | None:
+        """Whether it spins, if any key tells."""
+        if self.spins is not None:
+            return self.spins
+        return False if self.rays else any(getattr(self, key) is not None for key in SPIN_KEYS) or None
+
+    @model_validator(mode="after")
+    def _has_the_keys_of_its_kind(self) -> Self:
+        if self.spins and self.rays:
+            raise ValueError("rays is only for a lidar that does not spin")
+        if self.stated_spin is False and (keys := [key for key in SPIN_KEYS if getattr(self, key) is not None]):
+            raise ValueError(f"a lidar that does not spin has no {' and no '.join(keys)}")
+        return self
 
     @model_validator(mode="after")
     def _has_a_height_per_ring(self) -> Self:

@@ -14,7 +14,8 @@ from splatad_ns.drive.deskewing import as_fired
 from splatad_ns.drive.drive_json import schema
 from splatad_ns.drive.drive_json.document import Document, Frame
 from splatad_ns.drive.drive_json.lidar_fit import LidarFit, RingCounts, fit_lidar
-from splatad_ns.drive.drive_json.points import DOES_NOT_SPIN, Clouds
+from splatad_ns.drive.drive_json.points import IF_NOT_SPINNING, Clouds
+from splatad_ns.drive.drive_json.ray_list_fit import fit_ray_list
 from splatad_ns.drive.drops import sweep_from_points
 from splatad_ns.drive.log import DriveLog, LogError, SweepCapture
 from splatad_ns.drive.provenance import Value
@@ -46,12 +47,14 @@ def read_sweeps(document: Document, entry: schema.LidarEntry, ego: Trajectory) -
         return None
     clouds = Clouds(document, entry, ego, frames)
     spans, ring_counts, farthest = _read_all(clouds, frames)
+    if not clouds.spins:
+        return _read_ray_lists(clouds, frames, spans, farthest)
     try:
         fit = fit_lidar(clouds, frames, ring_counts, farthest)
     except LogError:
         raise
     except ValueError as error:
-        limit = f"{DOES_NOT_SPIN} If this one spins, check" if str(error) == NO_RINGS else "Check"
+        limit = f"{IF_NOT_SPINNING} Otherwise check" if str(error) == NO_RINGS else "Check"
         raise LogError(
             f"{document.path}: no model fits {entry.name}, since {error}. {limit} its points_in, compensated and "
             "ego_from_sensor, or give its elevations_deg, azimuth_step_deg and period."
@@ -106,6 +109,23 @@ def single_returns(
     kept = np.zeros(len(points), bool)
     kept[best_first[np.diff(firings[best_first], prepend=0) != 0]] = True
     return kept
+
+
+def _read_ray_lists(clouds: Clouds, frames: list[Frame], spans: list[Span], farthest: np.ndarray) -> ReadLidar:
+    try:
+        fit = fit_ray_list(clouds, frames, spans, farthest)
+    except LogError:
+        raise
+    except ValueError as error:
+        raise LogError(
+            f"{clouds.document.path}: no scan pattern fits {clouds.entry.name}, since {error}. Check its sweeps and "
+            "its rays."
+        ) from error
+    sweeps = [
+        SweepCapture(fit.lidar, frame.number, frame.time + fit.reading.middle(span), partial(fit.load, frame))
+        for frame, span in zip(frames, spans, strict=True)
+    ]
+    return ReadLidar(sweeps, [frame.time for frame in frames], fit.values)
 
 
 def _load(clouds: Clouds, frame: Frame, fit: LidarFit, middle: float) -> Sweep:

@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise, product
 
-import numpy as np
-
 from splatad_ns.drive.deskewing import STARTS, measure_deskewing
 from splatad_ns.drive.drive_json.document import Frame
-from splatad_ns.drive.drive_json.points import Clouds
+from splatad_ns.drive.drive_json.points import Clouds, interval_of
 from splatad_ns.drive.drive_json.schema import LidarEntry
 from splatad_ns.drive.limits import PERIODS
 from splatad_ns.drive.selection import spread
@@ -62,7 +60,7 @@ def with_seams(
 ) -> TimingFit:
     """Improves a fit by the seam at which raw sweeps run on into each other, with no revolution lost between them."""
     timing, measured = fit
-    keys, interval = {"period", "clockwise", "start_azimuth_deg"}, _interval(frames)
+    keys, interval = {"period", "clockwise", "start_azimuth_deg"}, interval_of(frames)
     open_keys = [key for key in keys - measured if getattr(entry, key) is None]
     if not timing.spin or timing.deskewed or not open_keys or interval > PERIODS[1]:
         return fit
@@ -93,14 +91,9 @@ def _named(moment: float) -> str:
     return next((name for name, share in MOMENTS.items() if share == moment), f"{moment:.0%} through the revolution")
 
 
-def _interval(frames: list[Frame]) -> float:
-    intervals = [(later.time - earlier.time) / (later.number - earlier.number) for earlier, later in pairwise(frames)]
-    return float(np.median(intervals or [math.inf]))
-
-
 def _periods(frames: list[Frame]) -> list[float]:
     """Possible periods, the likeliest first. Sweeps are whole revolutions apart, or dated by another sensor."""
-    interval = _interval(frames)
+    interval = interval_of(frames)
     whole = [interval / count for count in range(1, 7) if PERIODS[0] <= interval / count <= PERIODS[1]]
     common = [period for period in COMMON_PERIODS if period < 1.1 * interval]
     if any(abs(period / each - 1) < 0.05 for period in whole for each in COMMON_PERIODS):

@@ -16,6 +16,7 @@ from scipy.spatial.transform import Rotation
 from splatad_ns.drive.drive_json import FILE_NAME, schema
 from splatad_ns.drive.drive_json.document import FORMAT
 from splatad_ns.drive.log import Capture, DriveLog, ImageCapture, LogError
+from splatad_ns.drive.ray_file import write_rays
 from splatad_ns.formats.outputs import write_whole
 from splatad_ns.formats.point_clouds import write_pcd, write_ply
 from splatad_ns.geometry import Poses, Trajectory, rigid
@@ -45,12 +46,16 @@ def write_drive(log: DriveLog, folder: Path, progress: Callable[[Sequence[Captur
 def write_index(
     log: DriveLog, captures: dict[str, list[Json]], folder: Path, masks: dict[str, np.ndarray] | None = None
 ) -> Path:
-    """Writes `drive.json`, its schema and the masks. `captures` holds what `write_capture` returned, by sensor.
-    The masks are by default those of the log's images."""
+    """Writes `drive.json`, its schema, the masks and the scan patterns. `captures` holds what `write_capture`
+    returned, by sensor. The masks are by default those of the log's images."""
     masks = masks or {image.sensor.name: image.mask for image in log.images if image.mask is not None}
     mask_files = {name: f"{folder_of('camera', name)}/mask.png" for name in masks}
     for name, mask in masks.items():
         Image.fromarray(mask).save(folder / mask_files[name])
+    for lidar in log.lidars:
+        if lidar.listed:
+            (path := folder / _ray_file(lidar)).parent.mkdir(exist_ok=True)
+            write_rays(path, lidar.listed)
     drive = {
         "$schema": SCHEMA_NAME,
         "version": FORMAT.version,
@@ -143,7 +148,17 @@ def _camera(camera: Camera, mask: str | None) -> Json:
     return entry
 
 
+def _ray_file(lidar: Lidar) -> str:
+    return f"{folder_of('lidar', lidar.name)}/rays.csv"
+
+
 def _lidar(lidar: Lidar) -> Json:
+    spin = {
+        "elevations_deg": np.degrees(lidar.elevations).tolist(),
+        "heights": lidar.heights,
+        "azimuth_step_deg": math.degrees(lidar.azimuth_step),
+        "clockwise": lidar.clockwise,
+    }
     return {
         "name": lidar.name,
         "ego_from_sensor": _poses(lidar.ego_from_sensor[None])[0],
@@ -152,10 +167,8 @@ def _lidar(lidar: Lidar) -> Json:
         "point_times": "offset",
         "point_time_unit": "s",
         "intensity_scale": 1,
-        "elevations_deg": np.degrees(lidar.elevations).tolist(),
-        "heights": lidar.heights,
-        "azimuth_step_deg": math.degrees(lidar.azimuth_step),
-        **{name: getattr(lidar, name) for name in ("period", "clockwise", "divergence", "max_range")},
+        **({"spins": False, "rays": _ray_file(lidar)} if lidar.listed else spin),
+        **{name: getattr(lidar, name) for name in ("period", "divergence", "max_range")},
     }
 
 

@@ -1,9 +1,7 @@
 """Lidars as real drivers store them: each value is read rightly, or is said to be a guess."""
 
-import itertools
 import json
 import math
-import warnings
 from dataclasses import replace
 from functools import cache
 
@@ -260,28 +258,6 @@ def test_the_range_at_which_sweeps_end_is_the_lidars_reach_unless_scenery_ends_t
     hall = np.array([[-14.0, -8, -1], [wall, 9, 30]])
     log = read(lambda _, time: columns((sweep := cast(LIDAR, DRIVING, time, hall)).take(sweep.returned)))
     assert log.lidars[0].max_range == pytest.approx(reach, abs=1)
-
-
-def scanner(pattern):
-    steps = np.arange(12_000)
-    if pattern == "rosette":
-        radius = 0.6 * np.cos(0.0137 * steps)
-        azimuths, elevations = radius * np.cos(0.0031 * steps), radius * np.sin(0.0031 * steps)
-    else:
-        azimuths, elevations = (steps % 300) / 150 - 1, (steps // 300) * 0.005 - 0.2
-        elevations = elevations + (pattern == "slanted raster") * 0.06 * azimuths * np.square(elevations / 0.2) ** 4
-    directions = np.column_stack([np.cos(azimuths), np.sin(azimuths), np.tan(elevations)])
-    return xyz(10 * directions) | {"time": steps / len(steps) / 10, "ring": steps % 4}
-
-
-@pytest.mark.parametrize(
-    ("pattern", "lacking"),
-    [*itertools.product(["rosette", "slanted raster"], [(), ("time",), ("time", "ring")]), ("raster", ())],
-)
-def test_a_lidar_that_does_not_spin_is_refused_by_name(read, pattern, lacking):
-    table = {name: values for name, values in scanner(pattern).items() if name not in lacking}
-    with warnings.catch_warnings(action="ignore"), pytest.raises(LogError, match=r"top.*Only lidars that spin"):
-        read(lambda *_: table, STANDING, times=(0.0,))
 
 
 def test_rings_around_the_vehicles_origin_are_not_taken_for_tall_beams(read):
