@@ -115,10 +115,7 @@ def render(
     with collected_warnings() as notes:
         log = record(simulator, edited, output, outputs, progress("Rendering"), resumable=True)
     note(*notes)
-    for lidar in edited.entry.lidars or ():
-        if lidar.rays:
-            note(f"{lidar.name} does not spin, so {FILE_NAME} leaves out its clouds.")
-    say(f"Rendered {', '.join(sensor.name for sensor in log.sensors) or 'the rays'}: {output / FILE_NAME}")
+    say(f"Rendered {', '.join(sensor.name for sensor in log.sensors)}: {output / FILE_NAME}")
 
 
 def _sensors(

@@ -62,8 +62,8 @@ def record(
     `resumable` is for a simulator without edits of its own. The folder may then also hold an unfinished render of the
     same scene, scenario and outputs, which is completed.
 
-    Returns what `drive.json` describes, without the captures. That format has no place for a `RayList`, whose clouds
-    are written all the same. It warns of frames that training did not cover, and of images finer than training's.
+    Returns what `drive.json` describes, without the captures. It warns of frames that training did not cover, and of
+    images finer than training's.
     """
     outputs = outputs or Outputs()
 
@@ -185,7 +185,7 @@ def _write_video(channel: Channel, images: Sequence[Path], folder: Path) -> None
 def _log(simulator: Simulator, wanted: Sequence[Channel]) -> DriveLog:
     sensors = [channel.sensor for channel in wanted]
     cameras = tuple(sensor for sensor in sensors if isinstance(sensor, Camera))
-    lidars = tuple(sensor for sensor in sensors if isinstance(sensor, Lidar) and not sensor.listed)
+    lidars = tuple(sensor for sensor in sensors if isinstance(sensor, Lidar))
     margin = MARGIN + max((lidar.period / 2 for lidar in lidars), default=0)
     margin += max((abs(simulator.camera_delay(camera)) for camera in simulator.cameras), default=0)
     start, end = min(c.times[0] for c in wanted) - margin, max(c.times[-1] for c in wanted) + margin

@@ -87,7 +87,7 @@ def test_flags_act_on_top_of_a_scenario_and_names_stay_inside_the_folder(splatad
     said = splatad(
         "render", run, "--output", "a/out", "--scenario", "s.yaml", "--start", 0.33, "--end", 0.33, "--no-video"
     )
-    assert "../[bold]x" in said and "f does not spin" in said and list(Path("a").iterdir()) == [Path("a/out")]
+    assert "../[bold]x" in said and "[bold]x, f:" in said and list(Path("a").iterdir()) == [Path("a/out")]
     (camera,) = json.loads(Path("a/out/drive.json").read_text())["cameras"]
     taken = 0.33 + Simulator.load(run).camera_delay("front")
     assert [image["time"] for image in camera["images"]] == [taken] and Path("a/out/lidar_f/000000.ply").is_file()
