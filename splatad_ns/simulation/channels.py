@@ -14,7 +14,7 @@ from splatad_ns.drive.drive_json.document import matrices
 from splatad_ns.drive.limits import MAX_FRAMES
 from splatad_ns.drive.ray_file import read_rays
 from splatad_ns.errors import SimulationError
-from splatad_ns.sensors import Camera, Lidar
+from splatad_ns.sensors import Camera, Lidar, Sweep
 from splatad_ns.simulation import paths
 from splatad_ns.simulation.arguments import look_up
 from splatad_ns.simulation.scenario import Scenario
@@ -148,6 +148,8 @@ def _lidar(entry: LidarEntry, base: Lidar, scenario: Scenario) -> Lidar:
     if entry.rays:
         azimuths, elevations, times = read_rays(scenario.file(entry.rays))
         lidar = RayList.of(entry.name, lidar.ego_from_sensor, azimuths, elevations, times)
+    elif lidar.listed:
+        lidar = _with_own_rays(entry, lidar, lidar.listed)
     changes = entry.model_dump(include={"period", "clockwise", "divergence", "max_range"}, exclude_none=True)
     if entry.elevations_deg:
         changes["elevations"] = tuple(map(math.radians, entry.elevations_deg))
@@ -155,6 +157,21 @@ def _lidar(entry: LidarEntry, base: Lidar, scenario: Scenario) -> Lidar:
     if entry.azimuth_step_deg:
         changes["azimuth_step"] = math.radians(entry.azimuth_step_deg)
     check_sensor(lidar := replace(lidar, **changes))
+    return lidar
+
+
+def _with_own_rays(entry: LidarEntry, lidar: Lidar, rays: Sweep) -> Lidar:
+    """A recorded lidar that does not spin keeps its pattern, which another period makes faster or slower, unless the
+    entry describes a whole spinning one."""
+    if entry.elevations_deg and entry.azimuth_step_deg:
+        return replace(lidar, listed=None)
+    if keys := [key for key in ("elevations_deg", "azimuth_step_deg", "clockwise") if getattr(entry, key) is not None]:
+        raise SimulationError(
+            f"{entry.name} does not spin, so it has no {' and no '.join(keys)}. To put a spinning lidar in its place, "
+            "give model, or both elevations_deg and azimuth_step_deg."
+        )
+    if entry.period:
+        return replace(lidar, listed=replace(rays, times=rays.times * np.float32(entry.period / lidar.period)))
     return lidar
 
 
