@@ -146,8 +146,10 @@ def _listed_like_a_spin(points: Points, times: Times | None) -> bool:
     """Whether the points are in the order of a revolution about z: as they were fired, or ring by ring."""
     places = np.arange(len(points), dtype=np.float64)
     for order in (places,) if times is None else (times, places):
-        if (revolution := period_in(points, order)) and revolution > np.ptp(order) / 3:
-            return True
+        # A sweep that is cropped about its seam has two parts, with a jump between them.
+        for rows in (slice(None), slice(len(points) // 3), slice(-len(points) // 3, None)):
+            if (revolution := period_in(points[rows], order[rows])) and revolution > np.ptp(order) / 3:
+                return True
     rises = points[:, 2] / np.linalg.norm(points, axis=1)
     return looks_all_round(points) and bool(np.ptp(rises) == 0 or abs(np.corrcoef(places, rises)[0, 1]) > 0.8)
 
