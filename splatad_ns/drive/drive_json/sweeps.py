@@ -99,10 +99,12 @@ def firing_times(lidar: Lidar, points: Points, times: Times, rings: Rings) -> Ti
 def single_returns(
     lidar: Lidar, points: Points, times: Times, rings: Rings, intensities: np.ndarray
 ) -> Bool[np.ndarray, " N"]:
-    """Which returns stand for their firings: the strongest, as lidars report by default, and of equals the nearest."""
+    """Which returns stand for their firings: the strongest, as lidars report by default, and of equals the nearest.
+    A beam that leaves beside the axis can give two firings one azimuth, so their times must agree too."""
     turned = _turned(lidar, points, times)
     order = np.lexsort((turned, rings))
     apart = np.diff(turned[order], prepend=-np.inf) > min(SAME_RAY, lidar.azimuth_step / 4)
+    apart |= np.abs(np.diff(times[order], prepend=0)) * abs(lidar.spin_rate) > lidar.azimuth_step / 4
     firings = np.empty(len(points), int)
     firings[order] = np.cumsum(apart | (np.diff(rings[order], prepend=-1) != 0))
     best_first = np.lexsort((np.linalg.norm(points, axis=1), -intensities, firings))
