@@ -14,6 +14,7 @@ from splatad_ns.drive.log import ImageCapture
 from splatad_ns.drive.trajectory import trajectory_from
 from splatad_ns.geometry import Trajectory
 from splatad_ns.sensors import Camera, Distortion, Readout
+from splatad_ns.sensors.camera import LEVEL_FROM_OPTICAL
 
 from .waymo_frames import PERIOD, Frames, by_sensor
 from .waymo_tables import CURE, Row, Spool, Table, numbers, transforms
@@ -24,8 +25,6 @@ READOUTS: dict[int, Readout] = {1: "top_to_bottom", 2: "left_to_right", 3: "bott
 GLOBAL_SHUTTER = 5
 INTRINSICS = tuple(f"intrinsic.{name}" for name in ("f_u", "f_v", "c_u", "c_v", "k1", "k2", "p1", "p2", "k3"))
 SHUTTER = tuple(f"rolling_shutter_params.{n}" for n in ("camera_trigger_time", "camera_readout_done_time", "shutter"))
-LEVEL_FROM_OPTICAL = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
-"""Waymo's cameras have x forward, y left and z up."""
 POSE_SPACING = 0.005
 """Seconds. Between poses any closer, rounding would pass for motion."""
 
@@ -87,7 +86,7 @@ def _read_camera(table: Table, code: int, readout_time: float) -> Camera:
             raise ValueError(f"the rolling_shutter_direction of {NAMES[code]} is unknown")
         shutter = (readout_time, READOUTS[direction]) if direction in READOUTS else (0.0, READOUTS[1])
         distortion = Distortion("pinhole", tuple(coefficients)) if any(coefficients) else None
-        mount = transforms([row], "extrinsic.transform")[0] @ LEVEL_FROM_OPTICAL
+        mount = transforms([row], "extrinsic.transform")[0] @ LEVEL_FROM_OPTICAL  # Waymo's x is forward
         camera = Camera(NAMES[code], mount, *size, f_u, f_v, c_u, c_v, *shutter, distortion)
         camera.check()
     return camera

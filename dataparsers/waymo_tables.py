@@ -107,6 +107,9 @@ class Spool:
         self._places: dict[int, tuple[int, int]] = {}
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spool, (self.table, self._field, self._rows, self._pack)
+
     def __getitem__(self, row: int) -> bytes:
         if row not in self._places:
             with self._lock:

@@ -2,9 +2,10 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from splatad_ns.dataparsers.bag.lenses import frame_from_lens
 from splatad_ns.dataparsers.bag.rig import RigFile
@@ -12,14 +13,16 @@ from splatad_ns.dataparsers.bag.storage import Storage
 from splatad_ns.dataparsers.bag.survey import Stream, Survey
 from splatad_ns.dataparsers.bag.transforms import Tree
 from splatad_ns.drive.drive_json.document import matrices
-from splatad_ns.drive.log import LogError
-from splatad_ns.geometry import Pose
+from splatad_ns.drive.log import DriveLog, LogError
+from splatad_ns.geometry import Pose, rigid
 from splatad_ns.sensors.camera import LEVEL_FROM_OPTICAL
 
 PLAY = 0.02
 """Metres, or radians, by which a sensor may move on the vehicle."""
 UPRIGHT = 0.7
 """The least upward share of the z axis of a frame that has x forward. No camera looks so far up."""
+ASKEW, TELLING = np.radians(20), 2.0
+"""A frame's x is not forward if the drive is so far off it on average, over at least so many metres."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,3 +75,22 @@ def mounting_of(
             warnings.warn(message, stacklevel=2)
     pose = pose if optical else pose @ LEVEL_FROM_OPTICAL
     return Mounting(pose @ frame_from_lens(stream, survey, rig), bool(optical))
+
+
+def facing_forward(log: DriveLog, frame: str) -> DriveLog | None:
+    """For a log whose vehicle has a sensor's frame: the log with that turned so that x is the way it drove, if it was
+    not. Makers differ on which way a lidar's x points."""
+    poses = log.ego.at(np.linspace(*log.span, 1000))
+    x, y, _ = np.einsum("nij,ni->j", poses[:-1, :3, :3], np.diff(poses[:, :3, 3], axis=0))
+    if np.hypot(x, y) < TELLING or abs(angle := np.arctan2(y, x)) < ASKEW:
+        return None
+    warnings.warn(
+        f"No frame is named as a vehicle's, and {frame} moves at {np.degrees(angle):.0f}° to its x. That way is taken "
+        "for forward. If the vehicle was reversing, name the vehicle_frame in the rig file.",
+        stacklevel=2,
+    )
+    turn = rigid(Rotation.from_euler("z", angle))
+    turned = {each: replace(each, ego_from_sensor=turn.T @ each.ego_from_sensor) for each in log.sensors}
+    captures = [replace(each, sensor=turned[each.sensor]) for each in log.captures]  # type: ignore[arg-type]
+    new = DriveLog.of(log.name, log.ego.offset_by(turn), captures, log.tracks, log.origin)
+    return replace(new, lidar_values=log.lidar_values, found_masks=log.found_masks)

@@ -12,7 +12,7 @@ from splatad_ns.dataparsers.bag.boxes import dated_poses, tracks_of
 from splatad_ns.dataparsers.bag.captures import StoredMessage, captures_of
 from splatad_ns.dataparsers.bag.clocks import Clocks
 from splatad_ns.dataparsers.bag.lenses import info_topic, lens_keys
-from splatad_ns.dataparsers.bag.mountings import Mounting, mounting_of, vehicle_frame
+from splatad_ns.dataparsers.bag.mountings import Mounting, facing_forward, mounting_of, vehicle_frame
 from splatad_ns.dataparsers.bag.poses import PoseSources, Route
 from splatad_ns.dataparsers.bag.rig import RigFile
 from splatad_ns.dataparsers.bag.storage import Storage
@@ -95,7 +95,14 @@ def read_bag(storage: Storage, topics: Sequence[str], rig_path: Path | None, lid
             stacklevel=2,
         )
     sensors = {names[each.topic]: _ros_sensor(each, mountings[each.topic], survey, rig) for each in streams}
-    return replace(log, ros_names=_ros_names(storage, sensors, vehicle, route))
+    ros_names = _ros_names(storage, sensors, vehicle, route)
+    if (
+        vehicle
+        and not (rig.keys.vehicle_frame or tree.is_vehicle(vehicle))
+        and (turned := facing_forward(log, vehicle))
+    ):
+        log, ros_names = turned, replace(ros_names, ego_frame=RosNames().ego_frame)
+    return replace(log, ros_names=ros_names)
 
 
 def _check_named(storage: Storage, rig: RigFile, named: Sequence[str], lidar_odometry: bool) -> None:

@@ -1,10 +1,12 @@
 """Each parser gets the built-in drive back from its dataset's own layout, rates, frames and units."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from layouts import argoverse2, nuscenes, pandaset
+from ray import cloudpickle
 from same_drive import assert_same_captures, assert_same_images, assert_same_returns, assert_same_tracks
 
 from splatad_ns.drive.check.summary import Check
@@ -88,3 +90,9 @@ def test_options_keep_the_cropped_rows_and_drop_rays_as_the_paper_does(written, 
     assert [camera.height for camera in log.cameras] == [camera.height for camera in truth.cameras]
     sweep = log.sweeps[0].load()
     assert sorted(set(sweep.rings) - set(sweep.rings[~sweep.returned])) == blind
+
+
+def test_the_log_can_be_handed_to_the_process_that_trains_a_segment(case):
+    found, handed = case[0], pickle.loads(cloudpickle.dumps(case[0]))
+    assert np.array_equal(handed.images[0].load(), found.images[0].load())
+    assert np.array_equal(handed.sweeps[0].load().ranges, found.sweeps[0].load().ranges)

@@ -1,6 +1,8 @@
 """Mountings, poses and clocks: from tf, from topics and from the rig file."""
 
+import pickle
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ import yaml
 from bags import ODOMETRY, TF, Recording, header, pose_fields, stamp_of, transform
 from lidar_drivers import hesai
 from PIL import Image
+from ray import cloudpickle
 from same_drive import assert_same_captures, assert_same_returns, assert_same_tracks, moved
 
 from splatad_ns.dataparsers.bag import Bag
@@ -223,3 +226,35 @@ def test_the_manuals_rig_file_is_read(recording, read):
     example = (Path(__file__).parents[3] / "docs/bags.md").read_text("utf8").split("```yaml")[1].split("```")[0]
     camera = read(recording, example).cameras[0]
     np.testing.assert_allclose(camera.ego_from_sensor, pose(1.5, 0, 1.6) @ LEVEL_FROM_OPTICAL, atol=1e-12)
+
+
+def test_a_bag_without_poses_gets_them_from_its_lidar(truth, read):
+    log = read(Recording(truth, poses=None))
+    ours, theirs = (inv(each.ego.at(each.sweeps[0].time)) @ each.ego.at(each.sweeps[-1].time) for each in (log, truth))
+    assert ours == pytest.approx(theirs, abs=0.05)
+    assert log.lidar_values["top"][-1].shown == "lidar odometry, levelled by the ground"
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_lidars_frame_that_stands_for_the_vehicle_is_turned_forward_unless_it_is_named(truth, read, named):
+    sideways = pose(yaw=-np.pi / 2)
+    lidar = replace(truth.lidars[0], ego_from_sensor=np.eye(4))
+    sweeps = tuple(replace(sweep, sensor=lidar, load=partial(turned_sweep, sweep, np.pi / 2)) for sweep in truth.sweeps)
+    ego = truth.ego.offset_by(truth.lidars[0].ego_from_sensor @ sideways)
+    recording = Recording(replace(truth, ego=ego, cameras=(), images=(), lidars=(lidar,), sweeps=sweeps), poses=None)
+    recording.drop("/tf_static")
+    log = read(recording, {"vehicle_frame": recording.frame(lidar)} if named else None)
+    step = (inv(log.ego.at(log.span[0])) @ log.ego.at(log.span[1]))[:2, 3]
+    assert step / np.linalg.norm(step) == pytest.approx([0, 1] if named else [1, 0], abs=0.05)
+    assert log.lidars[0].ego_from_sensor == pytest.approx(np.eye(4) if named else sideways, abs=0.05)
+    assert log.sweeps[0].sensor is log.lidars[0] and (log.ros_names.ego_frame == "base_link") != named
+
+
+def turned_sweep(capture, angle):
+    sweep = capture.load()
+    return replace(sweep, azimuths=sweep.azimuths + np.float32(angle))
+
+
+def test_a_bags_log_can_be_handed_to_another_process(truth, read):
+    log = pickle.loads(cloudpickle.dumps(read(Recording(truth), suffix=".mcap")))
+    assert_same_returns(log, truth)

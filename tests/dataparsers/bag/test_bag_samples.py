@@ -15,10 +15,15 @@ from splatad_ns.dataparsers.bag.lenses import lens_keys
 from splatad_ns.dataparsers.bag.rig import RigFile
 from splatad_ns.dataparsers.bag.storage import Storage
 from splatad_ns.dataparsers.bag.survey import Survey
+from splatad_ns.drive.check.summary import Check
 from splatad_ns.drive.log import LogError
 from splatad_ns.drive.motion import compensate
 from splatad_ns.drive.parser import recognise
-from splatad_ns.drive.selection import select
+from splatad_ns.drive.selection import select, split
+from splatad_ns.evaluation.scoring import score_sweep
+from splatad_ns.training import survey as surveying
+from splatad_ns.training.presets import preset
+from splatad_ns.training.training import Training, seed_surveyed
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SAMPLES = {"kitti": "kitti-raw/2011_09_26/2011_09_26_drive_0005_sync", "lyft": "lyft/drive.json"}
@@ -86,3 +91,24 @@ def test_a_real_clouds_unaligned_absolute_times_become_offsets(test_data):
 def test_a_folder_of_unrelated_bags_asks_for_one(test_data):
     with pytest.raises(LogError, match=r"several recordings.*camera\.bag, luminar\.bag"):
         recognise(test_data / "bags").read()
+
+
+def test_a_real_lidar_that_does_not_spin_and_has_y_forward_passes_the_check_and_trains(test_data):
+    log = recognise(test_data / "bags/luminar.bag").read()
+    assert not Check.of(log).findings
+    assert log.lidars[0].ego_from_sensor[:3, 1] == pytest.approx([1, 0, 0], abs=0.05)
+    assert log.ego.velocities_at(np.mean(log.span))[:3] @ log.ego.at(np.mean(log.span))[:3, 0] == pytest.approx(
+        23, abs=1
+    )
+    small, (training, held_out) = preset("small"), split(log)
+    survey = surveying.Survey.of(training, log.span, small.training)
+    run = Training(seed_surveyed(survey, small.scene), training, small.training, 60, survey=survey)
+    before = median_error(run.scene, held_out.sweeps[0])
+    for step in range(60):
+        run.step(step)
+    assert median_error(run.scene, held_out.sweeps[0]) < before / 2
+
+
+def median_error(scene, sweep):
+    scored = score_sweep(scene, sweep)
+    return np.median(np.abs(scored.render.ranges - scored.truth.ranges)[scored.truth.returned])
