@@ -4,7 +4,6 @@ python benchmarks/bag_files.py write LOG drive.mcap [--no-poses] [--boxes] [--la
 python benchmarks/bag_files.py measure drive/drive.mcap [--cache-gigabytes 0.25]
 """
 
-import resource
 import sys
 import time
 from dataclasses import replace
@@ -14,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import tyro
+from size import peak_gigabytes
 
 from splatad_ns.drive.log import DriveLog
 from splatad_ns.drive.parser import recognise
@@ -32,18 +32,14 @@ def write(log: Path, bag: Path, /, poses: bool = True, boxes: bool = False, laps
 
 def measure(bag: Path, /, cache_gigabytes: float = 0.25) -> None:
     """Opens a bag, and passes its captures twice through training's cache in a random order."""
-    before, start = _peak_gigabytes(), time.process_time()
+    before, start = peak_gigabytes(), time.process_time()
     log = recognise(bag).read()
     print(f"Opening {len(log.captures)} captures: {time.process_time() - start:.1f} s of CPU", end=", ")
-    print(f"{_peak_gigabytes() - before:.2f} GB")
+    print(f"{peak_gigabytes() - before:.2f} GB")
     kept, start = CaptureCache(log.captures, cache_gigabytes * 1e9), time.process_time()
     for place in np.random.default_rng(0).permutation(2 * len(log.captures)):
         kept.get(log.captures[place // 2], torch.device("cpu"))
-    print(f"Two epochs: {time.process_time() - start:.1f} s of CPU, {_peak_gigabytes() - before:.2f} GB")
-
-
-def _peak_gigabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    print(f"Two epochs: {time.process_time() - start:.1f} s of CPU, {peak_gigabytes() - before:.2f} GB")
 
 
 def _repeated(log: DriveLog, laps: int) -> DriveLog:

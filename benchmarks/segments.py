@@ -4,13 +4,13 @@ python benchmarks/segments.py seams DIR
 python benchmarks/segments.py cost DIR
 """
 
-import resource
 import time
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import tyro
+from size import peak_gigabytes
 
 from splatad_ns.drive.log import Capture, ImageCapture
 from splatad_ns.drive.segments import weights_at
@@ -51,7 +51,7 @@ def seams(run: Path, /) -> None:
 
 def cost(run: Path, /, rate: float = 10.0) -> None:
     """Renders all sensors along the whole drive, and gives the time for a frame and the peak memory."""
-    before, simulator = _peak_gigabytes(), Simulator.load(run, "cpu")
+    before, simulator = peak_gigabytes(), Simulator.load(run, "cpu")
     sensors, seconds = [*simulator.trained_cameras.values(), *simulator.lidars.values()], []
     for moment in np.arange(*simulator.span, 1 / rate):
         start = time.perf_counter()
@@ -59,7 +59,7 @@ def cost(run: Path, /, rate: float = 10.0) -> None:
         seconds.append(time.perf_counter() - start)
     median, mean, slow = 1000 * np.array([np.median(seconds), np.mean(seconds[1:]), np.quantile(seconds, 0.95)])
     print(f"{len(seconds)} frames: median {median:.0f} ms, mean {mean:.0f} ms, 95th percentile {slow:.0f} ms")
-    print(f"At most {_peak_gigabytes() - before:.2f} GB on top of the {before:.2f} GB of the libraries")
+    print(f"At most {peak_gigabytes() - before:.2f} GB on top of the {before:.2f} GB of the libraries")
 
 
 def _render_and_truth(scene: Scenes, capture: Capture) -> tuple[np.ndarray, np.ndarray]:
@@ -68,10 +68,6 @@ def _render_and_truth(scene: Scenes, capture: Capture) -> tuple[np.ndarray, np.n
     if isinstance(scored, ScoredImage):
         return 255 * scored.render.rgb.numpy(), 255 * scored.truth.numpy()
     return scored.render.ranges, scored.truth.ranges
-
-
-def _peak_gigabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
 if __name__ == "__main__":

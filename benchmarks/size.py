@@ -44,6 +44,11 @@ def write_log(folder: Path, frames: int) -> None:
     write_index(replace(log, tracks=(*log.tracks, *escort)), captures, folder)
 
 
+def peak_gigabytes() -> float:
+    """The most memory that this process has held."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the log is written, unless it is there already")
@@ -53,8 +58,9 @@ def main() -> None:
 
     def report(stage: str) -> None:
         nonlocal start
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-        print(f"{stage}: {time.process_time() - start:.1f} s of CPU, at most {peak:.2f} GB so far", flush=True)
+        print(
+            f"{stage}: {time.process_time() - start:.1f} s of CPU, at most {peak_gigabytes():.2f} GB so far", flush=True
+        )
         start = time.process_time()
 
     if not (options.folder / FILE_NAME).exists():

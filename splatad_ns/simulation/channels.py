@@ -15,11 +15,12 @@ from splatad_ns.drive.limits import MAX_FRAMES
 from splatad_ns.drive.ray_file import read_rays
 from splatad_ns.errors import SimulationError
 from splatad_ns.sensors import Camera, Lidar, Sweep
+from splatad_ns.sensors.camera import LEVEL_FROM_OPTICAL
 from splatad_ns.simulation import paths
 from splatad_ns.simulation.arguments import look_up
 from splatad_ns.simulation.scenario import Scenario
 from splatad_ns.simulation.scenario_schema import CameraEntry, LidarEntry, SensorEntry
-from splatad_ns.simulation.sensors import LEVEL_FROM_OPTICAL, RayList, check_sensor, lidar_model
+from splatad_ns.simulation.sensors import RayList, check_sensor, lidar_model
 from splatad_ns.simulation.simulator import Simulator
 
 USUAL_PERIOD = 0.1

@@ -13,6 +13,7 @@ from own_rig import record, xyz
 from splatad_ns.drive.beams import find_beams
 from splatad_ns.drive.check.summary import Check
 from splatad_ns.drive.drive_json.reader import read_drive
+from splatad_ns.drive.drive_json.sweeps import single_returns
 from splatad_ns.drive.log import LogError
 from splatad_ns.drive.motion import compensate
 from splatad_ns.formats.point_clouds import read_cloud
@@ -272,3 +273,11 @@ def test_pcd_headers_as_pcl_reads_them(tmp_path, counts):
     (tmp_path / "0.pcd").write_bytes(header.encode() + np.arange(8, dtype="<f4").tobytes())
     found = {name: values.tolist() for name, values in read_cloud(tmp_path / "0.pcd").items()}
     assert found == {"x": [0, 4], "y": [1, 5], "z": [2, 6], "i": [3, 7]}
+
+
+def test_two_firings_that_share_an_azimuth_are_not_two_returns_of_one():
+    """A near return of a beam that leaves beside the axis can lie in line with the next firing's far one."""
+
+    firing, points = LIDAR.azimuth_step / abs(LIDAR.spin_rate), np.array([[2.0, 0, 0], [30, 0, 0], [31, 0, 0]])
+    kept = single_returns(LIDAR, points, np.array([0, firing, firing]), np.zeros(3, int), np.array([0.1, 0.2, 0.5]))
+    assert kept.tolist() == [True, False, True]
