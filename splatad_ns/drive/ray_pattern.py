@@ -23,8 +23,8 @@ PROBES = 8000
 LEAST_GAP, UNKNOWN_GAP = 0.12, 0.4
 """The usual gap that makes no hole of the space between the firings of a grid, whose lines may start a little early or
 late; and the one that is assumed where nothing shows it."""
-HOLE = 2.5
-"""A ray is in a hole if the nearest return is this many usual gaps away."""
+HOLE, SURE_HOLE = 2.5, 3.5
+"""A ray is in a hole if the nearest return is this many usual gaps away; and surely, if the pattern does not repeat."""
 REPEATING_GAP = 0.08
 LOW_SHARE = 0.25
 ASTRAY = math.radians(5)
@@ -51,7 +51,11 @@ class RayPattern:
 
     def dropped(self, returns: Sweep) -> Sweep:
         """The pattern's rays that lie in the holes of a sweep."""
-        return self.rays.take(_in_holes(self.rays.directions(), self.gaps, returns.directions()))
+        rays, answers = self.rays.directions(), returns.directions()
+        if self.repeats or not len(answers):
+            return self.rays.take(_in_holes(rays, self.gaps, answers))
+        # The pattern's own gaps open into a hole's rim, and some are far wider than usual.
+        return self.rays.take(KDTree(answers).query(rays)[0] > SURE_HOLE * self.gaps)
 
 
 def fit_pattern(pairs: Sequence[Sequence[Sweep]], up: Direction, given: Sweep | None = None) -> RayPattern:

@@ -58,8 +58,7 @@ class ScanLine(NamedTuple):
 
 def does_not_spin(clouds: Sequence[Cloud]) -> bool:
     """Whether raw sweeps show that their lidar does not spin. Their `offsets` may be in any unit."""
-    clouds = [cloud.take(np.linalg.norm(cloud.points, axis=1) > NEAREST_RETURN) for cloud in clouds]
-    clouds = [cloud for cloud in clouds if len(cloud.points) >= FEWEST_POINTS]
+    clouds = [cloud for cloud in map(_beyond_the_sensor, clouds) if len(cloud.points) >= FEWEST_POINTS]
     return sum(map(_scans, clouds)) > len(clouds) / 2
 
 
@@ -75,7 +74,9 @@ def scans_a_sector(clouds: Sequence[Cloud], unit: float, revolution: float, inte
         return False
     middles = np.array([mean_angle(azimuths_of(cloud.points)) for cloud in clouds])
     same_way = np.abs(np.exp(1j * middles).mean()) > 0.9
-    return bool(same_way) and not looks_all_round(np.concatenate([cloud.points for cloud in clouds]))
+    if not same_way or looks_all_round(np.concatenate([cloud.points for cloud in clouds])):
+        return False
+    return any(_runs_as_measured(_beyond_the_sensor(cloud)) is not None for cloud in clouds)
 
 
 def scan_runs(cloud: Cloud) -> Integer[np.ndarray, "4 N"] | None:
@@ -117,14 +118,24 @@ def parallax(points: Points, runs: Integer[np.ndarray, "4 N"], share: float) -> 
     return float(np.quantile(kinks[edges] / jumps[edges], share))
 
 
+def _beyond_the_sensor(cloud: Cloud) -> Cloud:
+    return cloud.take(np.linalg.norm(cloud.points, axis=1) > NEAREST_RETURN)
+
+
+def _runs_as_measured(cloud: Cloud) -> Integer[np.ndarray, "4 N"] | None:
+    """The runs along a cloud's scan lines, if those were measured from the origin of its frame."""
+    runs = scan_runs(cloud)
+    # Rays are often dropped at an edge, which makes a kink too, so only the cleanest edges are asked.
+    return runs if runs is not None and parallax(cloud.points, runs, 0.15) < MOST_PARALLAX else None
+
+
 def _scans(cloud: Cloud) -> bool:
     points, times = cloud.points, cloud.offsets if cloud.span and cloud.span[0] < cloud.span[1] else None
     all_round = looks_all_round(points)
     may_spin = _listed_like_a_spin(points, times) or _has_rings(points)
     if may_spin and (all_round or times is None):
         return False
-    # Rays are often dropped at an edge, which makes a kink too, so only the cleanest edges are asked.
-    if (runs := scan_runs(cloud)) is None or parallax(points, runs, 0.15) > MOST_PARALLAX:
+    if (runs := _runs_as_measured(cloud)) is None:
         return False
     if times is not None and not all_round and _goes_line_after_line(points, times, runs):
         return True
@@ -162,7 +173,7 @@ def _has_rings(points: Points) -> bool:
 def _ring_contrast(points: Points, height: float) -> float:
     bins = ((np.arctan2(points[:, 2] - height, radii_of(points)) + math.pi / 2) / RING_BIN).astype(int)
     fine, coarse = np.bincount(bins), np.bincount(bins // BAND_BINS)
-    return float(BAND_BINS * (fine @ (fine - 1)) / max(coarse @ (coarse - 1), 1))
+    return BAND_BINS * int(fine @ (fine - 1)) / max(int(coarse @ (coarse - 1)), 1)
 
 
 def _spin_frames(points: Points, runs: Integer[np.ndarray, "4 N"]) -> Iterator[Float64[np.ndarray, "3 3"]]:

@@ -85,11 +85,11 @@ def fit_ray_list(clouds: Clouds, frames: list[Frame], spans: list[Span], farthes
     timing, measured = _timing(clouds, frames, spans, moving)
     reading = Reading(clouds, timing, _shared_middle(spans) if timing.stamp is None else None)
     rays = cache(lambda place: reading.rays(frames[place]))
-    pairs = spread(list(pairwise(range(len(frames)))), SAMPLED_PAIRS) or [(0,)]
+    pairs: Sequence[Sequence[int]] = spread(list(pairwise(range(len(frames)))), SAMPLED_PAIRS) or [(0,)]
     given = _given_rays(clouds)
     listing = [place for place, frame in enumerate(frames) if frame.entry.dropped is not None]
     if given is None and listing:
-        whole = joined(*rays(listing[len(listing) // 2]))
+        whole = joined(*filter(None, rays(listing[len(listing) // 2])))
         whole = Sweep.unanswered(whole.azimuths, whole.elevations, whole.heights, whole.times, whole.rings)
         given = whole.take(np.argsort(whole.times, kind="stable"))
     if given is not None and not len(given.times):

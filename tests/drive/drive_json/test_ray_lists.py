@@ -70,8 +70,8 @@ def test_the_pattern_and_its_drops_follow_from_the_returns(read, kind):
     assert 0.8 < log.lidars[0].ray_count / RAYS < 1.1
     asked = replace(truth(kind).lidars[0], listed=sweep.take(~sweep.returned))
     invented = cast_lidar(DRIVE.world, asked, DRIVE.ego, log.sweeps[1].time).returned
-    assert invented.sum() < 0.01 * true.returned.sum()
-    assert (~invented).sum() > 0.4 * (~true.returned).sum()
+    assert invented.sum() < 0.003 * true.returned.sum()
+    assert (~invented).sum() > (0.15 if kind == "rosette" else 0.5) * (~true.returned).sum()
 
 
 def test_a_scanner_passes_the_check_with_what_was_measured(read):
