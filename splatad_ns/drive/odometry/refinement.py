@@ -22,8 +22,8 @@ FARTHEST_CHANGE = 0.15
 """Metres by which tracking is never wrong in most steps of a window. Patches that say so are not of real surfaces."""
 FEWEST_PATCHES = 200
 LEAST_HOLD, LONGEST_SLIDE = 0.003, 2.0
-"""The mean square of the normals along a direction below which nothing shows motion that way, and the seconds for
-which that may last."""
+"""The mean square of the walls' normals along a direction below which nothing shows motion that way, and the seconds
+for which that may last."""
 
 
 def smoothly(path: Trajectory) -> Trajectory:
@@ -72,11 +72,16 @@ def _holding(times: Sequence[float], sweeps: Iterable[Surfels]) -> Iterator[Surf
     """Passes the patches on. Between plain walls every sweep looks the same, and tracking takes that for a stop."""
     since = None
     for time, surfels in zip(times, sweeps, strict=True):
-        normals = surfels.normals
-        slides = len(normals) > FEWEST_PATCHES and np.linalg.eigvalsh(normals.T @ normals)[0] < LEAST_HOLD * len(
-            normals
-        )
-        since = None if not slides else time if since is None else since
+        if not _slides(surfels):
+            since = None
+        elif since is None:
+            since = time
         if since is not None and (time - since >= LONGEST_SLIDE or (since, time) == (times[0], times[-1])):
             raise OdometryError(since, "no surface faces along the way, as in a plain tunnel")
         yield surfels
+
+
+def _slides(surfels: Surfels) -> bool:
+    """Whether there are walls, and all run the same way."""
+    normals = surfels.normals[np.abs(surfels.normals[:, 2]) < 0.5, :2]
+    return len(normals) > FEWEST_PATCHES and np.linalg.eigvalsh(normals.T @ normals)[0] < LEAST_HOLD * len(normals)

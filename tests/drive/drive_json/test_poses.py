@@ -104,6 +104,20 @@ def test_a_sweep_of_another_place_is_refused_by_name(rig):
         rig.read()
 
 
+def test_a_plain_tunnel_is_not_taken_for_a_stop(rig):
+    def write(path, returns, capture):
+        rays = returns.points() / returns.ranges[:, None]
+        with np.errstate(divide="ignore"):
+            ranges = np.minimum(5 / np.abs(rays[:, 1]), np.where(rays[:, 2] < 0, 2, 4) / np.abs(rays[:, 2]))
+        ranges += np.random.default_rng(capture.frame).normal(0, 0.02, len(ranges))
+        columns = record(**xyz(rays * ranges[:, None]), ring=returns.rings, time=returns.times, i=returns.intensities)
+        np.save(path, columns[ranges < 100])
+
+    rig.store_sweeps(write, ".npy")
+    with pytest.raises(LogError, match="as in a plain tunnel"):
+        rig.read()
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -59,13 +59,14 @@ def test_a_bare_plain_is_refused():
         track(scan(ground, time, 10.0) for time in (0.0, 0.1, 0.2))
 
 
-def test_a_plain_tunnel_is_not_taken_for_a_stop():
-    normals = np.repeat([UP, (0, 1, 0), (0, -1, 0)], 200, axis=0)
+def test_patches_that_contradict_the_tracking_are_not_believed():
+    """They travel with the vehicle, as a lidar's own artefacts do."""
+    normals = np.repeat(np.eye(3), 200, axis=0)
     centres = np.random.default_rng(0).uniform(-20, 20, normals.shape) * (normals == 0) - 4 * normals
-    times = [0.0, 0.1, 0.2]
-    path = smoothly(Trajectory(np.array(times), rigid(translation=np.zeros((3, 3)))))
-    with pytest.raises(OdometryError, match="tunnel"):
-        refined(path, times, (Surfels(centres, normals, np.zeros(600), np.full(600, time)) for time in times))
+    times = np.array([0.0, 0.1, 0.2])
+    path = smoothly(Trajectory(times, rigid(translation=np.outer(3 * times, (1, 0, 0)))))
+    sweeps = (Surfels(centres + path.at(time)[:3, 3], normals, np.zeros(600), np.full(600, time)) for time in times)
+    np.testing.assert_allclose(refined(path, times.tolist(), sweeps).world_from_body, path.world_from_body, atol=1e-9)
 
 
 def test_windows_join_into_one_path_without_the_jitter(monkeypatch):
