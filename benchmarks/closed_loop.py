@@ -30,7 +30,7 @@ def make(simulator: Simulator, **arguments: Any) -> Any:
 
 
 def removals(simulator: Simulator) -> list[dict[str, Any]]:
-    return [{"id": track.id, "remove": True} for track in simulator.scene.recording.actors]
+    return [{"id": track.id, "remove": True} for track in simulator.recording.actors]
 
 
 def report_checker(simulator: Simulator) -> None:

@@ -16,7 +16,7 @@ from splatad_ns.drive.log import Capture, ImageCapture
 from splatad_ns.drive.segments import weights_at
 from splatad_ns.evaluation.scoring import Scenes, ScoredImage, score
 from splatad_ns.plugin.config_file import data_of_segments
-from splatad_ns.simulation import Simulator
+from splatad_ns.simulation import Camera, Lidar, Simulator
 from splatad_ns.simulation.segments.stage import Segments
 
 FARTHEST = 2.0
@@ -52,7 +52,8 @@ def seams(run: Path, /) -> None:
 def cost(run: Path, /, rate: float = 10.0) -> None:
     """Renders all sensors along the whole drive, and gives the time for a frame and the peak memory."""
     before, simulator = peak_gigabytes(), Simulator.load(run, "cpu")
-    sensors, seconds = [*simulator.trained_cameras.values(), *simulator.lidars.values()], []
+    sensors: list[Camera | Lidar] = [*simulator.trained_cameras.values(), *simulator.lidars.values()]
+    seconds = []
     for moment in np.arange(*simulator.span, 1 / rate):
         start = time.perf_counter()
         simulator.render_rig(moment, sensors=sensors)

@@ -19,7 +19,7 @@ from splatad_ns.simulation import Simulator
 BRAKING, SAFE_GAP = 5.0, 2.5  # m/s² that it plans with, and metres that it leaves ahead of the bumper
 HEIGHTS = (0.4, 1.6)  # of the corridor, in metres above the route
 FEWEST_POINTS = 5
-SHORTEST_CAR = 3.0  # metres
+SHORTEST_CAR, TOP_SPEED = 3.0, 20.0  # metres, and m/s from which it can stop within the route that it observes
 
 Observation = dict[str, np.ndarray]
 
@@ -70,20 +70,22 @@ def drive(env: Any, **options: Any) -> Iterator[tuple[dict[str, Any], float, flo
 
 
 def stalled_car(simulator: Simulator) -> dict[str, Any]:
-    """A scenario without the moving traffic, in which a copy of a car stands a little beyond the braking distance."""
-    moving = [track.id for track in simulator.scene.recording.actors]
-    labels = [track.label for track in simulator.actors.values() if track.size[0] > SHORTEST_CAR]
+    """A scenario without the moving traffic, in which a copy of a car stands a little beyond the braking distance. The
+    vehicle has its recorded speed, or a lower one from which it can stop before the log ends."""
+    moving, (start, end) = simulator.recording.actors, simulator.span
+    seen = [track for track in moving if simulator.sides_seen(track.id, "camera" if simulator.cameras else "lidar")]
+    labels = [track.label for track in seen if track.size[0] > SHORTEST_CAR]
     if not labels or not simulator.lidars:
-        raise InputError("This example needs a run with a lidar and a labelled car.")
-    speed = float(np.linalg.norm(simulator.ego.velocities_at(simulator.span[0])[:3]))
+        raise InputError("This example needs a run with a lidar and a moving car.")
+    speed = min(float(np.linalg.norm(simulator.ego.velocities_at(start)[:3])), 0.6 * BRAKING * (end - start), TOP_SPEED)
     gap = speed**2 / (2 * BRAKING) + SAFE_GAP + 0.2 * speed
     car = {"id": "stalled", "copy_of_best": max(labels, key=labels.count), "lead": {"gap": gap, "speed_mps": 0}}
-    return {"actors": [car, *({"id": name, "remove": True} for name in moving)]}
+    return {"ego": {"speed_mps": speed}, "actors": [car, *({"id": track.id, "remove": True} for track in moving)]}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", help="a run's folder or a scene file, with a lidar and a labelled car")
+    parser.add_argument("run", help="a run's folder or a scene file, with a lidar and a moving car")
     parser.add_argument("--scenario", help="a scenario file, in place of the stalled car")
     arguments = parser.parse_args()
     try:

@@ -1,5 +1,6 @@
 """A scene and a scenario, made ready to be driven in."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,8 +30,8 @@ class World:
     @staticmethod
     def of(simulator: Simulator, vehicle: Vehicle) -> "World":
         """That of a simulator's scene, whatever edits the simulator has."""
-        empty = recorded = Simulator(simulator.scene)
-        for track in simulator.scene.recording.actors:
+        empty = recorded = Simulator(simulator.stage)
+        for track in simulator.recording.actors:
             empty = empty.remove_actor(track.id)
         chassis = Chassis.of(recorded, vehicle)
         return World(recorded, chassis, Obstacles(empty, chassis.road, Body.of(recorded, chassis)))
@@ -51,7 +52,9 @@ class Course:
         """Applies a scenario."""
         if any(shift.up for shift in scenario.entry.ego.shift):
             raise SimulationError("The vehicle stands on the road. Leave up out of the scenario's ego.")
-        simulator, span = scenario.apply(simulator), scenario.span(simulator)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "On its given route the vehicle runs into")  # the agent drives instead
+            simulator, span = scenario.apply(simulator), scenario.span(simulator)
         chassis = world.chassis
         line = ReferenceLine.of(simulator, chassis.vehicle)
         first, last = line.station_at(span)

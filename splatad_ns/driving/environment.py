@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium
 import torch
@@ -49,7 +49,7 @@ class DriveEnv(gymnasium.Env):
         render_mode: `rgb_array`, if `render` is to give pictures.
     """
 
-    metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array"], "render_fps": 10}  # type: ignore[misc]
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class DriveEnv(gymnasium.Env):
         if render_mode not in (None, "rgb_array"):
             raise SimulationError(f"There is no render mode '{render_mode}'. Give rgb_array, or none.")
         self.render_mode, self.interval = render_mode, _within("interval", interval, TICK, LONGEST_INTERVAL)
-        self.metadata = DriveEnv.metadata | {"render_fps": 1 / self.interval}  # type: ignore[misc]
+        self.metadata = DriveEnv.metadata | {"render_fps": 1 / self.interval}
         coverage_loss = _within("coverage_loss", coverage_loss, 0, 1)
         if os.getpid() != _IMPORTED_BY:
             torch.set_num_threads(1)  # in a forked worker, OpenMP would wait for its parent's threads for ever

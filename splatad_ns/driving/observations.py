@@ -32,7 +32,7 @@ class Observer:
     def __init__(self, chosen: Sequence[Channel], chassis_from_ego: Pose) -> None:
         self.channels, self.chassis_from_ego = chosen, chassis_from_ego
         self.range_images: dict[str, RangeImage] = {}
-        self.boxes = {
+        self.boxes: dict[str, spaces.Box] = {
             "speed": spaces.Box(0, MAX_SPEED, (1,)),
             "steering": spaces.Box(-MAX_STEERING, MAX_STEERING, (1,)),
             "route": spaces.Box(-FARTHEST, FARTHEST, (len(AHEAD), 3)),

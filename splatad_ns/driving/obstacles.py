@@ -8,20 +8,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-import torch
-from jaxtyping import Bool, Float32, Float64
+from jaxtyping import Bool, Float64
 from scipy.spatial import KDTree
 
 from splatad_ns.driving.body import MARGIN, Body
 from splatad_ns.driving.chassis import moments
-from splatad_ns.driving.footprints import outside
 from splatad_ns.driving.route import spaced
 from splatad_ns.geometry import Pose, Poses, in_box, to_child, to_parent, voxel_keys
-from splatad_ns.render.frame import Scan
-from splatad_ns.simulation import Lidar, Simulator
+from splatad_ns.simulation import Simulator
+from splatad_ns.simulation.footprints import outside
 from splatad_ns.simulation.labels.coverage import survey_size
 from splatad_ns.simulation.labels.instances import PADDING
-from splatad_ns.simulation.labels.projected import Projected
 from splatad_ns.simulation.road import Road
 
 Points = Float64[np.ndarray, "N 3"]
@@ -110,7 +107,7 @@ def _surfaces(simulator: Simulator, time: float, ego: Pose) -> Points:
     found = []
     for lidar in simulator.lidars.values():
         sweep = simulator.render_lidar(lidar, time, ego)
-        met = sweep.returned & (_alphas(simulator, lidar, time, ego) > OPAQUE)
+        met = sweep.returned & (simulator.lidar_alphas(lidar, time, ego) > OPAQUE)  # a haze may return too
         found.append(to_parent(ego @ lidar.ego_from_sensor, sweep.points()[met]))
     for camera in () if found else map(survey_size, simulator.trained_cameras.values()):
         photo = simulator.render_camera(camera, time, ego)
@@ -118,14 +115,6 @@ def _surfaces(simulator: Simulator, time: float, ego: Pose) -> Points:
         points = camera.unproject(columns + 0.5, rows + 0.5, photo.depth[rows, columns])
         found.append(to_parent(ego @ camera.ego_from_sensor, points))
     return np.concatenate(found)
-
-
-@torch.no_grad()
-def _alphas(simulator: Simulator, lidar: Lidar, time: float, ego: Pose) -> Float32[np.ndarray, " R"]:
-    """Each ray's opacity. A lidar may return from a haze that has nothing behind it."""
-    viewpoint = simulator.viewpoint(lidar, time, ego)
-    projected = Projected.of(simulator.scene, Scan.of(lidar, viewpoint).rays, viewpoint, simulator.state_at(time))
-    return projected.blended(torch.zeros(len(projected.rows), 1, device=simulator.scene.device)).alpha.cpu().numpy()
 
 
 def _between(points: Points, low: np.ndarray, high: np.ndarray) -> Bool[np.ndarray, " N"]:

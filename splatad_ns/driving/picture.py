@@ -5,10 +5,10 @@ import numpy as np
 from jaxtyping import Float64, UInt8
 
 from splatad_ns.driving.episode import Episode
-from splatad_ns.driving.footprints import footprints_of
 from splatad_ns.driving.observations import Observation, Observer
 from splatad_ns.driving.obstacles import CLEARANCE
 from splatad_ns.geometry import to_parent
+from splatad_ns.simulation.footprints import footprints_of
 
 Image = UInt8[np.ndarray, "H W 3"]
 

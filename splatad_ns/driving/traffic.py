@@ -9,9 +9,9 @@ from jaxtyping import Float64
 from splatad_ns.drive.log import Track
 from splatad_ns.driving.body import MARGIN, Body
 from splatad_ns.driving.chassis import moments
-from splatad_ns.driving.footprints import footprints_of, separations
 from splatad_ns.geometry import Poses
 from splatad_ns.simulation import Simulator
+from splatad_ns.simulation.footprints import footprints_of, separations
 
 FAR = 20.0
 """Metres. A greater clearance counts as this."""

@@ -4,25 +4,23 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float64
+from jaxtyping import Float64
 from scipy.spatial import KDTree
 
 from splatad_ns.drive.log import Track
-from splatad_ns.geometry import in_box, to_child, to_parent
+from splatad_ns.geometry import in_box, to_child
 from splatad_ns.geometry.motion import on_host
 from splatad_ns.scene.scene import Scene
+from splatad_ns.simulation.footprints import Footprints, footprints_of, separations
 from splatad_ns.simulation.labels.instances import parked_places
 from splatad_ns.simulation.paths import STEP
 from splatad_ns.simulation.simulator import Simulator
 from splatad_ns.simulation.vehicle import Vehicle
 
-CORNERS = np.array([(1, 1, 0), (-1, 1, 0), (-1, -1, 0), (1, -1, 0)]) / 2
 SCENERY_STEP = 5
 """Of how many poses one is held against the scenery."""
 CLEARANCE, SOLID = 0.5, 15
 """An actor is in the scenery if its box holds so many opaque Gaussians, more than so many metres above its bottom."""
-
-Footprints = Float64[np.ndarray, "T 4 2"]
 
 
 def conflicts(
@@ -35,7 +33,7 @@ def conflicts(
     footprints = {name: _footprints(track, times) for name, track in tracks.items()}
     own = vehicle.corners(simulator.ego.at(times))
     for name in tracks if retimed else actors:
-        if (met := _overlap(own, footprints[name])).any():
+        if (met := separations(own, footprints[name]) < 0).any():
             yield (
                 f"On its given route the vehicle runs into '{name}' at {times[met.argmax()]:.2f} s, and passes through "
                 "it. Set end before that to leave those frames out."
@@ -46,7 +44,7 @@ def conflicts(
             inside[name] |= {each for each in times[::SCENERY_STEP] if _holds(tracks[name], each, scenery)}
     for index, name in enumerate(actors):
         for other in (each for each in tracks if each not in actors[: index + 1]):
-            if (met := _overlap(footprints[name], footprints[other])).any():
+            if (met := separations(footprints[name], footprints[other]) < 0).any():
                 yield f"'{name}' passes through '{other}' {_between(times[met])}. Remove or move one of them."
         if met_at := sorted(inside[name]):
             yield f"'{name}' passes through the scenery {_between(met_at)}. Give it another side, gap or time."
@@ -58,16 +56,8 @@ def _between(times: Sequence[float] | np.ndarray) -> str:
 
 def _footprints(track: Track, times: Float64[np.ndarray, " T"]) -> Footprints:
     """NaN while it does not exist."""
-    boxes, (first, last) = track.trajectory.at(times), track.trajectory.times[[0, -1]]
-    corners = np.stack([to_parent(boxes, corner)[:, :2] for corner in CORNERS * track.size], axis=1)
+    corners, (first, last) = footprints_of(track, track.trajectory.at(times)), track.trajectory.times[[0, -1]]
     return np.where(((first <= times) & (times <= last))[:, None, None], corners, np.nan)
-
-
-def _overlap(ours: Footprints, theirs: Footprints) -> Bool[np.ndarray, " T"]:
-    """Two rectangles overlap if their shadows on each of their edges do."""
-    edges = np.concatenate([np.diff(each[:, :3], axis=1) for each in (ours, theirs)], axis=1)
-    a, b = (edges @ each.swapaxes(1, 2) for each in (ours, theirs))
-    return ((a.min(axis=2) < b.max(axis=2)) & (b.min(axis=2) < a.max(axis=2))).all(axis=1)
 
 
 @torch.no_grad()

@@ -45,7 +45,8 @@ def best_seen(simulator: Simulator, label: str, sides: Sequence[str] = tuple(SID
         if name in totals:
             totals[name] = max(totals[name], sum(math.sqrt(look_up(scores, side, "side")) for side in sides))
     if not totals[best := max(totals, key=totals.__getitem__)]:
-        raise SimulationError(f"The sensors saw nothing of any actor with the label '{label}'. Give another.")
+        sensors = "cameras" if recording.cameras else "lidars"
+        raise SimulationError(f"The {sensors} saw nothing of any actor with the label '{label}'. Give another.")
     return best
 
 

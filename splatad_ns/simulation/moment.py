@@ -6,8 +6,9 @@ from typing import Protocol
 
 import numpy as np
 import torch
-from jaxtyping import Float64
+from jaxtyping import Float, Float64
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from splatad_ns.drive.log import Track
 from splatad_ns.drive.tracks import delayed
@@ -98,6 +99,16 @@ class Moment:
             return first
         changed = from_second(len(first.instances), self.views[1].share).numpy()
         return SweepLabels(*(np.where(changed, getattr(others[0], name), own) for name, own in vars(first).items()))
+
+    @torch.no_grad()
+    def alphas(self, lidar: Lidar) -> Float[Tensor, " R"]:
+        """The opacity along each of a lidar's rays."""
+        alphas = []
+        for view in self.views:
+            projected = self.renderer(view).labeller(lidar, self.viewpoint(view, lidar, None), roughly=True).projected
+            nothing = torch.zeros(len(projected.rows), 1, device=projected.rows.device)
+            alphas.append(view.share * projected.blended(nothing).alpha)
+        return torch.stack(alphas).sum(dim=0)
 
     def coverage(self, sensor: Camera | Lidar, like: str | None) -> float:
         """The mean over a sensor's rays, but for those on the vehicle."""

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 import torch
-from jaxtyping import Bool
+from jaxtyping import Bool, Float32
 from numpy.typing import ArrayLike
 from torch import Tensor
 
@@ -79,6 +79,10 @@ class Simulator:
         self.stage: Stage = OneScene(scene) if isinstance(scene, Scene) else scene
         self._learned: DrivePoses = self.stage.learned
         self._edits = _Edits(self.stage.graph)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Simulator":
+        """It never changes, and Gymnasium would copy the whole scene with an environment's arguments."""
+        return self
 
     @staticmethod
     def load(path: Path | str, device: torch.device | str | None = None) -> "Simulator":
@@ -294,6 +298,10 @@ class Simulator:
         recorded: dict[str, Camera | Lidar] = {**self.cameras, **self.lidars}
         chosen = _checked(sensor, recorded, "sensor")
         return self._moment(time, pose).coverage(chosen, like)
+
+    def lidar_alphas(self, lidar: str | Lidar, time: float, pose: ArrayLike | None = None) -> Float32[np.ndarray, " R"]:
+        """How opaque the scene is along each ray of the sweep that `render_lidar` gives, without any terrain."""
+        return self._moment(time, pose).alphas(_checked(lidar, self.lidars, "lidar")).cpu().numpy()
 
     def sides_seen(self, actor: str | int, by: Literal["camera", "lidar"] = "camera") -> tuple[str, ...]:
         """Which of an actor's front, left, back and right the cameras, or the lidars, saw in training."""

@@ -1,11 +1,11 @@
 import gymnasium
 import pytest
-from hillside import hillside
+from proving_ground import proving_ground
 
 
 @pytest.fixture(scope="session")
 def hill():
-    return hillside()
+    return proving_ground()
 
 
 @pytest.fixture

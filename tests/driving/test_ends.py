@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from hall import pose, trajectory
-from hillside import CAR, PARKED, POLE, WALL, car, ground, hillside
+from proving_ground import CAR, PARKED, POLE, WALL, car, ground, proving_ground
 
-from splatad_ns.driving.footprints import OUTLINE, separations
 from splatad_ns.geometry import to_parent
 from splatad_ns.simulation import Simulator
+from splatad_ns.simulation.footprints import OUTLINE, separations
 
 
 def corners(env, info):
@@ -25,7 +25,7 @@ def test_rectangles_are_as_far_apart_as_their_nearest_points():
 
 @pytest.mark.parametrize("lidars", [True, False])
 def test_a_pole_stops_the_vehicle_at_its_bumper(make, finish, hill, lidars):
-    env = make(hill if lidars else hillside(lidars=()))
+    env = make(hill if lidars else proving_ground(lidars=()))
     reward, terminated, truncated, info = finish(env, left=POLE[1])
     assert (info["end"], info["actor"], terminated, truncated) == ("hit_scene", "", True, False) and reward < -98
     assert corners(env, info)[:, 0].max() == pytest.approx(POLE[0], abs=0.3)
@@ -52,7 +52,7 @@ def test_a_parked_car_is_hit_by_name_and_leaves_nothing_when_it_is_removed(make,
 
 
 def test_the_recorded_path_is_free_whatever_the_scene_and_the_labels_put_on_it(make, finish):
-    spoiled = hillside(in_lane=True, parked=[car("mislabelled", lambda t: 17, -1.8)])
+    spoiled = proving_ground(in_lane=True, parked=[car("mislabelled", lambda t: 17, -1.8)])
     env = make(spoiled)
     assert finish(env)[3]["end"] == "log_end"
     assert finish(env, left=-0.6)[3]["actor"] == "mislabelled"

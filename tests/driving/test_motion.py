@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from hall import pose
-from hillside import GRADIENT, HEIGHT, SKEW, ground, hillside
+from proving_ground import GRADIENT, HEIGHT, SKEW, ground, proving_ground
 
 from splatad_ns.driving import action_for
 from splatad_ns.driving.bicycle import State, roll_out
@@ -76,7 +76,7 @@ def test_a_scenario_gives_the_start_the_route_and_the_gap(make):
 
 
 def test_a_log_that_stands_still_can_be_driven_for_a_metre(make, finish):
-    *_, info = finish(make(hillside(speed=0)), (1, 0))
+    *_, info = finish(make(proving_ground(speed=0)), (1, 0))
     assert info["end"] == "route_end" and 1 < info["progress"] < 1.5
 
 

@@ -123,7 +123,7 @@ def test_a_vehicle_that_stands_has_a_route_straight_ahead():
 
 
 def test_a_copy_stands_as_its_original_did_whatever_was_done_to_that(bend, tmp_path, monkeypatch):
-    monkeypatch.setattr("splatad_ns.simulation.simulator.translate", lambda params, *_: params)  # it takes seconds
+    monkeypatch.setattr("splatad_ns.simulation.scene_graph.translate", lambda params, *_: params)  # it takes seconds
     lifted = bend.move_actor("near", up=0.25).clone_actor("near", "copy")
     save_scene(bend.scene, tmp_path / "other")
     foreign = {"id": "copy", "copy_of": "near", "scene": str(tmp_path / "other"), "lead": {"gap": 9}}

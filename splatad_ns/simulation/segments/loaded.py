@@ -1,6 +1,7 @@
 """One segment in memory, with what has been derived from it for the edits that were last rendered."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -18,6 +19,7 @@ from splatad_ns.simulation.segments.outline import Outline
 from splatad_ns.simulation.stage import Terrain, surroundings_of
 from splatad_ns.simulation.surveying import Surveyor
 from splatad_ns.terrain.composite.surroundings import Surroundings
+from splatad_ns.terrain.georeference.placement import OutsideTerrainError
 
 
 class SegmentPoses(LearnedPoses):
@@ -50,7 +52,7 @@ class Loaded:
         self.scene, self.learned, self.graph = scene, SegmentPoses(scene, outline), SceneGraph.of(scene)
         self._shapes: dict[Look, Shape] = {}
         self._last_graph: tuple[object, SceneGraph] = ((), ()), self.graph
-        self._last_terrain: tuple[Terrain, Surroundings] | None = None
+        self._last_terrain: tuple[Terrain, Surroundings | None] | None = None
 
     @cached_property
     def tracks(self) -> dict[str, Track]:
@@ -78,10 +80,13 @@ class Loaded:
         self._last_graph = key, graph
         return graph
 
-    def surroundings(self, terrain: Terrain) -> Surroundings:
-        """A terrain, fitted around this segment."""
+    def surroundings(self, terrain: Terrain) -> Surroundings | None:
+        """A terrain, fitted around this segment. `None` if it lies along another part of the drive."""
         if (last := self._last_terrain) is None or last[0] is not terrain:
-            last = self._last_terrain = terrain, surroundings_of(terrain, self._surveyor)
+            fitted = None
+            with suppress(OutsideTerrainError):
+                fitted = surroundings_of(terrain, self._surveyor)
+            last = self._last_terrain = terrain, fitted
         return last[1]
 
     @cached_property

@@ -24,6 +24,7 @@ from splatad_ns.simulation.segments.loaded import Loaded
 from splatad_ns.simulation.segments.store import Store
 from splatad_ns.simulation.stage import Terrain, View
 from splatad_ns.simulation.transfer import translate
+from splatad_ns.terrain.georeference.placement import terrain_from_world
 
 NEAR, HEADING = 4.0, 10.0
 """Of the places on the path that are at most so many metres farther than the nearest, the one that is nearest in time
@@ -67,8 +68,9 @@ class Segments:
         return views
 
     def fit(self, terrain: Terrain) -> Terrain:
-        """Tries it on the first segment."""
-        self.store.get(0).surroundings(terrain)
+        """Only checks that the drive passes through it."""
+        road = self.learned.on_road(self._path[0])[:, :3, 3]
+        terrain_from_world(terrain.loaded, terrain.settings, self.recording.origin, road)
         return terrain
 
     def shape_of(self, graph: Cast, actor: Track) -> tuple[Shape, Scene] | None:

@@ -23,6 +23,10 @@ _FOLD = 0.98569
 """Radians of latitude at which the northing of a GPS/IMU's Mercator, scaled by that latitude, is greatest."""
 
 
+class OutsideTerrainError(TerrainError):
+    """No part of a path lies on the terrain."""
+
+
 def terrain_from_world(
     terrain: Terrain, settings: TerrainSettings, origin: Origin, road: Float64[np.ndarray, "N 3"]
 ) -> Float64[np.ndarray, "4 4"]:
@@ -35,7 +39,7 @@ def terrain_from_world(
         told = settings.position or settings.log_crs or settings.latitude is not None
         distance = math.hypot(*road[0, :2])
         where = f"starts {distance:,.0f} m from its middle" if told or not terrain.frame.crs else "gives no place in it"
-        raise TerrainError(
+        raise OutsideTerrainError(
             f"The drive lies outside {settings.file}: its log {where}. "
             "Place it by position, by latitude and longitude, or by log_crs."
         )

@@ -18,6 +18,7 @@ from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.builtin import cast_camera
 from splatad_ns.drive.builtin.aerial import scan_from_above
 from splatad_ns.drive.selection import split
+from splatad_ns.driving import DriveEnv, action_for
 from splatad_ns.errors import InputError
 from splatad_ns.evaluation.scoring import score
 from splatad_ns.geometry import Trajectory
@@ -183,7 +184,7 @@ def test_lights_and_terrain_span_the_segments(whole, parts, tmp_path):
     write_tile(tmp_path / "scan.las", scan.positions, scan.classes, scan.colours)
     save_terrain(build_terrain([tmp_path / "scan.las"], crs="local"), tmp_path / "street.safetensors")
     night, raised = whole.with_lighting("night"), whole.shift_ego(up=25)
-    joined = raised.with_terrain({"file": str(tmp_path / "street.safetensors"), "position": (0, 0), "refine": False})
+    joined = raised.with_terrain({"file": str(tmp_path / "street.safetensors"), "refine": False})
     down = pinhole("down", pose(y=21, pitch=np.pi / 2), 32, 32, 0.3)  # at roofs that the log never saw
     for time in (middle(parts[0]), (parts[2].span[1] + parts[3].span[0]) / 2):
         dark = night.render_camera("front", time)
@@ -191,7 +192,20 @@ def test_lights_and_terrain_span_the_segments(whole, parts, tmp_path):
         assert dark.rgb[-8:, 24:40].mean() > 2 * dark.rgb[:8].mean()  # in the headlights
         truth = cast_camera(Demo().drive().world, down, raised.ego, time).depth
         with_it, without = (np.abs(each.render_camera(down, time).depth - truth) for each in (joined, raised))
-        assert np.median(with_it) < 1 < np.median(without)
+        assert np.median(with_it) < 1 and with_it.mean() < without.mean() / 3
+
+
+def test_a_terrain_may_lie_along_a_part_of_the_drive_but_not_beside_all_of_it(whole, parts, tmp_path):
+    x, y, _ = whole.ego.at(whole.span[1])[:3, 3]
+    scan = scan_from_above(0, (x - 4, y - 20), (x + 30, y + 20), density=1)
+    write_tile(tmp_path / "scan.las", scan.positions, scan.classes, scan.colours)
+    save_terrain(build_terrain([tmp_path / "scan.las"], crs="local"), file := tmp_path / "end.safetensors")
+    joined = whole.with_terrain(file)
+    for time, has_it in ((middle(parts[0]), False), (whole.span[1], True)):
+        with_it, without = (each.shift_ego(up=20).render_lidar("top", time).ranges for each in (joined, whole))
+        assert np.array_equal(with_it, without) != has_it
+    with pytest.raises(SimulationError, match="lies outside"):
+        whole.with_terrain({"file": str(file), "position": (900, 0)})
 
 
 def test_a_scenario_with_a_manoeuvre_is_rendered_across_a_seam(whole, parts, tmp_path):
@@ -259,3 +273,19 @@ def test_a_folder_with_a_lost_or_replaced_segment_or_a_damaged_outline_is_refuse
         write_file(folder / SCENE_FILE, HEADER_KEY, json.dumps(header | changes), tensors)
         with pytest.raises(SceneFileError, match=message):
             Simulator.load(folder, "cpu")
+
+
+def test_an_agent_drives_across_the_seams_and_falls_behind_the_recording(whole):
+    empty = {"ego": {"speed_mps": 7}, "actors": [{"id": each.id, "remove": True} for each in whole.recording.actors]}
+    env = DriveEnv(whole, scenario=empty, cameras=[], interval=0.3)
+    observation, info = env.reset()
+    while not info["end"]:
+        observation, *_, info = env.step(action_for(0, 0))
+        assert (observation["range_top"] > 0).mean() > 0.5
+    assert info["end"] == "log_end" and info["progress"] > 20
+
+
+def test_a_lidars_alphas_are_high_on_the_road_and_low_in_the_sky_across_a_seam(whole, parts):
+    time = (parts[1].span[0] + parts[0].span[1]) / 2
+    alphas, sweep = whole.lidar_alphas("top", time), whole.render_lidar("top", time)
+    assert 0.8 < np.median(alphas[sweep.rings == 0]) <= 1 and alphas[sweep.rings == 23].min() < 0.1
