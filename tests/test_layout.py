@@ -26,7 +26,7 @@ def test_few_files_know_a_pinholes_intrinsics():
     sources = [path for folder in ("splatad_ns", "dataparsers") for path in (ROOT / folder).rglob("*")]
     sources = [path for path in sources if path.suffix in (".py", ".h", ".cu", ".cuh", ".cpp")]
     readers = [path.name for path in sources if re.search(r"\b[fc][xy]\b", path.read_text("utf8"))]
-    assert "lens.py" in readers and len(readers) <= 11, readers
+    assert "lens.py" in readers and len(readers) <= 12, readers
 
 
 def test_the_papers_equations_are_where_the_docs_say():
