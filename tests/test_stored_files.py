@@ -15,6 +15,7 @@ from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.drive_json.reader import read_drive
 from splatad_ns.simulation import Scenario, Simulator
 from splatad_ns.simulation.channels import channels
+from splatad_ns.simulation.segments.plan import Plan
 
 STORED = Path(__file__).parent / "stored"
 DRIVE = Demo(frames=2, width=32, height=18, cameras=1, beams=4, columns=90)
@@ -66,6 +67,20 @@ def test_a_terrain_and_a_scenario_that_names_it():
     heights = sweep.points()[sweep.returned & (sweep.rings == 0), 2]
     assert len(heights) > 45 and heights.min() == pytest.approx(-32, abs=1.5)
     assert (alone.render_lidar("top", 0.1).returned & (sweep.rings == 0)).sum() < len(heights) / 2
+
+
+def test_a_drive_in_segments_from_a_bag():
+    whole = Simulator.load(STORED / "segments-1")
+    log = Demo(frames=12, width=48, height=28, cameras=1, beams=8, columns=180).read()
+    images = [
+        (whole.render_camera("front", each.time - log.span[0] + whole.span[0]), each) for each in log.images[1::2]
+    ]
+    errors = [np.square(photo.rgb / 255 - each.load() / 255).mean() for photo, each in images]
+    assert np.mean(-10 * np.log10(errors)) == pytest.approx(21.2, abs=0.3)
+    assert whole.recording.ros_names.sensors["top"].topic == "/lidar/top/points"
+    plan = Plan.load(STORED / "segments-1/plan.safetensors")
+    assert (plan.method, len(plan.spans), plan.recording.span) == ("splatad-small", 2, whole.span)
+    assert "overtaking-0" in {track.id for track in plan.recording.actors} <= set(whole.actors)
 
 
 def test_a_finished_batch_is_tabulated_and_not_run_again(tmp_path, monkeypatch):
