@@ -65,6 +65,9 @@ def seed_gaussians(
     guessed = np.concatenate([*from_images, near, far])
     if config.carve and sky:
         guessed = _carved(guessed, 0 if sky_map else len(far), log, sky)
+    if config.carve and not log.cameras and all(lidar.listed for lidar in log.lidars):
+        # Such lidars show too little of the empty space to carve by, and what was left would come back as returns.
+        guessed = guessed[:0]
     if tiling:
         guessed = guessed[~(guessed[:, 2] < tiling.ground.height_at(guessed[:, :2]))]
         on_ground = _at_most(cap, _tiles(tiling, np.concatenate([on_ground, static])), rng)
