@@ -111,6 +111,11 @@ class DriveLog:
         return (*self.cameras, *self.lidars)
 
     @property
+    def is_posed_by_lidar(self) -> bool:
+        """Whether the poses were measured from the sweeps, and so have been registered with all of them already."""
+        return any(value.key == "poses" for values in self.lidar_values.values() for value in values)
+
+    @property
     def span(self) -> tuple[float, float]:
         """The times of the first and the last capture."""
         times = [float(capture.time) for capture in self.captures]

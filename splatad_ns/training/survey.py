@@ -37,7 +37,7 @@ class Survey:
     def of(log: DriveLog, span: tuple[float, float], config: TrainingConfig) -> "Survey":
         """Registers the training part of a log and finds its movers. `span` is the whole log's."""
         log = _keeping(log)
-        log = register(log) if config.correct_trajectory else log
+        log = register(log) if config.correct_trajectory and not log.is_posed_by_lidar else log
         recording = Recording.of(log, span)
         if config.find_movers:
             found = find_movers(log, (*recording.actors, *recording.parked))

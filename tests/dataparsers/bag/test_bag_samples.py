@@ -102,6 +102,7 @@ def test_a_real_lidar_that_does_not_spin_and_has_y_forward_passes_the_check_and_
     )
     small, (training, held_out) = preset("small"), split(log)
     survey = surveying.Survey.of(training, log.span, small.training)
+    assert np.array_equal(survey.recording.ego.at(log.span[1]), log.ego.at(log.span[1]))  # not registered a second time
     run = Training(seed_surveyed(survey, small.scene), training, small.training, 60, survey=survey)
     before = median_error(run.scene, held_out.sweeps[0])
     for step in range(60):
