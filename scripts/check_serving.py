@@ -67,7 +67,8 @@ def sensorsim(run: Path, /, python: Path, pictures: Path | None = None) -> None:
         Path(folder, "plan.json").write_text(json.dumps(plan), "utf8")
         subprocess.run([python, "-I", CLIENT, address, f"{folder}/plan.json", f"{folder}/results.npz"], check=True)
         replies = dict(np.load(f"{folder}/results.npz"))
-    first = simulator.ego.at(simulator.span[0]) @ camera.ego_from_sensor
+    begins = (1000 * int(replies.pop("first time")) - simulator.origin.time_ns) / 1e9
+    first = simulator.ego.at(begins) @ camera.ego_from_sensor
     np.testing.assert_allclose(replies.pop("first camera pose"), first, atol=1e-4)
 
     wide = Camera("", camera.ego_from_sensor, 960, 540, 0.5, 0.5, 955.5 / 2, 545.5 / 2, READOUT, "left_to_right")

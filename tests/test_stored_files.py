@@ -13,9 +13,9 @@ from splatad_ns.batch import cluster
 from splatad_ns.cli.main import main
 from splatad_ns.dataparsers.demo import Demo
 from splatad_ns.drive.drive_json.reader import read_drive
+from splatad_ns.scene.plan import Plan
 from splatad_ns.simulation import Scenario, Simulator
 from splatad_ns.simulation.channels import channels
-from splatad_ns.simulation.segments.plan import Plan
 
 STORED = Path(__file__).parent / "stored"
 DRIVE = Demo(frames=2, width=32, height=18, cameras=1, beams=4, columns=90)

@@ -58,6 +58,7 @@ def main(address: str, plan_file: str, results_file: str) -> None:
     (camera,) = (each for each in cameras.available_cameras if each.logical_id == plan["camera"]["name"])
     asked = pb.AvailableTrajectoriesRequest(scene_id=scene)
     (path,) = call("get_available_trajectories", asked, pb.AvailableTrajectoriesReturn).available_trajectories
+    results["first time"] = np.array(path.trajectory.poses[0].timestamp_us)
     results["first camera pose"] = matrix(path.trajectory.poses[0].pose) @ matrix(camera.rig_to_camera)
 
     listed, size = camera.intrinsics, (camera.intrinsics.resolution_h, camera.intrinsics.resolution_w)

@@ -14,9 +14,9 @@ from splatad_ns.drive.log import DriveLog
 from splatad_ns.drive.segments import Span, cut, within
 from splatad_ns.errors import BatchError
 from splatad_ns.plugin.handover import VARIABLE
+from splatad_ns.scene.plan import PLAN_FILE, Plan
 from splatad_ns.scene.recording import Recording
 from splatad_ns.simulation.segments.joining import join
-from splatad_ns.simulation.segments.plan import PLAN_FILE, Plan
 
 FOLDER = "segments"
 

@@ -18,7 +18,7 @@ from splatad_ns.formats.outputs import claim_folder
 
 if TYPE_CHECKING:
     from splatad_ns.batch.segments import LongDrive
-    from splatad_ns.simulation.segments.plan import Plan
+    from splatad_ns.scene.plan import Plan
 
 BUILT_IN = "demo-data"
 OWN_FLAGS = ("--pipeline.datamanager.plan", "--pipeline.datamanager.segment")

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -14,17 +14,27 @@ from splatad_ns.drive.log import ImageCapture, SweepCapture
 from splatad_ns.drive.motion import compensate
 from splatad_ns.evaluation.metrics import chamfer_distance, image_metrics, lpips, phantoms
 from splatad_ns.kernels.profiling import now
+from splatad_ns.render.blending import blended_returns
 from splatad_ns.scene.rays import LidarRays
+from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.scene.scene import RenderedImage, Scene
 from splatad_ns.sensors import Sweep
-from splatad_ns.simulation.blending import blended_returns
-from splatad_ns.simulation.segments.stage import Segments
 from splatad_ns.training.targets import image_target
 
 Capture = ImageCapture | SweepCapture
-Scenes = Scene | Segments
 Progress = Callable[[Sequence[Any]], Iterable[Any]]
+
+
+class InSegments(Protocol):
+    recording: Recording
+    device: torch.device
+
+    def covering(self, time: float) -> list[tuple[float, Scene]]:
+        """The scenes that show the recorded drive at a time, each with its share."""
+
+
+Scenes = Scene | InSegments
 
 
 @dataclass(frozen=True)
@@ -109,7 +119,7 @@ def score_each(
 
 
 def _covering(scene: Scenes, capture: Capture) -> list[tuple[float, Scene]]:
-    return scene.covering(capture.time) if isinstance(scene, Segments) else [(1.0, scene)]
+    return [(1.0, scene)] if isinstance(scene, Scene) else scene.covering(capture.time)
 
 
 def _image(covering: Sequence[tuple[float, Scene]], capture: ImageCapture) -> RenderedImage:

@@ -26,8 +26,8 @@ from splatad_ns.plugin.dataparsers import Auto, Dataparser, concrete
 from splatad_ns.plugin.handover import handed_log
 from splatad_ns.plugin.messages import RunError, command, reporting_errors
 from splatad_ns.plugin.run_data import IF_MOVED, check_same, place_of, split_like, within_trained_views
+from splatad_ns.scene.plan import Plan
 from splatad_ns.scene.recording import Recording
-from splatad_ns.simulation.segments.plan import Plan
 
 
 @dataclass

@@ -67,7 +67,12 @@ def _from_version_1(settings: dict[str, Any]) -> None:
     settings["preset"] = "small" if settings.get("method_name") == "splatad-small" else "default"
 
 
-FORMAT = Format("config", 2, RunError, {1: _from_version_1})
+def _from_version_2(settings: dict[str, Any]) -> None:
+    for name in ("plan", "segment"):
+        settings.setdefault(f"pipeline.datamanager.{name}", None)
+
+
+FORMAT = Format("config", 3, RunError, {1: _from_version_1, 2: _from_version_2})
 """Its migrations change the settings by their dotted names. A file without a version has version 1."""
 
 

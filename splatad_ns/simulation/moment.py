@@ -15,10 +15,10 @@ from splatad_ns.drive.tracks import delayed
 from splatad_ns.geometry import Pose
 from splatad_ns.lighting.lights import Light
 from splatad_ns.lighting.settings import Lighting
+from splatad_ns.render.blending import blended, from_second
 from splatad_ns.scene.recording import Recording
 from splatad_ns.scene.rig import Viewpoint
 from splatad_ns.sensors import Camera, Lidar
-from splatad_ns.simulation.blending import blended, from_second
 from splatad_ns.simulation.labels.labeller import SweepLabels
 from splatad_ns.simulation.outputs import Tensors
 from splatad_ns.simulation.renderer import Renderer

@@ -7,8 +7,8 @@ import torch
 
 from splatad_ns.errors import SimulationError
 from splatad_ns.scene.file import SCENE_FILE, headers_of, load_scene
+from splatad_ns.scene.plan import PLAN_FILE
 from splatad_ns.simulation.segments import outline
-from splatad_ns.simulation.segments.plan import PLAN_FILE
 from splatad_ns.simulation.segments.stage import Segments
 from splatad_ns.simulation.segments.store import Store
 from splatad_ns.simulation.stage import OneScene, Stage

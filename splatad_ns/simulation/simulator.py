@@ -411,7 +411,7 @@ class Simulator:
         track = replace(original := source.actor(actor), id=str(new_id))
         if (found := source.stage.shape_of(source._edits.graph, original)) is None:
             raise SimulationError(f"The sensors saw nothing of the actor '{original.id}', so it cannot be copied.")
-        if source.recording is self.recording:
+        if source.stage.owner is self.stage.owner:
             return self._with(graph=self._edits.graph.copy(original, track, source._edits.graph))
         here_from_there = self._learned.on_road(self.span[0]) @ np.linalg.inv(source._learned.on_road(source.span[0]))
         times = track.trajectory.times + self.span[0] - source.span[0]

@@ -52,6 +52,8 @@ class Stage(Protocol):
     """Its `DrivePoses`."""
     graph: Any
     """Without edits."""
+    owner: Any
+    """What holds its Gaussians. Stages that share one can copy each other's actors as they are."""
 
     def scenes(self) -> Iterator[Scene]:
         """All of them, one at a time."""
@@ -72,7 +74,7 @@ class OneScene:
     def __init__(self, scene: Scene) -> None:
         self.scene, self.recording, self.device = scene, scene.recording, scene.device
         self.learned, self.graph = LearnedPoses(scene), SceneGraph.of(scene)
-        self._surveyor = Surveyor(self.learned, self.graph)
+        self.owner, self._surveyor = scene, Surveyor(self.learned, self.graph)
 
     def scenes(self) -> Iterator[Scene]:
         """See `Stage`."""

@@ -48,7 +48,7 @@ def test_a_run_from_before_lost_frames_were_counted_keeps_its_split(ns, tmp_path
     text, removed = re.subn(r" *(count_lost_frames|paper_split): false\n", "", config.read_text())
     state = torch.load(path, weights_only=True)
     del state["settings"][FLAG], state["settings"]["--pipeline.datamanager.paper-split"]
-    config.write_text(text.replace("\nversion: 2\n", "\n")), torch.save(state, path)
+    config.write_text(text.replace("\nversion: 3\n", "\n")), torch.save(state, path)
 
     assert removed == 2 and "psnr" in ns.score(run)["results"]
     resumed = ns.train(tmp_path / "resumed", "--load-dir", run, drive=drive, steps=2)

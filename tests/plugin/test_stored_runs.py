@@ -41,13 +41,13 @@ def test_the_class_names_in_config_yml_do_not_change(trained):
 
 def test_a_config_holds_its_version_and_its_settings_alone(trained):
     text = (trained / "config.yml").read_text()
-    assert "\nversion: 2\n" in text and "\npreset: small\n" in text
+    assert "\nversion: 3\n" in text and "\npreset: small\n" in text
     assert not re.search("_assigned|given:|settled: (true|false)|named_by_clock", text)
 
 
 def test_a_config_of_a_newer_version_is_refused(ns, run):
     config = run / "config.yml"
-    config.write_text(config.read_text().replace("\nversion: 2\n", "\nversion: 99\n"))
+    config.write_text(config.read_text().replace("\nversion: 3\n", "\nversion: 99\n"))
     assert "config format version 99" in ns.refusal(ns.score, run)
 
 

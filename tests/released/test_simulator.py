@@ -172,7 +172,7 @@ def test_every_other_key_of_a_scenario(shell):
     shell("splatad render RUN --output keys --scenario keys.yaml --end 0 --no-video --no-depth")
     assert {"camera_a", "camera_b", "lidar_c", "lidar_d"} <= {path.name for path in Path("keys").iterdir()}
     drive = json.loads(Path("keys/drive.json").read_text())
-    a, b, c = drive["cameras"] + drive["lidars"]
+    a, b, c = drive["cameras"] + [each for each in drive["lidars"] if each.get("spins", True)]
     assert [a[key] for key in ("fx", "fy", "cx", "cy")] == [20, 21, 15, 9]
     assert (b["readout_time"], b["readout_direction"]) == (0.01, "left_to_right")
     assert (c["period"], c["clockwise"], c["max_range"]) == (0.05, False, 50)

@@ -44,7 +44,7 @@ class Segments:
 
     def __init__(self, store: Store) -> None:
         self.store, self.learned, self.device = store, store.outline, store.device
-        self.recording, self.graph = store.outline.recording, Cast(store.outline)
+        self.recording, self.graph, self.owner = store.outline.recording, Cast(store.outline), store
         self._spans: list[Span] = [segment.span for segment in store.outline.segments]
 
     def scenes(self) -> Iterator[Scene]:

@@ -22,9 +22,9 @@ from splatad_ns.driving import DriveEnv, action_for
 from splatad_ns.errors import InputError
 from splatad_ns.evaluation.scoring import score
 from splatad_ns.geometry import Trajectory
+from splatad_ns.render.blending import blended_returns
 from splatad_ns.scene.file import SCENE_FILE, SceneFileError, read_file, write_file
 from splatad_ns.simulation import Road, Scenario, SimulationError, Simulator, pinhole, pose, transfer
-from splatad_ns.simulation.blending import blended_returns
 from splatad_ns.simulation.recorder import Outputs, record
 from splatad_ns.simulation.segments.outline import HEADER_KEY
 from splatad_ns.simulation.segments.store import COPIES

@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
-
-from splatad_ns.simulation.outputs import Tensors
 
 SAME_SURFACE, SAME_SHARE = 0.3, 0.02
 """Two ranges are of one surface if they differ by less than so many metres, or by less than this share."""
 GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-def blended(renders: Sequence[tuple[float, Tensors]]) -> Tensors:
+def blended(renders: Sequence[tuple[float, dict[str, Any]]]) -> dict[str, Any]:
     """One or two renders of a camera or a lidar, each with its share, as one."""
     if len(renders) == 1:
         return renders[0][1]
