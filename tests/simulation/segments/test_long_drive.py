@@ -31,6 +31,7 @@ from splatad_ns.simulation.segments.store import COPIES
 from splatad_ns.terrain.build.build import build_terrain
 from splatad_ns.terrain.build.tiles import write_tile
 from splatad_ns.terrain.file import save_terrain
+from splatad_ns.viewer.subjects import subject_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 CAR = "overtaking-0"
@@ -289,3 +290,12 @@ def test_a_lidars_alphas_are_high_on_the_road_and_low_in_the_sky_across_a_seam(w
     time = (parts[1].span[0] + parts[0].span[1]) / 2
     alphas, sweep = whole.lidar_alphas("top", time), whole.render_lidar("top", time)
     assert 0.8 < np.median(alphas[sweep.rings == 0]) <= 1 and alphas[sweep.rings == 23].min() < 0.1
+
+
+def test_the_viewer_shows_the_segment_at_its_time(whole, parts):
+    drive = subject_of(whole)
+    for part in (parts[0], parts[-1]):
+        drive.time = middle(part)
+        camera = whole.cameras["front"]
+        seen = drive.render(replace(camera, ego_from_sensor=whole.ego.at(drive.time) @ camera.ego_from_sensor))
+        assert np.abs(seen.astype(int) - part.render_camera("front", drive.time).rgb).mean() < 2
