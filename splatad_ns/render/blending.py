@@ -8,8 +8,9 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-SAME_SURFACE, SAME_SHARE = 0.3, 0.02
-"""Two ranges are of one surface if they differ by less than so many metres, or by less than this share."""
+SAME_SURFACE, SAME_SHARE = 0.3, 0.05
+"""Two ranges are of one surface if they differ by less than so many metres, or by less than this share. A
+ray that grazes the road turns a few centimetres of height into that much range."""
 GOLDEN = (math.sqrt(5) - 1) / 2
 
 

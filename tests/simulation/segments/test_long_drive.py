@@ -111,6 +111,12 @@ def test_blended_rays_lie_on_one_surface_or_the_other_and_change_over_evenly():
         assert torch.equal(intensities[:, 1:].flatten() > 0.5, changed)
 
 
+def test_a_far_ring_on_the_road_is_not_split_in_two():
+    """From 1.9 m up, roads that differ by 7 cm are met at these ranges."""
+    first, second = torch.full((1, 100), 25.0), torch.full((1, 100), 25.9)
+    assert blended_returns(first, second, first[0] > 0, 0.5)[0].tolist() == pytest.approx([25.45] * 100)
+
+
 def test_what_is_scored_is_what_is_rendered(whole, parts, log):
     seam = (parts[1].span[0] + parts[0].span[1]) / 2
     image = min(split(log)[1].images, key=lambda each: abs(each.time - seam))
